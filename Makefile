@@ -1,0 +1,46 @@
+PYTHON ?= python3
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := .venv/$(SCRIPTS)
+# TensorFlow is the oracle for tools/ and benchmarks/ only, so it lives apart from pbconv.
+TF := .venv-tf/$(SCRIPTS)/python
+VENV := .venv/.installed
+TF_VENV := .venv-tf/.installed
+
+.PHONY: test lint demo proto proto-check proto-compare opdefs goldens differential
+
+$(VENV): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(TF_VENV): pyproject.toml tools/requirements.txt
+	$(PYTHON) -m venv .venv-tf
+	$(TF) -m pip install --quiet --requirement tools/requirements.txt --editable ".[all]"
+	touch $@
+
+test: $(VENV)
+	$(BIN)/python -m pytest -q
+
+lint: $(VENV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+proto: $(VENV)
+	$(BIN)/python tools/generate_protos.py
+
+proto-check: $(VENV)
+	$(BIN)/python tools/generate_protos.py --check
+
+proto-compare: $(TF_VENV)
+	$(TF) tools/compare_protos.py
+
+opdefs: $(TF_VENV)
+	$(TF) tools/extract_opdefs.py
+
+# FAMILIES narrows these two to some modules of tools/cases.
+goldens: $(TF_VENV)
+	$(TF) tools/record_goldens.py $(FAMILIES)
+
+differential: $(TF_VENV)
+	$(TF) tools/differential.py $(FAMILIES)

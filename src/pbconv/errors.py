@@ -1,0 +1,75 @@
+"""Expected failures, and the problems that validation finds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+_MOST_LISTED = 20
+
+
+class PbconvError(Exception):
+    """Something is wrong with a model, a file or an input; the message says what."""
+
+
+class UnsupportedError(PbconvError):
+    """The graph is valid, but pbconv cannot run it."""
+
+
+class LimitError(PbconvError):
+    """The work is past one of the `Limits`."""
+
+
+class NodeError(PbconvError):
+    """A failure whose message already names its node."""
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One problem in a graph. `line` and `column` are known for text files only."""
+
+    code: str
+    message: str
+    node: str | None = None
+    op: str | None = None
+    attr: str | None = None
+    function: str | None = None
+    severity: Literal["error", "warning"] = "error"
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+        node = self.node and f"{self.node} ({self.op})" if self.op else self.node
+        function = self.function and f"function {self.function}"
+        parts = (place, f"{self.severity}[{self.code}]", function, node, self.message)
+        return printable(": ".join(part for part in parts if part))
+
+
+def raise_errors(diagnostics: Iterable[Diagnostic]) -> None:
+    """Raise all the errors among `diagnostics` as one, if there are any."""
+    errors = [str(found) for found in diagnostics if found.severity == "error"]
+    if len(errors) == 1:
+        raise NodeError(errors[0])
+    if errors:
+        lines = errors[:_MOST_LISTED]
+        if len(errors) > len(lines):
+            lines.append("... run `pbconv check` to list them all")
+        raise NodeError("\n  ".join([f"the graph has {len(errors)} errors:", *lines]))
+
+
+def printable(text: str) -> str:
+    """Escape whatever a terminal would act on or hide, line ends included."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A clause that suggests near matches for `word`, or nothing."""
+    import difflib
+
+    near = difflib.get_close_matches(word[:200], list(choices), n=3)
+    return f"; did you mean {' or '.join(map(repr, near))}?" if near else ""

@@ -1,0 +1,1 @@
+"""Files and wire formats: everything that knows how TensorFlow stores a model."""

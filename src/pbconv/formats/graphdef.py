@@ -1,0 +1,137 @@
+"""GraphDef to and from `Graph`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from pbconv import dtypes
+from pbconv.formats.attr_values import decode_attr, decode_attrs, encode_attr
+from pbconv.graph import AttrParameter, Function, Graph, Node, Ref
+from pbconv.proto.graph_pb2 import FunctionDef, FunctionDefLibrary, GraphDef, NodeDef, OpDef
+from pbconv.schema import opdefs
+
+
+def decode_graph(proto: GraphDef) -> Graph:
+    """Never fails: what is wrong with the graph is left for the normalizer to report."""
+    producer = proto.versions.producer
+    nodes = (_decode_node(node, Ref.parse) for node in proto.node)
+    return _graph_of(nodes, Library(proto.library, producer), producer)
+
+
+def encode_graph(graph: Graph) -> GraphDef:
+    """The nodes and the producer. The caller adds whatever functions they call."""
+    proto = GraphDef()
+    proto.versions.producer = graph.producer
+    for node in graph.nodes.values():
+        encode_node(node, proto.node.add())
+    return proto
+
+
+def encode_node(node: Node, proto: NodeDef, spell: Callable[[Ref], str] = str) -> None:
+    proto.name, proto.op, proto.device = node.name, node.op, node.device
+    proto.input.extend([*map(spell, node.inputs), *(f"^{name}" for name in node.controls)])
+    for name, value in node.attrs.items():
+        encode_attr(value, proto.attr[name])
+
+
+class Library(Mapping[str, Function]):
+    """A graph's functions, each decoded on first use: most of a SavedModel's never run."""
+
+    def __init__(self, proto: FunctionDefLibrary, producer: int) -> None:
+        self.proto = proto
+        self.protos = {function.signature.name: function for function in proto.function}
+        self._producer = producer
+        self._decoded: dict[str, Function] = {}
+
+    def __getitem__(self, name: str) -> Function:
+        if name not in self._decoded:
+            self._decoded[name] = self._decode(self.protos[name])
+        return self._decoded[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.protos
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.protos)
+
+    def __len__(self) -> int:
+        return len(self.protos)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Library, (self.proto, self._producer)
+
+    def _decode(self, proto: FunctionDef) -> Function:
+        signature = proto.signature
+        stored = {node.name: node for node in proto.node_def}
+
+        def parse(edge: str) -> Ref:
+            return self._parse_edge(edge, stored)
+
+        args = [
+            Node(arg.name, "_Arg", attrs={"T": _arg_type(arg), "index": index})
+            for index, arg in enumerate(signature.input_arg)
+        ]
+        nodes = [*args, *(_decode_node(node, parse) for node in proto.node_def)]
+        return Function(
+            signature.name,
+            _graph_of(nodes, self, self._producer),
+            args=tuple(arg.name for arg in args),
+            results=tuple(parse(proto.ret.get(arg.name, "")) for arg in signature.output_arg),
+            result_names=tuple(arg.name for arg in signature.output_arg),
+            result_dtypes=tuple(map(_arg_type, signature.output_arg)),
+            control_results=tuple(sorted(proto.control_ret.values())),
+            parameters={
+                attr.name: decode_attr(attr.default_value)
+                if attr.HasField("default_value")
+                else None
+                for attr in signature.attr
+            },
+        )
+
+    def _parse_edge(self, edge: str, stored: Mapping[str, NodeDef]) -> Ref:
+        """Resolve `node:output_name:index`. An edge that names nothing becomes a dangling one."""
+        name, _, rest = edge.partition(":")
+        output, index = Ref.parse(rest)
+        if name not in stored or not rest:
+            return Ref.parse(edge)
+        node = stored[name]
+        if node.op in self.protos:
+            args = [opdefs.Arg(arg.name) for arg in self.protos[node.op].signature.output_arg]
+        elif op_def := opdefs.find(node.op):
+            args = list(op_def.outputs)
+        else:
+            return Ref(name, index)
+        start = 0
+        for arg in args:
+            if arg.name == output and (arg.is_list or index == 0):
+                return Ref(name, start + index)
+            attrs = opdefs.get(node.op).defaults | decode_attrs(node.attr) if arg.is_list else {}
+            length = arg.length(attrs)
+            if length is None:
+                break
+            start += length
+        return Ref(edge)
+
+
+def _arg_type(arg: OpDef.ArgDef) -> Any:
+    if parameter := arg.type_attr or arg.type_list_attr:
+        return AttrParameter(parameter)
+    return dtypes.without_ref(arg.type)
+
+
+def _decode_node(proto: NodeDef, parse: Callable[[str], Ref]) -> Node:
+    inputs, controls = [], []
+    for edge in proto.input:
+        if edge.startswith("^"):
+            controls.append(edge[1:])
+        else:
+            inputs.append(parse(edge))
+    attrs = decode_attrs(proto.attr)
+    return Node(proto.name, proto.op, tuple(inputs), attrs, tuple(controls), proto.device)
+
+
+def _graph_of(nodes: Iterable[Node], functions: Library, producer: int) -> Graph:
+    named: dict[str, Node] = {}
+    duplicates = tuple(node for node in nodes if named.setdefault(node.name, node) is not node)
+    return Graph(named, functions, producer, duplicates)

@@ -1,0 +1,96 @@
+"""Node, Graph and Function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pbconv.dtypes import DType
+from pbconv.errors import Diagnostic
+from pbconv.graph.attrs import FuncRef
+
+
+class Ref(NamedTuple):
+    """One output of a node."""
+
+    node: str
+    port: int = 0
+
+    @classmethod
+    def parse(cls, name: str) -> Ref:
+        node, colon, port = name.rpartition(":")
+        if colon and port.isascii() and port.isdigit() and len(port) < 10:
+            return cls(node, int(port))
+        return cls(name)
+
+    def __str__(self) -> str:
+        return f"{self.node}:{self.port}" if self.port else self.node
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """Never changed once made: stages share nodes, and `replace` gives an altered copy."""
+
+    name: str
+    op: str
+    inputs: tuple[Ref, ...] = ()
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    controls: tuple[str, ...] = ()
+    device: str = ""
+    dtypes: tuple[DType | None, ...] | None = None
+    """The outputs' types, which the normalizer sets if it can count the outputs."""
+
+    def replace(self, **changes: Any) -> Node:
+        node = Node(
+            self.name, self.op, self.inputs, self.attrs, self.controls, self.device, self.dtypes
+        )
+        for name, value in changes.items():
+            setattr(node, name, value)
+        return node
+
+    def sources(self) -> list[str]:
+        """Names of the nodes that this one waits for, by data or by control."""
+        return [ref.node for ref in self.inputs] + list(self.controls)
+
+    def function_refs(self) -> Iterator[FuncRef]:
+        for value in self.attrs.values():
+            if type(value) is FuncRef:
+                if value.name:
+                    yield value
+            elif type(value) is tuple and value and type(value[0]) is FuncRef:
+                yield from value
+
+    def problem(self, code: str, message: str, attr: str | None = None) -> Diagnostic:
+        return Diagnostic(code, message, self.name, self.op, attr)
+
+    def warning(self, code: str, message: str, attr: str | None = None) -> Diagnostic:
+        return Diagnostic(code, message, self.name, self.op, attr, severity="warning")
+
+
+@dataclass(eq=False)
+class Graph:
+    nodes: dict[str, Node]
+    functions: Mapping[str, Function] = field(default_factory=dict)
+    producer: int = 0
+    duplicates: tuple[Node, ...] = ()
+    """Nodes whose name an earlier node has taken."""
+
+    def with_nodes(self, nodes: dict[str, Node]) -> Graph:
+        return Graph(nodes, self.functions, self.producer, self.duplicates)
+
+
+@dataclass(eq=False)
+class Function:
+    """A library function. Its arguments are `_Arg` nodes of its body."""
+
+    name: str
+    body: Graph
+    args: tuple[str, ...]
+    results: tuple[Ref, ...]
+    result_names: tuple[str, ...]
+    result_dtypes: tuple[Any, ...]
+    """A DType for each result, or the AttrParameter that gives it."""
+    control_results: tuple[str, ...] = ()
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    """The attrs that a caller gives, with their defaults (None where there is none)."""

@@ -1,0 +1,78 @@
+"""Walks over a graph. None of them recurses."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Mapping
+
+from pbconv.graph.nodes import Node
+
+MERGES = frozenset({"Merge", "RefMerge"})
+SWITCHES = frozenset({"Switch", "RefSwitch", "_SwitchN"})
+ENTERS = frozenset({"Enter", "RefEnter"})
+EXITS = frozenset({"Exit", "RefExit"})
+NEXT_ITERATIONS = frozenset({"NextIteration", "RefNextIteration"})
+TF1_CONTROL_FLOW = MERGES | SWITCHES | ENTERS | EXITS | NEXT_ITERATIONS
+
+
+def forward_sources(node: Node, nodes: Mapping[str, Node]) -> list[str]:
+    """The sources of `node`, less the edge that closes a TF1 loop."""
+    sources = node.sources()
+    if node.op not in MERGES:
+        return sources
+    return [name for name in sources if name not in nodes or nodes[name].op not in NEXT_ITERATIONS]
+
+
+def ancestors(nodes: Mapping[str, Node], roots: Iterable[str]) -> set[str]:
+    """`roots` and all that they need, as far as it exists."""
+    found: set[str] = set()
+    pending = list(roots)
+    while pending:
+        name = pending.pop()
+        if name not in found and name in nodes:
+            found.add(name)
+            pending += nodes[name].sources()
+    return found
+
+
+def depth_first(sources: Mapping[str, Iterable[str]]) -> tuple[list[str], list[tuple[str, str]]]:
+    """Order the keys so that each follows its sources; also give the edges that close cycles.
+
+    Keys that are already in such an order keep it.
+    """
+    order: list[str] = []
+    cycles: list[tuple[str, str]] = []
+    done: dict[str, bool] = {}
+    for root in sources:
+        if root in done:
+            continue
+        done[root] = False
+        path = [(root, iter(sources[root]))]
+        while path:
+            name, remaining = path[-1]
+            for source in remaining:
+                if source not in done:
+                    if source in sources:
+                        done[source] = False
+                        path.append((source, iter(sources[source])))
+                        break
+                elif not done[source]:
+                    cycles.append((name, source))
+            else:
+                done[name] = True
+                order.append(name)
+                path.pop()
+    return order, cycles
+
+
+def sort_nodes(nodes: Mapping[str, Node]) -> tuple[dict[str, Node], list[tuple[str, str]]]:
+    """The nodes in an order in which they can run, and the edges that close illegal cycles."""
+    order, cycles = depth_first({name: forward_sources(n, nodes) for name, n in nodes.items()})
+    return {name: nodes[name] for name in order}, cycles
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    candidate, number = name, 0
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate

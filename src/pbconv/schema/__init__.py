@@ -1,0 +1,1 @@
+"""Op signatures, and the normalizer that holds nodes to them."""
