@@ -1,0 +1,21 @@
+"""TensorFlow graphs without TensorFlow."""
+
+from pbconv.errors import Diagnostic, PbconvError, UnsupportedError
+from pbconv.formats.reading import read_graph
+from pbconv.formats.writing import write_graph
+from pbconv.limits import Limits
+from pbconv.model import Model, TensorSpec, load
+from pbconv.version import __version__
+
+__all__ = [
+    "Diagnostic",
+    "Limits",
+    "Model",
+    "PbconvError",
+    "TensorSpec",
+    "UnsupportedError",
+    "__version__",
+    "load",
+    "read_graph",
+    "write_graph",
+]

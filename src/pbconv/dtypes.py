@@ -33,7 +33,8 @@ class DType:
             return np.dtype(self._storage)
         import ml_dtypes  # Takes longer to import than all the rest.
 
-        return np.dtype(getattr(ml_dtypes, self.name))
+        scalar: type[np.generic] = getattr(ml_dtypes, self.name)
+        return np.dtype(scalar)
 
     @property
     def is_integer(self) -> bool:

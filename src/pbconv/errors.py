@@ -12,6 +12,8 @@ _MOST_LISTED = 20
 class PbconvError(Exception):
     """Something is wrong with a model, a file or an input; the message says what."""
 
+    _located = False
+
 
 class UnsupportedError(PbconvError):
     """The graph is valid, but pbconv cannot run it."""
@@ -19,10 +21,6 @@ class UnsupportedError(PbconvError):
 
 class LimitError(PbconvError):
     """The work is past one of the `Limits`."""
-
-
-class NodeError(PbconvError):
-    """A failure whose message already names its node."""
 
 
 @dataclass(frozen=True)
@@ -52,12 +50,27 @@ def raise_errors(diagnostics: Iterable[Diagnostic]) -> None:
     """Raise all the errors among `diagnostics` as one, if there are any."""
     errors = [str(found) for found in diagnostics if found.severity == "error"]
     if len(errors) == 1:
-        raise NodeError(errors[0])
+        raise located(PbconvError(errors[0]))
     if errors:
         lines = errors[:_MOST_LISTED]
         if len(errors) > len(lines):
             lines.append("... run `pbconv check` to list them all")
-        raise NodeError("\n  ".join([f"the graph has {len(errors)} errors:", *lines]))
+        raise located(PbconvError("\n  ".join([f"the graph has {len(errors)} errors:", *lines])))
+
+
+def located(error: PbconvError) -> PbconvError:
+    """Mark an error whose message already names its node."""
+    error._located = True
+    return error
+
+
+def at_node(name: str, op: str, error: Exception) -> PbconvError:
+    """Whatever a kernel raised, as a PbconvError that names the node."""
+    if isinstance(error, PbconvError) and error._located:
+        return error
+    kind = type(error) if isinstance(error, PbconvError) else PbconvError
+    cause = f"out of memory: {error}" if isinstance(error, MemoryError) else str(error)
+    return located(kind(printable(f"node {name} ({op}): {cause or type(error).__name__}")))
 
 
 def printable(text: str) -> str:

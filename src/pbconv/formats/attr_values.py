@@ -9,6 +9,7 @@ from pbconv import dtypes
 from pbconv.dtypes import DType
 from pbconv.formats.tensors import StoredTensor, decode_shape, encode_shape, encode_tensor
 from pbconv.graph.attrs import (
+    NO_VALUE,
     AttrParameter,
     FuncRef,
     Malformed,
@@ -18,8 +19,6 @@ from pbconv.graph.attrs import (
     to_text,
 )
 from pbconv.proto.graph_pb2 import AttrValue
-
-NO_VALUE = Malformed("no value")
 
 
 def decode_attrs(protos: Mapping[str, AttrValue]) -> dict[str, Any]:

@@ -63,6 +63,10 @@ class StoredTensor(Tensor):
         except ValueError as error:
             raise UnsupportedError(f"NumPy cannot hold a {self}: {error}") from None
 
+    @property
+    def is_at_hand(self) -> bool:
+        return self._decoded is not None or math.prod(self.shape) <= 2**16
+
     def fault(self) -> str | None:
         return self._fault(self.proto.tensor_content)
 

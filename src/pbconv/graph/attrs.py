@@ -54,6 +54,9 @@ class Malformed:
         return self.reason
 
 
+NO_VALUE = Malformed("no value")
+
+
 class Tensor:
     """A constant. Subclasses put off decoding it until `array` is called."""
 
@@ -68,6 +71,11 @@ class Tensor:
     def array(self) -> Array:
         """The values, read-only."""
         return self._array
+
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether `array` is sure to be quick."""
+        return True
 
     def fault(self) -> str | None:
         """Why `array` cannot work, found without decoding."""

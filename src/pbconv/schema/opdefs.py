@@ -60,6 +60,8 @@ class OpDef:
     stateful: bool = False
     retired: int = 0
     """The producer version from which TensorFlow refuses the op, or 0."""
+    is_open: bool = False
+    """Set for a user's op, whose inputs and attrs are not declared and so not checked."""
 
     def __post_init__(self) -> None:
         self.defaults = {a.name: a.default for a in self.attrs.values() if a.default is not None}

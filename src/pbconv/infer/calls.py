@@ -1,0 +1,96 @@
+"""Inference through calls, branches and loops over library functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import reduce
+
+from pbconv import dtypes, limits
+from pbconv.errors import PbconvError
+from pbconv.graph import FuncRef, Node
+from pbconv.ops.facts import Fact
+from pbconv.schema.functions import Functions, Instance
+
+IFS = frozenset({"If", "StatelessIf"})
+CASES = frozenset({"Case", "StatelessCase"})
+WHILES = frozenset({"While", "StatelessWhile"})
+LOOP_INDEX = Fact(dtypes.INT32, ())
+_DEEPEST = 40
+
+
+class Calls:
+    def __init__(
+        self, functions: Functions, infer: Callable[[Instance, Sequence[Fact]], list[Fact]]
+    ) -> None:
+        self.functions = functions
+        self._infer = infer
+        self._known: dict[Hashable, list[Fact]] = {}
+        self._active: set[Instance] = set()
+        self._nodes_left = limits.current().inlined_nodes // 10
+
+    def outputs(self, node: Node, inputs: Sequence[Fact]) -> tuple[Fact, ...] | None:
+        """The facts of a node that runs functions, or None for any other node."""
+        types = node.dtypes or ()
+        if callee := self.functions.callee(node):
+            return tuple(self.results(callee, inputs, types))
+        if node.op in IFS or node.op in CASES:
+            options = [self.results(branch, inputs[1:], types) for branch in branches(node)]
+            return tuple(reduce(Fact.either, facts) for facts in zip(*options))
+        if node.op in WHILES:
+            return tuple(self.loop_variables(node.attrs["body"], inputs))
+        if node.op == "For":
+            return tuple(self.loop_variables(node.attrs["body"], inputs[3:], [LOOP_INDEX]))
+        return None
+
+    def loop_variables(
+        self, body: FuncRef, initial: Sequence[Fact], leading: Sequence[Fact] = ()
+    ) -> list[Fact]:
+        """Facts that hold before and after every iteration."""
+        facts = list(initial)
+        types = [fact.dtype for fact in facts]
+        while True:
+            after = self.results(body, [*leading, *facts], types)
+            widened = [old.either(new) for old, new in zip(facts, after)]
+            if all(old.key() == new.key() for old, new in zip(facts, widened)):
+                return widened
+            facts = widened
+
+    def results(
+        self, ref: FuncRef, args: Sequence[Fact], types: Sequence[dtypes.DType | None]
+    ) -> list[Fact]:
+        instance = self.functions.instance(ref)
+        check_call(instance, [fact.dtype for fact in args], types)
+        key = (instance, *(fact.key() for fact in args))
+        if key not in self._known:
+            # Recursion, and nesting that multiplies, are cut off: knowing nothing is always right.
+            if instance in self._active or len(self._active) > _DEEPEST or self._nodes_left < 0:
+                return [Fact(dtype) for dtype in types]
+            self._nodes_left -= len(instance.function.body.nodes)
+            self._active.add(instance)
+            try:
+                self._known[key] = self._infer(instance, args)
+            finally:
+                self._active.remove(instance)
+        return [fact if fact.dtype else Fact(t) for fact, t in zip(self._known[key], types)]
+
+
+def branches(node: Node) -> Sequence[FuncRef]:
+    """In the order of the index that chooses among them."""
+    if node.op in IFS:
+        return node.attrs["else_branch"], node.attrs["then_branch"]
+    found: Sequence[FuncRef] = node.attrs["branches"]
+    return found
+
+
+def check_call(
+    instance: Instance, args: Sequence[dtypes.DType | None], results: Sequence[dtypes.DType | None]
+) -> None:
+    """Raise unless the function takes and gives these types; None matches any."""
+    function = instance.function
+    takes = [function.body.nodes[name].attrs["T"] for name in function.args]
+    for verb, has, needed in (("takes", takes, args), ("returns", function.result_dtypes, results)):
+        if len(has) != len(needed) or any(a and b and a is not b for a, b in zip(has, needed)):
+            wanted = ", ".join(str(dtype or "any") for dtype in needed)
+            raise PbconvError(
+                f"function {function.name} {verb} {list(has)}, but this node needs [{wanted}]"
+            )

@@ -1,0 +1,189 @@
+"""`load` and `Model`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from pbconv import dtypes
+from pbconv.dtypes import Array, DType
+from pbconv.errors import PbconvError, did_you_mean, printable
+from pbconv.formats.graphdef import decode_graph
+from pbconv.formats.reading import read_graph
+from pbconv.graph import Graph, Ref, ShapeAttr
+from pbconv.graph.endpoints import likely_inputs, likely_outputs
+from pbconv.graph.subgraph import FEEDABLE
+from pbconv.infer.forward import Inference, Inferred
+from pbconv.limits import Limits, applied
+from pbconv.ops.state import State
+from pbconv.runtime.feeds import to_tensor
+from pbconv.runtime.run import Observer
+from pbconv.runtime.session import Callee, Options, Session
+from pbconv.schema.normalize import Normalized, normalize
+from pbconv.shapes import Shape
+
+_MOST_REQUESTS = 16
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    name: str
+    dtype: np.dtype[Any] | None
+    """The dtype of the arrays that `run` takes and gives, or None if the graph does not say."""
+    shape: Shape
+    """None for an unknown rank, else a tuple with None for each unknown size."""
+
+
+@dataclass(frozen=True)
+class _Request:
+    callee: Callee
+    feeds: Sequence[tuple[str, DType, Shape]]
+    fetched: Sequence[str]
+
+
+class Model:
+    """A loaded graph with its variables. Make one with `load`."""
+
+    def __init__(self, graph: Graph, state: State, options: Options, limits: Limits) -> None:
+        self._graph = graph
+        self._limits = limits
+        self._session = Session(graph, state, options)
+        self._request = lru_cache(_MOST_REQUESTS)(self._make_request)
+        self._feed_type = lru_cache(1024)(self._find_feed_type)
+
+    @property
+    def inputs(self) -> list[TensorSpec]:
+        return [self.spec(name) for name in self._input_names]
+
+    @property
+    def outputs(self) -> list[TensorSpec]:
+        return [self.spec(name) for name in self._output_names]
+
+    def spec(self, name: str) -> TensorSpec:
+        """What can be inferred of a tensor without running the graph."""
+        ref = self._resolve(name)
+        self._check_port(ref)
+        fact = self._inferred[ref]
+        return TensorSpec(name, fact.dtype.numpy if fact.dtype else None, fact.shape)
+
+    def run(
+        self, feeds: Mapping[str, Any] | None = None, fetches: Iterable[str] | None = None
+    ) -> dict[str, Array]:
+        """Compute `fetches`, by default `outputs`. A node with no outputs is run for its effect."""
+        return self._run(feeds or {}, fetches)
+
+    def _run(
+        self,
+        feeds: Mapping[str, Any],
+        fetches: Iterable[str] | None,
+        observer: Observer | None = None,
+    ) -> dict[str, Array]:
+        if not isinstance(feeds, Mapping):
+            names = ", ".join(map(repr, self._input_names))
+            raise PbconvError(f"feeds must be a dict from names to values; the inputs are {names}")
+        if fetches is None:
+            fetches = self._output_names
+            if not fetches:
+                raise PbconvError("the graph has no likely outputs; name the tensors to fetch")
+        with applied(self._limits):
+            fed = [
+                (name, self._feed_type(name) or dtypes.from_numpy(np.asarray(value).dtype))
+                for name, value in feeds.items()
+            ]
+            wanted = (fetches,) if isinstance(fetches, str) else tuple(fetches)
+            request = self._request(tuple(fed), wanted)
+            args = [to_tensor(feeds[feed[0]], *feed) for feed in request.feeds]
+            return dict(zip(request.fetched, request.callee(args, observer)))
+
+    def _make_request(
+        self, feeds: tuple[tuple[str, DType], ...], fetches: tuple[str, ...]
+    ) -> _Request:
+        fed: dict[Ref, DType] = {}
+        for name, dtype in feeds:
+            if (ref := self._resolve(name)) in fed:
+                raise PbconvError(printable(f"{ref} is fed twice, the second time as {name!r}"))
+            fed[ref] = dtype
+        refs = {name: self._resolve(name) for name in fetches}
+        targets = [name for name, ref in refs.items() if self._is_target(name, ref)]
+        fetched = [name for name in refs if name not in targets]
+        callee = self._session.prepare(fed, [refs[name] for name in fetched], targets)
+        specs = [(name, dtype, self._declared_shape(ref)) for (name, dtype), ref in zip(feeds, fed)]
+        return _Request(callee, specs, fetched)
+
+    def _resolve(self, name: str) -> Ref:
+        if not isinstance(name, str):
+            raise PbconvError(f"a tensor's name must be a str, not {type(name).__name__}")
+        ref = Ref.parse(name)
+        if ref.node not in self._graph.nodes:
+            hint = did_you_mean(ref.node, self._graph.nodes) or (
+                f"; its inputs are {self._input_names[:10]} "
+                f"and its likely outputs {self._output_names[:10]}"
+            )
+            raise PbconvError(f"the graph has no tensor {name!r}{hint}")
+        return ref
+
+    def _alone(self, ref: Ref) -> Any:
+        """The node normalized without the rest of the graph, which is quick and usually enough."""
+        node = self._graph.nodes[ref.node]
+        return normalize(self._graph.with_nodes({node.name: node})).graph.nodes[node.name]
+
+    def _is_target(self, name: str, ref: Ref) -> bool:
+        return name == ref.node and self._alone(ref).dtypes == ()
+
+    def _find_feed_type(self, name: str) -> DType | None:
+        ref = self._resolve(name)
+        types = self._alone(ref).dtypes
+        if types is None or ref.port >= len(types) or types[ref.port] is None:
+            self._check_port(ref)
+            types = self._normalized.graph.nodes[ref.node].dtypes
+        return types[ref.port] if types else None
+
+    def _declared_shape(self, ref: Ref) -> Shape:
+        node = self._alone(ref)
+        shape = node.attrs.get("shape") if node.op in FEEDABLE else None
+        return shape.dims if isinstance(shape, ShapeAttr) else None
+
+    def _check_port(self, ref: Ref) -> None:
+        types = self._normalized.graph.nodes[ref.node].dtypes
+        if types is not None and ref.port >= len(types):
+            message = f"there is no {ref.node}:{ref.port}: the node has {len(types)} outputs"
+            raise PbconvError(printable(message))
+
+    @cached_property
+    def _input_names(self) -> list[str]:
+        return likely_inputs(self._graph)
+
+    @cached_property
+    def _output_names(self) -> list[str]:
+        return likely_outputs(self._graph)
+
+    @cached_property
+    def _normalized(self) -> Normalized:
+        return normalize(self._graph)
+
+    @cached_property
+    def _inferred(self) -> Inferred:
+        with applied(self._limits):
+            inference = Inference(self._session.functions)
+            return inference.graph(self._normalized.graph, {}, self._normalized.broken)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._graph, self._session.state, self._session.options, self._limits)
+
+
+def load(
+    source: Any,
+    *,
+    optimize: bool = True,
+    threads: int | None = None,
+    seed: int | None = None,
+    limits: Limits | None = None,
+) -> Model:
+    """Load a model from a path, bytes or a GraphDef."""
+    with applied(limits) as in_force:
+        graph = decode_graph(read_graph(source))
+        return Model(graph, State(seed), Options(optimize, threads), in_force)

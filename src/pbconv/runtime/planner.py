@@ -1,0 +1,46 @@
+"""The stages from a normalized function to its plan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pbconv.errors import PbconvError
+from pbconv.graph import Node
+from pbconv.infer.forward import Inference, Inferred
+from pbconv.ops import registry
+from pbconv.ops.binding import bind
+from pbconv.ops.facts import Fact
+from pbconv.ops.registry import Kernel
+from pbconv.ops.rules import is_decided
+from pbconv.ops.state import State
+from pbconv.runtime.actions import guarded
+from pbconv.runtime.control import control_kernel
+from pbconv.runtime.plan import Plan
+from pbconv.runtime.schedule import schedule
+from pbconv.schema import opdefs
+from pbconv.schema.functions import Functions, Instance
+
+
+class Planner:
+    def __init__(self, functions: Functions, state: State, optimize: bool) -> None:
+        self.functions = functions
+        self.state = state
+        self.optimize = optimize
+
+    def plan(self, instance: Instance, args: Sequence[Fact]) -> Plan:
+        function = instance.function
+        inference = Inference(self.functions)
+        inferred = inference.graph(function.body, dict(zip(function.args, args)))
+        return schedule(function, inferred, lambda node, facts: self._kernel(node, facts, inferred))
+
+    def _kernel(self, node: Node, facts: Sequence[Fact], inferred: Inferred) -> tuple[Kernel, bool]:
+        if problem := inferred.problems.get(node.name):
+            raise PbconvError(problem.message)
+        if kernel := control_kernel(self, node, facts):
+            return kernel, False
+        op = registry.find(node.op)
+        assert op
+        kernel = bind(op, node, facts, self.state)
+        if not is_decided(op, node, facts):
+            kernel = guarded(kernel, op, node, facts)
+        return kernel, opdefs.get(node.op).gives_one

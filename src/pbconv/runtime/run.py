@@ -1,0 +1,56 @@
+"""What one call of `run` has spent, and who is watching it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+
+from pbconv.dtypes import Array
+from pbconv.graph import Node
+from pbconv.limits import Limits
+
+Observer = Callable[[Node, Sequence[Array], Sequence[Array], float, int], None]
+"""Told of each node that ran: it, its inputs, its outputs, its seconds, and the call depth.
+
+The arrays may be reused after the call, so it copies what it keeps. The seconds of a node that
+runs functions include those of the nodes inside, which come first and one level deeper.
+"""
+
+
+class Run:
+    __slots__ = ("deadline", "depth", "is_watched", "limits", "observer", "steps_left")
+
+    def __init__(self, limits: Limits, observer: Observer | None = None) -> None:
+        self.limits = limits
+        self.observer = observer
+        self.deadline = None if limits.timeout is None else time.monotonic() + limits.timeout
+        self.is_watched = observer is not None or self.deadline is not None
+        self.steps_left = limits.loop_steps
+        self.depth = 0
+
+    def take_step(self) -> None:
+        """Count one iteration or call."""
+        self.steps_left -= 1
+        if self.steps_left < 0:
+            raise self.limits.exceeded("loop_steps", "loops and calls are still taking steps")
+        if self.deadline is not None:
+            self.check_time()
+
+    def check_time(self) -> None:
+        if self.deadline is not None and time.monotonic() > self.deadline:
+            raise self.limits.exceeded("timeout", "the run's time in seconds is up")
+
+    def __enter__(self) -> Run:
+        """Go one function deeper."""
+        if self.depth >= self.limits.call_depth:
+            raise self.limits.exceeded("call_depth", "functions call one another too deeply")
+        self.take_step()
+        self.depth += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.depth -= 1
+
+
+current_run: ContextVar[Run] = ContextVar("run")

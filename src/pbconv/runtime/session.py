@@ -1,0 +1,114 @@
+"""A graph with its state, and the plans that have been made for it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pbconv import limits, shapes
+from pbconv.dtypes import Array, DType
+from pbconv.errors import PbconvError, UnsupportedError, printable, raise_errors
+from pbconv.graph import Graph, Node, Ref
+from pbconv.graph.subgraph import PLACEHOLDERS, extract
+from pbconv.ops import registry
+from pbconv.ops.facts import Fact
+from pbconv.ops.handles import Handle
+from pbconv.ops.state import State
+from pbconv.runtime.cache import ShapeCache
+from pbconv.runtime.planner import Planner
+from pbconv.runtime.run import Observer, Run, current_run
+from pbconv.schema import opdefs
+from pbconv.schema.functions import Functions, Instance, normalize_function
+
+
+@dataclass(frozen=True)
+class Options:
+    optimize: bool = True
+    threads: int | None = None
+
+
+class Session:
+    def __init__(self, graph: Graph, state: State, options: Options) -> None:
+        self.graph = graph
+        self.state = state
+        self.options = options
+        self.functions = Functions(graph.functions)
+
+    def prepare(
+        self, feeds: Mapping[Ref, DType], fetches: Sequence[Ref], targets: Sequence[str] = ()
+    ) -> Callee:
+        """Check that the fetches can be computed from the feeds, and give the way to do so."""
+        instance = normalize_function(extract(self.graph, feeds, fetches, targets))
+        reachable = list(self.functions.reachable(instance))
+        raise_errors(p for found in reachable for p in found.problems if p.code != "unknown-op")
+        nodes = [node for found in reachable for node in found.function.body.nodes.values()]
+        _check_supported(nodes, self.graph.functions)
+        _check_fed(instance.function.body.nodes.values())
+        return Callee(self, instance, [Fact(dtype) for dtype in feeds.values()])
+
+
+class Callee:
+    """One set of feeds and fetches. Any number of threads may call it at once."""
+
+    def __init__(self, session: Session, instance: Instance, args: Sequence[Fact]) -> None:
+        self._session = session
+        self._instance = instance
+        self._args = args
+        self._reset()
+
+    def _reset(self) -> None:
+        session = self._session
+        planner = Planner(session.functions, session.state, session.options.optimize)
+        epoch = session.state.epoch
+        self._plans = ShapeCache(self._args, lambda facts: planner.plan(self._instance, facts))
+        self._epoch = epoch
+
+    def __call__(self, args: Sequence[Array], observer: Observer | None = None) -> list[Array]:
+        """`args` must be read-only and of the declared types. The results are the caller's own."""
+        if self._epoch != self._session.state.epoch:
+            self._reset()
+        run = Run(limits.current(), observer)
+        token = current_run.set(run)
+        try:
+            with np.errstate(all="ignore"):
+                results = self._plans.get(args)(args, run)
+        finally:
+            current_run.reset(token)
+        return list(map(_owned, results, self._instance.function.result_names))
+
+
+def _owned(value: Array, name: str) -> Array:
+    if value.dtype == object and value.size and isinstance(value.flat[0], Handle):
+        kind = type(value.flat[0]).__name__
+        raise UnsupportedError(printable(f"cannot fetch {name}: it is a {kind}, not an array"))
+    # Feeds, constants and variables are read-only, and reused buffers are reached through views.
+    return value if value.base is None and value.flags.writeable else value.copy()
+
+
+def _check_supported(nodes: Iterable[Node], functions: Container[str]) -> None:
+    by_op = defaultdict(list)
+    for node in nodes:
+        by_op[node.op].append(node)
+    missing = [
+        f"{op} (node {found[0].name}{f' and {len(found) - 1} more' * (len(found) > 1)})"
+        for op, found in sorted(by_op.items())
+        if (op not in functions or opdefs.find(op)) and not registry.is_supported(op)
+    ]
+    if missing:
+        raise UnsupportedError(
+            printable(f"pbconv cannot run these ops: {', '.join(missing)}. ")
+            + "Feed the tensors that they make, fetch others, or add a kernel with register_op"
+        )
+
+
+def _check_fed(nodes: Iterable[Node]) -> None:
+    missing = [
+        f"{node.name} ({node.attrs['dtype']}{shapes.show(node.attrs['shape'].dims)})"
+        for node in nodes
+        if node.op in PLACEHOLDERS
+    ]
+    if missing:
+        raise PbconvError(printable(f"these inputs need a value: {', '.join(missing)}"))

@@ -1,0 +1,148 @@
+"""Library functions, instantiated and normalized for the nodes that call them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pbconv.errors import Diagnostic, PbconvError
+from pbconv.graph import AttrParameter, FuncRef, Function, Graph, Node, Ref
+from pbconv.graph.order import ancestors
+from pbconv.schema import opdefs
+from pbconv.schema.normalize import normalize, signature
+
+CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+
+
+@dataclass(eq=False)
+class Instance:
+    """A function whose body is normalized."""
+
+    function: Function
+    problems: list[Diagnostic]
+    broken: set[str]
+
+
+class Functions:
+    """The instances of one graph's functions, each made once."""
+
+    def __init__(self, library: Mapping[str, Function]) -> None:
+        self.library = library
+        self._instances: dict[tuple[str, str], Instance] = {}
+
+    def callee(self, node: Node) -> FuncRef | None:
+        """The function that `node` is a plain call of, if it is one."""
+        if node.op in CALLS:
+            function: FuncRef = node.attrs["f"]
+            return function
+        if node.op in self.library and not opdefs.find(node.op):
+            return FuncRef(node.op, node.attrs)
+        return None
+
+    def instance(self, ref: FuncRef) -> Instance:
+        """The part of the function that a call runs."""
+        if ref.name in self.library:
+            function = self.library[ref.name]
+            given = {name: ref.attrs.get(name, v) for name, v in function.parameters.items()}
+        else:
+            function, given = _op_as_function(ref), dict(ref.attrs)
+        key = (ref.name, repr(given))
+        if key not in self._instances:
+            self._instances[key] = normalize_function(_pruned(instantiate(function, given)))
+        return self._instances[key]
+
+    def reachable(self, root: Instance) -> Iterator[Instance]:
+        """`root`, and every function that it may call."""
+        seen = {root}
+        pending = [root]
+        while pending:
+            instance = pending.pop()
+            yield instance
+            for node in instance.function.body.nodes.values():
+                if node.name in instance.broken:
+                    continue
+                callee = self.callee(node)
+                for ref in [callee] if callee else node.function_refs():
+                    if (found := self.instance(ref)) not in seen:
+                        seen.add(found)
+                        pending.append(found)
+
+
+def instantiate(function: Function, given: Mapping[str, Any]) -> Function:
+    """Put the caller's attr values in place of the function's parameters."""
+    if not function.parameters:
+        return function
+
+    def resolve(value: Any) -> Any:
+        if isinstance(value, AttrParameter) and given.get(value.name) is not None:
+            return given[value.name]
+        if isinstance(value, FuncRef):
+            return FuncRef(value.name, {key: resolve(item) for key, item in value.attrs.items()})
+        return value
+
+    nodes = {
+        name: node.replace(attrs={key: resolve(value) for key, value in node.attrs.items()})
+        for name, node in function.body.nodes.items()
+    }
+    result_dtypes = tuple(map(resolve, function.result_dtypes))
+    return dataclasses.replace(
+        function, body=function.body.with_nodes(nodes), result_dtypes=result_dtypes
+    )
+
+
+def normalize_function(function: Function) -> Instance:
+    normalized = normalize(function.body)
+    nodes = normalized.graph.nodes
+    problems = normalized.problems
+    for name, ref, dtype in zip(function.result_names, function.results, function.result_dtypes):
+        given = nodes[ref.node].dtypes if ref.node in nodes else None
+        if ref.node not in nodes:
+            problems.append(Diagnostic("dangling-input", f"result {name} names no node: '{ref}'"))
+        elif given is not None and ref.port >= len(given):
+            message = f"it has {len(given)} outputs, so there is no {ref.node}:{ref.port}"
+            problems.append(nodes[ref.node].problem("output-index", message))
+        elif given and dtype and given[ref.port] not in (None, dtype):
+            message = f"result {name} must be {dtype}, but {ref} is {given[ref.port]}"
+            problems.append(nodes[ref.node].problem("input-dtype", message))
+    for name in function.control_results:
+        if name not in nodes:
+            problems.append(Diagnostic("dangling-input", f"control result {name} names no node"))
+    problems = [dataclasses.replace(found, function=function.name or None) for found in problems]
+    normal = dataclasses.replace(function, body=normalized.graph)
+    return Instance(normal, problems, normalized.broken)
+
+
+def _pruned(function: Function) -> Function:
+    """Keep what the results need and, as TensorFlow does, every stateful op."""
+    body = function.body
+    effects = [
+        node.name
+        for node in body.nodes.values()
+        if node.op != "_Arg" and (op_def := signature(node.op, body.functions)) and op_def.stateful
+    ]
+    control_results = tuple(dict.fromkeys([*function.control_results, *effects]))
+    roots = [*function.args, *control_results, *(ref.node for ref in function.results)]
+    needed = ancestors(body.nodes, roots)
+    nodes = {name: node for name, node in body.nodes.items() if name in needed}
+    return dataclasses.replace(
+        function, body=body.with_nodes(nodes), control_results=control_results
+    )
+
+
+def _op_as_function(ref: FuncRef) -> Function:
+    """TensorFlow takes the name of an op wherever it takes that of a function."""
+    op_def = opdefs.get(ref.name)
+    if any(arg.is_list for arg in op_def.inputs + op_def.outputs):
+        raise PbconvError(f"op {ref.name} has list arguments, so it cannot stand for a function")
+    attrs = {**op_def.defaults, **ref.attrs}
+    nodes = {
+        arg.name: Node(arg.name, "_Arg", (), {"T": attrs.get(arg.type_attr, arg.dtype), "index": i})
+        for i, arg in enumerate(op_def.inputs)
+    }
+    args = tuple(nodes)
+    nodes[ref.name] = Node(ref.name, ref.name, tuple(map(Ref, args)), ref.attrs)
+    results = tuple(Ref(ref.name, port) for port in range(len(op_def.outputs)))
+    names = tuple(arg.name for arg in op_def.outputs)
+    return Function(ref.name, Graph(nodes), args, results, names, (None,) * len(results))
