@@ -104,9 +104,9 @@ def _variant(recording, way, chance):
 def _verify_variant(recording, graph, feeds, way):
     model = pbconv.load(graph.SerializeToString(), optimize=way != "plain")
     if recording.results is None:
-        _verify_refusal(model, feeds, recording.fetches)
+        _verify_refusal(model, feeds, recording.fetches or ["out"])
         return
-    results = model.run(feeds, recording.fetches)
+    results = model.run(feeds, recording.fetches or ["out"])
     for name, expected in zip(recording.fetches, recording.results, strict=True):
         assert_close(results[name], expected, recording.tolerance, name)
         shape = model.spec(name).shape

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,12 +39,15 @@ class StoredTensor(Tensor):
         self.proto = proto
         self.dtype = dtypes.from_enum(proto.dtype)
         self.shape = tuple([dim.size for dim in proto.tensor_shape.dim])
-        self._decoded: Array | None = None
+        self._decoded: Callable[[], Array | None] = _nothing
 
     def array(self) -> Array:
-        if self._decoded is None:
-            self._decoded = self.decode()
-        return self._decoded
+        array = self._decoded()
+        if array is None:
+            array = self.decode()
+            # Weights that a plan has folded into others need not stay in memory as well.
+            self._decoded = (lambda: array) if self.is_at_hand else weakref.ref(array)
+        return array
 
     def decode(self) -> Array:
         """The values, not kept."""
@@ -65,7 +69,7 @@ class StoredTensor(Tensor):
 
     @property
     def is_at_hand(self) -> bool:
-        return self._decoded is not None or math.prod(self.shape) <= 2**16
+        return math.prod(self.shape) <= 2**16
 
     def fault(self) -> str | None:
         return self._fault(self.proto.tensor_content)
@@ -90,6 +94,10 @@ class StoredTensor(Tensor):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StoredTensor, (self.proto,)
+
+
+def _nothing() -> None:
+    return None
 
 
 def _from_content(content: bytes, dtype: DType, count: int) -> Array:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from pbconv.dtypes import Array, DType
 from pbconv.errors import PbconvError
-from pbconv.graph.attrs import read_only
+from pbconv.graph.attrs import FuncRef, read_only
 from pbconv.ops.facts import Fact
 from pbconv.ops.handles import Handle, Kind
 
@@ -55,6 +55,9 @@ class State:
         self.lock = threading.RLock()
         """Held by a kernel that reads, changes and writes a resource."""
 
+        self.call: Callable[[FuncRef, Sequence[Array]], list[Array]]
+        """Runs a library function. The session sets it."""
+
     def resource(self, key: Hashable, kind: type[Kind], create: Callable[[], Kind]) -> Kind:
         """The resource of that kind under `key`, made on first use."""
         with self.lock:
@@ -71,7 +74,7 @@ class State:
         return found
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "lock"}
+        return {name: value for name, value in vars(self).items() if name not in ("lock", "call")}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes, lock=threading.RLock())

@@ -89,7 +89,7 @@ def guarded(kernel: Kernel, op: Op, node: Node, facts: Sequence[Fact]) -> Kernel
         sizes = [value.shape for value in values]
         if by_value or sizes != accepted:
             actual = [
-                fact if fact.is_ref or fact.constant else Fact.of(value, fact.dtype)
+                fact if fact.is_ref else Fact.of(value, fact.dtype)
                 for value, fact in zip(values, facts)
             ]
             check_sizes(apply_rule(op, node, actual))

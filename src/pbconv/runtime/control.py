@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from pbconv import dtypes
 from pbconv.dtypes import Array
 from pbconv.errors import PbconvError
 from pbconv.graph import FuncRef, Node
@@ -46,6 +47,21 @@ def control_kernel(planner: Planner, node: Node, facts: Sequence[Fact]) -> Kerne
     if node.op in WHILES:
         return _while(planner, node, facts)
     return _for(planner, node, facts[3:]) if node.op == "For" else None
+
+
+def function_caller(planner: Planner) -> Callable[[FuncRef, Sequence[Array]], list[Array]]:
+    """For the kernels of ops that take a function, such as XlaReduce."""
+    calls: dict[Instance, Callable[..., list[Array]]] = {}
+
+    def call(ref: FuncRef, args: Sequence[Array]) -> list[Array]:
+        instance = planner.functions.instance(ref)
+        facts = [Fact(dtypes.from_numpy(arg.dtype)) for arg in args]
+        check_call(instance, [fact.dtype for fact in facts], instance.function.result_dtypes)
+        if instance not in calls:
+            calls[instance] = _call(planner, ref, facts)
+        return calls[instance](*args)
+
+    return call
 
 
 def _call(planner: Planner, ref: FuncRef, facts: Sequence[Fact]) -> Callable[..., list[Array]]:

@@ -13,6 +13,10 @@ from pbconv.ops.facts import Fact
 from pbconv.ops.registry import Kernel
 from pbconv.ops.rules import is_decided
 from pbconv.ops.state import State
+from pbconv.passes.editor import Editor
+from pbconv.passes.inline import inline_calls
+from pbconv.passes.standard import STANDARD_RULES
+from pbconv.passes.variables import settle_variables
 from pbconv.runtime.actions import guarded
 from pbconv.runtime.control import control_kernel
 from pbconv.runtime.plan import Plan
@@ -22,15 +26,24 @@ from pbconv.schema.functions import Functions, Instance
 
 
 class Planner:
-    def __init__(self, functions: Functions, state: State, optimize: bool) -> None:
+    def __init__(
+        self, functions: Functions, state: State, optimize: bool, writes_variables: bool = True
+    ) -> None:
+        self.writes_variables = writes_variables
         self.functions = functions
         self.state = state
         self.optimize = optimize
 
     def plan(self, instance: Instance, args: Sequence[Fact]) -> Plan:
         function = instance.function
+        if self.optimize:
+            function = inline_calls(function, self.functions)
+            if not self.writes_variables:
+                function = settle_variables(function, self.state)
         inference = Inference(self.functions)
         inferred = inference.graph(function.body, dict(zip(function.args, args)))
+        if self.optimize:
+            function = Editor(function, inference, inferred, STANDARD_RULES).run()
         return schedule(function, inferred, lambda node, facts: self._kernel(node, facts, inferred))
 
     def _kernel(self, node: Node, facts: Sequence[Fact], inferred: Inferred) -> tuple[Kernel, bool]:

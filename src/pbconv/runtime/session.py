@@ -17,7 +17,9 @@ from pbconv.ops import registry
 from pbconv.ops.facts import Fact
 from pbconv.ops.handles import Handle
 from pbconv.ops.state import State
+from pbconv.passes.variables import writes_variables
 from pbconv.runtime.cache import ShapeCache
+from pbconv.runtime.control import function_caller
 from pbconv.runtime.planner import Planner
 from pbconv.runtime.run import Observer, Run, current_run
 from pbconv.schema import opdefs
@@ -36,6 +38,7 @@ class Session:
         self.state = state
         self.options = options
         self.functions = Functions(graph.functions)
+        state.call = function_caller(Planner(self.functions, state, optimize=False))
 
     def prepare(
         self, feeds: Mapping[Ref, DType], fetches: Sequence[Ref], targets: Sequence[str] = ()
@@ -47,22 +50,26 @@ class Session:
         nodes = [node for found in reachable for node in found.function.body.nodes.values()]
         _check_supported(nodes, self.graph.functions)
         _check_fed(instance.function.body.nodes.values())
-        return Callee(self, instance, [Fact(dtype) for dtype in feeds.values()])
+        planner = Planner(
+            self.functions, self.state, self.options.optimize, writes_variables(nodes)
+        )
+        return Callee(self, planner, instance, [Fact(dtype) for dtype in feeds.values()])
 
 
 class Callee:
     """One set of feeds and fetches. Any number of threads may call it at once."""
 
-    def __init__(self, session: Session, instance: Instance, args: Sequence[Fact]) -> None:
+    def __init__(
+        self, session: Session, planner: Planner, instance: Instance, args: Sequence[Fact]
+    ) -> None:
+        self._planner = planner
         self._session = session
         self._instance = instance
         self._args = args
         self._reset()
 
     def _reset(self) -> None:
-        session = self._session
-        planner = Planner(session.functions, session.state, session.options.optimize)
-        epoch = session.state.epoch
+        planner, epoch = self._planner, self._session.state.epoch
         self._plans = ShapeCache(self._args, lambda facts: planner.plan(self._instance, facts))
         self._epoch = epoch
 

@@ -1,0 +1,1 @@
+"""Named rewrites of normalized graphs, shared by the runtime and `optimize`."""

@@ -1,0 +1,286 @@
+"""The driver of rewrites: one sweep over a function, from its inputs to its results.
+
+A rule is shown a node whose producers are already rewritten. It may add nodes, and returns the
+node's replacement, which keeps its name and so its users. To remove a node it returns an Identity.
+The editor deletes what falls out of use, and keeps what that stood for in control flow and in the
+order of side effects, so that a rule need only be right about values.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pbconv.dtypes import Array, DType
+from pbconv.graph import Function, Node, Ref, Tensor
+from pbconv.graph.order import MERGES, SWITCHES, TF1_CONTROL_FLOW, ancestors
+from pbconv.graph.subgraph import PLACEHOLDERS
+from pbconv.infer.forward import Inference, Inferred
+from pbconv.ops import registry
+from pbconv.ops.binding import is_pure
+from pbconv.ops.facts import Fact
+from pbconv.schema import opdefs
+
+Rewrite = Callable[[Node, "Editor"], Node | None]
+_INPUTS = PLACEHOLDERS | {"_Arg"}
+_MOST_SPLICED_CONTROLS = 8
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    ops: tuple[str, ...]
+    """The ops that it is tried on; none means all."""
+    rewrite: Rewrite
+
+
+def rule(*ops: str) -> Callable[[Rewrite], Rule]:
+    return lambda rewrite: Rule(rewrite.__name__, ops, rewrite)
+
+
+class Editor:
+    def __init__(
+        self,
+        function: Function,
+        inference: Inference,
+        inferred: Inferred,
+        rules: Sequence[Rule],
+        *,
+        keep: Collection[str] = (),
+        drop_identities: bool = True,
+    ) -> None:
+        """`inferred` is kept up to date. The nodes named in `keep` stay, whatever they become."""
+        self.nodes: dict[str, Node] = {}
+        self.applied: Counter[str] = Counter()
+        self._function = function
+        self._inference = inference
+        self._inferred = inferred
+        self._keep = keep
+        self._drop_identities = drop_identities
+        self._general_rules = [found for found in rules if not found.ops]
+        self._rules: dict[str, list[Rule]] = defaultdict(lambda: list(self._general_rules))
+        for found in rules:
+            for op in found.ops:
+                self._rules[op].append(found)
+
+        body = function.body.nodes.values()
+        self._uses = Counter([ref for node in body for ref in node.inputs])
+        self._uses.update(function.results)
+        self._users: Counter[str] = Counter()
+        for ref, count in self._uses.items():
+            self._users[ref.node] += count
+        self._awaited = {name for node in body for name in node.controls}
+        self._awaited.update(function.control_results)
+        # Nodes at or after a side effect or TF1 control flow: when and whether they run matters.
+        self._pinned: set[str] = set()
+        self._forwarded: dict[Ref, Ref] = {}
+        self._spliced: dict[str, Sequence[str]] = {}
+        self._newly_constant: set[str] = set()
+        self._added_inputs: set[Ref] = set()
+        self._serial = 0
+
+    def run(self) -> Function:
+        function = self._function
+        for node in function.body.nodes.values():
+            self._added_inputs.clear()
+            self._visit(self._rewired(node))
+        results = tuple(self._forwarded.get(ref, ref) for ref in function.results)
+        controls = self._live_controls(function.control_results)
+        roots = [*function.args, *self._keep, *controls, *(ref.node for ref in results)]
+        needed = ancestors(self.nodes, roots)
+        body = function.body.with_nodes({k: v for k, v in self.nodes.items() if k in needed})
+        return dataclasses.replace(function, body=body, results=results, control_results=controls)
+
+    def fact(self, ref: Ref) -> Fact:
+        return self._inferred[ref]
+
+    def constant(self, ref: Ref) -> Array | None:
+        tensor = self._inferred[ref].constant
+        return tensor.array() if tensor else None
+
+    def uses(self, ref: Ref) -> int:
+        return self._uses[ref]
+
+    def producer(self, ref: Ref, *ops: str) -> Node | None:
+        """The sound node that makes `ref`, if its op is one of `ops`."""
+        node = self.nodes.get(ref.node)
+        return node if node and node.op in ops and ref.node not in self._inferred.problems else None
+
+    def absorbable(self, ref: Ref, *ops: str) -> Node | None:
+        """As `producer`, if the node would go when this one use of it does."""
+        node = self.producer(ref, *ops)
+        return node if node and self._users[node.name] == 1 and self._may_go(node) else None
+
+    def add(self, near: Node, op: str, inputs: Sequence[Ref], dtype: DType, **attrs: Any) -> Ref:
+        """Add a node with one output, named after `near`. Attrs that are left out get defaults."""
+        op_def = opdefs.find(op)
+        attrs = {**op_def.defaults, **attrs} if op_def else attrs
+        return self.add_node(Node(f"{near.name}/{op}", op, tuple(inputs), attrs, dtypes=(dtype,)))
+
+    def add_node(self, node: Node, fact: Fact | None = None) -> Ref:
+        """Add `node` under a new name like its own. `fact` spares inferring its one output."""
+        node = node.replace(name=self._new_name(node.name))
+        self._count(node.inputs, 1)
+        self._added_inputs.update(node.inputs)
+        if fact:
+            self._inferred.facts[node.name] = (fact,)
+        else:
+            self._inference.update(node, self._inferred)
+        self._visit(node)
+        return self._forwarded.get(Ref(node.name), Ref(node.name))
+
+    def add_constant(self, value: Array, like: Ref, dtype: DType | None = None) -> Ref:
+        """Add a constant that is alive whenever, and in whichever TF1 loop, `like` is."""
+        node = as_constant(Node(like.node, ""), Tensor(value, dtype))
+        controls = (self._anchor(like),) if like.node in self._pinned else ()
+        return self.add_node(node.replace(controls=controls), Fact.of(value, dtype))
+
+    def _visit(self, node: Node) -> None:
+        name = node.name
+        if self._newly_constant and node.op not in MERGES and opdefs.find(node.op):  # noqa: SIM102
+            if any(ref.node in self._newly_constant for ref in node.inputs):
+                self._reinfer(node)
+        while name not in self._inferred.problems:
+            for found in self._rules[node.op]:
+                if replacement := found.rewrite(node, self):
+                    self.applied[found.name] += 1
+                    node = self._swap(node, replacement)
+                    break
+            else:
+                break
+        if self._drop_identities and name not in self._keep and self._bypass(node):
+            self.applied["drop_identities"] += 1
+            return
+        self.nodes[name] = node
+        if (
+            node.controls
+            or any(ref.node in self._pinned for ref in node.inputs)
+            or not self._is_plain(node)
+        ):
+            self._pinned.add(name)
+
+    def _reinfer(self, node: Node) -> None:
+        self._inference.update(node, self._inferred)
+        if any(fact.constant for fact in self._inferred.facts[node.name]):
+            self._newly_constant.add(node.name)
+
+    def _is_plain(self, node: Node) -> bool:
+        """Whether the node does nothing but compute its outputs."""
+        if node.op in _INPUTS or node.op == "Const":
+            return True
+        if node.op in TF1_CONTROL_FLOW or node.op in ("LoopCond", "ControlTrigger"):
+            return False
+        if op := registry.find(node.op) if opdefs.find(node.op) else None:
+            return is_pure(op, [self._inferred[ref] for ref in node.inputs])
+        return node.op == FUSED
+
+    def _may_go(self, node: Node) -> bool:
+        if node.name in self._keep or node.op in _INPUTS or node.name in self._inferred.problems:
+            return False
+        if node.name not in self._pinned:
+            return True
+        return node.name not in self._awaited and self._is_plain(node)
+
+    def _swap(self, old: Node, new: Node) -> Node:
+        self._count(new.inputs, 1)
+        controls = list(old.controls)
+        pending = list(old.inputs)
+        while pending:
+            ref = pending.pop()
+            self._count([ref], -1)
+            source = self.nodes[ref.node]
+            if not self._users[ref.node] and self._may_go(source):
+                del self.nodes[ref.node], self._inferred.facts[ref.node]
+                pending += source.inputs
+                controls += source.controls
+            elif ref.node in self._pinned and ref not in (*new.inputs, *self._added_inputs):
+                controls.append(self._anchor(ref))
+        new = new.replace(name=old.name, controls=tuple(dict.fromkeys(controls)))
+        if new.op == "Const" or new.op == "IdentityN":
+            self._reinfer(new)
+        return new
+
+    def _anchor(self, ref: Ref) -> str:
+        """A node that a control edge can wait for in place of a data edge from `ref`."""
+        source = self.nodes[ref.node]
+        name = ref.node
+        if source.op in SWITCHES:  # A control edge cannot tell a Switch's outputs apart.
+            name = self._new_name(f"{name}/taken")
+            dtype = source.attrs["T"]
+            self.nodes[name] = Node(name, "Identity", (ref,), {"T": dtype}, dtypes=(dtype,))
+            self._inference.update(self.nodes[name], self._inferred)
+            self._count([ref], 1)
+            self._pinned.add(name)
+        self._awaited.add(name)
+        return name
+
+    def _bypass(self, node: Node) -> bool:
+        """Send the users of an Identity or a NoOp to its sources, if that changes nothing."""
+        if node.op == "NoOp" and len(node.controls) <= _MOST_SPLICED_CONTROLS:
+            self._spliced[node.name] = node.controls
+            return True
+        if node.op not in ("Identity", "IdentityN") or node.controls:
+            return False
+        sources = [ref.node for ref in node.inputs]
+        if len(sources) > 1 and not self._pinned.isdisjoint(sources):
+            return False
+        if any(self._inferred[ref].is_ref for ref in node.inputs):
+            return False
+        if node.name in self._awaited:
+            if any(self.nodes[source].op in SWITCHES for source in sources):
+                return False
+            self._awaited.update(sources)
+        self._spliced[node.name] = sources
+        for port, source in enumerate(node.inputs):
+            self._forwarded[Ref(node.name, port)] = source
+            self._count([source], self._uses[Ref(node.name, port)] - 1)
+        return True
+
+    def _rewired(self, node: Node) -> Node:
+        inputs = tuple([self._forwarded.get(ref, ref) for ref in node.inputs])
+        if inputs == node.inputs and not node.controls:
+            return node
+        return node.replace(inputs=inputs, controls=self._live_controls(node.controls))
+
+    def _live_controls(self, controls: Iterable[str]) -> tuple[str, ...]:
+        """Waiting for a plain node is no use if it is trivial, or is computed anyway."""
+        return tuple(
+            dict.fromkeys(
+                name
+                for control in controls
+                for name in self._spliced.get(control, (control,))
+                if name in self._pinned
+                or (name in self.nodes and self.nodes[name].inputs and not self._users[name])
+            )
+        )
+
+    def _count(self, refs: Iterable[Ref], change: int) -> None:
+        for ref in refs:
+            self._uses[ref] += change
+            self._users[ref.node] += change
+
+    def _new_name(self, stem: str) -> str:
+        while True:
+            self._serial += 1
+            name = f"{stem}_{self._serial}"
+            if name not in self._function.body.nodes and name not in self._inferred.facts:
+                return name
+
+
+FUSED = "<fused>"
+"""The op of a node that only the runtime makes. Its attr `kernel` computes its one output."""
+
+
+def as_constant(node: Node, value: Tensor) -> Node:
+    attrs = {"dtype": value.dtype, "value": value}
+    return node.replace(op="Const", inputs=(), attrs=attrs, dtypes=(value.dtype,))
+
+
+def as_identity(node: Node, sources: Sequence[Ref]) -> Node:
+    """`node` as a mere copy of `sources`, one for each output."""
+    types = node.dtypes or ()
+    op, attr = ("Identity", types[0]) if len(sources) == 1 else ("IdentityN", types)
+    return node.replace(op=op, inputs=tuple(sources), attrs={"T": attr})
