@@ -1,0 +1,128 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from pbconv.limits import Limits, applied
+from pbconv.shapes import MAX_RANK, Ranked
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+PATH = click.Path(readable=False, allow_dash=True)
+"""A file or folder. Whatever reads or writes it says what is wrong with it."""
+
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+
+
+class Command(click.Command):
+    """A command whose help lists the limits apart. It exits with `failure_code` on an error."""
+
+    def __init__(self, *args: Any, failure_code: int = 1, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.failure_code = failure_code
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Options": [], "Limits": []}
+        for param in self.get_params(ctx):
+            if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
+                sections["Limits" if param.name in _LIMITS else "Options"].append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
+
+def byte_count(text: str) -> int:
+    """Read 4096, 512M or 2GiB."""
+    match = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?([kmgt]?)i?b?", str(text).strip().lower())
+    if not match:
+        raise ValueError(f"{text!r} is not a number of bytes, such as 4096, 512M or 2G")
+    return round(float(match[1]) * _UNITS[match[2]])
+
+
+def _seconds(text: str) -> float:
+    if not 0 < (seconds := float(text)) < math.inf:
+        raise ValueError(f"{text!r} is not a positive number of seconds")
+    return seconds
+
+
+_COUNT = click.IntRange(min=0)
+_LIMITS: dict[str, tuple[Any, str, str]] = {
+    "timeout": (_seconds, "SECONDS", "Time for one run of the graph."),
+    "file_bytes": (byte_count, "SIZE", "Size of a graph file, such as 512M."),
+    "nesting_depth": (_COUNT, "N", "Messages within messages in a text file."),
+    "call_depth": (_COUNT, "N", "Functions, branches and loops within one another."),
+    "inlined_nodes": (_COUNT, "N", "Nodes that expanding calls may add."),
+    "tensor_bytes": (byte_count, "SIZE", "Size of one tensor."),
+    "loop_steps": (_COUNT, "N", "Iterations and calls in one run."),
+}
+
+
+def limit_options(callback: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the flags for `Limits`. The command gets no argument: they are in force as it runs."""
+
+    @functools.wraps(callback)
+    def limited(**params: Any) -> Any:
+        given = {name: value for name in _LIMITS if (value := params.pop(name)) is not None}
+        with applied(Limits(**given)):
+            return callback(**params)
+
+    options = []
+    for name, (kind, metavar, text) in _LIMITS.items():
+        flag = "--timeout" if name == "timeout" else f"--max-{name.replace('_', '-')}"
+        if default := getattr(Limits(), name):
+            text += f" Default: {f'{default >> 30}G' if kind is byte_count else f'{default:,}'}."
+        options.append(click.option(flag, name, type=kind, metavar=metavar, help=text))
+    return stacked(*options)(limited)
+
+
+def stacked(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    """One decorator that does what these do when written one above the other."""
+    return lambda callback: functools.reduce(lambda f, d: d(f), reversed(decorators), callback)
+
+
+def _split_tags(_context: object, _param: object, text: str | None) -> list[str] | None:
+    return None if text is None else [tag.strip() for tag in text.split(",") if tag.strip()]
+
+
+def _parse_shapes(_context: object, _param: object, texts: Sequence[str]) -> dict[str, Ranked]:
+    found: dict[str, Ranked] = {}
+    for text in texts:
+        name, _, listed = text.rpartition("=")
+        listed = listed.strip(" []()").rstrip(",")
+        dims = re.split(r"\s*[,x]\s*", listed) if listed else []
+        if len(dims) > MAX_RANK or not all(re.fullmatch(r"\d{1,18}|\?|-1|None", d) for d in dims):
+            raise click.BadParameter(f"{text!r} is not like NAME=1,224,224,3, with ? for unknown")
+        if name in found:
+            raise click.BadParameter(f"the shape of {name or 'the input'!r} is given twice")
+        found[name] = tuple(int(dim) if dim.isdecimal() else None for dim in dims)
+    return found
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+model_options = stacked(
+    click.option("--signature", metavar="KEY", help="The SavedModel signature to use."),
+    click.option(
+        "--tags", metavar="A,B", callback=_split_tags, help="The tags of a SavedModel's graph."
+    ),
+    click.option("--checkpoint", type=PATH, help="The checkpoint that holds the variables."),
+)
+"""Gives the command `signature`, `tags` and `checkpoint`, as `load` takes them."""
+
+input_shape_option = click.option(
+    "--input-shape",
+    "input_shapes",
+    multiple=True,
+    metavar="[NAME=]1,224,224,3",
+    callback=_parse_shapes,
+    help="Fix an input's unknown dimensions. Repeatable.",
+)
+"""Gives the command `input_shapes`, by name. The name is empty where the user left it out."""
