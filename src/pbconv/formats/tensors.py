@@ -51,21 +51,24 @@ class StoredTensor(Tensor):
 
     def decode(self) -> Array:
         """The values, not kept."""
+        stored = self.stored_values()
+        limits.check_tensor(self.shape, self.dtype.itemsize)
+        flat = repeat_last(stored, math.prod(self.shape))
+        try:
+            return read_only(flat.reshape(self.shape))
+        except ValueError as error:
+            raise UnsupportedError(f"NumPy cannot hold a {self}: {error}") from None
+
+    def stored_values(self) -> Array:
         content = self.proto.tensor_content
         if fault := self._fault(content):
             raise PbconvError(f"malformed tensor: {fault}")
         if self.dtype.kind == "handle":
             raise UnsupportedError(f"pbconv cannot read a constant of type {self.dtype}")
-        limits.check_tensor(self.shape, self.dtype.itemsize)
         count = math.prod(self.shape)
         if content and count:
-            flat = _from_content(content, self.dtype, count)
-        else:
-            flat = _repeat_last(_listed_values(self.proto, self.dtype), count)
-        try:
-            return read_only(flat.reshape(self.shape))
-        except ValueError as error:
-            raise UnsupportedError(f"NumPy cannot hold a {self}: {error}") from None
+            return _from_content(content, self.dtype, count)
+        return _listed_values(self.proto, self.dtype)[:count]
 
     @property
     def is_at_hand(self) -> bool:
@@ -144,7 +147,8 @@ def _listed_values(proto: TensorProto, dtype: DType) -> Array:
     return values.astype(dtype.numpy, copy=False)
 
 
-def _repeat_last(values: Array, count: int) -> Array:
+def repeat_last(values: Array, count: int) -> Array:
+    """`count` values: these, and then the last again and again, or zeros if there are none."""
     if len(values) >= count:
         return values[:count]
     if not len(values) and values.dtype != object:

@@ -72,6 +72,10 @@ class Tensor:
         """The values, read-only."""
         return self._array
 
+    def stored_values(self) -> Array:
+        """The flat values as far as they are spelt out: the last one, or zero, fills the rest."""
+        return self.array().reshape(-1)
+
     @property
     def is_at_hand(self) -> bool:
         """Whether `array` is sure to be quick."""

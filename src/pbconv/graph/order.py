@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Hashable, Iterable, Mapping
+from typing import TypeVar
 
 from pbconv.graph.nodes import Node
+
+Key = TypeVar("Key", bound=Hashable)
 
 MERGES = frozenset({"Merge", "RefMerge"})
 SWITCHES = frozenset({"Switch", "RefSwitch", "_SwitchN"})
@@ -34,14 +37,14 @@ def ancestors(nodes: Mapping[str, Node], roots: Iterable[str]) -> set[str]:
     return found
 
 
-def depth_first(sources: Mapping[str, Iterable[str]]) -> tuple[list[str], list[tuple[str, str]]]:
+def depth_first(sources: Mapping[Key, Iterable[Key]]) -> tuple[list[Key], list[tuple[Key, Key]]]:
     """Order the keys so that each follows its sources; also give the edges that close cycles.
 
     Keys that are already in such an order keep it.
     """
-    order: list[str] = []
-    cycles: list[tuple[str, str]] = []
-    done: dict[str, bool] = {}
+    order: list[Key] = []
+    cycles: list[tuple[Key, Key]] = []
+    done: dict[Key, bool] = {}
     for root in sources:
         if root in done:
             continue
