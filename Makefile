@@ -6,7 +6,7 @@ TF := .venv-tf/$(SCRIPTS)/python
 VENV := .venv/.installed
 TF_VENV := .venv-tf/.installed
 
-.PHONY: test lint demo proto proto-check proto-compare opdefs goldens differential
+.PHONY: test lint demo digits docs proto proto-check proto-compare opdefs goldens differential
 
 $(VENV): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -25,6 +25,17 @@ lint: $(VENV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+demo: $(VENV)
+	$(BIN)/pbconv inspect testdata/digits/model.pbtxt
+	$(BIN)/pbconv run testdata/digits/model.pbtxt -i testdata/digits/digit.png \
+		--top 3 --labels testdata/digits/labels.txt
+
+digits: $(TF_VENV)
+	$(TF) tools/train_digits.py
+
+docs: $(VENV)
+	$(BIN)/python tools/document_ops.py
 
 proto: $(VENV)
 	$(BIN)/python tools/generate_protos.py
