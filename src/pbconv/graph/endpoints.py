@@ -3,49 +3,157 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping
 
 from pbconv.graph.nodes import Graph, Node
-from pbconv.graph.order import TF1_CONTROL_FLOW, sort_nodes
+from pbconv.graph.order import EXITS, MERGES, SWITCHES, TF1_CONTROL_FLOW, ancestors
 from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS
+
+Users = Mapping[str, list[str]]
 
 _HOUSEKEEPING_OPS = re.compile(
     r"Save(V2|Slices)?|Restore(V2|Slice)?|ShardedFile\w+|MergeV2Checkpoints|\w*Summary\w*"
     r"|(Resource)?(Sparse)?Apply\w+|IsVariableInitialized|VarIsInitializedOp"
+    r"|\w*(Queue|Reader)(Size|Close|Num)\w*|IteratorToStringHandle"
 )
-_HOUSEKEEPING_SCOPES = re.compile(r"(^|/)(gradients|gradient_tape)(_\d+)?/|^save(_\d+)?/")
-_NEVER_OUTPUTS = (
-    FEEDABLE
-    | (TF1_CONTROL_FLOW - {"Merge", "Exit"})
-    | {"Const", "NoOp", "Assert", "Assign", "AssignAdd", "AssignSub", "VariableV2", "Variable"}
+_TRAINING_SCOPES = re.compile(
+    r"(^|/)(gradients|gradient_tape|zero_fraction|report_uninitialized_\w+)(_\d+)?/"
 )
+_VARIABLE_OPS = re.compile(r"Variable(V2)?|VarHandleOp|ReadVariableOp")
+_LAYER_OPS = re.compile(r"Mul|\w*(MatMul|Conv\d|Gather|Einsum|BatchNorm|LSTM)\w*")
+_SAVER_SCOPE = re.compile(r"save(_\d+)?/")
+_EFFECT_OPS = re.compile(
+    r"NoOp|Assert|PrintV2|Abort|ControlTrigger|_(Host)?Send|Assign\w*|\w*Scatter(Nd)?(Update|Sub)"
+    r"|ResourceScatter\w+|Destroy\w+|\w*Enqueue\w*|Initialize\w+|LookupTable(Import|Insert)\w*"
+    r"|MakeIterator|Stack(Push|Close)\w*|TensorArray(Close|Write|Scatter|Unpack|Split)\w*"
+)
+_HOLDER_OPS = re.compile(
+    r"Const|Placeholder\w*|_Arg|Variable(V2)?|VarHandleOp|TensorArray(V\d)?|\w*HashTable\w*"
+    r"|\w*Queue(V2)?|\w*Dataset\w*"
+)
+_PIPELINE_OPS = re.compile(r"\w*Dequeue\w*|IteratorGetNext\w*|ReaderRead\w*|_Arg")
+_PLUMBING = TF1_CONTROL_FLOW - MERGES - EXITS
+_MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank", "TensorArraySizeV3"})
 
 
 def likely_inputs(graph: Graph) -> list[str]:
-    return [node.name for node in graph.nodes.values() if node.op in PLACEHOLDERS]
+    """The placeholders. Those with a default count only where there are no others."""
+    return _placeholders(graph, PLACEHOLDERS) or optional_inputs(graph)
+
+
+def optional_inputs(graph: Graph) -> list[str]:
+    """The placeholders that have a default."""
+    return _placeholders(graph, FEEDABLE - PLACEHOLDERS)
+
+
+def _placeholders(graph: Graph, ops: Container[str]) -> list[str]:
+    nodes = graph.nodes.values()
+    return [node.name for node in nodes if node.op in ops and not _is_for_saving(node)]
+
+
+def _is_for_saving(node: Node) -> bool:
+    return node.name == "saver_filename" or _SAVER_SCOPE.match(node.name) is not None
 
 
 def likely_outputs(graph: Graph) -> list[str]:
-    """Nodes that nothing uses but savers, optimizers and summaries."""
-    ends = [node for node in _ends(graph) if node.op not in _NEVER_OUTPUTS]
-    return [node.name for node in ends]
-
-
-def _ends(graph: Graph) -> list[Node]:
-    nodes, _ = sort_nodes(graph.nodes)
-    housekeeping: set[str] = set()
-    fed: set[str] = set()
-    used: set[str] = set()
+    """Nodes that nothing uses but savers, optimizers and summaries, less the loose ends."""
+    nodes = graph.nodes
+    users: dict[str, list[str]] = defaultdict(list)
     for name, node in nodes.items():
-        sources = [ref.node for ref in node.inputs]
-        if (
-            _HOUSEKEEPING_OPS.fullmatch(node.op)
-            or _HOUSEKEEPING_SCOPES.search(name)
-            or not housekeeping.isdisjoint(sources)
-        ):
-            housekeeping.add(name)
-            continue
-        used.update(sources)
-        if node.op in FEEDABLE or not fed.isdisjoint(sources):
-            fed.add(name)
-    ends = [n for n in graph.nodes.values() if n.name not in used and n.name not in housekeeping]
-    return [node for node in ends if node.name in fed] or ends
+        for ref in node.inputs:
+            users[ref.node].append(name)
+
+    variables = _of_kind(nodes, _VARIABLE_OPS)
+    chores = _of_kind(nodes, _HOUSEKEEPING_OPS)
+    chores.update(name for name, node in nodes.items() if _is_for_saving(node))
+    # Gradients that were kept in a frozen graph are part of its answer.
+    training = set(filter(_TRAINING_SCOPES.search, nodes)) if variables else set()
+    chores = _downstream(chores | training, users)
+
+    ends = _ends(nodes, users, chores)
+    if len(ends) > 1:
+        sources = _of_kind(nodes, _PIPELINE_OPS).union(_placeholders(graph, FEEDABLE))
+        fed = _downstream(sources, users)
+        holders = _of_kind(nodes, _HOLDER_OPS)
+        awaited = {
+            control
+            for name, node in nodes.items()
+            if node.op != "NoOp" and name not in chores
+            for control in node.controls
+        }
+        ends = [name for name in ends if name not in holders] or ends
+        ends = [name for name in ends if name in fed] or ends
+        ends = [n for n in ends if n not in awaited and not _is_loose(nodes[n], nodes)] or ends
+    if training:
+        ends = _predictions(graph, users, chores, variables, ends) + ends
+    return list(dict.fromkeys(_returned(nodes[name], nodes) for name in ends))
+
+
+def _ends(nodes: Mapping[str, Node], users: Users, ignored: set[str]) -> list[str]:
+    effects = _of_kind(nodes, _EFFECT_OPS)
+    return [
+        name
+        for name, node in nodes.items()
+        if ignored.issuperset(users.get(name, ()))
+        and name not in ignored
+        and name not in effects
+        and node.op not in _PLUMBING
+    ]
+
+
+def _predictions(
+    graph: Graph, users: Users, chores: set[str], variables: set[str], ends: list[str]
+) -> list[str]:
+    """Where a training graph ends only in losses and metrics: what they hold against the labels."""
+    nodes = graph.nodes
+    inputs = likely_inputs(graph)
+    fed = _downstream(inputs, users)
+    weights = _downstream(variables, users) - fed
+    layers = {
+        name
+        for name in (_of_kind(nodes, _LAYER_OPS) & fed) - chores
+        if any(ref.node in weights for ref in nodes[name].inputs)
+    }
+    scores = _downstream(set(inputs) - ancestors(nodes, layers), users)
+    if not scores.issuperset(ends):
+        return []
+    by_value = {n: users.get(n, []) for n, node in nodes.items() if node.op not in _MEASURES}
+    learned = _downstream(layers, by_value)
+    found = []
+    for name in _ends(nodes, users, chores | scores):
+        if name in learned and name in by_value:
+            # The loss functions flatten the logits first, and the metrics take their ArgMax.
+            is_wrapper = nodes[name].op in ("Reshape", "ArgMax", "Log")
+            found.append(nodes[name].inputs[0].node if is_wrapper else name)
+    return [name for name in found if name in nodes]
+
+
+def _is_loose(node: Node, nodes: Mapping[str, Node]) -> bool:
+    """Whether it is of the kinds that TensorFlow's Python API makes and then leaves unused."""
+    scope, _, leaf = node.name.rpartition("/")
+    if node.op == "Identity" and node.inputs and node.inputs[0].node in nodes:
+        return leaf in ("pred_id", "read") or nodes[node.inputs[0].node].op in SWITCHES
+    is_argument = node.op == "Pack" and leaf in ("shape", "begin", "size")
+    return bool(scope) and (is_argument or node.op in _MEASURES)
+
+
+def _returned(node: Node, nodes: Mapping[str, Node]) -> str:
+    if node.op == "_Retval" and node.inputs and node.inputs[0].node in nodes:
+        return str(node.inputs[0])
+    return node.name
+
+
+def _of_kind(nodes: Mapping[str, Node], pattern: re.Pattern[str]) -> set[str]:
+    ops = {op for op in {node.op for node in nodes.values()} if pattern.fullmatch(op[:100])}
+    return {name for name, node in nodes.items() if node.op in ops}
+
+
+def _downstream(roots: Iterable[str], users: Users) -> set[str]:
+    found: set[str] = set()
+    pending = list(roots)
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += users.get(name, ())
+    return found
