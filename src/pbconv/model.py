@@ -12,13 +12,12 @@ import numpy as np
 from pbconv import dtypes
 from pbconv.dtypes import Array, DType
 from pbconv.errors import PbconvError, did_you_mean, printable
-from pbconv.formats.graphdef import decode_graph
-from pbconv.formats.reading import read_graph
 from pbconv.graph import Graph, Ref, ShapeAttr
 from pbconv.graph.endpoints import likely_inputs, likely_outputs
 from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.forward import Inference, Inferred
-from pbconv.limits import Limits, applied
+from pbconv.limits import Limits, applied, current
+from pbconv.loading import Opened, open_model
 from pbconv.ops.state import State
 from pbconv.runtime.feeds import to_tensor
 from pbconv.runtime.run import Observer
@@ -178,12 +177,20 @@ class Model:
 def load(
     source: Any,
     *,
+    signature: str | None = None,
+    tags: Sequence[str] | None = None,
+    checkpoint: Any = None,
     optimize: bool = True,
     threads: int | None = None,
     seed: int | None = None,
     limits: Limits | None = None,
 ) -> Model:
     """Load a model from a path, bytes or a GraphDef."""
-    with applied(limits) as in_force:
-        graph = decode_graph(read_graph(source))
-        return Model(graph, State(seed), Options(optimize, threads), in_force)
+    with applied(limits):
+        opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
+        return model_of(opened, Options(optimize, threads), seed)
+
+
+def model_of(opened: Opened, options: Options, seed: int | None = None) -> Model:
+    """Restore the variables and fill the tables. The limits now in force stay with the model."""
+    return Model(opened.graph, State(seed), options, current())
