@@ -1,0 +1,63 @@
+"""The little of protobuf's wire format that its runtime does not expose."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from google.protobuf.message import Message
+
+VARINT, FIXED64, SIZED, FIXED32 = 0, 1, 2, 5
+_WIDTHS = {FIXED64: 8, FIXED32: 4}
+_ONE_BYTE = [bytes([value]) for value in range(128)]
+
+
+class Record(NamedTuple):
+    number: int
+    wire_type: int
+    end: int
+    """Past the end of the data, if that was cut short."""
+
+
+def varint(value: int) -> bytes:
+    """`value` must not be negative."""
+    if value < 128:
+        return _ONE_BYTE[value]
+    groups = []
+    while value > 127:
+        groups.append(value & 127 | 128)
+        value >>= 7
+    return bytes([*groups, value])
+
+
+def records(data: bytes) -> Iterator[Record]:
+    """The outermost fields of a serialized message, for as long as they make sense."""
+    at = 0
+    while at < len(data):
+        tag, at = _read_varint(data, at)
+        number, wire_type = divmod(tag, 8)
+        if not number or wire_type not in (VARINT, SIZED, *_WIDTHS):
+            return
+        if wire_type in _WIDTHS:
+            at += _WIDTHS[wire_type]
+        else:
+            value, at = _read_varint(data, at)
+            at += value if wire_type == SIZED else 0
+        yield Record(number, wire_type, at)
+
+
+def unknown_bytes(message: Message) -> int:
+    """The size of the fields, at any depth, that the schemas lack."""
+    known = type(message)()
+    known.CopyFrom(message)
+    known.DiscardUnknownFields()
+    return message.ByteSize() - known.ByteSize()
+
+
+def _read_varint(data: bytes, at: int) -> tuple[int, int]:
+    value = 0
+    for index, byte in enumerate(data[at : at + 10]):
+        value |= (byte & 127) << 7 * index
+        if byte < 128:
+            return value, at + index + 1
+    return value, at + 10
