@@ -17,6 +17,8 @@ Decorated = TypeVar("Decorated", bound=Kernel)
 _COMMON_FAMILIES = (
     "basic",
     "arithmetic",
+    "casts",
+    "logic",
     "activations",
     "convolution",
     "matmul",
