@@ -9,14 +9,28 @@ from typing import Any, TypeVar
 from pbconv.errors import Diagnostic, PbconvError, UnsupportedError
 from pbconv.graph import Node
 from pbconv.graph.attrs import show
+from pbconv.schema import opdefs
 from pbconv.shapes import Dim
 
 Item = TypeVar("Item")
+_SYNONYMS = {"ksizes": "ksize", "rates": "dilations"}
 WINDOW_ATTRS = frozenset(
-    {"strides", "dilations", "ksize", "padding", "explicit_paddings", "data_format"}
+    {"strides", "dilations", "ksize", "padding", "explicit_paddings", "data_format", *_SYNONYMS}
 )
+_CHANNEL_POOLS = ("MaxPool", "MaxPoolV2")
+_PLANE_OPS = """
+    Conv2D Conv2DBackpropInput Conv2DBackpropFilter _FusedConv2D QuantizedConv2D FusedPadConv2D
+    FusedResizeAndPadConv2D DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput
+    DepthwiseConv2dNativeBackpropFilter _FusedDepthwiseConv2dNative Dilation2D ExtractImagePatches
+    MaxPool MaxPoolV2 MaxPoolWithArgmax MaxPoolGrad MaxPoolGradV2 MaxPoolGradGrad MaxPoolGradGradV2
+    AvgPool AvgPoolGrad QuantizedMaxPool QuantizedAvgPool
+"""
+_VOLUME_OPS = """
+    Conv3D Conv3DBackpropInputV2 Conv3DBackpropFilterV2 ExtractVolumePatches
+    MaxPool3D MaxPool3DGrad MaxPool3DGradGrad AvgPool3D AvgPool3DGrad
+"""
 # The number of spatial dimensions of each op whose attrs make a window.
-SPATIAL_RANKS = {"Conv2D": 2, "DepthwiseConv2dNative": 2}
+SPATIAL_RANKS = dict.fromkeys(_PLANE_OPS.split(), 2) | dict.fromkeys(_VOLUME_OPS.split(), 3)
 
 
 @dataclass(frozen=True)
@@ -30,6 +44,8 @@ class Window:
     channels_first: bool = False
     size: tuple[int, ...] = ()
     """A pool's ksize. A convolution has its size from its filter."""
+    depth: int = 1
+    """How many channels a pool takes together."""
 
     def pads(self, sizes: Sequence[int], kernel: Sequence[int]) -> tuple[tuple[int, int], ...]:
         if self.explicit_pads is not None:
@@ -65,9 +81,32 @@ class Window:
 
 def window_of(op: str, attrs: Mapping[str, Any]) -> Window:
     """The window of a node that has no `window_problems`."""
+    return _window(SPATIAL_RANKS[op], _declared(op, attrs))
+
+
+def checked_window(op: str, rank: int, **attrs: Any) -> Window:
+    """The window of an op that has part of it from its inputs."""
+    for _, message in _faults(op, rank, attrs):
+        raise PbconvError(message)
+    return _window(rank, attrs)
+
+
+def window_problems(node: Node, attrs: Mapping[str, Any]) -> Iterator[Diagnostic]:
+    """What is wrong with the window's attrs. `attrs` holds only those of the right type."""
+    if node.op in SPATIAL_RANKS and attrs.get("data_format") != "NCHW_VECT_C":
+        for name, message in _faults(node.op, SPATIAL_RANKS[node.op], attrs):
+            yield node.problem("window", f"attr {message}", name)
+
+
+def _declared(op: str, attrs: Mapping[str, Any]) -> dict[str, Any]:
+    """TensorFlow ignores an attr that the op lacks, such as dilations on a pool."""
+    return {name: attrs[name] for name in opdefs.get(op).attrs.keys() & WINDOW_ATTRS}
+
+
+def _window(rank: int, given: Mapping[str, Any]) -> Window:
+    attrs = {_SYNONYMS.get(name, name): value for name, value in given.items()}
     if attrs.get("data_format") == "NCHW_VECT_C":
         raise UnsupportedError("pbconv does not run the GPU layout NCHW_VECT_C")
-    rank = SPATIAL_RANKS[op]
     first = _is_channels_first(attrs)
     spatial = slice(2, None) if first else slice(1, -1)
     pads = None
@@ -75,38 +114,50 @@ def window_of(op: str, attrs: Mapping[str, Any]) -> Window:
         flat = attrs.get("explicit_paddings") or (0,) * (2 * rank + 4)
         pads = tuple(zip(flat[::2], flat[1::2]))[spatial]
     dilations = attrs.get("dilations", ())[spatial] or (1,) * rank
-    return Window(
-        attrs["strides"][spatial], dilations, pads, first, attrs.get("ksize", ())[spatial]
-    )
+    size = attrs.get("ksize", ())
+    depth = size[1 if first else -1] if size else 1
+    return Window(attrs["strides"][spatial], dilations, pads, first, size[spatial], depth)
 
 
-def window_problems(node: Node, attrs: Mapping[str, Any]) -> Iterator[Diagnostic]:
-    """What is wrong with the window's attrs. `attrs` holds only those of the right type."""
-    if node.op not in SPATIAL_RANKS:
-        return
-    count = SPATIAL_RANKS[node.op] + 2
-    fixed = (0, 1) if _is_channels_first(attrs) else (0, count - 1)
-    for name in ("strides", "dilations", "ksize"):
+def _faults(op: str, rank: int, attrs: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each faulty attr's name, and the message."""
+    count = rank + 2
+    channels = 1 if _is_channels_first(attrs) else count - 1
+    sound = {}
+    for name in ("strides", "dilations", "rates", "ksize", "ksizes"):
         values = attrs.get(name, (1,) * count)
+        # The plain 2-D pools take no notice of a stride over single channels.
+        is_free = op in _CHANNEL_POOLS or (op == "AvgPool" and name == "strides")
+        fixed, which = ((0,), "") if is_free else ((0, channels), " and the channels")
         if len(values) != count or min(values) < 1 or any(values[axis] != 1 for axis in fixed):
-            message = (
-                f"attr {name} is {show(values)}; it takes {count} positive values in data_format "
-                "order, with 1 for the batch and the channels"
-            )
-            yield node.problem("window", message, name)
+            wanted = f"{count} positive values in data_format order, with 1 for the batch{which}"
+            yield name, f"{name} is {show(values)}; it takes {wanted}"
+        elif name in attrs:
+            sound[name] = tuple(values)
+    size, strides = sound.get("ksize"), sound.get("strides")
+    if (
+        size
+        and strides
+        and size[channels] > 1
+        and (size != strides or sum(size) - size[channels] >= count)
+    ):
+        wanted = "pooling over channels takes equal strides, and no spatial pooling"
+        yield "ksize", f"ksize is {show(size)} and strides is {show(strides)}; {wanted}"
+
     pads = attrs.get("explicit_paddings", ())
-    if attrs.get("padding") == "EXPLICIT":
-        if len(pads) != 2 * count or min(pads) < 0 or any(any(pads[2 * a :][:2]) for a in fixed):
-            message = (
-                f"attr explicit_paddings is {show(pads)}; EXPLICIT padding takes {2 * count} "
-                "values, none negative, with zeros for the batch and the channels"
-            )
-            yield node.problem("window", message, "explicit_paddings")
-    elif pads and "padding" in attrs:
-        message = (
-            f"attr explicit_paddings is {show(pads)}; it must be empty unless padding is EXPLICIT"
+    pairs = list(zip(pads[::2], pads[1::2]))
+    wanted = ""
+    if attrs.get("padding") != "EXPLICIT":
+        wanted = "it must be empty unless padding is EXPLICIT" * bool(pads and "padding" in attrs)
+    elif len(pads) != 2 * count or min(pads) < 0 or any(pairs[0] + pairs[channels]):
+        wanted = (
+            f"EXPLICIT padding takes {2 * count} values, none negative, "
+            "with zeros for the batch and the channels"
         )
-        yield node.problem("window", message, "explicit_paddings")
+    elif size and any(max(pair) >= taps for pair, taps in zip(pairs, size)):
+        wanted = f"a pool's padding must be smaller than its ksize, {show(size)}"
+    if wanted:
+        yield "explicit_paddings", f"explicit_paddings is {show(pads)}; {wanted}"
 
 
 def _is_channels_first(attrs: Mapping[str, Any]) -> bool:
