@@ -1,0 +1,127 @@
+"""What can be told of a graph without running it, however broken it is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from pbconv import shapes
+from pbconv.errors import PbconvError, did_you_mean, printable
+from pbconv.graph import Function, Node, Ref, ShapeAttr
+from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS, extract
+from pbconv.loading import Opened
+from pbconv.ops.facts import Fact
+from pbconv.schema.functions import Functions, normalize_function
+from pbconv.schema.normalize import normalize
+from pbconv.shapes import Ranked
+
+if TYPE_CHECKING:
+    from pbconv.infer.bodies import Body
+
+_MOST_LISTED = 10
+
+
+class Survey:
+    """Each part is worked out when first asked for, so a plain run pays for no inference."""
+
+    def __init__(self, opened: Opened, input_shapes: Mapping[str, Ranked] | None = None) -> None:
+        self.opened = opened
+        self.graph = opened.graph
+        self.functions = Functions(self.graph.functions)
+        fixed = [self._with_shape(name, shape) for name, shape in (input_shapes or {}).items()]
+        if fixed:
+            self.graph = self.graph.with_nodes(self.graph.nodes | {n.name: n for n in fixed})
+            self.__dict__.pop("bodies", None)
+
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        """Tensor names by the names that users give them."""
+        return self.opened.inputs()
+
+    @cached_property
+    def outputs(self) -> dict[str, str]:
+        return self.opened.outputs()
+
+    def only_input(self, what: str) -> str:
+        """The input that is meant where the user named none."""
+        if len(self.inputs) == 1:
+            return next(iter(self.inputs))
+        found = (
+            f"{len(self.inputs)} inputs ({_listed(self.inputs)})" if self.inputs else "no inputs"
+        )
+        raise PbconvError(printable(f"the model has {found}, so write NAME= before {what}"))
+
+    def find(self, name: str, *, is_output: bool = False) -> Ref | None:
+        """The tensor that a user means by a signature's key or by a name in the graph."""
+        if signature := self.opened.signature:
+            keys = signature.outputs | signature.inputs
+            name = (keys | signature.outputs if is_output else keys).get(name, name)
+        ref = Ref.parse(name)
+        return ref if ref.node in self.graph.nodes else None
+
+    def ref(self, name: str, *, is_output: bool = False) -> Ref:
+        if ref := self.find(name, is_output=is_output):
+            return ref
+        names = dict.fromkeys([*self.inputs, *self.outputs, *self.graph.nodes])
+        hint = did_you_mean(name, names) or (
+            f"; its inputs are {_listed(self.inputs)}, its outputs {_listed(self.outputs)}, "
+            "and `pbconv inspect --nodes` lists the rest"
+        )
+        raise PbconvError(printable(f"the graph has no tensor {name[:200]!r}{hint}"))
+
+    def fact(self, ref: Ref) -> Fact:
+        node = self.graph.nodes.get(ref.node)
+        if node and node.op in FEEDABLE and not ref.port:
+            node = normalize(self.graph.with_nodes({node.name: node})).graph.nodes[node.name]
+            shape = node.attrs.get("shape")
+            dims = shape.dims if isinstance(shape, ShapeAttr) else None
+            if dims and any(dim is not None and dim < 0 for dim in dims):
+                dims = None
+            return Fact(node.dtypes[0] if node.dtypes else None, dims)
+        return self.main.inferred[ref]
+
+    def needed_inputs(self, fed: list[Ref], fetched: list[Ref]) -> list[str]:
+        """What else must be fed to compute these tensors, by the names that users give them."""
+        function = extract(self.graph, dict.fromkeys(fed), fetched)  # type: ignore[arg-type]
+        nodes = function.body.nodes
+        keys = {Ref.parse(tensor): key for key, tensor in self.inputs.items()}
+        return [keys.get(Ref(name), name) for name, n in nodes.items() if n.op in PLACEHOLDERS]
+
+    @cached_property
+    def bodies(self) -> list[Body]:
+        """The main graph and then each function that it calls, normalized and inferred."""
+        from pbconv.infer.bodies import infer_bodies
+
+        root = normalize_function(Function("", self.graph, (), (), (), ()))
+        return list(infer_bodies(root, self.functions).values())
+
+    @property
+    def main(self) -> Body:
+        return self.bodies[0]
+
+    def nodes(self) -> Iterator[tuple[Body, Node]]:
+        for body in self.bodies:
+            for node in body.instance.function.body.nodes.values():
+                yield body, node
+
+    def _with_shape(self, name: str, shape: Ranked) -> Node:
+        name = name or self.only_input("the shape")
+        ref = self.ref(name)
+        node, fact = self.graph.nodes[ref.node], self.fact(ref)
+        if not shapes.compatible(fact.shape, shape):
+            raise PbconvError(
+                f"input {printable(name)} has shape {shapes.show(fact.shape)}, "
+                f"so --input-shape cannot make it {shapes.show(shape)}"
+            )
+        if ref.port or (node.op not in FEEDABLE and len(self.main.inferred.facts[node.name]) != 1):
+            message = f"--input-shape needs a node with one output, and {name} is not one"
+            raise PbconvError(printable(message))
+        merged = ShapeAttr(shapes.merge(fact.shape, shape))
+        # Old graphs spell an unknown shape as a scalar's, but only in Placeholder.
+        op = "PlaceholderV2" if merged.dims == () or node.op == "PlaceholderV2" else "Placeholder"
+        return Node(node.name, op, attrs={"dtype": fact.dtype, "shape": merged})
+
+
+def _listed(names: Mapping[str, str]) -> str:
+    return ", ".join([*names][:_MOST_LISTED] + ["..."] * (len(names) > _MOST_LISTED)) or "none"
