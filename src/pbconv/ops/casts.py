@@ -22,7 +22,7 @@ _MANTISSA_BITS = {
 def cast(x: Array, *, SrcT: DType, DstT: DType, Truncate: bool) -> Array:
     if SrcT is DstT:
         return x
-    if x.dtype == object or DstT.numpy == object:
+    if "O" in (x.dtype.kind, DstT.numpy.kind):
         raise UnsupportedError(f"there is no cast from {SrcT} to {DstT}")
     if SrcT.kind == "complex" and DstT.kind != "complex":
         x = x.real
