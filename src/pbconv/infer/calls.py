@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
 
 from pbconv import dtypes, limits
 from pbconv.errors import PbconvError
 from pbconv.graph import FuncRef, Node
+from pbconv.ops.branching import truth
 from pbconv.ops.facts import Fact
 from pbconv.schema.functions import Functions, Instance
 
@@ -15,6 +17,8 @@ IFS = frozenset({"If", "StatelessIf"})
 CASES = frozenset({"Case", "StatelessCase"})
 WHILES = frozenset({"While", "StatelessWhile"})
 LOOP_INDEX = Fact(dtypes.INT32, ())
+MOST_SPECIALIZED = 16
+"""How often one function is inferred, or planned, for particular values of its arguments."""
 _DEEPEST = 40
 
 
@@ -25,25 +29,31 @@ class Calls:
         self.functions = functions
         self._infer = infer
         self._known: dict[Hashable, list[Fact]] = {}
+        self._times: Counter[Instance] = Counter()
         self._active: set[Instance] = set()
         self._nodes_left = limits.current().inlined_nodes // 10
 
     def outputs(self, node: Node, inputs: Sequence[Fact]) -> tuple[Fact, ...] | None:
         """The facts of a node that runs functions, or None for any other node."""
-        types = node.dtypes or ()
+        types, instance = node.dtypes or (), self.functions.instance
         if callee := self.functions.callee(node):
-            return tuple(self.results(callee, inputs, types))
+            return tuple(self.results(instance(callee), inputs, types))
         if node.op in IFS or node.op in CASES:
-            options = [self.results(branch, inputs[1:], types) for branch in branches(node)]
+            options = [self.results(instance(ref), inputs[1:], types) for ref in branches(node)]
+            if (selector := inputs[0].value) is not None and not selector.ndim:
+                index = truth(selector) if node.op in IFS else selector.item()
+                return tuple(options[index if 0 <= index < len(options) else -1])
             return tuple(reduce(Fact.either, facts) for facts in zip(*options))
         if node.op in WHILES:
-            return tuple(self.loop_variables(node.attrs["body"], inputs))
+            check_call(instance(node.attrs["cond"]), types, [None])
+            return tuple(self.loop_variables(instance(node.attrs["body"]), inputs))
         if node.op == "For":
-            return tuple(self.loop_variables(node.attrs["body"], inputs[3:], [LOOP_INDEX]))
+            body = instance(node.attrs["body"])
+            return tuple(self.loop_variables(body, inputs[3:], [LOOP_INDEX]))
         return None
 
     def loop_variables(
-        self, body: FuncRef, initial: Sequence[Fact], leading: Sequence[Fact] = ()
+        self, body: Instance, initial: Sequence[Fact], leading: Sequence[Fact] = ()
     ) -> list[Fact]:
         """Facts that hold before and after every iteration."""
         facts = list(initial)
@@ -56,16 +66,19 @@ class Calls:
             facts = widened
 
     def results(
-        self, ref: FuncRef, args: Sequence[Fact], types: Sequence[dtypes.DType | None]
+        self, instance: Instance, args: Sequence[Fact], types: Sequence[dtypes.DType | None]
     ) -> list[Fact]:
-        instance = self.functions.instance(ref)
         check_call(instance, [fact.dtype for fact in args], types)
         key = (instance, *(fact.key() for fact in args))
+        if key not in self._known and self._times[instance] >= MOST_SPECIALIZED:
+            args = [fact.without_value() for fact in args]
+            key = (instance, *(fact.key() for fact in args))
         if key not in self._known:
             # Recursion, and nesting that multiplies, are cut off: knowing nothing is always right.
             if instance in self._active or len(self._active) > _DEEPEST or self._nodes_left < 0:
                 return [Fact(dtype) for dtype in types]
             self._nodes_left -= len(instance.function.body.nodes)
+            self._times[instance] += 1
             self._active.add(instance)
             try:
                 self._known[key] = self._infer(instance, args)

@@ -55,7 +55,7 @@ def _labels(equation: str, ranks: tuple[int, ...]) -> tuple[list[Labels], Labels
     return list(map(_spelled_out, inputs, unnamed)), _spelled_out(output, max(unnamed))
 
 
-def _contracted(operands: list[Shape], *, equation: str) -> Shape:
+def einsum_shape(operands: list[Shape], *, equation: str) -> Shape:
     terms, result = _terms(equation, len(operands))
     known = []
     for term, shape in zip(terms, operands):
@@ -75,7 +75,7 @@ def _contracted(operands: list[Shape], *, equation: str) -> Shape:
     return tuple(sizes[label] for label in output)
 
 
-@op("Einsum", shape=_contracted, widen=True)
+@op("Einsum", shape=einsum_shape, widen=True)
 def einsum(operands: list[Array], *, equation: str) -> Array:
     inputs, output = _labels(equation, tuple([x.ndim for x in operands]))
     if len(operands) == 1:

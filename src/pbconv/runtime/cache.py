@@ -36,7 +36,7 @@ class ShapeCache(Generic[Planned]):
         key: Hashable = tuple([arg.shape for arg in args])
         if self._handles:
             contents = [_content(args[index]) for index in self._handles]
-            key = (key, *[fact and (fact.dtype, fact.shape) for fact in contents])
+            key = (key, *[fact and fact.key() for fact in contents])
         found = self._exact.get(key)
         if found is None:
             with self._lock:

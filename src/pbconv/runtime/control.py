@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Protocol
 
 import numpy as np
 
-from pbconv import dtypes
 from pbconv.dtypes import Array
 from pbconv.errors import PbconvError
-from pbconv.graph import FuncRef, Node
-from pbconv.infer.calls import CASES, IFS, LOOP_INDEX, WHILES, branches, check_call
+from pbconv.graph import Node
+from pbconv.infer.calls import CASES, IFS, LOOP_INDEX, MOST_SPECIALIZED, WHILES, branches
 from pbconv.infer.forward import Inference
 from pbconv.ops import inputs
+from pbconv.ops.branching import truth
 from pbconv.ops.facts import Fact
 from pbconv.ops.registry import Kernel
+from pbconv.ops.state import State
 from pbconv.runtime.cache import ShapeCache
 from pbconv.runtime.plan import Plan
 from pbconv.runtime.run import current_run
@@ -27,60 +29,73 @@ _scalar_index = inputs.converter("int", "the index")
 
 class Planner(Protocol):
     functions: Functions
+    state: State
 
     def plan(self, instance: Instance, args: Sequence[Fact]) -> Plan: ...
 
 
-def control_kernel(planner: Planner, node: Node, facts: Sequence[Fact]) -> Kernel | None:
-    """A function is planned only when it is first reached, for the shapes that it then gets."""
-    if callee := planner.functions.callee(node):
-        return _call(planner, callee, facts)
-    if node.op in IFS or node.op in CASES:
-        calls = [_call(planner, branch, facts[1:]) for branch in branches(node)]
-        choose = _truth if node.op in IFS else _scalar_index
+class ControlKernels:
+    """A function is planned only when it is first reached, for the shapes that it then gets.
 
-        def branch(selector: Array, *args: Array) -> list[Array]:
-            index = choose(selector)
-            return calls[index if 0 <= index < len(calls) else -1](*args)
+    Nodes that run the same functions share their plans, or nesting would multiply the planning.
+    """
 
-        return branch
-    if node.op in WHILES:
-        return _while(planner, node, facts)
-    return _for(planner, node, facts[3:]) if node.op == "For" else None
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
+        self._epoch = planner.state.epoch
+        self._made: dict[Hashable, dict[Hashable, Kernel]] = defaultdict(dict)
+
+    def kernel(self, node: Node, facts: Sequence[Fact]) -> Kernel | None:
+        """None if `node` runs no function."""
+        instance = self._planner.functions.instance
+        if callee := self._planner.functions.callee(node):
+            return self._shared(call, facts, instance(callee))
+        if node.op in IFS or node.op in CASES:
+            calls = [self._shared(call, facts[1:], instance(ref)) for ref in branches(node)]
+            return _branch(truth if node.op in IFS else _scalar_index, calls)
+        if node.op in WHILES:
+            cond, body = instance(node.attrs["cond"]), instance(node.attrs["body"])
+            return self._shared(_while, facts, cond, body)
+        if node.op == "For":
+            return self._shared(_for, facts[3:], instance(node.attrs["body"]))
+        return None
+
+    def _shared(
+        self, make: Callable[..., Kernel], facts: Sequence[Fact], *instances: Instance
+    ) -> Kernel:
+        if self._epoch != self._planner.state.epoch:
+            self._made, self._epoch = defaultdict(dict), self._planner.state.epoch
+        made = self._made[make, instances]
+        key = tuple([(fact.dtype, fact.constant) for fact in facts])
+        if key not in made and len(made) >= MOST_SPECIALIZED:
+            facts = [Fact(fact.dtype) for fact in facts]
+            key = tuple([(fact.dtype, None) for fact in facts])
+        if key not in made:
+            made[key] = make(self._planner, facts, *instances)
+        return made[key]
 
 
-def function_caller(planner: Planner) -> Callable[[FuncRef, Sequence[Array]], list[Array]]:
-    """For the kernels of ops that take a function, such as XlaReduce."""
-    calls: dict[Instance, Callable[..., list[Array]]] = {}
-
-    def call(ref: FuncRef, args: Sequence[Array]) -> list[Array]:
-        instance = planner.functions.instance(ref)
-        facts = [Fact(dtypes.from_numpy(arg.dtype)) for arg in args]
-        check_call(instance, [fact.dtype for fact in facts], instance.function.result_dtypes)
-        if instance not in calls:
-            calls[instance] = _call(planner, ref, facts)
-        return calls[instance](*args)
-
-    return call
-
-
-def _call(planner: Planner, ref: FuncRef, facts: Sequence[Fact]) -> Callable[..., list[Array]]:
-    instance = planner.functions.instance(ref)
+def call(planner: Planner, facts: Sequence[Fact], instance: Instance) -> Kernel:
     plans = ShapeCache(facts, lambda actual: planner.plan(instance, actual))
 
-    def call(*args: Array) -> list[Array]:
+    def kernel(*args: Array) -> list[Array]:
         with current_run.get() as run:
             return plans.get(args)(args, run)
 
-    return call
+    return kernel
 
 
-def _while(planner: Planner, node: Node, facts: Sequence[Fact]) -> Kernel:
-    cond, body = (planner.functions.instance(node.attrs[name]) for name in ("cond", "body"))
-    check_call(cond, [fact.dtype for fact in facts], [None])
+def _branch(choose: Callable[[Array], int], calls: Sequence[Kernel]) -> Kernel:
+    def kernel(selector: Array, *args: Array) -> object:
+        index = choose(selector)
+        return calls[index if 0 <= index < len(calls) else -1](*args)
 
+    return kernel
+
+
+def _while(planner: Planner, facts: Sequence[Fact], cond: Instance, body: Instance) -> Kernel:
     def plan_loop(actual: list[Fact]) -> tuple[Plan, Callable[[], Plan]]:
-        steady = Inference(planner.functions).calls.loop_variables(node.attrs["body"], actual)
+        steady = Inference(planner.functions).calls.loop_variables(body, actual)
         return planner.plan(cond, steady), cache(lambda: planner.plan(body, steady))
 
     plans = ShapeCache(facts, plan_loop)
@@ -89,7 +104,7 @@ def _while(planner: Planner, node: Node, facts: Sequence[Fact]) -> Kernel:
         values: Sequence[Array] = args
         with current_run.get() as run:
             test, step = plans.get(args)
-            while _truth(test(values, run)[0]):
+            while truth(test(values, run)[0]):
                 run.take_step()
                 values = step()(values, run)
         return values
@@ -97,12 +112,10 @@ def _while(planner: Planner, node: Node, facts: Sequence[Fact]) -> Kernel:
     return loop
 
 
-def _for(planner: Planner, node: Node, facts: Sequence[Fact]) -> Kernel:
-    body = node.attrs["body"]
-
+def _for(planner: Planner, facts: Sequence[Fact], body: Instance) -> Kernel:
     def plan_loop(actual: list[Fact]) -> Plan:
         steady = Inference(planner.functions).calls.loop_variables(body, actual, [LOOP_INDEX])
-        return planner.plan(planner.functions.instance(body), [LOOP_INDEX, *steady])
+        return planner.plan(body, [LOOP_INDEX, *steady])
 
     plans = ShapeCache(facts, plan_loop)
 
@@ -121,8 +134,3 @@ def _for(planner: Planner, node: Node, facts: Sequence[Fact]) -> Kernel:
         return values
 
     return loop
-
-
-def _truth(value: Array) -> bool:
-    """A scalar is true if it is not zero or empty, and any other tensor if it has elements."""
-    return bool(value.size if value.ndim else value.item())

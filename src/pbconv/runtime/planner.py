@@ -18,7 +18,7 @@ from pbconv.passes.inline import inline_calls
 from pbconv.passes.standard import STANDARD_RULES
 from pbconv.passes.variables import settle_variables
 from pbconv.runtime.actions import guarded
-from pbconv.runtime.control import control_kernel
+from pbconv.runtime.control import ControlKernels
 from pbconv.runtime.plan import Plan
 from pbconv.runtime.schedule import schedule
 from pbconv.schema import opdefs
@@ -33,6 +33,7 @@ class Planner:
         self.functions = functions
         self.state = state
         self.optimize = optimize
+        self._control = ControlKernels(self)
 
     def plan(self, instance: Instance, args: Sequence[Fact]) -> Plan:
         function = instance.function
@@ -49,7 +50,7 @@ class Planner:
     def _kernel(self, node: Node, facts: Sequence[Fact], inferred: Inferred) -> tuple[Kernel, bool]:
         if problem := inferred.problems.get(node.name):
             raise PbconvError(problem.message)
-        if kernel := control_kernel(self, node, facts):
+        if kernel := self._control.kernel(node, facts):
             return kernel, False
         op = registry.find(node.op)
         assert op

@@ -19,7 +19,7 @@ from pbconv.ops.handles import Handle
 from pbconv.ops.state import State
 from pbconv.passes.variables import writes_variables
 from pbconv.runtime.cache import ShapeCache
-from pbconv.runtime.control import function_caller
+from pbconv.runtime.mapping import Mapper
 from pbconv.runtime.planner import Planner
 from pbconv.runtime.run import Observer, Run, current_run
 from pbconv.schema import opdefs
@@ -38,7 +38,7 @@ class Session:
         self.state = state
         self.options = options
         self.functions = Functions(graph.functions)
-        state.call = function_caller(Planner(self.functions, state, optimize=False))
+        state.call = Mapper(Planner(self.functions, state, optimize=False))
 
     def prepare(
         self, feeds: Mapping[Ref, DType], fetches: Sequence[Ref], targets: Sequence[str] = ()
