@@ -5,18 +5,23 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from google.protobuf.message import DecodeError
 
 from pbconv import limits
 from pbconv.errors import PbconvError, printable
-from pbconv.formats import detect, wire
+from pbconv.formats import detect, foreign, wire
 from pbconv.formats.detect import Kind
 from pbconv.formats.files import read_bytes
 from pbconv.proto.graph_pb2 import GraphDef
 
 Encoding = Literal["text", "binary"]
+
+_NOT_A_GRAPH = (
+    "is not a GraphDef, MetaGraphDef or SavedModel, or is damaged; "
+    "if it was ever copied as text, or through PowerShell's >, copy it again as binary"
+)
 
 
 @dataclass
@@ -75,8 +80,7 @@ def _read_file(source: str | os.PathLike[str]) -> Document:
 
 
 def _copy_message(source: Any) -> Document:
-    kind: Any = getattr(getattr(source, "DESCRIPTOR", None), "name", None)
-    if kind not in get_args(Kind) or isinstance(source, type):
+    if not (kind := detect.message_kind(source)):
         hint = "; call its as_graph_def()" if hasattr(source, "as_graph_def") else ""
         raise PbconvError(
             "expected a path, bytes, or a GraphDef, MetaGraphDef or SavedModel message, "
@@ -95,33 +99,23 @@ def _read_data(data: bytes, path: Path | None, name: str) -> Document:
     if first not in detect.KIND_BY_FIELD:
         if found := _parse_binary(data):
             return Document(*found, "binary", path, name)
-        if what := detect.foreign(data) or detect.foreign(text):
+        if what := foreign.file_type(data) or foreign.file_type(text):
             raise _refusal(name, f"is {what}")
         if detect.skip_blank(text) == len(text):
             empty = "has only comments and white space" if text.strip() else "is empty"
             raise _refusal(name, f"{empty}; download or export the graph again")
         if not detect.is_text(text):
-            raise _refusal(name, detect.truncation(data) or _NOT_A_GRAPH)
-    del data
-    kind = detect.KIND_BY_FIELD.get(first, "GraphDef")
-    message = _parse_text(text, kind, name)
-    return Document(message, kind, "text", path, name, None if path and path.is_file() else text)
+            raise _refusal(name, foreign.truncation(data) or _NOT_A_GRAPH)
+    from pbconv.formats.text.reader import parse_text
 
-
-_NOT_A_GRAPH = (
-    "is not a GraphDef, MetaGraphDef or SavedModel, or is damaged; "
-    "if it was ever copied as text, or through PowerShell's >, copy it again as binary"
-)
-
-
-def _parse_text(text: bytes, kind: Kind, name: str) -> Any:
-    from google.protobuf import text_format
-
+    kind = detect.text_kind(first)
     try:
-        return text_format.Parse(text, _message_class(kind)())
-    except (text_format.ParseError, ValueError) as error:
-        what = detect.foreign(text)
-        raise _refusal(name, f"is {what}" if what else f"cannot be read: {error}") from None
+        message = parse_text(text, _message_class(kind), name)
+    except PbconvError:
+        if what := foreign.config_type(text):
+            raise _refusal(name, f"is {what}") from None
+        raise
+    return Document(message, kind, "text", path, name, None if path and path.is_file() else text)
 
 
 def _parse_binary(data: bytes) -> tuple[Any, Kind] | None:

@@ -1,0 +1,44 @@
+"""Spelling out default attrs in a GraphDef, and leaving them out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+
+from pbconv.formats.attr_values import encode_attr
+from pbconv.proto.graph_pb2 import AttrValue, GraphDef, NodeDef
+from pbconv.schema import opdefs
+
+
+def add_defaults(graph_def: GraphDef) -> None:
+    """Give each node, in functions too, the attrs that it leaves to their defaults."""
+    for node in _nodes_of_known_ops(graph_def):
+        for name, default in _defaults(node.op).items():
+            if name not in node.attr:
+                node.attr[name].MergeFromString(default)
+
+
+def strip_defaults(graph_def: GraphDef) -> None:
+    """Remove each attr, in functions too, that is bit for bit its default."""
+    for node in _nodes_of_known_ops(graph_def):
+        for name, default in _defaults(node.op).items():
+            if name in node.attr and _serialized(node.attr[name]) == default:
+                del node.attr[name]
+
+
+def _nodes_of_known_ops(graph_def: GraphDef) -> Iterator[NodeDef]:
+    for nodes in (graph_def.node, *(function.node_def for function in graph_def.library.function)):
+        yield from (node for node in nodes if opdefs.find(node.op))
+
+
+@cache
+def _defaults(op: str) -> dict[str, bytes]:
+    found = {}
+    for name, default in opdefs.get(op).defaults.items():
+        encode_attr(default, value := AttrValue())
+        found[name] = _serialized(value)
+    return found
+
+
+def _serialized(value: AttrValue) -> bytes:
+    return value.SerializeToString(deterministic=True)
