@@ -17,7 +17,7 @@ from pbconv.graph.endpoints import likely_inputs, likely_outputs
 from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.forward import Inference, Inferred
 from pbconv.limits import Limits, applied, current
-from pbconv.loading import Opened, open_model
+from pbconv.loading import Opened, Signature, open_model
 from pbconv.ops.state import State
 from pbconv.runtime.feeds import to_tensor
 from pbconv.runtime.run import Observer
@@ -47,8 +47,18 @@ class _Request:
 class Model:
     """A loaded graph with its variables. Make one with `load`."""
 
-    def __init__(self, graph: Graph, state: State, options: Options, limits: Limits) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        state: State,
+        options: Options,
+        limits: Limits,
+        signature: Signature | None = None,
+        signature_keys: Sequence[str] = (),
+    ) -> None:
         self._graph = graph
+        self._signature = signature
+        self._signature_keys = signature_keys
         self._limits = limits
         self._session = Session(graph, state, options)
         self._request = lru_cache(_MOST_REQUESTS)(self._make_request)
@@ -56,7 +66,7 @@ class Model:
 
     @property
     def inputs(self) -> list[TensorSpec]:
-        return [self.spec(name) for name in self._input_names]
+        return [self._spec(name, self._resolve(name, is_fed=True)) for name in self._input_names]
 
     @property
     def outputs(self) -> list[TensorSpec]:
@@ -64,7 +74,9 @@ class Model:
 
     def spec(self, name: str) -> TensorSpec:
         """What can be inferred of a tensor without running the graph."""
-        ref = self._resolve(name)
+        return self._spec(name, self._resolve(name))
+
+    def _spec(self, name: str, ref: Ref) -> TensorSpec:
         self._check_port(ref)
         fact = self._inferred[ref]
         return TensorSpec(name, fact.dtype.numpy if fact.dtype else None, fact.shape)
@@ -85,6 +97,9 @@ class Model:
             names = ", ".join(map(repr, self._input_names))
             raise PbconvError(f"feeds must be a dict from names to values; the inputs are {names}")
         if fetches is None:
+            if self._signature_keys and not self._signature:
+                keys = printable(", ".join(self._signature_keys))
+                raise PbconvError(f"the model has no default signature; choose one of {keys}")
             fetches = self._output_names
             if not fetches:
                 raise PbconvError("the graph has no likely outputs; name the tensors to fetch")
@@ -103,7 +118,7 @@ class Model:
     ) -> _Request:
         fed: dict[Ref, DType] = {}
         for name, dtype in feeds:
-            if (ref := self._resolve(name)) in fed:
+            if (ref := self._resolve(name, is_fed=True)) in fed:
                 raise PbconvError(printable(f"{ref} is fed twice, the second time as {name!r}"))
             fed[ref] = dtype
         refs = {name: self._resolve(name) for name in fetches}
@@ -113,12 +128,14 @@ class Model:
         specs = [(name, dtype, self._declared_shape(ref)) for (name, dtype), ref in zip(feeds, fed)]
         return _Request(callee, specs, fetched)
 
-    def _resolve(self, name: str) -> Ref:
+    def _resolve(self, name: str, is_fed: bool = False) -> Ref:
         if not isinstance(name, str):
             raise PbconvError(f"a tensor's name must be a str, not {type(name).__name__}")
-        ref = Ref.parse(name)
+        keys = self._signature.tensors(is_fed) if self._signature else {}
+        ref = Ref.parse(keys.get(name, name))
         if ref.node not in self._graph.nodes:
-            hint = did_you_mean(ref.node, self._graph.nodes) or (
+            name = keys.get(name, name)
+            hint = did_you_mean(ref.node, [*keys, *self._graph.nodes]) or (
                 f"; its inputs are {self._input_names[:10]} "
                 f"and its likely outputs {self._output_names[:10]}"
             )
@@ -134,7 +151,7 @@ class Model:
         return name == ref.node and self._alone(ref).dtypes == ()
 
     def _find_feed_type(self, name: str) -> DType | None:
-        ref = self._resolve(name)
+        ref = self._resolve(name, is_fed=True)
         types = self._alone(ref).dtypes
         if types is None or ref.port >= len(types) or types[ref.port] is None:
             self._check_port(ref)
@@ -154,11 +171,11 @@ class Model:
 
     @cached_property
     def _input_names(self) -> list[str]:
-        return likely_inputs(self._graph)
+        return list(self._signature.inputs) if self._signature else likely_inputs(self._graph)
 
     @cached_property
     def _output_names(self) -> list[str]:
-        return likely_outputs(self._graph)
+        return list(self._signature.outputs) if self._signature else likely_outputs(self._graph)
 
     @cached_property
     def _normalized(self) -> Normalized:
@@ -171,7 +188,8 @@ class Model:
             return inference.graph(self._normalized.graph, {}, self._normalized.broken)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._graph, self._session.state, self._session.options, self._limits)
+        session, signatures = self._session, (self._signature, self._signature_keys)
+        return Model, (self._graph, session.state, session.options, self._limits, *signatures)
 
 
 def load(
@@ -185,7 +203,12 @@ def load(
     seed: int | None = None,
     limits: Limits | None = None,
 ) -> Model:
-    """Load a model from a path, bytes or a GraphDef."""
+    """Load a graph file, a SavedModel's folder, a checkpoint's `.meta`, bytes or a GraphDef.
+
+    signature: the SavedModel signature whose keys name the inputs and outputs.
+    tags: which of a SavedModel's graphs to use.
+    checkpoint: where the variables are, if not beside the model.
+    """
     with applied(limits):
         opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
         return model_of(opened, Options(optimize, threads), seed)
@@ -193,4 +216,9 @@ def load(
 
 def model_of(opened: Opened, options: Options, seed: int | None = None) -> Model:
     """Restore the variables and fill the tables. The limits now in force stay with the model."""
-    return Model(opened.graph, State(seed), options, current())
+    state = State(seed)
+    if opened.meta_graph or opened.checkpoint:
+        from pbconv.restoring import restore
+
+        restore(opened, state)
+    return Model(opened.graph, state, options, current(), opened.signature, [*opened.signatures])

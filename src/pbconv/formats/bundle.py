@@ -1,0 +1,240 @@
+"""TensorFlow's checkpoint, the tensor bundle: an index, and shards that hold the values."""
+
+from __future__ import annotations
+
+import math
+import mmap
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from pbconv import dtypes, limits, shapes
+from pbconv.dtypes import Array, DType
+from pbconv.errors import PbconvError, UnsupportedError, did_you_mean, printable
+from pbconv.formats.files import read_bytes
+from pbconv.formats.folders import file_inside
+from pbconv.formats.sorted_table import masked_crc, read_table
+from pbconv.formats.tensors import read_varint
+from pbconv.graph.attrs import to_text
+from pbconv.proto.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
+from pbconv.shapes import Shape
+
+Extents = Sequence[tuple[int, int]]
+"""The start and length of a slice in each dimension. A length of -1 is the whole dimension."""
+
+_VERSION = 1
+_CHUNK_BYTES = 2**20
+# Smaller tensors are copied, so that most models do not keep their files open.
+_LEAST_MAPPED_BYTES = 2**24
+_SLICE = re.compile(rb"((?:\d{1,18} +)+)((?:(?:-|\d{1,18},\d{1,18})(?::|$))+)")
+
+
+class Bundle:
+    """The checkpoint whose files start with `prefix`, and must be in `folder`."""
+
+    def __init__(self, prefix: Path, folder: Path) -> None:
+        self.prefix = prefix
+        self._folder = folder
+        self._shards: dict[int, memoryview] = {}
+        index = Path(f"{prefix}.index")
+        data = read_bytes(file_inside(folder, index))
+        try:
+            table = read_table(data)
+            if b"" not in table:
+                raise PbconvError("it has no header")
+            self._header = BundleHeaderProto.FromString(table.pop(b""))
+            self._entries = {key: BundleEntryProto.FromString(v) for key, v in table.items()}
+        except UnsupportedError:
+            raise
+        except (PbconvError, DecodeError) as error:
+            raise _damaged(index, str(error)) from None
+        if self._header.endianness != BundleHeaderProto.LITTLE:
+            raise UnsupportedError(printable(f"{index} was written on a big-endian machine"))
+        if self._header.version.min_consumer > _VERSION:
+            raise UnsupportedError(printable(f"{index} is in a newer format than pbconv knows"))
+
+    def __contains__(self, key: bytes) -> bool:
+        return key in self._entries
+
+    def listing(self) -> list[tuple[str, DType, Shape]]:
+        """The key, type and shape of each tensor. The slices of one do not count."""
+        return [
+            (to_text(key), dtypes.from_enum(entry.dtype), self._shape(key))
+            for key, entry in self._entries.items()
+            if not key.startswith(b"\0")
+        ]
+
+    def read(self, key: bytes, dtype: DType, shape_and_slice: bytes = b"") -> Array:
+        """A tensor, or the part of it that RestoreV2's `shape_and_slice` describes."""
+        name = to_text(key)
+        if key not in self._entries:
+            hint = did_you_mean(name, map(to_text, self._entries)) or "; is it another model's?"
+            raise PbconvError(printable(f"checkpoint {self.prefix} has no key {name}{hint}"))
+        entry, shape = self._entries[key], self._shape(key)
+        if entry.dtype != dtype.enum:
+            found = dtypes.from_enum(entry.dtype)
+            raise PbconvError(printable(f"{name} must be {dtype}, but the checkpoint has {found}"))
+        if dtype.kind in ("handle", "bad") or len(shape) > 32:
+            what = f"{name}, a {dtype}{shapes.show(shape)}"
+            raise UnsupportedError(printable(f"pbconv cannot restore {what}"))
+        wanted = _parse_slice(shape_and_slice, shape, name)
+        if entry.slices:
+            return self._assembled(key, dtype, wanted)
+        return self._stored(key, name, dtype, shape)[(*wanted, ...)]
+
+    def _shape(self, key: bytes) -> tuple[int, ...]:
+        shape = tuple(dim.size for dim in self._entries[key].shape.dim)
+        is_sound = len(shape) <= shapes.MAX_RANK and min(shape, default=0) >= 0
+        if not is_sound or math.prod(filter(None, shape)) >= 2**59:
+            raise self._bad_index(f"{to_text(key)} has an impossible shape")
+        return shape
+
+    def _assembled(self, key: bytes, dtype: DType, wanted: Sequence[slice]) -> Array:
+        name, shape = to_text(key), self._shape(key)
+        size = _lengths(wanted)
+        parts = []
+        for stored in self._entries[key].slices:
+            extents = [(e.start, e.length if e.HasField("length") else -1) for e in stored.extent]
+            place, part_key = _located(extents, shape), _slice_key(key, extents)
+            if place is None or part_key not in self._entries:
+                raise self._bad_index(f"a slice of {name} is missing or out of bounds")
+            common = [
+                slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(wanted, place)
+            ]
+            if min(_lengths(common), default=1) > 0:
+                parts.append((part_key, place, common))
+        if sum(math.prod(_lengths(common)) for _, _, common in parts) != math.prod(size):
+            raise self._bad_index(f"the slices of {name} do not add up to it")
+        if len({part_key for part_key, _, _ in parts}) < len(parts):
+            raise self._bad_index(f"a slice of {name} is listed twice")
+        limits.check_tensor(size, dtype.itemsize)
+        values = [self._stored(k, name, dtype, _lengths(place)) for k, place, _ in parts]
+        if len(parts) == 1:
+            return values[0][(*_within(parts[0][2], parts[0][1]), ...)]
+        result, filled = np.empty(size, dtype.numpy), np.zeros(size, bool)
+        for value, (_, place, common) in zip(values, parts):
+            result[_within(common, wanted)] = value[_within(common, place)]
+            filled[_within(common, wanted)] = True
+        if not filled.all():
+            raise self._bad_index(f"the slices of {name} overlap")
+        return result
+
+    def _stored(self, key: bytes, name: str, dtype: DType, shape: tuple[int, ...]) -> Array:
+        entry, count = self._entries[key], math.prod(shape)
+        fits = (
+            entry.size > count if dtype is dtypes.STRING else entry.size == count * dtype.itemsize
+        )
+        if not fits or entry.offset < 0 or not 0 <= entry.shard_id < self._header.num_shards:
+            raise self._bad_index(f"the size or place of {name} is impossible")
+        path = Path(f"{self.prefix}.data-{entry.shard_id:05}-of-{self._header.num_shards:05}")
+        if entry.shard_id not in self._shards:
+            self._shards[entry.shard_id] = _mapped(file_inside(self._folder, path))
+        shard, end = self._shards[entry.shard_id], entry.offset + entry.size
+        if end > len(shard):
+            cause = f"it has {len(shard):,} bytes, but {name} ends at byte {end:,}"
+            is_pointer = shard[:23] == b"version https://git-lfs"
+            raise _damaged(path, "it is a Git LFS pointer" if is_pointer else cause)
+        data = shard[entry.offset : end]
+        values, crc = _strings(data, count) if dtype is dtypes.STRING else _numbers(data, dtype)
+        if crc != entry.crc32c:
+            raise _damaged(path, f"{name} fails its checksum")
+        return values.reshape(shape)
+
+    def _bad_index(self, cause: str) -> PbconvError:
+        return _damaged(Path(f"{self.prefix}.index"), cause)
+
+
+def _damaged(path: Path, cause: str) -> PbconvError:
+    return PbconvError(printable(f"{path} is damaged: {cause}. Copy or download it again"))
+
+
+def _mapped(path: Path) -> memoryview:
+    try:
+        if not os.path.getsize(path):
+            return memoryview(b"")
+        with open(path, "rb") as file:
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    except OSError as error:
+        raise PbconvError(printable(f"cannot read {path}: {error.strerror or error}")) from None
+
+
+def _numbers(data: memoryview, dtype: DType) -> tuple[Array, int]:
+    starts = range(0, len(data), _CHUNK_BYTES)
+    crc = masked_crc(bytes(data[start : start + _CHUNK_BYTES]) for start in starts)
+    if dtype is dtypes.BOOL:
+        return np.frombuffer(data, np.uint8).astype(bool), crc
+    values = np.frombuffer(data, dtype.numpy)
+    # NumPy would copy an unaligned array at every use.
+    return values if len(
+        data
+    ) >= _LEAST_MAPPED_BYTES and values.flags.aligned else values.copy(), crc
+
+
+def _strings(data: memoryview, count: int) -> tuple[Array, int | None]:
+    """Lengths, their checksum, and the strings. Checksums take each length as 4 or 8 bytes."""
+    lengths, position = [], 0
+    try:
+        for _ in range(count):
+            length, position = read_varint(data, position)
+            lengths.append(length)
+    except PbconvError:
+        return np.empty(0), None
+    rest, position = bytes(data[position:]), 4
+    if 4 + sum(lengths) != len(rest):
+        return np.empty(0), None
+    fixed = b"".join(length.to_bytes(4 if length < 2**32 else 8, "little") for length in lengths)
+    values = [rest[position : (position := position + length)] for length in lengths]
+    return np.array(values, object), masked_crc([fixed, rest])
+
+
+def _parse_slice(text: bytes, shape: tuple[int, ...], name: str) -> list[slice]:
+    """Read the likes of `10 4 0,5:-`: the whole shape, then a start and length per dimension."""
+    if not text:
+        return [slice(0, dim) for dim in shape]
+    place = None
+    if match := _SLICE.fullmatch(text):
+        if (whole := tuple(map(int, match[1].split()))) != shape:
+            found = f"the checkpoint has {shapes.show(shape)}"
+            raise PbconvError(
+                printable(f"{name} must have shape {shapes.show(whole)}, but {found}")
+            )
+        pairs = [part.partition(b",") for part in match[2].split(b":")]
+        place = _located([(int(a), int(b)) if b else (0, -1) for a, _, b in pairs], shape)
+    if place is None:
+        raise PbconvError(printable(f"{to_text(text)!r} is not a slice of {name}"))
+    return place
+
+
+def _located(extents: Extents, shape: tuple[int, ...]) -> list[slice] | None:
+    place = [
+        slice(start, dim if length == -1 else start + length)
+        for (start, length), dim in zip(extents, shape)
+    ]
+    is_inside = all(0 <= part.start <= part.stop <= dim for part, dim in zip(place, shape))
+    return place if is_inside and len(extents) == len(shape) else None
+
+
+def _lengths(place: Sequence[slice]) -> tuple[int, ...]:
+    return tuple(part.stop - part.start for part in place)
+
+
+def _within(inner: Sequence[slice], outer: Sequence[slice]) -> tuple[slice, ...]:
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer))
+
+
+def _slice_key(key: bytes, extents: Extents) -> bytes:
+    """A slice's key, in the encoding that TensorFlow calls OrderedCode."""
+    name = b"\xff\0".join(part.replace(b"\0", b"\0\xff") for part in key.split(b"\xff"))
+    rank = bytes([1, len(extents) % 256]) if extents else b"\0"
+    numbers = b"".join(_ordered(number) for extent in extents for number in extent)
+    return b"\0" + name + b"\0\1" + rank + numbers
+
+
+def _ordered(number: int) -> bytes:
+    """Two's complement in n bytes, with the first n bits flipped."""
+    size = (~number if number < 0 else number).bit_length() // 7 + 1
+    return (number % 2 ** (8 * size) ^ (2**size - 1) << 7 * size).to_bytes(size, "big")
