@@ -18,6 +18,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(readable=False, allow_dash=True)
 """A file or folder. Whatever reads or writes it says what is wrong with it."""
 
+
+class _Value(click.types.StringParamType):
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> Any:
+        return PATH.shell_complete(ctx, param, incomplete)
+
+
+VALUE = _Value()
+"""Any text, for which a shell offers file names."""
+
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 
 

@@ -5,23 +5,25 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pbconv import dtypes
+from pbconv import dtypes, shapes
 from pbconv.cli.output import note
 from pbconv.dtypes import Array
 from pbconv.errors import PbconvError, printable
+from pbconv.formats import detect
 from pbconv.formats.arrays import Archive, read_array
 from pbconv.formats.files import read_bytes
 from pbconv.graph import Ref
 from pbconv.loading import Opened
 from pbconv.ops.facts import Fact
-from pbconv.report.survey import Survey
+from pbconv.report.survey import Survey, show_type
 from pbconv.runtime.feeds import to_tensor
+from pbconv.sampling import random_input
 
 _IMAGE_SUFFIXES = (
     ".jpg",
@@ -67,6 +69,55 @@ def read_feeds(
     if pixels and not has_image:
         raise PbconvError("--mean and --scale apply only to images, and no input is an image file")
     return feeds
+
+
+def complete_feeds(
+    feeds: Mapping[str, Array], fetched: Sequence[Ref], survey: Survey, seed: int | None
+) -> dict[str, Array]:
+    """Add random values for what else the fetches need. Without a seed, ask for them all."""
+    fed = [survey.ref(name) for name in feeds]
+    names = survey.needed_inputs(fed, fetched)
+    missing = {name: survey.fact(survey.ref(name)) for name in names}
+    if not missing:
+        return dict(feeds)
+    if seed is None:
+        listed = ", ".join(f"{name} ({show_type(fact)})" for name, fact in missing.items())
+        hint = "give each with -i NAME=VALUE, or add --random"
+        raise PbconvError(printable(f"these inputs need a value: {listed}; {hint}"))
+
+    batches = (v.shape[0] for ref, v in zip(fed, feeds.values()) if _is_batched(survey.fact(ref)))
+    batch, rng = next(batches, 1), np.random.default_rng(seed)
+    made, unknown = {}, []
+    for name, fact in missing.items():
+        shape = (batch, *fact.shape[1:]) if fact.shape and _is_batched(fact) else fact.shape
+        if fact.dtype is dtypes.BOOL and not shape:
+            made[name] = np.array(False)  # Most likely a switch for training.
+        elif fact.dtype and shapes.is_static(shape):
+            made[name] = random_input(fact.dtype, shape, rng)
+        else:
+            unknown.append(f"{name} ({show_type(fact)})")
+    if unknown:
+        hint = "give each with --input-shape NAME=1,2,3 or a value with -i"
+        raise PbconvError(printable(f"--random needs the shape of {', '.join(unknown)}; {hint}"))
+    listed = ", ".join(f"{name} {shapes.show(value.shape)}" for name, value in made.items())
+    note(f"Made up with seed {seed}: {listed}")
+    return {**feeds, **made}
+
+
+def _is_batched(fact: Fact) -> bool:
+    return fact.shape is not None and fact.shape[:1] == (None,)
+
+
+def read_labels(path: str) -> list[str]:
+    """A line each, some of which may be empty."""
+    try:
+        text = detect.as_utf8(read_bytes(path)).decode()
+    except UnicodeDecodeError as error:
+        message = f"{path} is not UTF-8 text (byte {error.start}); save it again as UTF-8"
+        raise PbconvError(printable(message)) from None
+    if not text.strip():
+        raise PbconvError(printable(f"{path} has no labels; write one a line"))
+    return [line.strip() for line in re.split(r"\r\n?|\n", text.rstrip())]
 
 
 def _assignments(text: str, survey: Survey) -> Iterator[tuple[str, str]]:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pbconv import shapes
+from pbconv import dtypes, shapes
 from pbconv.errors import PbconvError, did_you_mean, printable
 from pbconv.graph import Function, Node, Ref, ShapeAttr
 from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS, extract
 from pbconv.loading import Opened
 from pbconv.ops.facts import Fact
-from pbconv.schema.functions import Functions, normalize_function
+from pbconv.schema.functions import Functions, Instance, normalize_function
 from pbconv.schema.normalize import normalize
 from pbconv.shapes import Ranked
 
@@ -29,7 +30,9 @@ class Survey:
         self.opened = opened
         self.graph = opened.graph
         self.functions = Functions(self.graph.functions)
-        fixed = [self._with_shape(name, shape) for name, shape in (input_shapes or {}).items()]
+        given = (input_shapes or {}).items()
+        self.input_shapes = {name or self.only_input("the shape"): shape for name, shape in given}
+        fixed = [self._with_shape(name, shape) for name, shape in self.input_shapes.items()]
         if fixed:
             self.graph = self.graph.with_nodes(self.graph.nodes | {n.name: n for n in fixed})
             self.__dict__.pop("bodies", None)
@@ -81,10 +84,9 @@ class Survey:
             return Fact(node.dtypes[0] if node.dtypes else None, dims)
         return self.main.inferred[ref]
 
-    def needed_inputs(self, fed: list[Ref], fetched: list[Ref]) -> list[str]:
+    def needed_inputs(self, fed: Sequence[Ref], fetched: Sequence[Ref]) -> list[str]:
         """What else must be fed to compute these tensors, by the names that users give them."""
-        function = extract(self.graph, dict.fromkeys(fed), fetched)  # type: ignore[arg-type]
-        nodes = function.body.nodes
+        nodes = self._cut(fed, fetched)
         keys = {Ref.parse(tensor): key for key, tensor in self.inputs.items()}
         return [keys.get(Ref(name), name) for name, n in nodes.items() if n.op in PLACEHOLDERS]
 
@@ -105,8 +107,50 @@ class Survey:
             for node in body.instance.function.body.nodes.values():
                 yield body, node
 
+    @cached_property
+    def _for_one_example(self) -> dict[Instance, Body]:
+        """The bodies again, where an input's unknown first dimension is 1."""
+        found = {name: self.fact(Ref.parse(tensor)).shape for name, tensor in self.inputs.items()}
+        fixed = {name: (1, *dims[1:]) for name, dims in found.items() if dims and dims[0] is None}
+        try:
+            bodies = Survey(self.opened, self.input_shapes | fixed).bodies if fixed else []
+        except PbconvError:
+            return {}
+        return {body.instance: sized for body, sized in zip(self.bodies, bodies)}
+
+    def flops(self, body: Body, node: Node) -> int | None:
+        """For one example, of the node itself, without the functions that it calls."""
+        from pbconv.report.costs import flops
+
+        body = self._for_one_example.get(body.instance, body)
+        if node.name in body.instance.broken or node.name in body.inferred.problems:
+            return None
+        inputs = [body.inferred[ref].shape for ref in node.inputs]
+        return flops(node, inputs, [fact.shape for fact in body.inferred.facts[node.name]])
+
+    @cached_property
+    def needed(self) -> list[tuple[Body, Node]]:
+        """The nodes between the inputs and the outputs, or all if there are no outputs."""
+        fetched = [Ref.parse(tensor) for tensor in self.outputs.values()]
+        if not fetched:
+            return list(self.nodes())
+        fed = [ref for name in self.inputs if (ref := self.find(name))]
+        kept = {*self._cut(fed, fetched), *(ref.node for ref in fed)}
+        main = self.main.instance.function.body.nodes
+        found = [(self.main, node) for name, node in main.items() if name in kept]
+        waiting = defaultdict(list)
+        for body in self.bodies[1:]:
+            waiting[body.instance.function.name].append(body)
+        for _, node in found:  # It grows as functions are reached.
+            for name in (node.op, *(ref.name for ref in node.function_refs())):
+                for body in waiting.pop(name, ()):
+                    found.extend((body, n) for n in body.instance.function.body.nodes.values())
+        return found
+
+    def _cut(self, fed: Sequence[Ref], fetched: Sequence[Ref]) -> dict[str, Node]:
+        return extract(self.graph, dict.fromkeys(fed, dtypes.FLOAT32), fetched).body.nodes
+
     def _with_shape(self, name: str, shape: Ranked) -> Node:
-        name = name or self.only_input("the shape")
         ref = self.ref(name)
         node, fact = self.graph.nodes[ref.node], self.fact(ref)
         if not shapes.compatible(fact.shape, shape):
@@ -121,6 +165,10 @@ class Survey:
         # Old graphs spell an unknown shape as a scalar's, but only in Placeholder.
         op = "PlaceholderV2" if merged.dims == () or node.op == "PlaceholderV2" else "Placeholder"
         return Node(node.name, op, attrs={"dtype": fact.dtype, "shape": merged})
+
+
+def show_type(fact: Fact) -> str:
+    return f"{fact.dtype or '?'}{shapes.show(fact.shape)}"
 
 
 def _listed(names: Mapping[str, str]) -> str:

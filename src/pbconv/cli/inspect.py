@@ -1,0 +1,79 @@
+"""pbconv inspect"""
+
+from __future__ import annotations
+
+import click
+
+from pbconv.cli import options
+from pbconv.cli.output import note, print_json, print_lines
+from pbconv.loading import open_model
+from pbconv.report.nodes import describe_node, list_nodes, node_lines, node_table
+from pbconv.report.run_line import run_line
+from pbconv.report.summary import summarize, summary_lines
+from pbconv.report.survey import Survey
+from pbconv.shapes import Ranked
+
+
+@click.command("inspect", cls=options.Command)
+@click.argument("model", type=options.PATH, required=False, metavar="MODEL")
+@click.option(
+    "--nodes",
+    "pattern",
+    is_flag=False,
+    flag_value="*",
+    metavar="[PATTERN]",
+    help="List the nodes, or those whose name or op holds PATTERN. It may use * and ?.",
+)
+@click.option("--node", metavar="NAME", help="Show one node in full.")
+@options.input_shape_option
+@options.model_options
+@options.json_option
+@options.limit_options
+def command(
+    model: str | None,
+    pattern: str | None,
+    node: str | None,
+    input_shapes: dict[str, Ranked],
+    signature: str | None,
+    tags: list[str] | None,
+    checkpoint: str | None,
+    as_json: bool,
+) -> None:
+    """Show a model's inputs, outputs, ops and size, or its nodes.
+
+    It works on any graph that parses, however broken, and runs nothing.
+
+    \b
+    Examples:
+      pbconv inspect model.pb
+      pbconv inspect model.pb --nodes Conv2D --input-shape 1,224,224,3
+      pbconv inspect model.pb --node conv1/Conv2D
+    """
+    if model is None:
+        if pattern in (None, "*"):
+            raise click.MissingParameter(param_type="argument", param_hint="'MODEL'")
+        model, pattern = str(pattern), "*"  # As in: inspect --nodes model.pb
+    if pattern is not None and node is not None:
+        raise click.UsageError("give --nodes or --node, not both")
+    opened = open_model(model, signature=signature, tags=tags, checkpoint=checkpoint)
+    survey = Survey(opened, input_shapes)
+
+    if node is not None:
+        document = {"nodes": (records := describe_node(survey, node))}
+        lines = [line for record in records for line in ("", *node_lines(record))][1:]
+    elif pattern is not None:
+        document = {"nodes": (records := list_nodes(survey, pattern))}
+        lines = [] if as_json else list(node_table(records))
+    else:
+        chosen = {"--signature": signature, "--tags": ",".join(tags or ())}
+        chosen["--checkpoint"] = checkpoint
+        args = [f"./{model}" if model.startswith("-") and model != "-" else model]
+        args += [word for flag, value in chosen.items() if value for word in (flag, value)]
+        document = summarize(survey) | {"run": run_line(survey, args)}
+        lines = list(summary_lines(document))
+
+    if as_json:
+        return print_json(document)
+    print_lines(lines)
+    if pattern is not None and not input_shapes and any(r["flops"] is None for r in records):
+        note("Some FLOPs are unknown. --input-shape fixes the inputs' unknown dimensions.")

@@ -1,0 +1,253 @@
+"""pbconv run"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pbconv.cli import options
+from pbconv.cli.output import note, print_json, print_lines
+from pbconv.cli.values import Pixels, complete_feeds, read_feeds, read_labels
+from pbconv.dtypes import Array
+from pbconv.errors import PbconvError, printable
+from pbconv.formats.arrays import Archive, write_archive, write_array
+from pbconv.graph import Ref
+from pbconv.loading import open_model
+from pbconv.model import model_of
+from pbconv.report.results import output_lines, output_records
+from pbconv.report.survey import Survey
+from pbconv.report.text import counted
+from pbconv.runtime.run import Observer
+from pbconv.runtime.session import Options
+
+if TYPE_CHECKING:
+    from pbconv.report.trace import Trace
+
+# A plan is tuned to its shapes only once they have come again.
+_WARM_UPS = 3
+_PROFILED_RUNS = 3
+_TOP_FOR_LABELS = 5
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    """Read 127.5, 1/255, or one such for each channel."""
+    try:
+        parts = [part.partition("/") for part in text.split(",")]
+        numbers = tuple(float(top) / (float(under) if bar else 1) for top, bar, under in parts)
+        if all(map(math.isfinite, numbers)):
+            return numbers
+    except (ValueError, ZeroDivisionError):
+        pass
+    raise ValueError(f"{text!r} is not like 127.5, 1/255 or 123.7,116.3,103.5")
+
+
+def _tolerance(text: str) -> float:
+    if not 0 <= (number := float(text)) < math.inf:
+        raise ValueError(f"{text!r} is not a number from 0 up")
+    return number
+
+
+def _ending_in(*suffixes: str) -> Callable[..., str | None]:
+    def check(_context: object, _param: object, path: str | None) -> str | None:
+        if path is not None and not path.lower().endswith(suffixes):
+            raise click.BadParameter(f"{path!r} must end in {' or '.join(suffixes)}")
+        return path
+
+    return check
+
+
+_POSITIVE = click.IntRange(min=1)
+_option = click.option
+
+
+@click.command("run", cls=options.Command)
+@click.argument("model", type=options.PATH)
+@_option(
+    "-i",
+    "--input",
+    "values",
+    multiple=True,
+    type=options.VALUE,
+    metavar="[NAME=]VALUE",
+    help="Feed a tensor: FILE.npy, FILE.npz[KEY], FILE.json, an image, @FILE for a file's bytes, "
+    "or JSON. Repeatable.",
+)
+@_option(
+    "-o", "--output", "fetches", multiple=True, metavar="NAME", help="Fetch a tensor. Repeatable."
+)
+@_option("--random", is_flag=True, help="Make up the inputs that -i does not give.")
+@_option(
+    "--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Seed --random and random ops."
+)
+@options.input_shape_option
+@_option("--mean", type=_numbers, metavar="R,G,B", help="Subtract from an image's 0 to 255.")
+@_option("--scale", type=_numbers, metavar="R,G,B", help="Then multiply, such as by 1/255.")
+@_option("--top", type=_POSITIVE, metavar="K", help="Print the K highest scores of each row.")
+@_option("--labels", type=options.PATH, metavar="FILE", help="Names for --top, one a line.")
+@_option(
+    "--save",
+    type=options.PATH,
+    metavar="OUT.npz",
+    callback=_ending_in(".npz", ".npy"),
+    help="Write the outputs. One output may go to a .npy.",
+)
+@_option(
+    "--save-all",
+    type=options.PATH,
+    metavar="OUT.npz",
+    callback=_ending_in(".npz"),
+    help="Write every tensor that the run computes.",
+)
+@_option(
+    "--expect", type=options.PATH, metavar="REF.npz", help="Name the first tensor that differs."
+)
+@_option(
+    "--tolerance",
+    type=_tolerance,
+    default="1e-3",
+    metavar="X",
+    help="For --expect, as a share of a tensor's largest value. Default: 1e-3.",
+)
+@_option("--check-finite", is_flag=True, help="Name the first node that gives NaN or infinity.")
+@_option("--profile", is_flag=True, help="Show a warm run's time by op and by node.")
+@_option("--repeat", type=_POSITIVE, metavar="N", help="Time N warm runs.")
+@_option("--threads", type=_POSITIVE, metavar="N", help="Use at most N cores.")
+@_option("--no-optimize", is_flag=True, help="Run the graph node by node, as it is written.")
+@options.model_options
+@options.json_option
+@options.limit_options
+def command(model: str, **flags: Any) -> None:
+    """Run a model and print its outputs.
+
+    NAME= may be left out for a model with one input. Without -o, it fetches the outputs that
+    `pbconv inspect` shows.
+
+    \b
+    Examples:
+      pbconv run model.pb -i photo.jpg --scale 1/255 --top 5 --labels labels.txt
+      pbconv run model.pb -i x=x.npy -i training=false -o logits --save out.npz
+      pbconv run saved_model/ --random --profile
+    """
+    opened = open_model(model, **{key: flags[key] for key in ("signature", "tags", "checkpoint")})
+    survey = Survey(opened, flags["input_shapes"])
+    fetches = list(flags["fetches"] or survey.outputs)
+    if not fetches:
+        raise PbconvError("the graph has no likely outputs; name the tensors to fetch with -o")
+    fetched = {name: survey.ref(name, is_output=True) for name in fetches}
+    if (flags["save"] or "").lower().endswith(".npy") and len(fetched) > 1:
+        raise PbconvError(
+            f"a .npy holds one array, not {len(fetched)}; use .npz, or choose with -o"
+        )
+    labels = read_labels(flags["labels"]) if flags["labels"] is not None else None
+    expected = Archive(flags["expect"]) if flags["expect"] is not None else None
+    pixels = {key: flags[key] for key in ("mean", "scale") if flags[key]}
+    feeds = read_feeds(flags["values"], survey, Pixels(**pixels) if pixels else None)
+    seed = (flags["seed"] or 0) if flags["random"] else None
+    feeds = complete_feeds(feeds, list(fetched.values()), survey, seed)
+
+    trace = None
+    if (keep := bool(flags["save_all"]) or expected is not None) or flags["check_finite"]:
+        from pbconv.report.trace import Trace
+
+        fed = {survey.ref(name): value for name, value in feeds.items()}
+        trace = Trace(fed, keep=keep, check_finite=flags["check_finite"])
+    optimize = not (flags["no_optimize"] or trace)
+    loaded = model_of(opened, Options(optimize, flags["threads"]), flags["seed"])
+
+    start = time.perf_counter()
+    results = loaded._run(feeds, fetches, trace)
+    first = time.perf_counter() - start
+
+    top = flags["top"] or (_TOP_FOR_LABELS if labels else None)
+    document: dict[str, Any] = {"outputs": output_records(results, top, labels)}
+    if trace:
+        trace.add({fetched[name]: value for name, value in results.items()}, "output")
+        if flags["save_all"]:
+            _save(flags["save_all"], {str(ref): value for ref, (_, value) in trace.tensors.items()})
+        if expected is not None:
+            document["comparison"] = _compare(trace, expected, survey, flags["tolerance"])
+    if flags["save"]:
+        _save(flags["save"], results)
+    if flags["repeat"] or flags["profile"]:
+        document |= _measure(
+            lambda observer: loaded._run(feeds, fetches, observer),
+            first,
+            flags["repeat"],
+            flags["profile"],
+        )
+
+    if flags["as_json"]:
+        print_json(document)
+    else:
+        print_lines(_lines(document))
+    for found in document.get("comparison", {}).get("differences", [])[:1]:
+        where = f"{found['name']} ({found['op']}) is the first tensor to differ"
+        raise PbconvError(printable(f"{where} from {flags['expect']}: {found['difference']}"))
+
+
+def _save(path: str, tensors: Mapping[str, Array]) -> None:
+    if not tensors:
+        raise PbconvError("the fetched nodes have no outputs, so there is nothing to save")
+    if path.lower().endswith(".npy"):
+        write_array(path, *next(iter(tensors.items())))
+    else:
+        with write_archive(path) as add:
+            for name, value in tensors.items():
+                add(name, value)
+    note(f"Wrote {counted(len(tensors), 'tensor')} to {path}")
+
+
+def _compare(trace: Trace, expected: Archive, survey: Survey, tolerance: float) -> dict[str, Any]:
+    from pbconv.report.trace import compare
+
+    refs = {key: survey.find(key, is_output=True) or Ref.parse(key) for key in expected}
+    comparison = compare(trace.tensors, expected, refs, tolerance)
+    if all(trace.tensors.get(ref, ["input"])[0] == "input" for ref in refs.values()):
+        raise PbconvError(
+            f"--expect needs keys that name computed tensors, such as {[*survey.outputs][:3]}, "
+            f"but the file has {[*expected][:10]}"
+        )
+    return comparison
+
+
+def _measure(
+    run: Callable[[Observer | None], object], first: float, repeat: int | None, is_profiled: bool
+) -> dict[str, Any]:
+    from pbconv.report.profile import Profile, latency
+
+    def timed() -> float:
+        start = time.perf_counter()
+        run(None)
+        return time.perf_counter() - start
+
+    found = {}
+    for _ in range(_WARM_UPS):
+        run(None)
+    if repeat:
+        found["latency"] = latency(first, [timed() for _ in range(repeat)])
+    if is_profiled:
+        profile = Profile()
+        for _ in range(runs := repeat or _PROFILED_RUNS):
+            run(profile)
+        found["profile"] = profile.document(runs)
+    return found
+
+
+def _lines(document: Mapping[str, Any]) -> Iterator[str]:
+    yield from output_lines(document["outputs"])
+    if "comparison" in document:
+        from pbconv.report.trace import comparison_lines
+
+        yield from ("", *comparison_lines(document["comparison"]))
+    if "profile" in document:
+        from pbconv.report.profile import profile_lines
+
+        yield from ("", *profile_lines(document["profile"]))
+    if "latency" in document:
+        from pbconv.report.profile import latency_line
+
+        yield from ("", latency_line(document["latency"]))

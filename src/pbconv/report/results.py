@@ -1,0 +1,118 @@
+"""A run's outputs, for people and as JSON."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pbconv import dtypes, shapes
+from pbconv.dtypes import Array
+from pbconv.errors import PbconvError, printable
+from pbconv.formats.arrays import standard
+from pbconv.report.statistics import statistics, statistics_text
+from pbconv.report.text import Figure, table
+
+Record = dict[str, Any]
+
+_MOST_VALUES = 100
+_MOST_ROWS = 32
+_LONGEST_STRING = 200
+
+
+def output_records(
+    results: Mapping[str, Array], top: int | None, labels: Sequence[str] | None
+) -> dict[str, Record]:
+    """With `top`, an output that has scores gives the best of each row in place of its values."""
+    records: dict[str, Record] = {}
+    classes = {}
+    for name, array in results.items():
+        record = records[name] = {"dtype": dtypes.from_numpy(array.dtype), "shape": array.shape}
+        array = standard(array)
+        if top and array.dtype.kind in "fiu" and array.size and array.shape[-1:] != ():
+            classes[name] = _classes(array.shape)
+            names = _fitted(labels, classes[name]) if labels else None
+            record["top"] = _best(array.reshape(-1, classes[name]), top, names)
+        else:
+            record["values"] = array
+    if top and not classes:
+        raise PbconvError("--top needs an output with a vector of scores; choose one with -o")
+    if labels and not any(_fitted(labels, count) for count in classes.values()):
+        found = ", ".join(f"{name} has {count:,} classes" for name, count in classes.items())
+        count = sum(map(bool, labels))
+        hint = "; is a background class missing?" * (count + 1 in classes.values())
+        raise PbconvError(printable(f"--labels has {count:,} names, one a line, but {found}{hint}"))
+    return records
+
+
+def _classes(shape: tuple[int, ...]) -> int:
+    """Scores lie along the last dimension, or are the channels of [N,C,1,1]."""
+    return shape[1] if len(shape) == 4 and shape[2:] == (1, 1) else shape[-1]
+
+
+def _fitted(labels: Sequence[str], count: int) -> Sequence[str] | None:
+    """An empty line is no class. Where it might be one, the count decides."""
+    named = [label for label in labels if label]
+    return next((names for names in (named, labels) if len(names) == count), None)
+
+
+def _best(rows: Array, top: int, labels: Sequence[str] | None) -> list[list[Record]]:
+    """Ties go to the lower class, and NaN comes last."""
+    descending = -rows if rows.dtype.kind == "f" else ~rows
+    order = np.argsort(descending, axis=1, kind="stable")[:, :top]
+    return [
+        [
+            {"index": index, "label": labels[index] if labels else None, "score": score}
+            for index, score in zip(indices, scores)
+        ]
+        for indices, scores in zip(order.tolist(), np.take_along_axis(rows, order, 1).tolist())
+    ]
+
+
+def output_lines(records: Mapping[str, Record]) -> Iterator[str]:
+    for name, record in records.items():
+        yield f"{name}: {record['dtype']}{shapes.show(record['shape'])}"
+        lines = _top_lines(record["top"]) if "top" in record else _value_lines(record["values"])
+        yield from (f"  {line}" for line in lines if line)
+
+
+def _top_lines(rows: Sequence[Sequence[Record]]) -> Iterator[str]:
+    cells = [
+        [f"row {number}" * (rank == 0)] * (len(rows) > 1)
+        + [Figure(best["index"]), Figure(_score(best["score"])), best["label"]]
+        for number, row in enumerate(rows[:_MOST_ROWS])
+        for rank, best in enumerate(row)
+    ]
+    yield from table(cells)
+    if len(rows) > _MOST_ROWS:
+        yield f"... and {len(rows) - _MOST_ROWS:,} more rows, which --json lists"
+
+
+def _score(score: float) -> str:
+    return (
+        str(score) if isinstance(score, int) else f"{score:.{'6f' if abs(score) < 1e6 else '6g'}}"
+    )
+
+
+def _value_lines(array: Array) -> Iterator[str]:
+    if array.size <= _MOST_VALUES:
+        yield from _text(array).split("\n")
+        return
+    yield f"{_text(array.flat[:6])[:-1]} ...]".replace("\n", "")
+    if array.dtype != object:
+        yield statistics_text(statistics(array.reshape(-1), math.prod(array.shape)))
+
+
+def _text(array: Array) -> str:
+    return np.array2string(array, 98, precision=6, formatter={"object": _string})
+
+
+def _string(value: Any) -> str:
+    start = value[:_LONGEST_STRING]
+    try:
+        text = repr(start.decode())
+    except UnicodeDecodeError:
+        text = repr(start)
+    return text + "..." * (len(value) > _LONGEST_STRING)

@@ -1,0 +1,181 @@
+"""What `pbconv inspect` tells of a whole model. The text is made from the JSON document."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from pbconv import shapes
+from pbconv.errors import PbconvError
+from pbconv.graph import Node, Ref
+from pbconv.graph.endpoints import optional_inputs
+from pbconv.infer.bodies import called
+from pbconv.ops import registry
+from pbconv.report.costs import weights
+from pbconv.report.survey import Survey
+from pbconv.report.text import amount, counted, table
+from pbconv.schema import opdefs
+from pbconv.schema.functions import Instance
+
+_MOST_ROWS = 20
+_WIDTH = 100
+
+
+def summarize(survey: Survey) -> dict[str, Any]:
+    opened, graph = survey.opened, survey.graph
+    nodes = [*graph.nodes.values(), *graph.duplicates]
+    inner = [node for f in graph.functions.values() for node in f.body.nodes.values()]
+    ops = Counter(node.op for node in nodes + inner if node.op != "_Arg")
+    unsupported = {op for op in ops if not _is_supported(op, survey)}
+    held = [weights(node) for _, node in survey.needed]
+    optional = [name for name in optional_inputs(graph) if name not in survey.inputs.values()]
+    return {
+        "file": opened.document.name,
+        "kind": opened.document.kind,
+        "encoding": opened.document.encoding,
+        "producer": opened.graph_def.versions.producer,
+        "min_consumer": opened.graph_def.versions.min_consumer,
+        "tensorflow_version": _tensorflow_version(survey),
+        "tags": list(opened.tags),
+        "signature": opened.signature.key if opened.signature else None,
+        "signatures": {
+            key: {"inputs": _tensors(s.inputs, survey), "outputs": _tensors(s.outputs, survey)}
+            for key, s in opened.signatures.items()
+        },
+        "inputs": _tensors(survey.inputs, survey),
+        "optional_inputs": _tensors(dict(zip(optional, optional)), survey),
+        "outputs": _tensors(survey.outputs, survey),
+        "variables": [
+            {"name": name, "dtype": dtype, "shape": shape}
+            for name, dtype, shape in opened.variables()
+        ],
+        "nodes": len(nodes),
+        "functions": len(graph.functions),
+        "function_nodes": sum(node.op != "_Arg" for node in inner),
+        "parameters": sum(count for count, _ in held),
+        "parameter_bytes": sum(size for _, size in held),
+        "flops": _total_flops(survey),
+        "ops": dict(sorted(ops.items(), key=lambda item: (-item[1], item[0]))),
+        "unsupported_ops": (needed := sorted(unsupported & {n.op for _, n in survey.needed})),
+        "unused_unsupported_ops": sorted(unsupported.difference(needed)),
+        "broken_nodes": sum(
+            len(body.instance.broken | set(filter(body.always_runs, body.inferred.problems)))
+            for body in survey.bodies
+        ),
+    }
+
+
+def _is_supported(op: str, survey: Survey) -> bool:
+    return (op in survey.graph.functions and not opdefs.find(op)) or registry.is_supported(op)
+
+
+def _tensorflow_version(survey: Survey) -> str | None:
+    document = survey.opened.document
+    if document.kind == "GraphDef":
+        return None
+    meta = document.message.meta_graphs[0] if document.kind == "SavedModel" else document.message
+    return meta.meta_info_def.tensorflow_version or None
+
+
+def _tensors(names: Mapping[str, str], survey: Survey) -> list[dict[str, Any]]:
+    found = []
+    for name, tensor in names.items():
+        fact = survey.fact(ref := Ref.parse(tensor))
+        node = survey.graph.nodes.get(ref.node)
+        place = {"name": name, "tensor": str(ref), "op": node and node.op}
+        found.append(place | {"dtype": fact.dtype, "shape": fact.shape})
+    return found
+
+
+def _total_flops(survey: Survey) -> int | None:
+    """None if some count is unknown, or depends on a branch or a loop."""
+    by_body: dict[Instance, list[Node]] = {body.instance: [] for body in survey.bodies}
+    for body, node in survey.needed:
+        by_body[body.instance].append(node)
+    totals: dict[Instance, int | None] = {}
+    for body in reversed(survey.bodies):
+        counts = []
+        for node in by_body[body.instance]:
+            count, is_sure = survey.flops(body, node), node.name not in body.conditional
+            if count is not None and (refs := called(node, survey.functions)):
+                is_sure &= survey.functions.callee(node) is not None
+                try:
+                    count = shapes.total(totals.get(survey.functions.instance(r)) for r in refs)
+                except PbconvError:
+                    count = None
+            counts.append(count if is_sure or count == 0 else None)
+        total = shapes.total(counts)
+        totals[body.instance] = total if total is None or total < 2**100 else None
+    return totals[survey.main.instance]
+
+
+def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
+    yield f"{summary['file']}: {_origin(summary)}"
+    yield _sizes(summary)
+    for key, signature in summary["signatures"].items():
+        if key != summary["signature"]:
+            yield from _section(f"Signature {key}", _signature_rows(signature))
+    of = f" of signature {summary['signature']}" if summary["signature"] else ""
+    inputs = [_row(tensor) for tensor in summary["inputs"]]
+    inputs += [_row(tensor, "optional") for tensor in summary["optional_inputs"]]
+    yield from _section(f"Inputs{of}", inputs)
+    outputs = [_row(tensor, None if of else tensor["op"]) for tensor in summary["outputs"]]
+    yield from _section(f"Outputs{of}" if of else "Likely outputs", outputs)
+    if summary["variables"]:
+        yield from _section("Variables", [_row(variable) for variable in summary["variables"]])
+    yield from _paragraph("Ops", (f"{op}\0{count:,}" for op, count in summary["ops"].items()))
+    yield from _paragraph("Unsupported ops", summary["unsupported_ops"])
+    unused = summary["unused_unsupported_ops"]
+    yield from _paragraph("Unsupported ops that the outputs do not need", unused)
+    if broken := summary["broken_nodes"]:
+        yield from ("", f"Errors in {counted(broken, 'node')}: `pbconv check` lists them.")
+    if summary["run"]:
+        yield from ("", "Run it", f"  {summary['run']}")
+
+
+def _origin(summary: Mapping[str, Any]) -> str:
+    parts = [f"{summary['encoding']} {summary['kind']}"]
+    if summary["tensorflow_version"]:
+        parts.append(f"TensorFlow {summary['tensorflow_version']}")
+    parts.append(f"graph version {summary['producer']}")
+    if summary["min_consumer"]:
+        parts[-1] += f" (readers need {summary['min_consumer']})"
+    if summary["tags"]:
+        parts.append(f"tags {','.join(summary['tags'])}")
+    return ", ".join(parts)
+
+
+def _sizes(summary: Mapping[str, Any]) -> str:
+    parts = [counted(summary["nodes"], "node")]
+    if functions := summary["functions"]:
+        parts[0] += f" and {summary['function_nodes']:,} in {counted(functions, 'function')}"
+    size = amount(summary["parameter_bytes"], "B")
+    parts.append(f"{counted(summary['parameters'], 'parameter')} ({size})")
+    if summary["flops"]:
+        is_batched = any(i["shape"] and i["shape"][0] is None for i in summary["inputs"])
+        parts.append(amount(summary["flops"], "FLOP") + " at batch size 1" * is_batched)
+    return ", ".join(parts)
+
+
+def _row(tensor: Mapping[str, Any], remark: str | None = None) -> list[str | None]:
+    return [tensor["name"], f"{tensor['dtype'] or '?'}{shapes.show(tensor['shape'])}", remark]
+
+
+def _signature_rows(signature: Mapping[str, Any]) -> list[list[str | None]]:
+    sides = (("input", signature["inputs"]), ("output", signature["outputs"]))
+    return [[side, *_row(tensor)] for side, tensors in sides for tensor in tensors]
+
+
+def _section(title: str, rows: list[list[str | None]]) -> Iterator[str]:
+    yield from ("", title, *(table(rows[:_MOST_ROWS], indent="  ") or ["  none"]))
+    if len(rows) > _MOST_ROWS:
+        yield f"  ... and {len(rows) - _MOST_ROWS:,} more, which --json lists"
+
+
+def _paragraph(title: str, items: Iterable[str]) -> Iterator[str]:
+    """A NUL in an item is a space at which the line does not break."""
+    text = ", ".join(items)
+    if lines := textwrap.wrap(text, _WIDTH - 2, break_long_words=False, break_on_hyphens=False):
+        yield from ("", title, *("  " + line.replace("\0", " ") for line in lines))
