@@ -36,7 +36,7 @@ binary(Maximum=np.maximum, Minimum=np.minimum, Atan2=np.arctan2)
 
 
 @op("Sigmoid", shape=same, widen=True, elementwise=True)
-def sigmoid(x: Array) -> Array:
+def sigmoid(x: Array) -> Any:
     return np.reciprocal(np.exp(-x) + 1)
 
 
@@ -153,8 +153,8 @@ def _accumulated(terms: list[Shape], *, shape: Shape) -> Shape:
 @op("AddN", shape=_summed, widen=True, elementwise=True)
 @op("AccumulateNV2", shape=_accumulated, widen=True, elementwise=True)
 def add_n(terms: list[Array]) -> Array:
-    if terms[0].dtype == object and len(terms) > 1:
-        raise UnsupportedError("variant tensors cannot be added")
+    if terms[0].dtype == object and not all(hasattr(x, "__add__") for x in terms[0].flat):
+        raise UnsupportedError("of the variant tensors, only TensorLists can be added")
     return reduce(np.add, terms)
 
 

@@ -14,8 +14,8 @@ from pbconv.shapes import Shape
 
 
 def _bins(values: Shape, size: int | None, weights: Shape) -> Shape:
-    if shapes.size(weights) not in (0, None):
-        shapes.merge(values, weights, "the shapes of the values and of weights that are not empty")
+    if count := shapes.size(weights):
+        shapes.same_dim(shapes.size(values), count, "the numbers of values and of weights, if any")
     return shapes.non_negative((size,), "size")
 
 
@@ -24,7 +24,8 @@ def _tally(values: Array, offsets: Array | int, size: int, weights: Array, out: 
     if values.size and values.min() < 0:
         raise PbconvError(f"the values to count must not be negative, but one is {values.min()}")
     kept = values < size
-    np.add.at(out.reshape(-1), (values + offsets)[kept], weights[kept] if weights.size else 1)
+    places: Array = values + offsets
+    np.add.at(out.reshape(-1), places[kept], weights[kept] if weights.size else 1)
 
 
 @op("Bincount", shape=_bins)
@@ -36,6 +37,8 @@ def bincount(values: Array, size: int, weights: Array) -> Array:
 
 def _bins_by_row(values: Shape, size: int | None, weights: Shape) -> Shape:
     _bins(values, size, weights)
+    if shapes.size(weights):
+        shapes.merge(values, weights, "the shapes of the values and of the weights, if any")
     if values is not None and len(values) > 2:
         raise PbconvError(f"the values must have rank 2 or less, but are {shapes.show(values)}")
     return None if values is None else (*values[:-1], size)

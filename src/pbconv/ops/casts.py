@@ -14,7 +14,7 @@ from pbconv.shapes import Ranked, Shape
 
 _MANTISSA_BITS = {
     **{"complex128": 52, "float64": 52, "complex64": 23, "float32": 23},
-    **{"float16": 10, "bfloat16": 7},
+    **{"float16": 10, "bfloat16": 7, "float8_e4m3fn": 3, "float8_e5m2": 2},
 }
 
 
@@ -26,16 +26,18 @@ def cast(x: Array, *, SrcT: DType, DstT: DType, Truncate: bool) -> Array:
         raise UnsupportedError(f"there is no cast from {SrcT} to {DstT}")
     if SrcT.kind == "complex" and DstT.kind != "complex":
         x = x.real
+    if SrcT.is_narrow_float:
+        x = x.astype(np.float32)
     if Truncate:
-        x = _truncated(x, SrcT, DstT)
-    if SrcT.is_narrow_float or DstT.is_narrow_float:
+        x = _truncated(x, DstT)
+    if DstT.is_narrow_float:
         x = x.astype(np.float32, copy=False)
     return x.astype(DstT.numpy, copy=False)
 
 
-def _truncated(x: Array, source: DType, target: DType) -> Array:
+def _truncated(x: Array, target: DType) -> Array:
     """Clear the bits that `target` has no room for, so that nothing is left to round."""
-    excess = _MANTISSA_BITS.get(source.name, 0) - _MANTISSA_BITS.get(target.name, 64)
+    excess = _MANTISSA_BITS.get(x.dtype.name, 0) - _MANTISSA_BITS.get(target.name, 64)
     if excess <= 0:
         return x
     parts = np.ascontiguousarray(x).view(x.real.dtype)

@@ -18,7 +18,7 @@ from pbconv.ops.matmul import adjoint_of
 from pbconv.ops.registry import op
 from pbconv.shapes import Dim, Ranked, Shape
 
-_NOT_COMPUTED = np.zeros(0)
+_NOT_COMPUTED = np.zeros(())
 
 
 @op("Cholesky", "BatchCholesky", shape=square, widen=True)
@@ -34,7 +34,7 @@ def cholesky(matrix: Array) -> Array:
 
 def _of_finite(factor: Callable[[Array], Any], matrix: Array) -> list[Array]:
     """LAPACK may fail or never end on a matrix that is not finite: its factors are NaN."""
-    is_finite = np.isfinite(matrix).all((-2, -1))
+    is_finite = np.asarray(np.isfinite(matrix).all((-2, -1)))
     with failing_with("the decomposition did not converge"):
         parts = list(factor(np.where(is_finite[..., None, None], matrix, 0)))
     for part in parts:
@@ -44,7 +44,7 @@ def _of_finite(factor: Callable[[Array], Any], matrix: Array) -> list[Array]:
 
 def _eigen_shapes(x: Ranked, *, compute_v: bool) -> list[Shape]:
     x = square(x)
-    return [x[:-1], x if compute_v else (0,)]
+    return [x[:-1], x if compute_v else ()]
 
 
 @op("SelfAdjointEigV2", "BatchSelfAdjointEigV2", shape=_eigen_shapes, widen=True)
@@ -75,7 +75,7 @@ def _sides(x: Ranked) -> tuple[Ranked, Dim, Dim, Dim]:
 def _svd_shapes(x: Ranked, *, compute_uv: bool, full_matrices: bool) -> list[Shape]:
     batch, rows, columns, least = _sides(x)
     if not compute_uv:
-        return [(*batch, least), (0,), (0,)]
+        return [(*batch, least), (), ()]
     vectors = [(*batch, side, side if full_matrices else least) for side in (rows, columns)]
     return [(*batch, least), *vectors]
 

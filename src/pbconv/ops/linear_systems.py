@@ -43,14 +43,19 @@ def _one_each(x: Ranked) -> Shape:
     return square(x)[:-2]
 
 
+def _keeping_nan(matrix: Array, result: Array) -> Array:
+    """LAPACK can take a NaN pivot for a zero."""
+    return np.where(np.isnan(matrix).any((-2, -1)), np.nan, result)
+
+
 @op("MatrixDeterminant", "BatchMatrixDeterminant", shape=_one_each, widen=True)
 def determinant(matrix: Array) -> Any:
-    return np.linalg.det(matrix)
+    return _keeping_nan(matrix, np.linalg.det(matrix))
 
 
 @op("LogMatrixDeterminant", shape=_one_each, widen=True)
 def log_determinant(matrix: Array) -> Any:
-    return np.linalg.slogdet(matrix)
+    return [_keeping_nan(matrix, part) for part in np.linalg.slogdet(matrix)]
 
 
 def _solution(matrix: Ranked, rhs: Ranked, batch: Shape) -> Shape:
@@ -106,7 +111,7 @@ def _substitute_forward(matrix: Array, rhs: Array) -> Array:
 
 
 @op("MatrixSolveLs", "BatchMatrixSolveLs", shape=_paired_solution, widen=True)
-def least_squares(matrix: Array, rhs: Array, l2_regularizer: float, *, fast: bool) -> Array:
+def least_squares(matrix: Array, rhs: Array, l2_regularizer: float, *, fast: bool) -> Any:
     """The solution of least norm. Only the fast way, by the normal equations, is regularized."""
     if l2_regularizer < 0:
         raise PbconvError(f"l2_regularizer must not be negative, but is {l2_regularizer}")

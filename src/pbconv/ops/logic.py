@@ -52,7 +52,8 @@ def not_equal(x: Array, y: Array, *, incompatible_shape_error: bool) -> Array:
 
 @op("ApproximateEqual", shape=identical, elementwise=True)
 def approximate_equal(x: Array, y: Array, *, tolerance: float) -> Array:
-    return np.less(np.abs(x - y), tolerance)
+    distance: Array = np.abs(x - y)
+    return distance < tolerance
 
 
 def _selected(condition: Shape, then: Shape, otherwise: Shape) -> Shape:

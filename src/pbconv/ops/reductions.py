@@ -16,6 +16,10 @@ from pbconv.ops.registry import op
 from pbconv.ops.rules import scalar
 from pbconv.shapes import Ranked, Shape
 
+_LARGE = 2**14
+_MANY_ROWS = 2**9
+_LONG_ROW = 2**12  # From here on NumPy's pairwise sum is more accurate than BLAS.
+
 
 def reduced(x: Ranked, axes: Ints | None, *, keep_dims: bool) -> Shape:
     if axes is None:
@@ -28,46 +32,76 @@ def reduced(x: Ranked, axes: Ints | None, *, keep_dims: bool) -> Shape:
     return tuple(dim for axis, dim in enumerate(x) if axis not in chosen)
 
 
-def _reducer(name: str, combine: np.ufunc) -> None:
-    @op(name, shape=reduced, widen=True)
-    def kernel(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
-        return combine.reduce(x, axes, x.dtype, keepdims=keep_dims)
+@op("Sum", shape=reduced, widen=True)
+def reduce_sum(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
+    if x.size < _LARGE or x.dtype.kind != "f" or not axes or not x.flags.c_contiguous:
+        return x.sum(axes, x.dtype, keepdims=keep_dims)
+    first, *_ = chosen = sorted(axis % x.ndim for axis in axes)
+    stop = first + len(chosen)
+    if chosen[-1] >= stop:
+        return x.sum(axes, keepdims=keep_dims)
+    before, after = x.shape[:first], x.shape[stop:]
+    total = _sum_of_rows(x.reshape(math.prod(before), -1, math.prod(after)))
+    return total.reshape(before + (1,) * len(chosen) * keep_dims + after)
 
 
-_reducer("Sum", np.add)
-_reducer("Prod", np.multiply)
-_reducer("All", np.logical_and)
-_reducer("Any", np.logical_or)
+def _sum_of_rows(x: Array) -> Any:
+    """Over the middle of three axes.
 
-
-def _extremes(x: Array) -> tuple[Any, Any]:
-    if x.dtype.kind == "f":
-        return -np.inf, np.inf
-    return np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
-
-
-@op("Max", shape=reduced, widen=True)
-def reduce_max(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
-    return np.maximum.reduce(x, axes, keepdims=keep_dims, initial=_extremes(x)[0])
-
-
-@op("Min", shape=reduced, widen=True)
-def reduce_min(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
-    return np.minimum.reduce(x, axes, keepdims=keep_dims, initial=_extremes(x)[1])
+    NumPy is slow where the last axis is short, and adds rows one by one, so that its error grows
+    with their number. Adding groups of rows, then the groups, cures both.
+    """
+    batch, count, width = x.shape
+    if width == 1:
+        return x.reshape(batch, count) @ np.ones(count, x.dtype) if count <= _LONG_ROW else x.sum(1)
+    if count < _MANY_ROWS:
+        return x.sum(1)
+    group = math.isqrt(count)
+    whole = count - count % group
+    partial = x[:, :whole].reshape(batch, -1, group * width).sum(1).reshape(batch, group, width)
+    partial[:, : count - whole] += x[:, whole:]
+    return partial.sum(1)
 
 
 @op("Mean", shape=reduced, widen=True)
 def reduce_mean(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
     count = math.prod([x.shape[axis] for axis in axes])
     if x.dtype.kind not in "iu":
-        return np.add.reduce(x, axes, keepdims=keep_dims) / count
-    total = np.add.reduce(x, axes, f"{x.dtype.kind}8", keepdims=keep_dims)
+        return reduce_sum(x, axes, keep_dims=keep_dims) / count
+    total = np.asarray(x.sum(axes, np.dtype(f"{x.dtype.kind}8"), keepdims=keep_dims))
     return divide(total, np.array(max(count, 1), total.dtype)).astype(x.dtype)
+
+
+@op("Prod", shape=reduced, widen=True)
+def reduce_prod(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
+    return x.prod(axes, x.dtype, keepdims=keep_dims)
+
+
+@op("All", shape=reduced)
+def reduce_all(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
+    return x.all(axes, keepdims=keep_dims)
+
+
+@op("Any", shape=reduced)
+def reduce_any(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
+    return x.any(axes, keepdims=keep_dims)
+
+
+@op("Max", shape=reduced, widen=True)
+def reduce_max(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
+    lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+    return np.max(x, axes, keepdims=keep_dims, initial=lowest)
+
+
+@op("Min", shape=reduced, widen=True)
+def reduce_min(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
+    highest = np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).max
+    return np.min(x, axes, keepdims=keep_dims, initial=highest)
 
 
 @op("EuclideanNorm", shape=reduced, widen=True)
 def euclidean_norm(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
-    total = np.add.reduce(x * x.conj(), axes, x.dtype, keepdims=keep_dims)
+    total = reduce_sum(x * x.conj(), axes, keep_dims=keep_dims)
     return np.sqrt(total, dtype=np.float64 if x.dtype.kind in "iu" else None).astype(x.dtype)
 
 
@@ -109,8 +143,8 @@ def _scanned(x: Ranked, axis: int | None) -> Shape:
     return x
 
 
-def _scanner(name: str, combine: np.ufunc, start: float) -> None:
-    @op(name, shape=_scanned, widen=True)
+def _scanner(name: str, combine: np.ufunc, start: float, widen: bool = False) -> None:
+    @op(name, shape=_scanned, widen=widen)
     def kernel(x: Array, axis: int, *, exclusive: bool, reverse: bool) -> Array:
         result = np.empty(x.shape, x.dtype)
         step = -1 if reverse else 1
@@ -122,6 +156,7 @@ def _scanner(name: str, combine: np.ufunc, start: float) -> None:
         return result
 
 
+# TensorFlow rounds every step of these two to the type, however narrow.
 _scanner("Cumsum", np.add, 0)
 _scanner("Cumprod", np.multiply, 1)
-_scanner("CumulativeLogsumexp", np.logaddexp, -np.inf)
+_scanner("CumulativeLogsumexp", np.logaddexp, -np.inf, widen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -103,11 +104,10 @@ def _unsorted_shape(data: Shape, segment_ids: Shape, num_segments: int | None) -
 
 
 def _range_of(dtype: DType) -> Any:
-    if dtype.name == "bfloat16":
-        import ml_dtypes
-
-        return ml_dtypes.finfo(dtype.numpy)
-    return np.finfo(dtype.numpy) if dtype.kind == "float" else np.iinfo(dtype.numpy)
+    if dtype.kind != "float":
+        return np.iinfo(dtype.numpy)
+    library = importlib.import_module("ml_dtypes") if dtype.name == "bfloat16" else np
+    return library.finfo(dtype.numpy)
 
 
 def _unsorted(name: str, reduce: Reduce, start: Callable[[DType], Any]) -> None:

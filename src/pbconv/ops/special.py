@@ -23,15 +23,17 @@ def _named(name: str) -> Kernel:
     return lambda x: _scipy(name, x)
 
 
+def _from_zero(name: str) -> Kernel:
+    """Below zero, where the function is not real, TensorFlow gives its value at zero."""
+    return lambda x: _scipy(name, np.maximum(x, 0))
+
+
 unary(Dawsn=_named("dawsn"), Spence=_named("spence"))
 unary(Ndtri=_named("ndtri"), Erfinv=_named("erfinv"))
 unary(FresnelSin=lambda x: _scipy("fresnel", x)[0], FresnelCos=lambda x: _scipy("fresnel", x)[1])
-unary(
-    **{
-        f"Bessel{kind}": _named(kind.lower())
-        for kind in ("I0", "I1", "I0e", "I1e", "J0", "J1", "K0", "K1", "K0e", "K1e", "Y0", "Y1")
-    }
-)
+for _kind in ("I0", "I1", "I0e", "I1e", "J0", "J1", "K0", "K1", "K0e", "K1e", "Y0", "Y1"):
+    _kernel = (_from_zero if _kind[0] in "KY" else _named)(_kind.lower())
+    op(f"Bessel{_kind}", shape=same, elementwise=True)(_kernel)
 
 
 def _is_pole(x: Array) -> Any:
@@ -50,7 +52,7 @@ def digamma(x: Array) -> Array:
 
 @op("Expint", shape=same, elementwise=True)
 def exponential_integral(x: Array) -> Array:
-    return np.where(x < 0, np.nan, _scipy("expi", x))
+    return np.where((x < 0) | np.isinf(x), np.nan, _scipy("expi", x))
 
 
 @op("Igamma", shape=broadcast, elementwise=True)
