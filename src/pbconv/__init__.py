@@ -1,5 +1,6 @@
 """TensorFlow graphs without TensorFlow."""
 
+from pbconv.custom_ops import register_op
 from pbconv.errors import Diagnostic, PbconvError, UnsupportedError
 from pbconv.formats.reading import read_graph
 from pbconv.formats.writing import write_graph
@@ -17,5 +18,6 @@ __all__ = [
     "__version__",
     "load",
     "read_graph",
+    "register_op",
     "write_graph",
 ]

@@ -81,7 +81,8 @@ class _Normalizer:
             self.problems.append(node.problem("unknown-op", f"TensorFlow has no such op{hint}"))
             return node.replace(dtypes=None)
         if op_def.is_open:
-            return node.replace(dtypes=tuple(arg.dtype for arg in op_def.outputs))
+            types = [node.attrs.get(arg.type_attr, arg.dtype) for arg in op_def.outputs]
+            return node.replace(dtypes=tuple(t if isinstance(t, DType) else None for t in types))
         if 0 < op_def.retired <= self.graph.producer:
             message = (
                 f"the op was retired in GraphDef version {op_def.retired}, "
