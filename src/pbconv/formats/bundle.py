@@ -84,7 +84,7 @@ class Bundle:
         wanted = _parse_slice(shape_and_slice, shape, name)
         if entry.slices:
             return self._assembled(key, dtype, wanted)
-        return self._stored(key, name, dtype, shape)[(*wanted, ...)]
+        return _part(self._stored(key, name, dtype, shape), wanted)
 
     def _shape(self, key: bytes) -> tuple[int, ...]:
         shape = tuple(dim.size for dim in self._entries[key].shape.dim)
@@ -114,7 +114,7 @@ class Bundle:
         limits.check_tensor(size, dtype.itemsize)
         values = [self._stored(k, name, dtype, _lengths(place)) for k, place, _ in parts]
         if len(parts) == 1:
-            return values[0][(*_within(parts[0][2], parts[0][1]), ...)]
+            return _part(values[0], _within(parts[0][2], parts[0][1]))
         result, filled = np.empty(size, dtype.numpy), np.zeros(size, bool)
         for value, (_, place, common) in zip(values, parts):
             result[_within(common, wanted)] = value[_within(common, place)]
@@ -136,7 +136,7 @@ class Bundle:
         shard, end = self._shards[entry.shard_id], entry.offset + entry.size
         if end > len(shard):
             cause = f"it has {len(shard):,} bytes, but {name} ends at byte {end:,}"
-            is_pointer = shard[:23] == b"version https://git-lfs"
+            is_pointer = bytes(shard[:30]).startswith(b"version https://git-lfs")
             raise _damaged(path, "it is a Git LFS pointer" if is_pointer else cause)
         data = shard[entry.offset : end]
         values, crc = _strings(data, count) if dtype is dtypes.STRING else _numbers(data, dtype)
@@ -218,6 +218,10 @@ def _located(extents: Extents, shape: tuple[int, ...]) -> list[slice] | None:
     return place if is_inside and len(extents) == len(shape) else None
 
 
+def _part(values: Array, place: Sequence[slice]) -> Array:
+    return values[tuple(place)] if place else values
+
+
 def _lengths(place: Sequence[slice]) -> tuple[int, ...]:
     return tuple(part.stop - part.start for part in place)
 
@@ -237,4 +241,4 @@ def _slice_key(key: bytes, extents: Extents) -> bytes:
 def _ordered(number: int) -> bytes:
     """Two's complement in n bytes, with the first n bits flipped."""
     size = (~number if number < 0 else number).bit_length() // 7 + 1
-    return (number % 2 ** (8 * size) ^ (2**size - 1) << 7 * size).to_bytes(size, "big")
+    return (number % (1 << 8 * size) ^ ((1 << size) - 1) << 7 * size).to_bytes(size, "big")

@@ -132,7 +132,8 @@ def _handle_fact(empty_key: Shape = (), *, value_shape: Shape = (), node: Node) 
     ignores=_NAMING,
 )
 @op(
-    *("MutableDenseHashTable", "MutableDenseHashTableV2", "AnonymousMutableDenseHashTable"),
+    "MutableDenseHashTableV2",
+    "AnonymousMutableDenseHashTable",
     shape=_handle_fact,
     ignores=[*_NAMING, "initial_num_buckets", "max_load_factor"],
 )
@@ -146,7 +147,7 @@ def table(
 ) -> Table:
     if reserved and reserved[0].ndim > 1:
         raise PbconvError(f"empty_key must be a scalar or a vector, not {reserved[0].ndim}-D")
-    if len(reserved) == 2 and np.array_equal(*reserved):
+    if reserved and np.array_equal(*reserved):
         raise PbconvError("empty_key and deleted_key must differ")
     found = state.resource_of(node, Table, lambda: Table(node, value_shape, reserved))
     if (found.key_dtype, found.value_dtype) != (key_dtype, value_dtype):
