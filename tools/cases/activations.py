@@ -38,9 +38,9 @@ def normalizations(draw):
             "exponential_avg_factor": draw.one(1, 0.25),
         }
 
-        # The last output of V3 is scratch space, which TensorFlow leaves unwritten.
+        # TensorFlow leaves the scratch outputs that it has no use for unwritten.
         case = raw(op, x, *vectors, **attrs).within(1e-4 if dtype == "float32" else None)
-        case.fetches = case.fetches[:5]
+        case.fetches = case.fetches[: 5 if attrs["is_training"] else 3]
         yield case
         yield raw(op, x, np.append(vectors[0], np.float32(1)), *vectors[1:], **attrs)
     x = draw.array(draw.shape(4, 4, 6))

@@ -6,7 +6,8 @@ NARROW = {"float16": 2e-2, "bfloat16": 8e-2}
 
 
 def window(draw, rank, explicit=True, dilated=True, equal_strides=False):
-    strides = [draw.int(1, 3) for _ in range(rank)]
+    # Without oneDNN, TensorFlow misplaces 3-D SAME windows that a stride of 3 leaves gaps between.
+    strides = [draw.int(1, 5 - rank) for _ in range(rank)]
     attrs = {
         "strides": [1, *(strides[:1] * rank if equal_strides else strides), 1],
         "padding": draw.one("SAME", "VALID", *["EXPLICIT"] * explicit),
@@ -71,7 +72,7 @@ def cases(draw):
     x, filters = image(draw, 2, 2, "float32"), kernel(draw, 2, 2, 3, "float32")
     yield channels_first("Conv2D", x, filters, **window(draw, 2))
     yield raw("Conv2D", x, filters[:, :, [0, 1, 0]], **window(draw, 2))
-    yield raw("Conv2D", x, filters[:0], **window(draw, 2))
+    yield raw("Conv2D", draw.array([1, 5, 5, 2]), filters[:0, :0], **window(draw, 2))
     yield raw("Conv2D", x, filters, strides=[2, 1, 1, 1], padding="SAME")
     yield raw("Conv", x, filters, **window(draw, 2))
     yield raw("Conv", np.stack([x, -x]), filters, batch_dims=2, **window(draw, 2))

@@ -43,6 +43,7 @@ def cases(draw):
     depth = [1, 1, 1, draw.int(2, 4)]
     yield raw("MaxPool", x, ksize=depth, strides=depth, padding="SAME")
     yield raw("MaxPool", x, ksize=depth, strides=[1, 1, 1, 1], padding="SAME")
+    yield raw("MaxPoolWithArgmax", x, ksize=depth, strides=depth, padding="SAME")
     attrs = pool_attrs(draw, 2)
     yield raw("MaxPoolV2", x, attrs["ksize"], attrs["strides"], padding=attrs["padding"])
     yield raw("MaxPoolV2", x, [1, 2, 2], attrs["strides"], padding="SAME")
@@ -56,7 +57,7 @@ def cases(draw):
     filters = draw.array([draw.int(1, 3), draw.int(1, 3), 2], dtype)
     yield raw("Dilation2D", x, filters, rates=rates, **slide)
     yield raw("ExtractImagePatches", x, ksizes=attrs["ksize"], rates=rates, **slide)
-    attrs = pool_attrs(draw, 3)
+    attrs = pool_attrs(draw, 3) | {"strides": [1, draw.int(1, 4), 1, 3, 1]}
     yield raw(
         "ExtractVolumePatches", draw.array([1, 4, 3, 5, 2]), ksizes=attrs.pop("ksize"), **attrs
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from pbconv import dtypes
+from pbconv.errors import UnsupportedError, printable
 from pbconv.formats.attr_values import decode_attr, decode_attrs, encode_attr
 from pbconv.graph import AttrParameter, Function, Graph, Node, Ref
 from pbconv.proto.graph_pb2 import FunctionDef, FunctionDefLibrary, GraphDef, NodeDef, OpDef
@@ -33,6 +34,39 @@ def encode_node(node: Node, proto: NodeDef, spell: Callable[[Ref], str] = str) -
     proto.input.extend([*map(spell, node.inputs), *(f"^{name}" for name in node.controls)])
     for name, value in node.attrs.items():
         encode_attr(value, proto.attr[name])
+
+
+def encode_function(function: Function) -> FunctionDef:
+    """Of a normalized function, whose attr parameters have all been given values."""
+    proto = FunctionDef()
+    nodes = function.body.nodes
+
+    def spell(ref: Ref) -> str:
+        node = nodes[ref.node]
+        if ref.node in function.args:
+            return ref.node
+        if node.op in function.body.functions and not opdefs.find(node.op):
+            return f"{ref.node}:{function.body.functions[node.op].result_names[ref.port]}:0"
+        if not (op_def := opdefs.find(node.op)):
+            raise UnsupportedError(printable(f"the outputs of op {node.op} have no known names"))
+        args = opdefs.spread(op_def.outputs, node.attrs)
+        return f"{ref.node}:{args[ref.port].name}:{ref.port - args.index(args[ref.port])}"
+
+    signature = proto.signature
+    signature.name = function.name
+    for name in function.args:
+        signature.input_arg.add(name=name, type=nodes[name].attrs["T"].enum)
+    for name, ref, dtype in zip(function.result_names, function.results, function.result_dtypes):
+        signature.output_arg.add(name=name, type=dtype.enum)
+        proto.ret[name] = spell(ref)
+    for name in function.control_results:
+        signature.control_output.append(name)
+        proto.control_ret[name] = name
+    for name, node in nodes.items():
+        if name not in function.args:
+            encode_node(node, proto.node_def.add(), spell)
+            signature.is_stateful |= not (op_def := opdefs.find(node.op)) or op_def.stateful
+    return proto
 
 
 class Library(Mapping[str, Function]):

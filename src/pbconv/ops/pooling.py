@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from functools import reduce
 
@@ -120,7 +121,13 @@ def winners(x: Array, window: Window) -> Array:
     return found
 
 
-@op("MaxPoolWithArgmax", shape=pooled, widen=True)
+def _pooled_in_space(x: Shape, *, window: Window) -> Shape:
+    """TensorFlow's kernel checks a window over channels, and then takes no notice of it."""
+    pooled(x, window=window)
+    return pooled(x, window=dataclasses.replace(window, depth=1))
+
+
+@op("MaxPoolWithArgmax", shape=_pooled_in_space, widen=True)
 def max_pool_with_argmax(
     x: Array, *, window: Window, include_batch_in_index: bool
 ) -> tuple[Array, Array]:
@@ -154,7 +161,16 @@ def _patched(x: Shape, *, window: Window) -> Shape:
     return slid_shape(x, window.size, channels, window)
 
 
-@op("ExtractImagePatches", "ExtractVolumePatches", shape=_patched)
+@op("ExtractImagePatches", shape=_patched)
 def extract_patches(x: Array, *, window: Window) -> Array:
     view = patches(x, window.size, window)
     return view.reshape(*view.shape[: x.ndim - 1], math.prod(view.shape[x.ndim - 1 :]))
+
+
+@op("ExtractVolumePatches", shape=_patched)
+def extract_volume_patches(x: Array, *, window: Window) -> Array:
+    if window.explicit_pads is None:  # Unlike other ops, it centres patches that leave cells over.
+        spans = zip(x.shape[1:-1], window.size, window.strides)
+        spare = [max((size - 1) % stride + 1 - span, 0) for size, span, stride in spans]
+        x = x[(slice(None), *(slice(cells // 2, None) for cells in spare))]
+    return extract_patches(x, window=window)

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,8 @@ from pbconv.schema import opdefs
 
 Rewrite = Callable[[Node, "Editor"], Node | None]
 _INPUTS = PLACEHOLDERS | {"_Arg"}
+# Stateful, but nothing is lost when one is not run.
+_WITHOUT_EFFECTS = _INPUTS | {"Const", "RandomUniform"}
 _MOST_SPLICED_CONTROLS = 8
 
 
@@ -55,6 +57,8 @@ class Editor:
         """`inferred` is kept up to date. The nodes named in `keep` stay, whatever they become."""
         self.nodes: dict[str, Node] = {}
         self.applied: Counter[str] = Counter()
+        self.seen: dict[Hashable, list[Node]] = defaultdict(list)
+        """For a rule that compares nodes with earlier ones."""
         self._function = function
         self._inference = inference
         self._inferred = inferred
@@ -169,7 +173,7 @@ class Editor:
 
     def _is_plain(self, node: Node) -> bool:
         """Whether the node does nothing but compute its outputs."""
-        if node.op in _INPUTS or node.op == "Const":
+        if node.op in _WITHOUT_EFFECTS:
             return True
         if node.op in TF1_CONTROL_FLOW or node.op in ("LoopCond", "ControlTrigger"):
             return False

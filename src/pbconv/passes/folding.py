@@ -65,7 +65,7 @@ def _bytes(facts: Sequence[Fact]) -> float:
 
 @rule("StopGradient", "PreventGradient", "Snapshot", "DebugGradientIdentity", "GuaranteeConst")
 def drop_gradient_markers(node: Node, editor: Editor) -> Node | None:
-    """These only tell training what to do."""
+    """Remove StopGradient and its kin, which only tell training what to do."""
     return as_identity(node, node.inputs)
 
 

@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pbconv.errors import PbconvError
-from pbconv.graph import Node
-from pbconv.infer.forward import Inference, Inferred
+from pbconv.graph import Function, Node
+from pbconv.infer.forward import Inferred
 from pbconv.ops import registry
 from pbconv.ops.binding import bind
 from pbconv.ops.facts import Fact
 from pbconv.ops.registry import Kernel
 from pbconv.ops.rules import is_decided
 from pbconv.ops.state import State
-from pbconv.passes.editor import Editor
-from pbconv.passes.inline import inline_calls
-from pbconv.passes.standard import STANDARD_RULES
+from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.passes.variables import settle_variables
 from pbconv.runtime.actions import guarded
 from pbconv.runtime.control import ControlKernels
@@ -36,16 +34,17 @@ class Planner:
         self._control = ControlKernels(self)
 
     def plan(self, instance: Instance, args: Sequence[Fact]) -> Plan:
-        function = instance.function
+        rewriter = Rewriter(instance.function, self.functions, args)
         if self.optimize:
-            function = inline_calls(function, self.functions)
-            if not self.writes_variables:
-                function = settle_variables(function, self.state)
-        inference = Inference(self.functions)
-        inferred = inference.graph(function.body, dict(zip(function.args, args)))
-        if self.optimize:
-            function = Editor(function, inference, inferred, STANDARD_RULES).run()
-        return schedule(function, inferred, lambda node, facts: self._kernel(node, facts, inferred))
+            rewriter.flatten(self._settled)
+            rewriter.sweep(SIMPLIFYING)
+        inferred = rewriter.inferred
+        return schedule(
+            rewriter.function, inferred, lambda node, facts: self._kernel(node, facts, inferred)
+        )
+
+    def _settled(self, function: Function) -> Function:
+        return function if self.writes_variables else settle_variables(function, self.state)
 
     def _kernel(self, node: Node, facts: Sequence[Fact], inferred: Inferred) -> tuple[Kernel, bool]:
         if problem := inferred.problems.get(node.name):

@@ -17,7 +17,7 @@ _SYNONYMS = {"ksizes": "ksize", "rates": "dilations"}
 WINDOW_ATTRS = frozenset(
     {"strides", "dilations", "ksize", "padding", "explicit_paddings", "data_format", *_SYNONYMS}
 )
-_CHANNEL_POOLS = ("MaxPool", "MaxPoolV2")
+_CHANNEL_POOLS = ("MaxPool", "MaxPoolV2", "MaxPoolWithArgmax")
 _PLANE_OPS = """
     Conv2D Conv2DBackpropInput Conv2DBackpropFilter _FusedConv2D QuantizedConv2D FusedPadConv2D
     FusedResizeAndPadConv2D DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput

@@ -1,0 +1,80 @@
+"""`pbconv optimize`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import click
+
+from pbconv.cli.options import PATH, Command, limit_options
+from pbconv.cli.output import print_table
+from pbconv.cli.rewritten import deliver, rewrite_options
+from pbconv.cli.values import read_feeds
+from pbconv.loading import open_model
+from pbconv.optimizing import PASSES, optimize
+
+
+def _list_passes(context: click.Context, _param: object, wanted: bool) -> None:
+    if wanted:
+        print_table(PASSES.items())
+        context.exit()
+
+
+@click.command("optimize", cls=Command)
+@click.argument("source", metavar="IN", type=PATH)
+@click.argument("target", metavar="OUT", type=PATH)
+@rewrite_options
+@click.option(
+    "--bind", multiple=True, metavar="NAME=VALUE", help="Make a placeholder a constant. Repeatable."
+)
+@click.option(
+    "--layout",
+    type=click.Choice(["NHWC"]),
+    help="Make every op channels-last, so that any CPU runtime takes the graph.",
+)
+@click.option(
+    "--skip",
+    multiple=True,
+    metavar="PASS",
+    type=click.Choice(list(PASSES)),
+    help="Leave out a pass. Repeatable.",
+)
+@click.option(
+    "--list-passes",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_list_passes,
+    help="List the passes and exit.",
+)
+@limit_options
+def command(
+    source: str,
+    target: str,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    feeds: Sequence[str],
+    as_json: bool,
+    bind: Sequence[str],
+    layout: str | None,
+    skip: Sequence[str],
+) -> None:
+    """Simplify a frozen graph for inference.
+
+    The old and the new graph are run on the same inputs, and a result that differs is refused.
+
+    \b
+    Example:
+      pbconv optimize model.pb small.pb -o probs --bind is_training=false
+    """
+    opened = open_model(source)
+    result = optimize(
+        opened,
+        inputs=inputs,
+        outputs=outputs,
+        bind=read_feeds(bind, opened),
+        layout=layout,
+        skip=skip,
+        feeds=read_feeds(feeds, opened),
+    )
+    deliver(result, target, as_json)

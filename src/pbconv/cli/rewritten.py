@@ -1,0 +1,64 @@
+"""The options and the report of the commands that rewrite a graph."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from pbconv.cli.options import json_option, stacked
+from pbconv.cli.output import note, print_json, print_lines
+from pbconv.formats.writing import write_graph
+from pbconv.report.text import table
+
+if TYPE_CHECKING:
+    from pbconv.rewriting import Rewritten
+
+rewrite_options = stacked(
+    click.option(
+        "-i",
+        "--input",
+        "inputs",
+        multiple=True,
+        metavar="NAME",
+        help="Cut the graph here. Repeatable.",
+    ),
+    click.option(
+        "-o",
+        "--output",
+        "outputs",
+        multiple=True,
+        metavar="NAME",
+        help="Keep this tensor. Repeatable.",
+    ),
+    click.option(
+        "--feed",
+        "feeds",
+        multiple=True,
+        metavar="[NAME=]VALUE",
+        help="Verify with this input, given as for `run -i`, instead of a random one. Repeatable.",
+    ),
+    json_option,
+)
+"""Gives the command `inputs`, `outputs`, `feeds` and `as_json`."""
+
+
+def deliver(result: Rewritten, path: str, as_json: bool) -> None:
+    """Write the graph, and say what changed."""
+    write_graph(result.graph_def, path)
+    if result.unverified:
+        note(f"Warning: the result is unverified: {result.unverified}")
+    if path == "-":
+        return
+    if as_json:
+        print_json({key: value for key, value in vars(result).items() if key != "graph_def"})
+        return
+    print_lines(
+        [
+            f"Wrote {path}: {result.nodes_before:,} nodes became {result.nodes_after:,}",
+            *table(result.changes.items(), indent="  "),
+            f"Inputs: {', '.join(result.inputs) or 'none'}",
+            f"Outputs: {', '.join(result.outputs)}",
+            "Unverified" if result.unverified else "Verified: it gives the original's results",
+        ]
+    )

@@ -1,0 +1,134 @@
+"""`optimize`: a smaller graph of standard ops that computes the same."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from pbconv.errors import PbconvError, UnsupportedError, did_you_mean, printable
+from pbconv.graph import Function, Node, Ref, Tensor
+from pbconv.graph.subgraph import FEEDABLE
+from pbconv.loading import Opened, open_model
+from pbconv.model import model_of
+from pbconv.passes import cleanup
+from pbconv.passes.editor import as_constant
+from pbconv.passes.layout import CHANNELS_FIRST
+from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
+from pbconv.report.survey import Survey
+from pbconv.rewriting import Rewritten, cut, to_graph_def, verify
+from pbconv.runtime.feeds import to_tensor
+from pbconv.runtime.session import Options
+from pbconv.schema.functions import Functions, Instance
+
+_FIRST_SWEEP = (cleanup.drop_debugging, *SIMPLIFYING)
+PASSES = {
+    "inline_calls": "Replace calls by the bodies of their functions.",
+    "drop_dead_branches": "Keep only the taken branch where the condition is constant.",
+    "drop_identities": "Remove Identity chains and empty control edges.",
+    **{rule.name: rule.rewrite.__doc__ or "" for rule in (*_FIRST_SWEEP, cleanup.merge_duplicates)},
+}
+
+
+def optimize(
+    source: Any,
+    *,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    bind: Mapping[str, Any] | None = None,
+    layout: str | None = None,
+    skip: Collection[str] = (),
+    feeds: Mapping[str, Any] | None = None,
+) -> Rewritten:
+    """Simplify a frozen graph, and verify the result.
+
+    inputs: tensors to cut at; placeholders that the outputs still need stay inputs too.
+    outputs: the tensors to keep, by default the likely outputs.
+    bind: constant values for placeholders.
+    layout: "NHWC" to make every op channels-last.
+    skip: names of passes not to make.
+    feeds: inputs to verify with, in place of random ones.
+    """
+    opened = source if isinstance(source, Opened) else open_model(source)
+    _check_arguments(opened, layout, skip)
+    survey = Survey(opened)
+    fetched = _listed(outputs) or list(survey.outputs)
+    if not fetched:
+        raise PbconvError("the graph has no likely outputs; name them with -o")
+    results = [survey.ref(name, is_output=True) for name in fetched]
+    constants = [_bound(survey, name, value) for name, value in (bind or {}).items()]
+    cuts = [survey.ref(name) for name in _listed(inputs)]
+    if both := {ref.node for ref in cuts} & {node.name for node in constants}:
+        raise PbconvError(printable(f"{min(both)} is bound, so it cannot be an input too"))
+    function, names = cut(survey, cuts, results, constants)
+    for name, node in function.body.nodes.items():
+        if node.op in FEEDABLE and name not in names.values():
+            names[Ref(name)] = name
+
+    keep = {*names.values(), *(ref.node for ref in function.results)}
+    new_outputs = dict(zip(map(str, results), map(str, function.results)))
+    rewriter = Rewriter(function, survey.functions, keep=keep, skip=skip)
+    rewriter.flatten()
+    rewriter.sweep(_FIRST_SWEEP)
+    bodies = list(_make_channels_last(rewriter, survey.functions)) if layout else []
+    rewriter.sweep([cleanup.merge_duplicates])
+    graph_def = to_graph_def(rewriter.function.body, opened.graph_def, bodies)
+
+    new_inputs = {str(ref): name for ref, name in names.items()}
+    bound = {node.name: node.attrs["value"].array() for node in constants}
+    original = model_of(opened, Options(optimize=False))
+    return Rewritten(
+        graph_def,
+        list(new_inputs.values()),
+        list(new_outputs.values()),
+        dict(rewriter.applied),
+        len(opened.graph_def.node),
+        len(graph_def.node),
+        verify(original, graph_def, new_inputs, new_outputs, feeds, bound),
+    )
+
+
+def _listed(names: Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def _check_arguments(opened: Opened, layout: str | None, skip: Collection[str]) -> None:
+    if opened.checkpoint:
+        message = f"{opened.document.name} keeps its weights apart; run `pbconv freeze` on it first"
+        raise PbconvError(printable(message))
+    if layout not in (None, "NHWC"):
+        raise PbconvError(f"layout must be 'NHWC', not {layout!r}")
+    for name in skip:
+        if name not in PASSES:
+            hint = did_you_mean(name, PASSES) or f"; the passes are {', '.join(PASSES)}"
+            raise PbconvError(f"there is no pass {name!r}{hint}")
+
+
+def _bound(survey: Survey, name: str, value: Any) -> Node:
+    ref = survey.ref(name)
+    node, fact = survey.graph.nodes[ref.node], survey.fact(ref)
+    if fact.dtype is None or (
+        node.op not in FEEDABLE and len(survey.main.inferred.facts[ref.node]) > 1
+    ):
+        raise PbconvError(printable(f"cannot bind {name}: it is not its node's one, typed output"))
+    tensor = Tensor(to_tensor(value, name, fact.dtype, fact.shape), fact.dtype)
+    return as_constant(Node(node.name, ""), tensor)
+
+
+def _channels_first_nodes(function: Function) -> list[Node]:
+    return [n for n in function.body.nodes.values() if n.attrs.get("data_format") in CHANNELS_FIRST]
+
+
+def _make_channels_last(main: Rewriter, functions: Functions) -> Iterator[Function]:
+    """Rewrite the graph, and give the new form of each function that it calls that needs one."""
+    for instance in functions.reachable(Instance(main.function, [], set())):
+        function = instance.function
+        if not _channels_first_nodes(function):
+            continue
+        rewriter = main if function is main.function else Rewriter(function, functions)
+        if not function.parameters and not instance.broken:
+            rewriter.sweep((*SIMPLIFYING, *TO_CHANNELS_LAST))
+        for node in _channels_first_nodes(rewriter.function):
+            raise UnsupportedError(printable(f"cannot make {node.name} ({node.op}) channels-last"))
+        if rewriter is not main:
+            main.applied += rewriter.applied
+            yield rewriter.function
