@@ -50,7 +50,7 @@ def _zeros_fact(x: Fact) -> Fact:
 
 
 @op("ZerosLike", shape=_zeros_fact)
-def zeros_like(x: Array, *, T: DType) -> Any:  # noqa: N803
+def zeros_like(x: Array, *, T: DType) -> Any:
     if T.kind != "handle":
         return zeros(x.shape, x.dtype)
     if x.ndim or not hasattr(x.item(), "zeros_like"):
@@ -63,37 +63,33 @@ def ones_like(x: Array) -> Array:
     return np.ones(x.shape, x.dtype)
 
 
-def _range_length(start: float, limit: float, delta: float, dtype: DType) -> int:
+def _range_length(first: Array, end: Array, step: Array) -> int:
+    for name, value in (("start", first), ("limit", end), ("delta", step)):
+        if value.shape not in ((), (1,)):
+            raise PbconvError(f"{name} must be a scalar, but has shape {list(value.shape)}")
+    start, limit, delta = first.item(), end.item(), step.item()
     if delta == 0 or not (start <= limit if delta > 0 else start >= limit):
         raise PbconvError(f"steps of {delta} do not lead from {start} to {limit}")
-    if dtype.is_integer:
+    if first.dtype.kind in "iu":
         return int(-((start - limit) // delta))
-    # The rounding of the tensor's own type decides whether the last element is there.
-    number = dtype.numpy.type
+    # The rounding of the tensors' own type decides whether the last element is there.
     with np.errstate(all="ignore"):
-        steps = float(abs((number(limit) - number(start)) / number(delta)))
+        steps = abs(float(((end - first) / step).item()))
     if not math.isfinite(steps):
         raise PbconvError(f"the range from {start} to {limit} by {delta} has no end")
     return math.ceil(steps)
 
 
-def _range_shape(
-    start: float | None,
-    limit: float | None,
-    delta: float | None,
-    *,
-    Tidx: DType,  # noqa: N803
-) -> Shape:
+def _range_shape(start: Array | None, limit: Array | None, delta: Array | None) -> Shape:
     if start is None or limit is None or delta is None:
         return (None,)
-    return (_range_length(start, limit, delta, Tidx),)
+    return (_range_length(start, limit, delta),)
 
 
 @op("Range", shape=_range_shape)
-def arange(start: float, limit: float, delta: float, *, Tidx: DType) -> Array:  # noqa: N803
-    number = Tidx.numpy.type
-    steps = np.arange(_range_length(start, limit, delta, Tidx)).astype(number)
-    values: Array = number(start) + steps * number(delta)
+def arange(start: Array, limit: Array, delta: Array) -> Array:
+    steps = np.arange(_range_length(start, limit, delta)).astype(start.dtype)
+    values: Array = start + steps * delta
     return values
 
 

@@ -28,8 +28,8 @@ def diag(diagonal: Array) -> Array:
 
 def _halved(x: Ranked) -> Shape:
     half = len(x) // 2
-    if not x or len(x) % 2:
-        raise PbconvError(f"the input's rank must be even and positive, but is {len(x)}")
+    if len(x) % 2:
+        raise PbconvError(f"the input's rank must be even, but is {len(x)}")
     return shapes.merge(x[:half], x[half:], "the two halves of the input's shape")
 
 

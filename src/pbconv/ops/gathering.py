@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,8 @@ def gather(params: Array, indices: Array, axis: int = 0, *, batch_dims: int = 0)
     if batch == 0:
         if params.flags.c_contiguous and indices.ndim:  # Otherwise `take` copies all of it first.
             return params.take(indices, axis)
-        return params[(*[slice(None)] * axis, indices, ...)]
+        index: tuple[Any, ...] = (*[slice(None)] * axis, indices, ...)
+        return params[index]
     count, outer = math.prod(before[:batch]), math.prod(before[batch:])
     blocks = params.reshape(count, outer, params.shape[axis], math.prod(after))
     chosen = indices.reshape(count, 1, indices.size // count)
@@ -78,7 +80,7 @@ def locate(indices: Array, shape: Sequence[int], policy: str = "") -> tuple[Arra
     inside = (vectors >= 0) & (vectors < np.array(shape[:depth], np.int64))
     kept = None
     if not inside.all():
-        kept = inside.all(1)
+        kept = np.asarray(inside.all(1))
         if policy != "IGNORE":
             place = np.argwhere(~kept.reshape(indices.shape[:-1]))[0].tolist()
             raise PbconvError(

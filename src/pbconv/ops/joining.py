@@ -114,8 +114,8 @@ def _unpacked(x: Ranked, *, num: int, axis: int) -> Shape:
 
 @op("Unpack", shape=_unpacked, moves=[0])
 def unpack(x: Array, *, num: int, axis: int) -> list[Array]:
-    before = (_ALL,) * (axis % x.ndim)
-    return [x[(*before, index, ...)] for index in range(num)]
+    rows = np.moveaxis(x, axis, 0) if axis else x
+    return [rows[index, ...] for index in range(num)]
 
 
 def _split_evenly(axis: int | None, x: Ranked, *, num_split: int) -> Shape:

@@ -67,7 +67,7 @@ def _reshaped(x: Shape, target: PartialInts) -> Shape:
         return None
     if target.count(-1) > 1 or any(dim is not None and dim < -1 for dim in target):
         raise PbconvError(
-            f"the new shape may have one -1 and no other negative size, but is {shapes.show(target)}"
+            f"the new shape may have no negative size but one -1, yet is {shapes.show(target)}"
         )
     dims = tuple([None if dim == -1 else dim for dim in target])
     size = shapes.size(x)

@@ -24,8 +24,10 @@ def scattered_nd(target: Shape, indices: Shape, updates: Shape) -> Shape:
     shapes.min_rank(updates, 1, "updates")
     if target is None or indices is None or updates is None:
         return target
-    if shapes.size(target) == 0 and shapes.size(indices) and shapes.size(updates):
+    if shapes.size(target) == 0 and (shapes.size(indices) or shapes.size(updates)):
         raise PbconvError(f"cannot scatter into the empty shape {shapes.show(target)}")
+    if len(indices) == 1 and indices[0]:
+        raise PbconvError(f"indices must have rank 2 or more, but has shape {list(indices)}")
     *outer, depth = (*indices, 1) if len(indices) == 1 else indices
     if depth is not None:
         shapes.min_rank(target, depth, f"with indices of shape {shapes.show(indices)}, the result")

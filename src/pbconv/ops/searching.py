@@ -16,12 +16,13 @@ from pbconv.shapes import Shape
 
 
 def _coordinates(x: Shape) -> Shape:
+    shapes.min_rank(x, 1, "the condition")
     return None, None if x is None else len(x)
 
 
 @op("Where", shape=_coordinates, widen=True)
 def where(x: Array) -> Array:
-    limits.check_tensor((np.count_nonzero(x), x.ndim), 8)
+    limits.check_tensor((int(np.count_nonzero(x)), x.ndim), 8)
     return np.argwhere(x)
 
 
