@@ -1,5 +1,6 @@
 """TensorFlow graphs without TensorFlow."""
 
+from pbconv.checking import check
 from pbconv.custom_ops import register_op
 from pbconv.errors import Diagnostic, PbconvError, UnsupportedError
 from pbconv.formats.reading import read_graph
@@ -16,6 +17,7 @@ __all__ = [
     "TensorSpec",
     "UnsupportedError",
     "__version__",
+    "check",
     "load",
     "read_graph",
     "register_op",

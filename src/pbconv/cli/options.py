@@ -117,11 +117,13 @@ def _parse_shapes(_context: object, _param: object, texts: Sequence[str]) -> dic
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
+tags_option = click.option(
+    "--tags", metavar="A,B", callback=_split_tags, help="The tags of a SavedModel's graph."
+)
+
 model_options = stacked(
     click.option("--signature", metavar="KEY", help="The SavedModel signature to use."),
-    click.option(
-        "--tags", metavar="A,B", callback=_split_tags, help="The tags of a SavedModel's graph."
-    ),
+    tags_option,
     click.option("--checkpoint", type=PATH, help="The checkpoint that holds the variables."),
 )
 """Gives the command `signature`, `tags` and `checkpoint`, as `load` takes them."""
