@@ -55,3 +55,15 @@ goldens: $(TF_VENV)
 
 differential: $(TF_VENV)
 	$(TF) tools/differential.py $(FAMILIES)
+
+.PHONY: bench-text fuzz-text
+
+build/bench-text/InceptionV3-training.pb: benchmarks/text_graphs.py benchmarks/models.py | $(TF_VENV)
+	mkdir -p $(@D)
+	$(TF) benchmarks/text_graphs.py $(@D)
+
+bench-text: $(VENV) build/bench-text/InceptionV3-training.pb
+	$(BIN)/python benchmarks/text.py build/bench-text
+
+fuzz-text: $(VENV)
+	$(BIN)/python tools/fuzz_text.py $(COUNT)

@@ -142,8 +142,10 @@ def _holds_graph(message: Any, kind: Kind) -> bool:
         return bool(message.HasField("graph_def")) and _holds_graph(message.graph_def, "GraphDef")
     if message.node:
         return any(node.name or node.op for node in message.node)
-    if message.library.function:
-        return any(function.signature.name for function in message.library.function)
+    names = [function.signature.name for function in message.library.function]
+    names += [gradient.function_name for gradient in message.library.gradient]
+    if names:
+        return any(name and name.isprintable() for name in names)
     return bool(message.ListFields()) and not wire.unknown_bytes(message)
 
 

@@ -25,6 +25,7 @@ _USUAL = re.compile(
 _END, _START, _STRING, _WORD = 1, 3, 4, 5
 _NAME = re.compile(rb"[A-Za-z_]\w*")
 _TYPE_URL = re.compile(rb"\[\s*([\w./%~-]*/([\w.]+))\s*\]")
+_LARGE = 2**14
 _CLOSERS = {b"{": b"}", b"<": b">"}
 
 
@@ -195,7 +196,11 @@ class Parser:
 
     def _add_block(self, field: Field, start: int, payload: bytearray) -> None:
         self._out += field.tag + varint(len(payload))
-        self._out += payload
+        if len(payload) < _LARGE or len(payload) < len(self._out):
+            self._out += payload
+        else:  # Moving a weight within its buffer costs less than filling a new one.
+            payload[:0] = self._out
+            self._out = payload
 
     def _next_in_list(self, field: Field, at: int) -> int:
         at = skip_blank(self.text, at)

@@ -38,7 +38,7 @@ class _Block:
 
 
 class _Outliner(Parser):
-    """Notes where the graphs, functions, nodes and attrs start."""
+    """Notes where the graphs, functions, nodes and attrs start, and keeps none of their bytes."""
 
     def outline(self) -> _Block:
         self._open_blocks: dict[int, _Block] = {}
@@ -49,7 +49,6 @@ class _Outliner(Parser):
         return at
 
     def _add_block(self, field: Field, start: int, payload: bytearray) -> None:
-        super()._add_block(field, start, payload)
         depth = len(self._stack)
         block = self._open_blocks.pop(depth + 1, None) or _Block("", 0)
         if field.name in _OUTLINE:

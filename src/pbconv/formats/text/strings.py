@@ -7,13 +7,15 @@ import re
 
 import numpy as np
 
+from pbconv.dtypes import Array
 from pbconv.formats.detect import skip_blank
 from pbconv.formats.text.faults import Fault
 
 QUOTES = (b'"', b"'")
 
 _LONG = 1000
-_CHUNK = 2**17
+_WINDOW = 2**20
+_CHUNK = 2**16  # Small enough to stay in the cache.
 _LONGEST_BACKSLASH_RUN = 32
 _BACKSLASH = ord("\\")
 # Repetitions are bounded, because the regex engine keeps a record for each.
@@ -24,6 +26,7 @@ _OTHER_ESCAPE = re.compile(
     rb"|u([dD][89abAB][0-9a-fA-F]{2})\\u([dD][c-fC-F][0-9a-fA-F]{2})"
     rb"|(?:u|U00(?=0|10)(?=[0-9a-fA-F]{6}))((?<=u)[0-9a-fA-F]{4}|[0-9a-fA-F]{6}))"
 )
+_IS_ORDINARY_LETTER = np.isin(np.arange(256), list(b"nrt\"'\\"))
 _LETTERS = {b"a": b"\a", b"b": b"\b", b"f": b"\f", b"v": b"\v", b"?": b"?"}
 
 
@@ -77,14 +80,12 @@ def _escaped(match: re.Match[bytes]) -> bytes:
 def _ordinary_end(text: bytes, start: int, quote: int) -> int | None:
     """The offset of the closing quote, if every escape before it is an ordinary one."""
     codes = np.frombuffer(text, np.uint8)
-    at, size = start, 8 * _LONG
-    while len(chunk := codes[at : at + size]):
-        after_backslash = codes[at - 1 : at - 1 + len(chunk)] == _BACKSLASH
-        ordinary = chunk - np.uint8(ord("0")) < 4
-        for letter in b"nrt\"'\\":
-            ordinary |= chunk == letter
-        suspects = (after_backslash > ordinary) | (chunk == quote) | (chunk == ord("\n"))
-        places = np.flatnonzero(suspects) + at
+    size = 16 * _LONG
+    while start < len(text):
+        line_end = text.find(b"\n", start, start + size)
+        end = min(start + size, len(text)) if line_end < 0 else line_end
+        places = _quotes_and_letter_escapes(codes, start, end, quote)
+        places = places[~_IS_ORDINARY_LETTER[codes[places]] | (codes[places] == quote)]
         # A byte is escaped if an odd number of backslashes comes before it.
         escaped, in_run = np.zeros(len(places), bool), np.ones(len(places), bool)
         for back in range(1, _LONGEST_BACKSLASH_RUN):
@@ -92,13 +93,25 @@ def _ordinary_end(text: bytes, start: int, quote: int) -> int | None:
             if not in_run.any():
                 break
             escaped ^= in_run
-        found = codes[places]
-        stops = np.flatnonzero((escaped != (found == quote)) | (found == ord("\n")) | in_run)
-        if len(stops):
-            first = stops[0]
-            return int(places[first]) if found[first] == quote and not in_run[first] else None
-        at, size = at + size, min(size * 8, _CHUNK)
+        is_quote = codes[places] == quote
+        if len(stops := np.flatnonzero((escaped != is_quote) | in_run)):
+            return int(places[stops[0]]) if is_quote[stops[0]] and not in_run[stops[0]] else None
+        if line_end >= 0:
+            break
+        start, size = end, min(8 * size, _WINDOW)
     return None
+
+
+def _quotes_and_letter_escapes(codes: Array, start: int, end: int, quote: int) -> Array:
+    """The offsets of the quotes, and of whatever follows a backslash except the digits 0 to 3."""
+    found = [np.empty(0, np.intp)]
+    for at in range(start, end, _CHUNK):
+        chunk = codes[at : min(at + _CHUNK, end)]
+        marks = chunk - np.uint8(ord("0")) > 3
+        marks &= codes[at - 1 : at - 1 + len(chunk)] == _BACKSLASH
+        marks |= chunk == quote
+        found.append(marks.nonzero()[0] + at)
+    return np.concatenate(found)
 
 
 def _string_fault(text: bytes, start: int, at: int) -> Fault:
