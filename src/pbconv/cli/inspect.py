@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
 from pbconv.cli import options
@@ -58,6 +60,7 @@ def command(
     opened = open_model(model, signature=signature, tags=tags, checkpoint=checkpoint)
     survey = Survey(opened, input_shapes)
 
+    document: dict[str, Any]
     if node is not None:
         document = {"nodes": (records := describe_node(survey, node))}
         lines = [line for record in records for line in ("", *node_lines(record))][1:]

@@ -14,7 +14,9 @@ from pbconv.shapes import Dim, Shape
 Shapes = Sequence[Shape]
 Rule = Callable[[Node, Shapes, Shapes], Dim]
 
-_VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+READS = frozenset({"Identity", "ReadVariableOp", "Enter", "Switch", "Dequantize", "Cast"})
+"""Ops that stand between a weight and the node that uses it."""
 _FREE = frozenset({"Identity", "Cast", "StopGradient", "Snapshot", "Select", "SelectV2"})
 
 
@@ -45,7 +47,7 @@ def weights(node: Node) -> tuple[int, int]:
     dtype = node.attrs.get("dtype")
     if node.op == "Const" and isinstance(value, Tensor) and value.shape:
         dtype, count = value.dtype, math.prod(value.shape[: shapes.MAX_RANK])
-    elif node.op in _VARIABLES and isinstance(shape, ShapeAttr):
+    elif node.op in VARIABLES and isinstance(shape, ShapeAttr):
         count = shapes.size(shape.dims) or 0
     else:
         return 0, 0

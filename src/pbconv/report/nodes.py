@@ -15,7 +15,7 @@ from pbconv.formats.arrays import standard
 from pbconv.graph import Node, Ref, ShapeAttr, Tensor
 from pbconv.infer.bodies import Body
 from pbconv.ops.facts import Fact
-from pbconv.report.costs import weights
+from pbconv.report.costs import READS, weights
 from pbconv.report.encoding import plain
 from pbconv.report.statistics import statistics, statistics_text
 from pbconv.report.survey import Survey
@@ -26,7 +26,6 @@ Record = dict[str, Any]
 
 _MOST_SHOWN_VALUES = 8
 _MOST_SHOWN_INPUTS = 8
-_READS = frozenset({"Identity", "ReadVariableOp", "Enter", "Dequantize", "Cast"})
 _LONGEST_READ = 8
 # The columns of the table show what these say.
 _EVIDENT_ATTRS = re.compile(r"T\w*|dtype|N|shape|Index|out_type|index")
@@ -58,7 +57,7 @@ def describe_node(survey: Survey, name: str) -> list[Record]:
 def _record(survey: Survey, body: Body, node: Node, with_defaults: bool) -> Record:
     op_def = opdefs.find(node.op)
     defaults = op_def.defaults if op_def else {}
-    held = [] if node.op in _READS else _holders(node, body)
+    held = [] if node.op in READS else _holders(node, body)
     return {
         "name": node.name,
         "op": node.op,
@@ -103,7 +102,7 @@ def _holders(node: Node, body: Body) -> list[Node]:
     for name in [ref.node for ref in node.inputs] or [node.name]:
         source = nodes.get(name)
         for _ in range(_LONGEST_READ):
-            if source and source.op in _READS and source.inputs:
+            if source and source.op in READS and source.inputs:
                 source = nodes.get(source.inputs[0].node)
         if source and weights(source)[0]:
             found[source.name] = source

@@ -31,6 +31,10 @@ def summarize(survey: Survey) -> dict[str, Any]:
     unsupported = {op for op in ops if not _is_supported(op, survey)}
     held = [weights(node) for _, node in survey.needed]
     optional = [name for name in optional_inputs(graph) if name not in survey.inputs.values()]
+    try:
+        variables, checkpoint_problem = opened.variables(), opened.missing_checkpoint
+    except PbconvError as error:
+        variables, checkpoint_problem = [], str(error)
     return {
         "file": opened.document.name,
         "kind": opened.document.kind,
@@ -48,9 +52,9 @@ def summarize(survey: Survey) -> dict[str, Any]:
         "optional_inputs": _tensors(dict(zip(optional, optional)), survey),
         "outputs": _tensors(survey.outputs, survey),
         "variables": [
-            {"name": name, "dtype": dtype, "shape": shape}
-            for name, dtype, shape in opened.variables()
+            {"name": name, "dtype": dtype, "shape": shape} for name, dtype, shape in variables
         ],
+        "checkpoint_problem": checkpoint_problem or None,
         "nodes": len(nodes),
         "functions": len(graph.functions),
         "function_nodes": sum(node.op != "_Arg" for node in inner),
@@ -72,11 +76,8 @@ def _is_supported(op: str, survey: Survey) -> bool:
 
 
 def _tensorflow_version(survey: Survey) -> str | None:
-    document = survey.opened.document
-    if document.kind == "GraphDef":
-        return None
-    meta = document.message.meta_graphs[0] if document.kind == "SavedModel" else document.message
-    return meta.meta_info_def.tensorflow_version or None
+    meta = survey.opened.meta_graph
+    return (meta.meta_info_def.tensorflow_version or None) if meta else None
 
 
 def _tensors(names: Mapping[str, str], survey: Survey) -> list[dict[str, Any]]:
@@ -125,6 +126,8 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     yield from _section(f"Outputs{of}" if of else "Likely outputs", outputs)
     if summary["variables"]:
         yield from _section("Variables", [_row(variable) for variable in summary["variables"]])
+    if summary["checkpoint_problem"]:
+        yield from ("", "Variables", f"  {summary['checkpoint_problem']}")
     yield from _paragraph("Ops", (f"{op}\0{count:,}" for op, count in summary["ops"].items()))
     yield from _paragraph("Unsupported ops", summary["unsupported_ops"])
     unused = summary["unused_unsupported_ops"]

@@ -58,8 +58,7 @@ class Survey:
     def find(self, name: str, *, is_output: bool = False) -> Ref | None:
         """The tensor that a user means by a signature's key or by a name in the graph."""
         if signature := self.opened.signature:
-            keys = signature.outputs | signature.inputs
-            name = (keys | signature.outputs if is_output else keys).get(name, name)
+            name = signature.tensors(is_fed=not is_output).get(name, name)
         ref = Ref.parse(name)
         return ref if ref.node in self.graph.nodes else None
 
@@ -86,9 +85,17 @@ class Survey:
 
     def needed_inputs(self, fed: Sequence[Ref], fetched: Sequence[Ref]) -> list[str]:
         """What else must be fed to compute these tensors, by the names that users give them."""
-        nodes = self._cut(fed, fetched)
-        keys = {Ref.parse(tensor): key for key, tensor in self.inputs.items()}
-        return [keys.get(Ref(name), name) for name, n in nodes.items() if n.op in PLACEHOLDERS]
+        if not any(node.op in PLACEHOLDERS for node in self._cut(fed, fetched).values()):
+            return []
+        # A signature's input may lie downstream of a placeholder, and then stands in for it.
+        others = {ref: n for n in self.inputs if (ref := self.find(n)) and ref not in fed}
+        nodes = self._cut([*fed, *others], fetched)
+        used = set(fetched)
+        for name in nodes.keys() & self.graph.nodes.keys():
+            original = self.graph.nodes[name]
+            used.update(original.inputs, map(Ref, original.controls))
+        rest = [name for name, node in nodes.items() if node.op in PLACEHOLDERS]
+        return [name for ref, name in others.items() if ref in used] + rest
 
     @cached_property
     def bodies(self) -> list[Body]:
