@@ -67,7 +67,7 @@ def located(error: PbconvError) -> PbconvError:
 def at_node(name: str, op: str, error: Exception) -> PbconvError:
     """Whatever a kernel raised, as a PbconvError that names the node."""
     if isinstance(error, PbconvError) and error._located:
-        return error
+        return located(type(error)(*error.args))  # Raised from itself, it would be its own cause.
     kind = type(error) if isinstance(error, PbconvError) else PbconvError
     cause = f"out of memory: {error}" if isinstance(error, MemoryError) else str(error)
     return located(kind(printable(f"node {name} ({op}): {cause or type(error).__name__}")))
