@@ -1,7 +1,11 @@
-"""Compare pbconv's schemas with those of the installed TensorFlow, and list what differs."""
+"""Compare pbconv's schemas with those of the installed TensorFlow, and list what differs.
+
+Then check that the two work in one process, whichever is imported first.
+"""
 
 import importlib
 import pkgutil
+import subprocess
 import sys
 
 from google.protobuf import descriptor_pb2, descriptor_pool
@@ -15,6 +19,18 @@ TENSORFLOW_MODULES = (
     "core.protobuf.tensor_bundle_pb2",
     "python.training.checkpoint_state_pb2",
 )
+
+TOGETHER = """
+import {}, {}
+from pbconv.proto import saved_model_pb2
+with tensorflow.Graph().as_default() as graph:
+    tensorflow.constant([1.5, 2.5], name="c")
+    meta = tensorflow.compat.v1.train.export_meta_graph()
+for theirs in (graph.as_graph_def(), meta):
+    ours = pbconv.read_graph(theirs)
+    assert tensorflow.compat.v1.GraphDef.FromString(ours.SerializeToString()).node[0].name == "c"
+assert pbconv.load(graph.as_graph_def()).run({{}}, ["c"])["c"].tolist() == [1.5, 2.5]
+"""
 
 
 def messages_and_enums(messages, enums):
@@ -70,6 +86,9 @@ def main():
     if found := [line for ours in types for line in differences(ours)]:
         sys.exit("\n".join(found))
     print(f"all {len(types)} messages and enums are the same as TensorFlow's")
+    for order in (("pbconv", "tensorflow"), ("tensorflow", "pbconv")):
+        subprocess.run([sys.executable, "-c", TOGETHER.format(*order)], check=True)
+        print(f"{order[0]} can be imported before {order[1]}")
 
 
 if __name__ == "__main__":

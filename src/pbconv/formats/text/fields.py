@@ -54,7 +54,7 @@ def expanded_type(name: str) -> Any:
     ours, modules = _EXPANDABLE[package]
     files = {importlib.import_module(module).DESCRIPTOR.name for module in modules}
     try:
-        found = descriptor_pool.Default().FindMessageTypeByName(f"{ours}.{rest}")  # type: ignore[no-untyped-call]
+        found = descriptor_pool.Default().FindMessageTypeByName(f"{ours}.{rest}")
     except KeyError:
         return None
     return found if ours == "pbconv" or found.file.name in files else None

@@ -118,7 +118,7 @@ class Parser:
             raise expected(f"':' after {field.name}", text, value)
         size = len(self._out)
         end = read_values(field, text, value, self._out)
-        if self._out[size : size + 16] != field.unset_record:
+        if bytes(self._out[size : size + 16]) != field.unset_record:
             self.seen |= field.bit
         return end
 

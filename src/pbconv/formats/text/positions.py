@@ -17,7 +17,6 @@ from pbconv.formats.text.reader import most_depth
 from pbconv.proto.graph_pb2 import GraphDef, NodeDef
 
 _OUTLINE = {"meta_graphs", "graph_def", "library", "function", "node", "node_def", "attr"}
-_AttrEntry = NodeDef.AttrEntry  # type: ignore[attr-defined]
 
 Subject = tuple[str | None, str | None]
 """A function, a node, or a node within a function."""
@@ -53,8 +52,8 @@ class _Outliner(Parser):
         block = self._open_blocks.pop(depth + 1, None) or _Block("", 0)
         if field.name in _OUTLINE:
             parent = self._open_blocks.setdefault(depth, _Block("", 0))
-            if field.message is _AttrEntry.DESCRIPTOR:
-                parent.attrs[_AttrEntry.FromString(bytes(payload)).key] = start
+            if field.message is NodeDef.AttrEntry.DESCRIPTOR:
+                parent.attrs[NodeDef.AttrEntry.FromString(bytes(payload)).key] = start
             else:
                 block.name, block.start = field.name, start
                 parent.children.append(block)

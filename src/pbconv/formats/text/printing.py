@@ -96,6 +96,6 @@ def _unknown_fields(message: Any) -> str:
         f"field {field.field_number} of {value.DESCRIPTOR.name}": None
         for value in _values(message)
         if hasattr(value, "ListFields")
-        for field in unknown_fields.UnknownFieldSet(value)
+        for field in unknown_fields.UnknownFieldSet(value)  # type: ignore[attr-defined]
     }
     return ", ".join(list(names)[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
