@@ -13,12 +13,18 @@ from pbconv.ops.facts import Fact
 from pbconv.ops.registry import Kernel
 from pbconv.ops.rules import is_decided
 from pbconv.ops.state import State
+from pbconv.passes.batching import for_any_part
+from pbconv.passes.cleanup import use_defaults
+from pbconv.passes.editor import FUSED
+from pbconv.passes.fusion import FUSING
+from pbconv.passes.idioms import IDIOMS
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.passes.variables import settle_variables
 from pbconv.runtime.actions import guarded
 from pbconv.runtime.control import ControlKernels
 from pbconv.runtime.plan import Plan
 from pbconv.runtime.schedule import schedule
+from pbconv.runtime.threads import LEAST_SPLIT_VALUES, SplitPlan
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance
 
@@ -34,14 +40,29 @@ class Planner:
         self._control = ControlKernels(self)
 
     def plan(self, instance: Instance, args: Sequence[Fact]) -> Plan:
+        return self._scheduled(*self._rewritten(instance, args))
+
+    def plan_main(
+        self, instance: Instance, args: Sequence[Fact], threads: int | None
+    ) -> Plan | SplitPlan:
+        """As `plan`, for the outermost function, whose batch may be split."""
+        function, inferred = self._rewritten(instance, args)
+        if self.optimize and (found := for_any_part(function, inferred)):
+            opened, batch = found
+            if batch.size * batch.total_values >= LEAST_SPLIT_VALUES:
+                return SplitPlan(self._scheduled(opened, inferred), batch, threads)
+        return self._scheduled(function, inferred)
+
+    def _rewritten(self, instance: Instance, args: Sequence[Fact]) -> tuple[Function, Inferred]:
         rewriter = Rewriter(instance.function, self.functions, args)
         if self.optimize:
             rewriter.flatten(self._settled)
-            rewriter.sweep(SIMPLIFYING)
-        inferred = rewriter.inferred
-        return schedule(
-            rewriter.function, inferred, lambda node, facts: self._kernel(node, facts, inferred)
-        )
+            rewriter.sweep((*SIMPLIFYING, use_defaults, *TO_CHANNELS_LAST, *IDIOMS))
+            rewriter.sweep(FUSING)
+        return rewriter.function, rewriter.inferred
+
+    def _scheduled(self, function: Function, inferred: Inferred) -> Plan:
+        return schedule(function, inferred, lambda node, facts: self._kernel(node, facts, inferred))
 
     def _settled(self, function: Function) -> Function:
         return function if self.writes_variables else settle_variables(function, self.state)
@@ -49,6 +70,8 @@ class Planner:
     def _kernel(self, node: Node, facts: Sequence[Fact], inferred: Inferred) -> tuple[Kernel, bool]:
         if problem := inferred.problems.get(node.name):
             raise PbconvError(problem.message)
+        if node.op == FUSED:
+            return node.attrs["kernel"], True
         if kernel := self._control.kernel(node, facts):
             return kernel, False
         op = registry.find(node.op)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,14 +23,21 @@ from pbconv.runtime.cache import ShapeCache
 from pbconv.runtime.mapping import Mapper
 from pbconv.runtime.planner import Planner
 from pbconv.runtime.run import Observer, Run, current_run
+from pbconv.runtime.threads import blas_bounded
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
+
+_UNBOUNDED = nullcontext()
 
 
 @dataclass(frozen=True)
 class Options:
     optimize: bool = True
     threads: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and (type(self.threads) is not int or self.threads < 1):
+            raise PbconvError(f"threads must be a positive int or None, not {self.threads!r}")
 
 
 class Session:
@@ -70,7 +78,10 @@ class Callee:
 
     def _reset(self) -> None:
         planner, epoch = self._planner, self._session.state.epoch
-        self._plans = ShapeCache(self._args, lambda facts: planner.plan(self._instance, facts))
+        threads = self._session.options.threads
+        self._plans = ShapeCache(
+            self._args, lambda facts: planner.plan_main(self._instance, facts, threads)
+        )
         self._epoch = epoch
 
     def __call__(self, args: Sequence[Array], observer: Observer | None = None) -> list[Array]:
@@ -80,7 +91,8 @@ class Callee:
         run = Run(limits.current(), observer)
         token = current_run.set(run)
         try:
-            with np.errstate(all="ignore"):
+            threads = self._session.options.threads
+            with np.errstate(all="ignore"), blas_bounded(threads) if threads else _UNBOUNDED:
                 results = self._plans.get(args)(args, run)
         finally:
             current_run.reset(token)

@@ -1,0 +1,1 @@
+"""Kernels for float32 layers with constant weights, each chosen by the shapes that it meets."""

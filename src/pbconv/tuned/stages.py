@@ -1,0 +1,104 @@
+"""Elementwise steps that a layer takes in place.
+
+NumPy is fast only where its inner loop is long, so a tensor is seen as rows of some thousands of
+values, and each constant is repeated to fill one row.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pbconv import workspace
+from pbconv.dtypes import Array
+
+_ROW_LENGTH = 8192
+# Φ(x) = (1 + tanh(x P(x²))) / 2 to within 3e-8, for all x. These are P's terms, highest first.
+_GELU_TERMS = np.array(
+    [
+        1.75617126e-9,
+        -1.32263357e-7,
+        3.96474462e-6,
+        -5.53061947e-5,
+        -3.25949735e-5,
+        0.0363330846,
+        0.797884941,
+    ],
+    np.float32,
+)
+_ONE, _HALF = np.array(1, np.float32), np.array(0.5, np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """`function(x, out=...)`, with a constant or one of the layer's inputs as a second operand."""
+
+    function: Callable[..., Any]
+    constant: Array | None = None
+    """Flat values that repeat along the flat tensor."""
+    takes_input: bool = False
+
+
+def with_constant(function: Callable[..., Any], values: Any) -> Stage:
+    return Stage(function, np.asarray(values, np.float32).reshape(-1))
+
+
+def row_length(size: int, stages: Sequence[Stage]) -> int:
+    period = math.lcm(*(len(stage.constant) for stage in stages if stage.constant is not None))
+    count = max(size // period, 1)
+    most = min(max(_ROW_LENGTH // period, 1), count)
+    return period * next(repeats for repeats in range(most, 0, -1) if count % repeats == 0)
+
+
+def row_of(stage: Stage, length: int) -> Array | None:
+    """The stage's constant, as NumPy is fastest with it."""
+    values = stage.constant
+    if values is None:
+        return None
+    if len(values) == 1 and stage.function not in (np.maximum, np.minimum):
+        return values.reshape(())
+    return np.tile(values, (1, length // len(values)))
+
+
+def sigmoid(x: Array, out: Array) -> None:
+    np.negative(x, out)
+    np.exp(out, out)
+    np.add(out, _ONE, out)
+    np.divide(_ONE, out, out)
+
+
+def leaky(x: Array, slopes: Array, out: Array) -> None:
+    """For slopes above 0 and up to 1."""
+    np.maximum(x, np.multiply(x, slopes, workspace.empty(x.shape)), out=out)
+
+
+def swish_of_double(half: Array, out: Array) -> None:
+    gate = np.tanh(half, workspace.empty(half.shape))
+    gate += _ONE
+    np.multiply(half, gate, out)
+
+
+def gelu(x: Array, out: Array) -> None:
+    square = np.square(x, workspace.empty(x.shape))
+    gate = np.multiply(square, _GELU_TERMS[0], workspace.empty(x.shape))
+    for term in _GELU_TERMS[1:-1]:
+        gate += term
+        gate *= square
+    gate += _GELU_TERMS[-1]
+    gate *= x
+    np.tanh(gate, gate)
+    gate *= _HALF
+    gate += _HALF
+    np.multiply(x, gate, out)
+
+
+def subtract_from(x: Array, minuend: Array, out: Array) -> None:
+    np.subtract(minuend, x, out)
+
+
+RELU = with_constant(np.maximum, 0)
+SWISH = (with_constant(np.multiply, 0.5), Stage(swish_of_double))
