@@ -26,7 +26,7 @@ def _with_dim(shape: Ranked, axis: int, dim: Dim) -> Ranked:
     return (*shape[:axis], dim, *shape[axis + 1 :])
 
 
-def _concatenated(values: list[Shape], axis: Ints | None) -> Shape:
+def concatenated_shape(values: list[Shape], axis: Ints | None) -> Shape:
     ranked = [shape for shape in values if shape is not None]
     if not ranked:
         return None
@@ -48,13 +48,13 @@ def _concatenated(values: list[Shape], axis: Ints | None) -> Shape:
     return _with_dim(common, at, shapes.total(shape[at] if shape else None for shape in values))
 
 
-@op("ConcatV2", shape=_concatenated, moves=[0])
+@op("ConcatV2", shape=concatenated_shape, moves=[0])
 def concat(values: list[Array], axis: Ints) -> Array:
     return np.concatenate(values, axis[0])
 
 
 def _concatenated_axis_first(axis: Ints | None, values: list[Shape]) -> Shape:
-    return _concatenated(values, axis)
+    return concatenated_shape(values, axis)
 
 
 @op("Concat", shape=_concatenated_axis_first, moves=[1])
@@ -68,7 +68,7 @@ def _offset_shapes(axis: int | None, sizes: list[Shape]) -> list[Shape]:
 
 @op("ConcatOffset", shape=_offset_shapes)
 def concat_offset(axis: int, sizes: list[Vector]) -> list[Ranked]:
-    _concatenated(list(sizes), (axis,))
+    concatenated_shape(list(sizes), (axis,))
     origin = (0,) * len(sizes[0])
     starts = accumulate((size[axis] for size in sizes[:-1]), initial=0)
     return [_with_dim(origin, axis % len(origin), start) for start in starts]

@@ -54,7 +54,7 @@ def pad(x: Array, paddings: Array, value: Array | None = None) -> Array:
     return pad_with(x, paddings.tolist(), value)
 
 
-def _mirrored(x: Shape, paddings: Array | None, *, mode: str) -> Shape:
+def mirrored_shape(x: Shape, paddings: Array | None, *, mode: str) -> Shape:
     result = _padded(x, paddings)
     if x is not None and paddings is not None:
         for axis, (dim, pair) in enumerate(zip(x, paddings.tolist())):
@@ -66,7 +66,7 @@ def _mirrored(x: Shape, paddings: Array | None, *, mode: str) -> Shape:
     return result
 
 
-@op("MirrorPad", shape=_mirrored)
+@op("MirrorPad", shape=mirrored_shape)
 def mirror_pad(x: Array, paddings: Array, *, mode: str) -> Array:
     if x.size == 0 or x.ndim == 0:
         return pad(x, paddings)
@@ -78,7 +78,7 @@ def _unmirrored(x: Shape, paddings: Array | None, *, mode: str) -> Shape:
         return _padded(x, paddings)
     pairs = checked_pairs(paddings, len(x), "paddings")
     inner = tuple(None if dim is None else dim - sum(pair) for dim, pair in zip(x, pairs))
-    _mirrored(inner, paddings, mode=mode)
+    mirrored_shape(inner, paddings, mode=mode)
     return inner
 
 

@@ -62,7 +62,7 @@ def rank_of(x: Array) -> int:
     return x.ndim
 
 
-def _reshaped(x: Shape, target: PartialInts) -> Shape:
+def reshaped_shape(x: Shape, target: PartialInts) -> Shape:
     if target is None:
         return None
     if target.count(-1) > 1 or any(dim is not None and dim < -1 for dim in target):
@@ -91,7 +91,7 @@ def _missing_dim(x: Ranked, target: Ranked) -> Dim:
     return size and size // math.prod(dim for dim in target if dim and dim > 0)
 
 
-@op("Reshape", shape=_reshaped, moves=[0])
+@op("Reshape", shape=reshaped_shape, moves=[0])
 def reshape(x: Array, target: Ints) -> Array:
     if 0 in target and -1 in target:
         target = tuple(_missing_dim(x.shape, target) or 0 if dim < 0 else dim for dim in target)
