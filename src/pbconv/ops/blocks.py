@@ -10,7 +10,7 @@ import numpy as np
 from pbconv import shapes
 from pbconv.dtypes import Array
 from pbconv.errors import PbconvError, UnsupportedError
-from pbconv.ops.inputs import Vector
+from pbconv.ops.inputs import PartialInts, Vector
 from pbconv.ops.padding import checked_pairs, pad_with
 from pbconv.ops.registry import op
 from pbconv.shapes import Dim, Ranked, Shape
@@ -66,11 +66,11 @@ def depth_to_space(x: Array, *, block_size: int, data_format: str) -> Array:
     return blocks.reshape(n, h * size, w * size, c // size**2)
 
 
-def _margins(x: Ranked, block: Vector, amounts: Array | None, what: str) -> list[Dim]:
+def _margins(x: Ranked, block: Ranked, amounts: Array | None, what: str) -> list[Dim]:
     """How much is padded or cropped along each axis that has blocks."""
-    if any(size < 1 for size in block):
-        raise PbconvError(f"block_shape must be positive, but is {list(block)}")
-    shapes.min_rank(x, len(block) + 1, f"with block_shape {list(block)}, the input")
+    if any(size is not None and size < 1 for size in block):
+        raise PbconvError(f"block_shape must be positive, but is {shapes.show(block)}")
+    shapes.min_rank(x, len(block) + 1, f"with block_shape {shapes.show(block)}, the input")
     if amounts is None:
         return [None] * len(block)
     return [sum(pair) for pair in checked_pairs(amounts, len(block), what)]
@@ -80,7 +80,7 @@ def _interleaved(first: Iterable[int], second: Iterable[int]) -> list[int]:
     return [item for pair in zip(first, second) for item in pair]
 
 
-def _batched(x: Ranked, block: Vector | None, paddings: Array | None) -> Shape:
+def _batched(x: Ranked, block: PartialInts, paddings: Array | None) -> Shape:
     if block is None:
         return shapes.unknown(len(x))
     margins = _margins(x, block, paddings, "paddings")
@@ -102,15 +102,15 @@ def space_to_batch(x: Array, block: Vector, paddings: Array) -> Array:
     return moved.reshape((len(x) * math.prod(block), *space, *rest))
 
 
-def _unbatched(x: Ranked, block: Vector | None, crops: Array | None) -> Shape:
+def _unbatched(x: Ranked, block: PartialInts, crops: Array | None) -> Shape:
     if block is None:
         return shapes.unknown(len(x))
     space = tuple(
-        None if dim is None or margin is None else dim * size - margin
+        None if dim is None or margin is None or size is None else dim * size - margin
         for dim, margin, size in zip(x[1:], _margins(x, block, crops, "crops"), block)
     )
     shapes.non_negative(space, "the size after cropping")
-    return (shapes.divide(x[0], math.prod(block), "the batch size"), *space, *x[len(block) + 1 :])
+    return (shapes.divide(x[0], shapes.size(block), "the batch size"), *space, *x[len(block) + 1 :])
 
 
 @op("BatchToSpaceND", shape=_unbatched)

@@ -56,10 +56,11 @@ def gather(params: Array, indices: Array, axis: int = 0, *, batch_dims: int = 0)
         return np.empty((*before, *indices.shape[batch:], *after), params.dtype)
     check_indices(indices, params.shape[axis])
     if batch == 0:
-        if params.flags.c_contiguous and indices.ndim:  # Otherwise `take` copies all of it first.
+        flags = params.flags
+        if flags.c_contiguous and flags.aligned and indices.ndim:  # Or `take` copies it all first.
             return params.take(indices, axis)
         index: tuple[Any, ...] = (*[slice(None)] * axis, indices, ...)
-        return params[index]
+        return np.asarray(params[index])
     count, outer = math.prod(before[:batch]), math.prod(before[batch:])
     blocks = params.reshape(count, outer, params.shape[axis], math.prod(after))
     chosen = indices.reshape(count, 1, indices.size // count)
