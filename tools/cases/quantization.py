@@ -1,8 +1,8 @@
 import numpy as np
-from oracle import raw, tf, typed
+from oracle import raw, typed
 
+from cases._eager import eager
 from pbconv import dtypes
-from pbconv.schema import opdefs
 
 ROUNDS = 2
 QUANTIZED = ("quint8", "qint8", "quint16", "qint16", "qint32")
@@ -35,25 +35,12 @@ def _channels(draw, per_channel=0.4):
     return shape, axis, [shape[axis]]
 
 
-def _any_axis(op, *inputs, **attrs):
-    """TensorFlow's shape functions refuse an axis where the rank is unknown, so ask it eagerly."""
-    case = raw(op, *inputs, **attrs)
-    names = [arg.name for arg in opdefs.get(op).inputs]
-    types = [tf.as_dtype(tensor.dtype.enum) for tensor in case.feeds.values()]
-
-    def reference(*arrays):
-        tensors = [tf.constant(x.astype(t.as_numpy_dtype), t) for x, t in zip(arrays, types)]
-        return list(tf.nest.flatten(getattr(tf.raw_ops, op)(**dict(zip(names, tensors)), **attrs)))
-
-    return case.computed_by(reference)
-
-
 def cases(draw):
     for mode in ("MIN_COMBINED", "MIN_FIRST", "SCALED"):
         for dtype in QUANTIZED:
             shape, axis, ends = _channels(draw, 0 if mode == "MIN_FIRST" else 0.4)
             attrs = {"mode": mode, "axis": axis, "narrow_range": draw.bool()}
-            yield _any_axis("Dequantize", levels(draw, shape, dtype), *bounds(draw, ends), **attrs)
+            yield eager("Dequantize", levels(draw, shape, dtype), *bounds(draw, ends), **attrs)
             attrs["round_mode"] = "HALF_AWAY_FROM_ZERO"
             if mode == "SCALED" and draw.bool():
                 attrs["round_mode"] = "HALF_TO_EVEN"
@@ -104,11 +91,11 @@ def _fake(draw):
         attrs |= {"narrow_range": draw.bool(), "axis": axis}
         if version == "V3":
             x = x.reshape(shape or [1])  # TensorFlow takes no scalar here.
-            yield _any_axis(op, x, low, high, bits, **attrs)
+            yield eager(op, x, low, high, bits, **attrs)
         else:
             attrs["range_given"] &= axis == -1  # TensorFlow's kernel insists on scalars.
             mode = draw.one("HALF_TO_EVEN", "HALF_UP")
-            yield _any_axis(op, x, low, high, num_bits=bits, round_mode=mode, **attrs)
+            yield eager(op, x, low, high, num_bits=bits, round_mode=mode, **attrs)
     yield raw("QuantizeAndDequantizeV2", np.zeros(3, np.float32), 0.0, 0.0)
 
 

@@ -35,12 +35,17 @@ def level_size(low: Array, high: Array, dtype: np.dtype[Any]) -> Array:
     return np.asarray((high - low) / np.float32(_levels(dtype)[1]))
 
 
+def _padded_width(low: Array, high: Array, steps: int) -> np.float64:
+    """The range's width and one step more. Going this way round decides ties as TensorFlow does."""
+    return np.float64(high - low) * ((steps + 1) / steps)
+
+
 def exact_level(x: Array | float, low: Array, high: Array, dtype: np.dtype[Any]) -> Array:
     """The level nearest to `x`, found in float64. It may lie outside the type."""
     lowest, steps = _levels(dtype)
     if low == high:
         return np.array(lowest, np.int64)
-    scale = steps / np.float64(high - low)
+    scale = (steps + 1) / _padded_width(low, high, steps)
     level = round_half_away(np.float64(x) * scale) - round_half_away(np.float64(low) * scale)
     return np.asarray(level + lowest).astype(np.int64)
 
@@ -50,7 +55,7 @@ def exact_value(level: Array, low: Array, high: Array) -> Array:
     lowest, steps = _levels(level.dtype)
     if low == high:
         return low
-    size = np.float64(high - low) / steps
+    size = _padded_width(low, high, steps) / (steps + 1)
     start = round_half_away(low / np.float32(size)) * np.float32(size)
     return np.asarray(np.float64(start) + (np.float64(level) - lowest) * size, np.float32)
 
