@@ -1,8 +1,19 @@
 import numpy as np
 from oracle import raw
 
+from cases._eager import eager
+
 ROUNDS = 2
-KERNELS = ["lanczos1", "lanczos3", "lanczos5", "gaussian", "box", "triangle", "keyscubic", "mitchellcubic"]
+KERNELS = [
+    "lanczos1",
+    "lanczos3",
+    "lanczos5",
+    "gaussian",
+    "box",
+    "triangle",
+    "keyscubic",
+    "mitchellcubic",
+]
 
 
 def _images(draw, op, attr="T", most=9):
@@ -32,6 +43,7 @@ def cases(draw):
     yield from _scaling(draw)
     yield from _crops(draw)
     yield from _transforms(draw)
+    yield from _convolutions(draw)
 
 
 def _scaling(draw):
@@ -82,3 +94,22 @@ def _transforms(draw):
     yield raw(op, image, vanishing, [4, 4], interpolation="BILINEAR")
     yield raw(op, image, vanishing * 2, [4, 4], interpolation="NEAREST")
     yield raw(op, image, vanishing, [4, 0], interpolation="NEAREST")
+
+
+def _convolutions(draw):
+    for _ in range(4):
+        dtype, channels = draw.one("float32", "float64"), draw.int(1, 2)
+        # TensorFlow's kernel gets every image after the first wrong.
+        x = draw.array([1, draw.int(3, 5), draw.int(3, 5), channels], dtype)
+        filters = draw.array([draw.int(1, 3), draw.int(1, 3), channels, 2], dtype)
+        paddings = [[0, 0], *draw.array([2, 2], "int32", 0, 2).tolist(), [0, 0]]
+        attrs = {
+            "mode": draw.one("REFLECT", "SYMMETRIC"),
+            "strides": [1, draw.int(1, 2), draw.int(1, 2), 1],
+            "padding": draw.one("SAME", "VALID"),
+        }
+        yield eager("FusedPadConv2D", x, paddings, filters, **attrs)
+        size, align = [draw.int(3, 8), draw.int(3, 8)], {"resize_align_corners": draw.bool()}
+        yield eager("FusedResizeAndPadConv2D", x, size, paddings, filters, **attrs, **align)
+    yield eager("FusedPadConv2D", x, [[0, 0], [9, 0], [0, 0], [0, 0]], filters, **attrs)
+    yield eager("FusedPadConv2D", x.repeat(2, 3), paddings, filters, **attrs)
