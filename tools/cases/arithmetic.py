@@ -9,12 +9,15 @@ BINARY = """Add AddV2 Sub Mul Maximum Minimum Atan2 NextAfter SquaredDifference 
     MulNoNan Xdivy Xlogy Xlog1py"""
 DIVISIONS = "RealDiv Div TruncateDiv FloorDiv FloorMod Mod TruncateMod"
 REALS = FLOATS + INTS
+# TensorFlow rounds every integer to zero, and its float64 Erf of an infinity is NaN.
+SOUND = {"Round": FLOATS}
+SOUND_AT_EDGES = {"Round": FLOATS, "Erf": ("float32", "float16", "bfloat16")}
 
 
 def cases(draw):
     for op in UNARY.split():
-        yield raw(op, draw.array(draw.shape(0, 2), draw.dtype(op)))
-        yield raw(op, edges(draw.dtype(op, among=REALS)))
+        yield raw(op, draw.array(draw.shape(0, 2), draw.dtype(op, among=SOUND.get(op, NUMBERS))))
+        yield raw(op, edges(draw.dtype(op, among=SOUND_AT_EDGES.get(op, REALS))))
     for op in BINARY.split() + DIVISIONS.split():
         dtype = draw.dtype(op, among=NUMBERS)
         yield raw(op, *[draw.array(shape, dtype) for shape in broadcastable(draw)])

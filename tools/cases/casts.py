@@ -9,10 +9,12 @@ def cases(draw):
         source, target = draw.one(*NUMBERS, "bool"), draw.one(*NUMBERS, "bool")
         # C leaves a negative float undefined as an unsigned integer.
         x = draw.array(draw.shape(0, 2), source, 0 if target[0] == "u" else -100, 100)
-        yield raw("Cast", x, DstT=target, Truncate=draw.bool())
+        yield raw("Cast", x, DstT=target)
     for _ in range(4):
-        x = draw.array([6], draw.one("float32", "float64", *COMPLEX))
-        yield raw("Cast", x, DstT=draw.one(*FLOATS, *COMPLEX), Truncate=draw.bool()).within(0)
+        # Between real and complex types, TensorFlow's Truncate clears the wrong bits.
+        kind = draw.one(FLOATS, FLOATS, COMPLEX)
+        x = draw.array([6], draw.one(*kind[:2]))
+        yield raw("Cast", x, DstT=draw.one(*kind), Truncate=draw.bool()).within(0)
         yield raw("Cast", edges(draw.one(*INTS)), DstT=draw.one(*NUMBERS, "bool")).within(0)
     yield raw("Cast", edges(draw.one(*FLOATS)), DstT=draw.one(*FLOATS, "bool"), Truncate=True)
     x, target = draw.array([6], draw.one(*FLOATS)), draw.one("float8_e5m2", "float8_e4m3fn")

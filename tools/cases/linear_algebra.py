@@ -37,7 +37,8 @@ def cases(draw):
 
 
 def systems(draw, dtype):
-    batch, (order, width, rows) = draw.shape(0, 2, most=2), draw.shape(3, 3)
+    batch, (order, width) = draw.shape(0, 2, most=2), draw.shape(2, 2)
+    rows = draw.int(1, 4)  # With none, TensorFlow's least squares are uninitialized.
     matrix = well_conditioned(draw, batch, order, order, dtype)
     rhs = draw.array([*batch, order, width], dtype)
     yield raw("MatrixInverse", matrix, adjoint=draw.bool())

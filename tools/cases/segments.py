@@ -1,8 +1,6 @@
 import numpy as np
 from oracle import INDICES, raw, tf
 
-from cases._operands import with_edges
-
 
 def sorted_ids(draw, count):
     return np.sort(draw.array([count], draw.one(*INDICES), 0, 4))
@@ -12,8 +10,10 @@ def compiled(op):
     """Only XLA has kernels for these on a CPU."""
 
     def run(data, ids, count):
-        kernel = tf.function(getattr(tf.raw_ops, op), jit_compile=True, autograph=False)
-        return kernel(data=tf.constant(data), segment_ids=tf.constant(ids), num_segments=int(count))
+        def kernel():
+            return getattr(tf.raw_ops, op)(data=data, segment_ids=ids, num_segments=count)
+
+        return tf.function(kernel, jit_compile=True, autograph=False)()
 
     return run
 
@@ -27,14 +27,18 @@ def cases(draw):
         yield raw(op, draw.array([3, 2]), draw.one([0, 2, 1], [-1, 0, 0], [0, 1], [[0, 1, 2]]))
     for name in ("Sum", "Prod", "Max", "Min"):
         op = f"UnsortedSegment{name}"
+        tolerance = 0 if name in ("Max", "Min") else None  # Empty segments hold huge values.
         for _ in range(2):
             data = draw.array(draw.shape(0, 3), draw.dtype(op), -2, 2)
             ids = draw.array(data.shape[: draw.int(0, data.ndim)], draw.one(*INDICES), -1, 3)
-            yield raw(op, data, ids, np.array(draw.int(4, 5), draw.one(*INDICES)))
-        yield raw(op, with_edges(draw, draw.array([4, 3])), [0, 1, 0, 1], 3)
+            case = raw(op, data, ids, np.array(draw.int(4, 5), draw.one(*INDICES)))
+            yield case.within(tolerance)
+        # TensorFlow's Max and Min forget a NaN that is not in the last row of its segment.
+        data = [[-np.inf, np.inf, 1, np.inf], [-np.inf, np.inf, np.nan, 2]]
+        yield raw(op, data, [1, 1], 2).within(tolerance)
         yield raw(op, draw.array([3, 2]), *draw.one(([0, 2, 1], 2), ([0, 1], 2), ([0, 0, 0], -1)))
         op, data = f"Segment{name}V2", draw.array([4, 2])
-        yield raw(op, data, sorted_ids(draw, 4), 6).computed_by(compiled(op))
+        yield raw(op, data, sorted_ids(draw, 4), 6).computed_by(compiled(op)).within(tolerance)
     for name in ("Sum", "Mean", "SqrtN"):
         op = f"SparseSegment{name}"
         data = draw.array([draw.int(1, 5), *draw.shape(0, 2, empty=0)], draw.dtype(op))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pbconv import shapes
-from pbconv.dtypes import Array, DType
+from pbconv.dtypes import BFLOAT16, FLOAT32, Array, DType
 from pbconv.errors import UnsupportedError
 from pbconv.ops.arithmetic import unary
 from pbconv.ops.registry import op
@@ -28,7 +28,8 @@ def cast(x: Array, *, SrcT: DType, DstT: DType, Truncate: bool) -> Array:
         x = x.real
     if SrcT.is_narrow_float:
         x = x.astype(np.float32)
-    if Truncate:
+    # TensorFlow truncates to bfloat16 only from float32.
+    if Truncate and (DstT is not BFLOAT16 or SrcT is FLOAT32):
         x = _truncated(x, DstT)
     if DstT.is_narrow_float:
         x = x.astype(np.float32, copy=False)

@@ -66,10 +66,12 @@ def _sum_of_rows(x: Array) -> Any:
 @op("Mean", shape=reduced, widen=True)
 def reduce_mean(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
     count = math.prod([x.shape[axis] for axis in axes])
-    if x.dtype.kind not in "iu":
+    if x.dtype.kind != "f":
+        count = max(count, 1)  # Only for real floats is the mean of nothing NaN.
+    if x.dtype.kind in "fc":
         return reduce_sum(x, axes, keep_dims=keep_dims) / count
     total = np.asarray(x.sum(axes, np.dtype(f"{x.dtype.kind}8"), keepdims=keep_dims))
-    return divide(total, np.array(max(count, 1), total.dtype)).astype(x.dtype)
+    return divide(total, np.array(count, total.dtype)).astype(x.dtype)
 
 
 @op("Prod", shape=reduced, widen=True)

@@ -24,7 +24,7 @@ def _by(combine: np.ufunc) -> Reduce:
     return lambda rows, starts: combine.reduceat(rows, starts, dtype=rows.dtype)
 
 
-_sum, _product, _largest, _smallest = map(_by, (np.add, np.multiply, np.maximum, np.minimum))
+_sum = _by(np.add)
 
 
 def _lengths(rows: Array, starts: Array) -> Array:
@@ -89,9 +89,9 @@ def _sorted(name: str, reduce: Reduce, empty: int = 0) -> None:
 
 _sorted("SegmentSum", _sum)
 _sorted("SegmentMean", _mean)
-_sorted("SegmentProd", _product, empty=1)
-_sorted("SegmentMax", _largest)
-_sorted("SegmentMin", _smallest)
+_sorted("SegmentProd", _by(np.multiply), empty=1)
+_sorted("SegmentMax", _by(np.maximum))
+_sorted("SegmentMin", _by(np.minimum))
 
 
 def _unsorted_shape(data: Shape, segment_ids: Shape, num_segments: int | None) -> Shape:
@@ -110,21 +110,24 @@ def _range_of(dtype: DType) -> Any:
     return library.finfo(dtype.numpy)
 
 
-def _unsorted(name: str, reduce: Reduce, start: Callable[[DType], Any]) -> None:
+def _unsorted(name: str, combine: np.ufunc, start: Callable[[DType], Any]) -> None:
     @op(f"UnsortedSegment{name}", f"Segment{name}V2", shape=_unsorted_shape, widen=True)
-    def kernel(data: Array, segment_ids: Array, num_segments: int, *, T: DType) -> Array:
+    def kernel(data: Array, segment_ids: Array, num_segments: int, *, T: DType) -> Any:
         ids = segment_ids.reshape(-1)
         rows = data.reshape(len(ids), *data.shape[segment_ids.ndim :])
         if rows.size:
             _check_below(ids, num_segments)
         order = np.argsort(ids, kind="stable")[np.count_nonzero(ids < 0) :]
-        return _reduce_runs(reduce, rows[order], ids[order], num_segments, start(T))
+        first = np.array(start(T), rows.dtype)
+        result = _reduce_runs(_by(combine), rows[order], ids[order], num_segments, first)
+        # The finite start takes part, so that the maximum of -inf alone is the lowest number.
+        return combine(result, first) if name in ("Max", "Min") else result
 
 
-_unsorted("Sum", _sum, lambda _: 0)
-_unsorted("Prod", _product, lambda _: 1)
-_unsorted("Max", _largest, lambda dtype: _range_of(dtype).min)
-_unsorted("Min", _smallest, lambda dtype: _range_of(dtype).max)
+_unsorted("Sum", np.add, lambda _: 0)
+_unsorted("Prod", np.multiply, lambda _: 1)
+_unsorted("Max", np.maximum, lambda dtype: _range_of(dtype).min)
+_unsorted("Min", np.minimum, lambda dtype: _range_of(dtype).max)
 
 
 def _sparse_shape(data: Shape, indices: Shape, segment_ids: Fact) -> Shape:
