@@ -67,3 +67,14 @@ bench-text: $(VENV) build/bench-text/InceptionV3-training.pb
 
 fuzz-text: $(VENV)
 	$(BIN)/python tools/fuzz_text.py $(COUNT)
+
+.PHONY: saved-models check-frozen fuzz-checkpoint
+
+saved-models: $(TF_VENV)
+	$(TF) tools/make_saved_models.py
+
+check-frozen: $(TF_VENV)
+	$(TF) tools/check_frozen.py
+
+fuzz-checkpoint: $(VENV)
+	$(BIN)/python tools/fuzz_checkpoint.py $(COUNT)

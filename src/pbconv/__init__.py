@@ -1,5 +1,8 @@
 """TensorFlow graphs without TensorFlow."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from pbconv.checking import check
 from pbconv.custom_ops import register_op
 from pbconv.errors import Diagnostic, PbconvError, UnsupportedError
@@ -9,16 +12,33 @@ from pbconv.limits import Limits
 from pbconv.model import Model, TensorSpec, load
 from pbconv.version import __version__
 
+if TYPE_CHECKING:
+    from pbconv.freezing import freeze
+    from pbconv.optimizing import optimize
+    from pbconv.rewriting import Rewritten
+else:
+    _LAZY = {"freeze": "freezing", "optimize": "optimizing", "Rewritten": "rewriting"}
+
+    def __getattr__(name):
+        """Running a model does not pay for importing these."""
+        if name not in _LAZY:
+            raise AttributeError(f"module 'pbconv' has no attribute {name!r}")
+        return getattr(import_module(f"pbconv.{_LAZY[name]}"), name)
+
+
 __all__ = [
     "Diagnostic",
     "Limits",
     "Model",
     "PbconvError",
+    "Rewritten",
     "TensorSpec",
     "UnsupportedError",
     "__version__",
     "check",
+    "freeze",
     "load",
+    "optimize",
     "read_graph",
     "register_op",
     "write_graph",

@@ -215,10 +215,16 @@ def load(
 
 
 def model_of(opened: Opened, options: Options, seed: int | None = None) -> Model:
-    """Restore the variables and fill the tables. The limits now in force stay with the model."""
+    """The limits now in force stay with the model."""
+    state = restored_state(opened, seed)
+    return Model(opened.graph, state, options, current(), opened.signature, [*opened.signatures])
+
+
+def restored_state(opened: Opened, seed: int | None = None) -> State:
+    """With the variables restored and the tables filled."""
     state = State(seed)
     if opened.meta_graph or opened.checkpoint:
         from pbconv.restoring import restore
 
         restore(opened, state)
-    return Model(opened.graph, state, options, current(), opened.signature, [*opened.signatures])
+    return state

@@ -6,17 +6,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from pbconv.errors import PbconvError, UnsupportedError, did_you_mean, printable
-from pbconv.graph import Function, Node, Ref, Tensor
-from pbconv.graph.subgraph import FEEDABLE
+from pbconv.graph import Function, Node
 from pbconv.loading import Opened, open_model
 from pbconv.model import model_of
 from pbconv.passes import cleanup
-from pbconv.passes.editor import as_constant
 from pbconv.passes.layout import CHANNELS_FIRST
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.report.survey import Survey
-from pbconv.rewriting import Rewritten, cut, to_graph_def, verify
-from pbconv.runtime.feeds import to_tensor
+from pbconv.rewriting import Rewritten, bound_node, cut, listed, to_graph_def, verify
 from pbconv.runtime.session import Options
 from pbconv.schema.functions import Functions, Instance
 
@@ -51,18 +48,13 @@ def optimize(
     opened = source if isinstance(source, Opened) else open_model(source)
     _check_arguments(opened, layout, skip)
     survey = Survey(opened)
-    fetched = _listed(outputs) or list(survey.outputs)
+    fetched = listed(outputs) or list(survey.outputs)
     if not fetched:
         raise PbconvError("the graph has no likely outputs; name them with -o")
     results = [survey.ref(name, is_output=True) for name in fetched]
-    constants = [_bound(survey, name, value) for name, value in (bind or {}).items()]
-    cuts = [survey.ref(name) for name in _listed(inputs)]
-    if both := {ref.node for ref in cuts} & {node.name for node in constants}:
-        raise PbconvError(printable(f"{min(both)} is bound, so it cannot be an input too"))
+    constants = [bound_node(survey, name, value) for name, value in (bind or {}).items()]
+    cuts = [survey.ref(name) for name in listed(inputs)]
     function, names = cut(survey, cuts, results, constants)
-    for name, node in function.body.nodes.items():
-        if node.op in FEEDABLE and name not in names.values():
-            names[Ref(name)] = name
 
     keep = {*names.values(), *(ref.node for ref in function.results)}
     new_outputs = dict(zip(map(str, results), map(str, function.results)))
@@ -87,10 +79,6 @@ def optimize(
     )
 
 
-def _listed(names: Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
-
-
 def _check_arguments(opened: Opened, layout: str | None, skip: Collection[str]) -> None:
     if opened.checkpoint:
         message = f"{opened.document.name} keeps its weights apart; run `pbconv freeze` on it first"
@@ -101,17 +89,6 @@ def _check_arguments(opened: Opened, layout: str | None, skip: Collection[str]) 
         if name not in PASSES:
             hint = did_you_mean(name, PASSES) or f"; the passes are {', '.join(PASSES)}"
             raise PbconvError(f"there is no pass {name!r}{hint}")
-
-
-def _bound(survey: Survey, name: str, value: Any) -> Node:
-    ref = survey.ref(name)
-    node, fact = survey.graph.nodes[ref.node], survey.fact(ref)
-    if fact.dtype is None or (
-        node.op not in FEEDABLE and len(survey.main.inferred.facts[ref.node]) > 1
-    ):
-        raise PbconvError(printable(f"cannot bind {name}: it is not its node's one, typed output"))
-    tensor = Tensor(to_tensor(value, name, fact.dtype, fact.shape), fact.dtype)
-    return as_constant(Node(node.name, ""), tensor)
 
 
 def _channels_first_nodes(function: Function) -> list[Node]:

@@ -12,12 +12,14 @@ from pbconv import dtypes, shapes
 from pbconv.dtypes import Array
 from pbconv.errors import PbconvError, printable, raise_errors
 from pbconv.formats.graphdef import encode_function, encode_graph
-from pbconv.graph import Function, Graph, Node, Ref, ShapeAttr
+from pbconv.graph import Function, Graph, Node, Ref, ShapeAttr, Tensor
 from pbconv.graph.order import ancestors, unused_name
 from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS
 from pbconv.model import Model, load
+from pbconv.passes.editor import as_constant
 from pbconv.proto.graph_pb2 import FunctionDef, GraphDef, NodeDef
 from pbconv.report.survey import Survey
+from pbconv.runtime.feeds import to_tensor
 from pbconv.sampling import random_input
 from pbconv.schema import opdefs
 from pbconv.schema.functions import normalize_function
@@ -53,17 +55,35 @@ class Rewritten:
     """Why the old and the new graph could not be compared; None if they were, and agree."""
 
 
+def listed(names: Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def bound_node(survey: Survey, name: str, value: Any) -> Node:
+    ref = survey.ref(name)
+    node, fact = survey.graph.nodes[ref.node], survey.fact(ref)
+    if fact.dtype is None or (
+        node.op not in FEEDABLE and len(survey.main.inferred.facts[ref.node]) > 1
+    ):
+        raise PbconvError(printable(f"cannot bind {name}: it is not its node's one, typed output"))
+    tensor = Tensor(to_tensor(value, name, fact.dtype, fact.shape), fact.dtype)
+    return as_constant(Node(node.name, ""), tensor)
+
+
 def cut(
     survey: Survey,
     inputs: Sequence[Ref],
     outputs: Sequence[Ref],
-    replaced: Iterable[Node] = (),
+    replaced: Sequence[Node] = (),
 ) -> tuple[Function, dict[Ref, str]]:
     """The normalized graph between the inputs, now placeholders, and the outputs.
 
     Also gives each input's node name, which is its old one unless its node has other outputs.
+    The placeholders that are still needed count as inputs.
     The nodes of `replaced` take the place of those with their names.
     """
+    if both := {ref.node for ref in inputs} & {node.name for node in replaced}:
+        raise PbconvError(printable(f"{min(both)} is bound, so it cannot be an input too"))
     nodes = survey.graph.nodes | {node.name: node for node in replaced}
     names = {}
     for ref in inputs:
@@ -91,6 +111,9 @@ def cut(
     labels = tuple(map(str, outputs))
     instance = normalize_function(Function("", body, (), results, labels, (None,) * len(results)))
     raise_errors(found for found in instance.problems if found.code != "unknown-op")
+    for name, node in instance.function.body.nodes.items():
+        if node.op in FEEDABLE and name not in names.values():
+            names[Ref(name)] = name
     return instance.function, names
 
 

@@ -9,6 +9,8 @@ from pbconv.schema.window import WINDOW_ATTRS
 BY_FAMILY = {family: recordings.load(family) for family in recordings.families()}
 # TensorFlow cannot run these unless they are fed, and then they do not run.
 NEVER_RUN = {"PlaceholderV2"}
+# These need a model's files, so tests/test_loading.py runs them.
+NEED_FILES = {"RestoreV2", "InitializeTableFromTextFile", "InitializeTableFromTextFileV2"}
 
 
 @pytest.mark.parametrize(
@@ -32,7 +34,7 @@ def test_every_op_has_a_recorded_result():
         for op in recording.ops()
     }
     registered = (registry.all_ops().keys() | registry.CONTROL_FLOW) & set(opdefs.names())
-    assert sorted(registered - recorded - NEVER_RUN) == []
+    assert sorted(registered - recorded - NEVER_RUN - NEED_FILES) == []
 
 
 def test_no_op_drops_an_attr():

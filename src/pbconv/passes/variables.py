@@ -13,7 +13,7 @@ from pbconv.ops.handles import box
 from pbconv.ops.state import State, Variable
 from pbconv.passes.editor import as_constant
 
-_VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
+VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 # These take a reference without writing to it, so a constant in its place would change them.
 _NEED_THE_VARIABLE = ("IsVariableInitialized",)
 
@@ -31,17 +31,24 @@ def settle_variables(function: Function, state: State) -> Function:
     settled = {
         name: constant
         for name, node in nodes.items()
-        if node.op in _VARIABLES and (constant := _settled(node, state))
+        if node.op in VARIABLES and (constant := _settled(node, state))
     }
     return dataclasses.replace(function, body=function.body.with_nodes(nodes | settled))
 
 
-def _settled(node: Node, state: State) -> Node | None:
+def variable_of(node: Node, state: State) -> Variable:
+    """For a sound node whose op is one of `VARIABLES`."""
     op = registry.find(node.op)
-    assert op and node.dtypes
+    assert op
+    variable: Variable = bind(op, node, (), state)()
+    return variable
+
+
+def _settled(node: Node, state: State) -> Node | None:
+    assert node.dtypes
     try:
-        variable = bind(op, node, (), state)()
-        if not isinstance(variable, Variable) or not variable.is_settled:
+        variable = variable_of(node, state)
+        if not variable.is_settled:
             return None
         value = variable.read()
     except PbconvError:

@@ -1,0 +1,55 @@
+"""`pbconv freeze`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import click
+
+from pbconv.cli.options import PATH, Command, limit_options, model_options
+from pbconv.cli.rewritten import deliver, rewrite_options
+from pbconv.cli.values import read_feeds
+from pbconv.freezing import freeze
+from pbconv.loading import open_model
+
+
+@click.command("freeze", cls=Command)
+@click.argument("source", metavar="MODEL", type=PATH)
+@click.argument("target", metavar="OUT", type=PATH)
+@model_options
+@rewrite_options
+@click.option(
+    "--bind", multiple=True, metavar="NAME=VALUE", help="Make a placeholder a constant. Repeatable."
+)
+@limit_options
+def command(
+    source: str,
+    target: str,
+    signature: str | None,
+    tags: Sequence[str] | None,
+    checkpoint: str | None,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    feeds: Sequence[str],
+    as_json: bool,
+    bind: Sequence[str],
+) -> None:
+    """Make one GraphDef of a SavedModel or a checkpoint.
+
+    A signature's keys become the names of the inputs and outputs. The old and the new graph are
+    run on the same inputs, and a result that differs is refused.
+
+    \b
+    Examples:
+      pbconv freeze saved_model/ frozen.pb
+      pbconv freeze model.ckpt.meta frozen.pb -o logits
+    """
+    opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
+    result = freeze(
+        opened,
+        inputs=inputs,
+        outputs=outputs,
+        bind=read_feeds(bind, opened),
+        feeds=read_feeds(feeds, opened),
+    )
+    deliver(result, target, as_json)
