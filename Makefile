@@ -78,3 +78,8 @@ check-frozen: $(TF_VENV)
 
 fuzz-checkpoint: $(VENV)
 	$(BIN)/python tools/fuzz_checkpoint.py $(COUNT)
+
+.PHONY: check-mlir
+
+check-mlir: $(TF_VENV)
+	$(TF) tools/check_mlir.py $(MODELS)
