@@ -6,13 +6,14 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from pbconv import shapes
+from pbconv import shapes, workspace
 from pbconv.dtypes import Array
 from pbconv.errors import PbconvError
 from pbconv.ops.inputs import Ints, PartialInts, Vector
 from pbconv.ops.registry import op
 from pbconv.shapes import Dim, Ranked, Shape
 
+_LEAST_REUSED_SIZE = 2**13
 _ALL = slice(None)
 
 
@@ -50,7 +51,12 @@ def concatenated_shape(values: list[Shape], axis: Ints | None) -> Shape:
 
 @op("ConcatV2", shape=concatenated_shape, moves=[0])
 def concat(values: list[Array], axis: Ints) -> Array:
-    return np.concatenate(values, axis[0])
+    first = values[0]
+    if first.size < _LEAST_REUSED_SIZE:
+        return np.concatenate(values, axis[0])
+    shape = list(first.shape)
+    shape[axis[0]] = sum(value.shape[axis[0]] for value in values)
+    return np.concatenate(values, axis[0], out=workspace.empty(shape, first.dtype))
 
 
 def _concatenated_axis_first(axis: Ints | None, values: list[Shape]) -> Shape:

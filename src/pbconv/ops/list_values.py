@@ -30,7 +30,7 @@ class TensorList(Handle):
     """
 
     __slots__ = (
-        *("_age", "_items", "_undo", "_whole"),
+        *("_age", "_items", "_undo", "whole"),
         *("capacity", "declared", "dtype", "has_gaps", "length", "written"),
     )
 
@@ -45,11 +45,11 @@ class TensorList(Handle):
         self._undo: tuple[TensorList, int, Array | None] | None = None
         self._age = 0
         self._items: Items | None = None
-        self._whole: Array | None = None
+        self.whole: Array | None = None
         self.written: tuple[Shape, ...] = ()
         self.has_gaps = False
         if isinstance(items, np.ndarray):
-            self._whole = items
+            self.whole = items
             self.written = (items.shape[1:],)
             return
         self._items = items
@@ -62,8 +62,8 @@ class TensorList(Handle):
     def get(self, index: int) -> Array | None:
         if not 0 <= index < self.length:
             raise out_of_range(index, self.length)
-        if self._whole is not None:
-            return self._whole[index, ...]
+        if self.whole is not None:
+            return self.whole[index, ...]
         with _ownership:
             if self._items is not None:
                 return self._items[index]
@@ -79,13 +79,13 @@ class TensorList(Handle):
 
     def items(self) -> Items:
         """A copy, free to change."""
-        if self._whole is not None:
-            return list(rows(self._whole))
+        if self.whole is not None:
+            return list(rows(self.whole))
         with _ownership:
             return (self._restore() if self._items is None else self._items).copy()
 
     def stackable(self) -> Items | Array:
-        return self.items() if self._whole is None else self._whole
+        return self.items() if self.whole is None else self.whole
 
     def with_items(self, items: Items) -> TensorList:
         return TensorList(self.dtype, self.declared, items, self.capacity)
@@ -94,13 +94,13 @@ class TensorList(Handle):
         """With `item` at `index`, which may be the end; None removes the last element."""
         new = TensorList.__new__(TensorList)
         new.dtype, new.declared, new.capacity = self.dtype, self.declared, self.capacity
-        new.written, new.has_gaps, new._undo, new._whole = self.written, self.has_gaps, None, None
+        new.written, new.has_gaps, new._undo, new.whole = self.written, self.has_gaps, None, None
         if item is not None and (item.shape,) != self.written:
             shapes.merge(item.shape, self.declared, "the shapes of the item and of the elements")
             new.written = joined(self.written, (item.shape,))
         # An occasional copy cuts the chain, so an old version pins a bounded number of items.
         donor = self
-        if self._whole is not None or self._age > self.length + 8:
+        if self.whole is not None or self._age > self.length + 8:
             donor = self.with_items(self.items())
         with _ownership:
             items = donor._items or donor._restore()

@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from pbconv import shapes
+from pbconv import shapes, workspace
 from pbconv.dtypes import Array
 from pbconv.errors import PbconvError
 from pbconv.ops.inputs import Vector
@@ -50,7 +50,7 @@ def pool(combine: np.ufunc, canvas: Array, positions: Sizes, window: Window) -> 
             continue
         x, *others = [x[(*before, slice(tap, tap + reach, stride))] for tap in range(size)]
         for index, other in enumerate(others):
-            x = combine(x, other, out=x if index else None)
+            x = combine(x, other, out=x if index else workspace.empty(x.shape, x.dtype))
     return x
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pbconv import limits, shapes
+from pbconv import limits, shapes, workspace
 from pbconv.dtypes import Array
 from pbconv.schema.window import Window
 from pbconv.shapes import Dim, Ranked, Shape
@@ -54,7 +54,10 @@ def padded(x: Array, kernel: Sizes, window: Window, fill: Any = 0) -> Array:
     if shape == x.shape:
         return np.ascontiguousarray(x)
     limits.check_tensor(shape, x.itemsize)
-    canvas = np.full(shape, fill, x.dtype)
+    canvas = workspace.empty(shape, x.dtype)
+    for axis, span in enumerate(inner[1:], 1):
+        for margin in (slice(span.start), slice(span.stop, None)):
+            canvas[(*inner[:axis], margin)] = fill
     canvas[inner] = x
     return canvas
 

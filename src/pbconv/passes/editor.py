@@ -12,6 +12,7 @@ import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from pbconv.dtypes import Array, DType
@@ -59,6 +60,8 @@ class Editor:
         self.applied: Counter[str] = Counter()
         self.seen: dict[Hashable, list[Node]] = defaultdict(list)
         """For a rule that compares nodes with earlier ones."""
+        self.replacements: dict[str, Ref] = {}
+        """For a rule that has done a later node's work: where that node's result is."""
         self._function = function
         self._inference = inference
         self._inferred = inferred
@@ -107,6 +110,16 @@ class Editor:
 
     def uses(self, ref: Ref) -> int:
         return self._uses[ref]
+
+    def only_user(self, ref: Ref) -> Node | None:
+        """The sound node, not yet rewritten, that has the one use of `ref`."""
+        user = self._first_users.get(ref) if self._uses[ref] == 1 else None
+        return user if user and user.name not in self._inferred.problems else None
+
+    @cached_property
+    def _first_users(self) -> dict[Ref, Node]:
+        nodes = self._function.body.nodes.values()
+        return {ref: node for node in reversed(nodes) for ref in node.inputs}
 
     def producer(self, ref: Ref, *ops: str) -> Node | None:
         """The sound node that makes `ref`, if its op is one of `ops`."""

@@ -8,18 +8,12 @@ from pbconv import shapes
 from pbconv.graph import Node, Ref
 from pbconv.passes import lowering
 from pbconv.passes.editor import FUSED, Editor, rule
-from pbconv.passes.lowering import as_layer
+from pbconv.passes.lowering import as_layer, layer_before
 from pbconv.tuned.convolution import Convolution
 from pbconv.tuned.layer import Layer
 
 # Joining copies the list of stages, which must not make a long chain quadratic.
 _MOST_STAGES = 16
-
-
-def _source(node: Node, editor: Editor) -> tuple[Node, Layer] | None:
-    """The layer that makes the node's first input for it alone."""
-    source = editor.absorbable(node.inputs[0], FUSED)
-    return (source, source.attrs["kernel"]) if source else None
 
 
 def _broadcasts(node: Node, editor: Editor) -> bool:
@@ -30,8 +24,10 @@ def _broadcasts(node: Node, editor: Editor) -> bool:
 @rule(FUSED)
 def join_stages(node: Node, editor: Editor) -> Node | None:
     """Append elementwise stages to the layer before them."""
-    layer: Layer = node.attrs["kernel"]
-    if layer.product or not (found := _source(node, editor)) or len(found[1].stages) > _MOST_STAGES:
+    layer = node.attrs["kernel"]
+    if not isinstance(layer, Layer) or layer.product:
+        return None
+    if not (found := layer_before(node.inputs[0], editor)) or len(found[1].stages) > _MOST_STAGES:
         return None
     source, first = found
     return as_layer(node, first.then(layer), source.inputs + node.inputs[1:])
@@ -41,7 +37,7 @@ def join_stages(node: Node, editor: Editor) -> Node | None:
 def join_reshapes(node: Node, editor: Editor) -> Node | None:
     """Let a layer give its result the shape in which it is wanted, so that more can join it."""
     shape = editor.fact(Ref(node.name)).shape
-    found = _source(node, editor)
+    found = layer_before(node.inputs[0], editor)
     if not found or not shape or not shapes.is_static(shape) or 0 in shape:
         return None
     source, layer = found
@@ -55,8 +51,8 @@ def join_reshapes(node: Node, editor: Editor) -> Node | None:
 @rule(FUSED)
 def join_pads(node: Node, editor: Editor) -> Node | None:
     """Make a Pad part of the convolution after it, which pads anyway."""
-    layer: Layer = node.attrs["kernel"]
-    product, pad = layer.product, editor.producer(node.inputs[0], "Pad")
+    layer = node.attrs["kernel"]
+    product, pad = getattr(layer, "product", None), editor.producer(node.inputs[0], "Pad")
     if not isinstance(product, Convolution) or not pad or editor.fact(pad.inputs[0]).is_ref:
         return None
     cells, own = editor.fact(pad.inputs[1]).value, product.window.explicit_pads
@@ -71,11 +67,11 @@ def join_pads(node: Node, editor: Editor) -> Node | None:
 @rule(FUSED)
 def finish_while_padding(node: Node, editor: Editor) -> Node | None:
     """Let a convolution take the last stage before it, to write that straight into its canvas."""
-    layer: Layer = node.attrs["kernel"]
-    product = layer.product
+    layer = node.attrs["kernel"]
+    product = getattr(layer, "product", None)
     if not isinstance(product, Convolution) or product.is_pointwise or product.before:
         return None
-    found = _source(node, editor)
+    found = layer_before(node.inputs[0], editor)
     if not found or not found[1].stages or not (found[1].product or found[1].stages[1:]):
         return None
     source, first = found

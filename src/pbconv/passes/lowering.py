@@ -38,6 +38,7 @@ _BINARY = {
     "Maximum": (np.maximum, np.maximum),
     "Minimum": (np.minimum, np.minimum),
 }
+_LEAST_VALUES = 2**12
 _MOST_MEAN_TERMS = 2**16
 
 
@@ -52,6 +53,19 @@ def is_tunable(node: Node, editor: Editor) -> bool:
         and not node.attrs.get("data_format", "").startswith("NC")
         and not any(editor.fact(ref).is_ref for ref in node.inputs)
     )
+
+
+def layer_before(ref: Ref, editor: Editor) -> tuple[Node, Layer] | None:
+    """The layer that makes `ref` for one use alone."""
+    source = editor.absorbable(ref, FUSED)
+    layer = source and source.attrs["kernel"]
+    return (source, layer) if source and isinstance(layer, Layer) else None
+
+
+def _is_worth_it(x: Ref, editor: Editor) -> bool:
+    """On a small tensor, NumPy's own call is quicker than a layer of its own."""
+    size = shapes.size(editor.fact(x).shape)
+    return size is None or size >= _LEAST_VALUES or bool(layer_before(x, editor))
 
 
 def _weights(node: Node, editor: Editor, rank: int) -> Array | None:
@@ -114,6 +128,8 @@ def lower_means(node: Node, editor: Editor) -> Node | None:
 def lower_activations(node: Node, editor: Editor) -> Node | None:
     if not is_tunable(node, editor) or not 0 < node.attrs.get("alpha", 1) <= 1:
         return None
+    if not _is_worth_it(node.inputs[0], editor):
+        return None
     found = _UNARY.get(node.op) or (with_constant(stages.leaky, node.attrs["alpha"]),)
     return as_layer(node, Layer(node.op, stages=found), node.inputs)
 
@@ -138,7 +154,7 @@ def lower_arithmetic(node: Node, editor: Editor) -> Node | None:
         return None
     options = []
     for (x, other), function in zip((node.inputs, node.inputs[::-1]), _BINARY[node.op]):
-        if function is None or editor.fact(x).shape != result:
+        if function is None or editor.fact(x).shape != result or not _is_worth_it(x, editor):
             continue
         if (values := _repeating(other, result, editor)) is not None:
             if function is np.subtract:
@@ -147,9 +163,7 @@ def lower_arithmetic(node: Node, editor: Editor) -> Node | None:
         if shapes.is_static(result) and shapes.is_static(editor.fact(other).shape):
             layer = Layer(node.op, stages=(Stage(function, takes_input=True),))
             options.append(as_layer(node, layer, [x, other]))
-    # Alone, NumPy's own call is quicker on small tensors.
-    joinable = (option for option in options if editor.absorbable(option.inputs[0], FUSED))
-    return next(joinable, options[0] if options and (shapes.size(result) or 0) >= 2**14 else None)
+    return max(options, key=lambda found: bool(layer_before(found.inputs[0], editor)), default=None)
 
 
 def _repeating(ref: Ref, shape: shapes.Ranked, editor: Editor) -> Array | None:

@@ -18,10 +18,12 @@ from pbconv.passes.cleanup import use_defaults
 from pbconv.passes.editor import FUSED
 from pbconv.passes.fusion import FUSING
 from pbconv.passes.idioms import IDIOMS
+from pbconv.passes.loops import RECURRENT
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.passes.variables import settle_variables
 from pbconv.runtime.actions import guarded
 from pbconv.runtime.control import ControlKernels
+from pbconv.runtime.counters import counter_kernel
 from pbconv.runtime.plan import Plan
 from pbconv.runtime.schedule import schedule
 from pbconv.runtime.threads import LEAST_SPLIT_VALUES, SplitPlan
@@ -58,7 +60,7 @@ class Planner:
         if self.optimize:
             rewriter.flatten(self._settled)
             rewriter.sweep((*SIMPLIFYING, use_defaults, *TO_CHANNELS_LAST, *IDIOMS))
-            rewriter.sweep(FUSING)
+            rewriter.sweep((*RECURRENT, *FUSING))
         return rewriter.function, rewriter.inferred
 
     def _scheduled(self, function: Function, inferred: Inferred) -> Plan:
@@ -72,6 +74,8 @@ class Planner:
             raise PbconvError(problem.message)
         if node.op == FUSED:
             return node.attrs["kernel"], True
+        if kernel := self.optimize and counter_kernel(node.op, facts):
+            return kernel, True
         if kernel := self._control.kernel(node, facts):
             return kernel, False
         op = registry.find(node.op)

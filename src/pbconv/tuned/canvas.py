@@ -23,7 +23,7 @@ def padder(shape: Sizes, pads: Pads, stage: Stage | None) -> tuple[Callable[[Arr
     (top, bottom), (left, right) = pads
     outer = (batch, top + height + bottom, left + width + right, channels)
     rows = (batch, height, width * channels)
-    constants = () if stage is None or stage.constant is None else (row_of(stage, rows[2]),)
+    constants = () if stage is None or stage.constant is None else (row_of(stage, rows[2:]),)
     if stage is None and outer == shape:
         return np.ascontiguousarray, outer
     start, stop = left * channels, (left + width) * channels

@@ -19,7 +19,7 @@ def multiplier(rows: int, weights: Array) -> Callable[[Array], Array]:
     """Multiply anything of `rows` times as many values as `weights` has rows."""
     given, made = (rows, len(weights)), (rows, weights.shape[1])
     if math.prod(made) < _SMALL:
-        return lambda x: x.reshape(given).dot(weights)
+        return lambda x: (x if x.shape == given else x.reshape(given)).dot(weights)
     return lambda x: np.matmul(x.reshape(given), weights, out=workspace.empty(made))
 
 

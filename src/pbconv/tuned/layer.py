@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -83,32 +84,34 @@ class Layer:
         if not size:
             return lambda *_: np.empty(shape, np.float32)
         length = row_length(size, self.stages)
-        rows = (size // length, length)
-        steps = [(s.function, row_of(s, length), s.takes_input) for s in self.stages]
+        # Even a reshape counts on a small tensor, so one that is a single row keeps its shape.
+        row = shape if length == size else (length,)
+        rows = shape if length == size else (size // length, length)
+        is_reshaped = rows != shape
+        inputs = itertools.count()
+        steps = [
+            (stage.function, row_of(stage, row), next(inputs) if stage.takes_input else None)
+            for stage in self.stages
+        ]
         allocate = workspace.empty
 
         def run(x: Array, others: Sequence[Array]) -> Array:
             if product:
-                x = out = product(x).reshape(rows)
-            else:
-                x, out = x.reshape(rows), allocate(rows)
-            index = 0
-            for function, constant, takes_input in steps:
+                x = product(x)
+            if x.shape != rows:
+                x = x.reshape(rows)
+            out = x if product else allocate(rows)
+            for function, constant, index in steps:
                 if constant is not None:
                     function(x, constant, out=out)
-                elif not takes_input:
+                elif index is None:
                     function(x, out=out)
+                elif (other := others[index]).size == size:
+                    function(x, other if other.shape == rows else other.reshape(rows), out=out)
                 else:
-                    _combine(function, x, others[index], out)
-                    index += 1
+                    function(x.reshape(shape), _lengthened(other, shape), out=out.reshape(shape))
                 x = out
-            return out.reshape(shape)
-
-        def _combine(function: Callable[..., Any], x: Array, other: Array, out: Array) -> None:
-            if other.size == size:
-                function(x, other.reshape(rows), out=out)
-            else:
-                function(x.reshape(shape), _lengthened(other, shape), out=out.reshape(shape))
+            return out.reshape(shape) if is_reshaped else out
 
         return run
 

@@ -54,14 +54,14 @@ def row_length(size: int, stages: Sequence[Stage]) -> int:
     return period * next(repeats for repeats in range(most, 0, -1) if count % repeats == 0)
 
 
-def row_of(stage: Stage, length: int) -> Array | None:
+def row_of(stage: Stage, row: tuple[int, ...]) -> Array | None:
     """The stage's constant, as NumPy is fastest with it."""
     values = stage.constant
     if values is None:
         return None
     if len(values) == 1 and stage.function not in (np.maximum, np.minimum):
         return values.reshape(())
-    return np.tile(values, (1, length // len(values)))
+    return np.tile(values, math.prod(row) // len(values)).reshape(row)
 
 
 def sigmoid(x: Array, out: Array) -> None:
