@@ -142,7 +142,7 @@ def _quantized(
 def largest_scale(level: Any, bound: Array) -> Array:
     """The largest factor that keeps `bound` within `level`."""
     largest_finite = np.nextafter(np.array(np.inf, bound.dtype), np.zeros((), bound.dtype))
-    return np.where(level * bound > 0, level / bound, largest_finite)
+    return np.asarray(np.where(level * bound > 0, level / bound, largest_finite))
 
 
 @op("QuantizeV2", shape=_quantized)
