@@ -66,15 +66,20 @@ class Profile:
 
         by_op = defaultdict(list)
         for node, cost in self._costs.items():
-            by_op[node.op].append(cost)
+            by_op[_op(node)].append(cost)
         return {
             "seconds": total / runs,
             "ops": _slowest_first({"op": op} | figures(costs) for op, costs in by_op.items()),
             "nodes": _slowest_first(
-                {"name": node.name, "op": node.op, "shape": cost.shape} | figures([cost])
+                {"name": node.name, "op": _op(node), "shape": cost.shape} | figures([cost])
                 for node, cost in self._costs.items()
             ),
         }
+
+
+def _op(node: Node) -> str:
+    """For a fused node, the ops that it does."""
+    return getattr(node.attrs.get("kernel"), "label", node.op)
 
 
 def _slowest_first(records: Iterable[Record]) -> list[Record]:

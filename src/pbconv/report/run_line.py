@@ -43,7 +43,7 @@ def run_line(survey: Survey, model_args: Sequence[str]) -> str | None:
         else:
             is_random = True
             if fact.shape is None or None in shape[1:] or name in survey.input_shapes:
-                sizes += ["--input-shape", f"{name}={','.join(map(str, _guess(shape)))}"]
+                sizes += ["--input-shape", f"{name}={','.join(map(str, _guess(shape))) or '[]'}"]
     names = list(survey.outputs)
     is_short = len(names) <= _MOST_OUTPUTS and all(map(str.isprintable, names))
     outputs = [word for name in names if is_short for word in ("-o", name)]

@@ -13,6 +13,7 @@ from pbconv.graph import Function, Node, Ref, ShapeAttr
 from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS, extract
 from pbconv.loading import Opened
 from pbconv.ops.facts import Fact
+from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
 from pbconv.schema.normalize import normalize
 from pbconv.shapes import Ranked
@@ -169,8 +170,9 @@ class Survey:
             message = f"--input-shape needs a node with one output, and {name} is not one"
             raise PbconvError(printable(message))
         merged = ShapeAttr(shapes.merge(fact.shape, shape))
-        # Old graphs spell an unknown shape as a scalar's, but only in Placeholder.
-        op = "PlaceholderV2" if merged.dims == () or node.op == "PlaceholderV2" else "Placeholder"
+        # Until it was retired, only PlaceholderV2 could tell a scalar from an unknown shape.
+        is_old = self.graph.producer < opdefs.get("PlaceholderV2").retired
+        op = "PlaceholderV2" if is_old and merged.dims == () else "Placeholder"
         return Node(node.name, op, attrs={"dtype": fact.dtype, "shape": merged})
 
 

@@ -1,0 +1,141 @@
+import shlex
+
+import numpy as np
+import pytest
+from command_line import MODEL, Builder, as_json, calling_graph, echo_graph, invoke, refusal
+
+
+def test_summary():
+    summary = as_json("inspect", MODEL)
+    assert (summary["kind"], summary["encoding"]) == ("GraphDef", "text")
+    assert [
+        (t["name"], t["dtype"], t["shape"]) for t in summary["inputs"] + summary["outputs"]
+    ] == [
+        ("image", "float32", [None, 8, 8, 1]),
+        ("probabilities", "float32", [None, 10]),
+    ]
+    parameters = 3 * 3 * 8 + 8 + 3 * 3 * 8 * 16 + 16 + 64 * 10 + 10
+    assert (summary["parameters"], summary["parameter_bytes"]) == (parameters, 4 * parameters)
+    assert summary["ops"]["Conv2D"] == 2
+    assert summary["flops"] == sum(
+        n["flops"] for n in as_json("inspect", MODEL, "--nodes")["nodes"]
+    )
+    assert "1,898 parameters (7.59 kB)" in invoke("inspect", MODEL).stdout
+
+
+@pytest.mark.parametrize("name", ["x", "a b; $(rm) `c` 'd'", "-x", "a=b"])
+@pytest.mark.parametrize("shape", [None, (), (None, None, None, 3)])
+def test_the_run_line_runs(tmp_path, name, shape):
+    (folder := tmp_path / "modèle 1").mkdir()
+    builder = Builder()
+    builder.op(f"{name}/out", "Neg", builder.input(name, shape))
+    program, *args = shlex.split(as_json("inspect", builder.write(folder))["run"])
+    assert program == "pbconv"
+    assert list(as_json(*args)["outputs"]) == [f"{name}/out"]
+
+
+def test_the_run_line_finds_a_shape_that_fits(tmp_path):
+    builder = Builder()
+    inputs = builder.input("x"), builder.const("w", np.ones((3, 3, 1, 2)))
+    builder.op("y", "Conv2D", *inputs, strides=[1] * 4, padding="SAME")
+    assert "x=1,64,64,1" in as_json("inspect", builder.write(tmp_path))["run"]
+
+
+def test_a_broken_graph(tmp_path):
+    builder = Builder()
+    builder.op("a", "Conv2D", "b", "missing")
+    builder.op("b", "Einsum", "a")
+    builder.op("b", "Const")
+    builder.op("odd", "NoSuchOp", "b:7", "^gone")
+    builder.op("", "Placeholder")
+    path = builder.write(tmp_path)
+    summary = as_json("inspect", path)
+    assert summary["unsupported_ops"] == ["NoSuchOp"]
+    assert summary["broken_nodes"] == 4
+    assert "pbconv check" in invoke("inspect", path).stdout
+    assert "missing" in invoke("inspect", path, "--nodes").stdout
+    assert "its input missing is not in the graph" in invoke("inspect", path, "--node", "a").stdout
+    assert invoke("draw", path, "-").stdout.startswith("digraph")
+
+
+def test_a_huge_constant_is_not_expanded(tmp_path):
+    builder = Builder()
+    builder.op("y", "Neg", builder.const("huge", 2.0))
+    for _ in range(2):
+        builder.graph.node[0].attr["value"].tensor.tensor_shape.dim.add(size=10**6)
+    path = builder.write(tmp_path)
+    assert as_json("inspect", path)["parameter_bytes"] == 4 * 10**12
+    (weights,) = as_json("inspect", path, "--node", "huge")["nodes"][0]["weights"]
+    assert (weights["mean"], weights["std"], weights["zeros"]) == (2, 0, 0)
+    assert "--max-tensor-bytes" in refusal("run", path)
+
+
+def test_nodes_show_only_the_attrs_that_are_set():
+    first, _ = as_json("inspect", MODEL, "--nodes", "conv?/conv2d")["nodes"]
+    assert first["attrs"] == {"T": "float32", "padding": "SAME", "strides": [1, 1, 1, 1]}
+    assert (first["parameters"], first["flops"]) == (72, 2 * 8 * 8 * 72)
+    assert invoke("inspect", "--nodes", MODEL).stdout == invoke("inspect", MODEL, "--nodes").stdout
+    assert "'Softmax'" in refusal("inspect", MODEL, "--nodes", "Softmix")
+
+
+def test_input_shape():
+    (node,) = as_json("inspect", MODEL, "--nodes", "Softmax", "--input-shape", "5,8,8,1")["nodes"]
+    assert node["outputs"][0]["shape"] == [5, 10]
+    assert "[?,8,8,1]" in refusal("inspect", MODEL, "--input-shape", "image=1,9,9,1")
+    assert "'image'" in refusal("inspect", MODEL, "--input-shape", "imag=1,8,8,1")
+    assert "NAME=1,224" in refusal("inspect", MODEL, "--input-shape", "big", code=2)
+
+
+def test_one_node(tmp_path):
+    builder = Builder()
+    values = np.array([[0, 1], [np.nan, 5]])
+    read = builder.op("read", "Identity", builder.const("w", values))
+    builder.op("z", "Relu", builder.op("y", "MatMul", builder.input("x", (1, 2)), read))
+    (node,) = as_json("inspect", builder.write(tmp_path), "--node", "y")["nodes"]
+    assert node["users"] == [{"name": "z", "op": "Relu"}]
+    assert node["attrs"]["transpose_a"] is False
+    (found,) = node["weights"]
+    assert [found[key] for key in ("min", "max", "mean", "zeros", "non_finite")] == [0, 5, 2, 1, 1]
+    assert found["std"] == pytest.approx(np.nanstd(values))
+
+
+def test_functions(tmp_path):
+    path = calling_graph(tmp_path)
+    summary = as_json("inspect", path)
+    assert (summary["flops"], summary["unsupported_ops"]) == (2 * 3, [])
+    (node,) = as_json("inspect", path, "--node", "sum")["nodes"]
+    assert (node["function"], node["outputs"][0]["shape"]) == ("twice", [None, 3])
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes", "attrs", "flops"),
+    [
+        ("MatMul", [(5, 3), (5, 7)], {"transpose_a": True}, 2 * 3 * 5 * 7),
+        ("BatchMatMulV2", [(4, 3, 5), (5, 7)], {}, 2 * 4 * 3 * 5 * 7),
+        ("Einsum", [(2, 3, 5), (5, 7)], {"equation": "...k,kn->...n"}, 2 * 6 * 5 * 7),
+        ("Conv2D", [(1, 8, 8, 4), (3, 3, 2, 6)], {"strides": [1, 2, 2, 1]}, 2 * 16 * 6 * 18),
+        ("DepthwiseConv2dNative", [(1, 8, 8, 4), (3, 3, 4, 2)], {"strides": [1] * 4}, 2 * 512 * 9),
+        ("AddV2", [(4, 1), (5,)], {}, 20),
+        ("AddV2", [(4, None), ()], {}, None),
+        ("Identity", [(4,)], {}, 0),
+    ],
+)
+def test_flops(tmp_path, op, shapes, attrs, flops):
+    builder = Builder()
+    inputs = [builder.input(f"x{index}", shape) for index, shape in enumerate(shapes)]
+    builder.op("y", op, *inputs, **attrs, **{"padding": "SAME"} if "Conv" in op else {})
+    assert as_json("inspect", builder.write(tmp_path))["flops"] == flops
+
+
+def test_a_long_chain(tmp_path):
+    builder = Builder()
+    name = builder.input("x", (2,))
+    for index in range(3000):
+        name = builder.op(f"n{index}", "Neg", name)
+    assert as_json("inspect", path := builder.write(tmp_path))["outputs"][0]["name"] == name
+    assert invoke("draw", path, "-").stdout.endswith("}\n")
+
+
+def test_usage(tmp_path):
+    assert "MODEL" in refusal("inspect", code=2)
+    assert "not both" in refusal("inspect", echo_graph(tmp_path), "--node", "x", "--nodes", code=2)

@@ -1,0 +1,19 @@
+import document_ops
+from command_line import as_json, invoke, refusal
+
+
+def test_lists_kernels_and_control_flow():
+    names = invoke("ops").stdout.split()
+    assert {"Conv2D", "While", "Switch"} <= set(names)
+    assert "WriteFile" not in names
+    assert names == [op["name"] for op in as_json("ops")["ops"]]
+
+
+def test_filter():
+    (found,) = as_json("ops", "logsoftmax")["ops"]
+    assert (found["inputs"], found["attrs"]) == (["logits"], ["T"])
+    assert "'Conv2D'" in refusal("ops", "Conv2Dd")
+
+
+def test_the_page_is_current():
+    assert document_ops.PAGE.read_text(encoding="utf-8") == document_ops.page(), "run `make docs`"
