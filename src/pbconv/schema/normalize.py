@@ -45,7 +45,9 @@ def normalize(graph: Graph) -> Normalized:
     for node in nodes.values():
         normalizer.check_edges(node)
     problems += find_frames(nodes).problems
-    broken = {found.node for found in problems if found.severity == "error" and found.node}
+    broken = {
+        found.node for found in problems if found.severity == "error" and found.node is not None
+    }
     return Normalized(graph.with_nodes(nodes), problems, broken)
 
 
