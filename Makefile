@@ -83,3 +83,8 @@ fuzz-checkpoint: $(VENV)
 
 check-mlir: $(TF_VENV)
 	$(TF) tools/check_mlir.py $(MODELS)
+
+.PHONY: fuzz-values
+
+fuzz-values: $(VENV)
+	$(BIN)/python tools/fuzz_values.py $(or $(COUNT),100000)
