@@ -71,7 +71,7 @@ def _graph_problems(graph: Graph) -> Iterator[Diagnostic]:
     for instance, body in infer_bodies(root, Functions(graph.functions)).items():
         name = None if instance is root else instance.function.name
         called.add(name)
-        if name in graph.functions and graph.functions[name].parameters:
+        if instance.function.parameters:
             found |= dict.fromkeys(instance.problems)
         for node, problem in body.inferred.problems.items():
             problem = replace(problem, function=name)
@@ -96,6 +96,8 @@ def _import_problems(stored: Iterable[NodeDef], graph: Graph) -> Iterator[Diagno
         if not _NODE_NAME.fullmatch(node.name):
             message = "TensorFlow takes only letters, digits and . _ / > - in a name"
             yield node.problem("node-name", f"{message}, and not / > - at its start")
+        elif node.name.startswith("_"):
+            yield node.warning("node-name", "tf.import_graph_def refuses a name that starts with _")
         is_control = [edge.startswith("^") for edge in proto.input]
         if is_control != sorted(is_control):
             yield node.problem("input-order", "control inputs (^name) must follow all the others")

@@ -120,11 +120,17 @@ def _part_changes(
 
 
 def _described(change: Change, old: Any, new: Any) -> Change:
-    before, after = (None if value is None else show(value) for value in (old, new))
+    before, after = _shown(old), _shown(new)
     count, largest = _tensor_difference(old, new) or (None, None)
     return replace(
         change, before=before, after=after, values_changed=count, largest_difference=largest
     )
+
+
+def _shown(value: Any) -> str | None:
+    if isinstance(value, float):
+        return str(np.float32(value))
+    return None if value is None else show(value)
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -42,7 +42,8 @@ Place = tuple[str | None, str]
 def hazards(opened: Opened) -> Iterator[Diagnostic]:
     """A model's own saver is left out, as long as it runs only to save and to restore."""
     graph = opened.graph
-    bodies = {None: graph, **{name: found.body for name, found in graph.functions.items()}}
+    bodies: dict[str | None, Graph] = {None: graph}
+    bodies.update((name, function.body) for name, function in graph.functions.items())
     meta = opened.meta_graph
     has_saver = bool(meta and meta.saver_def.restore_op_name)
     served: set[Place] = set()

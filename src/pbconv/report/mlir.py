@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from pbconv import dtypes
+from pbconv import dtypes, shapes
 from pbconv.errors import UnsupportedError, at_node, printable, raise_errors
 from pbconv.graph import FuncRef, Node, Ref
 from pbconv.graph.order import TF1_CONTROL_FLOW, unused_name
 from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS, extract
 from pbconv.infer.bodies import Body, infer_bodies
-from pbconv.infer.calls import CASES, IFS, WHILES
+from pbconv.infer.calls import CASES, IFS, WHILES, branches
 from pbconv.loading import Opened
 from pbconv.ops.facts import Fact
 from pbconv.report import mlir_syntax as syntax
@@ -32,8 +32,8 @@ def to_mlir(opened: Opened) -> str:
         taken.add(symbols[instance])
 
     lines = [f"module attributes {{tf.versions = {{producer = {opened.graph.producer} : i32}}}} {{"]
-    for instance, body in bodies.items():
-        writer = _Writer(body, functions, symbols)
+    for instance in bodies:
+        writer = _Writer(instance, bodies, functions, symbols)
         written = writer.entry(args) if instance is root else writer.private()
         lines += [f"  {line}" for line in written]
     return "\n".join([*lines, "}", ""])
@@ -50,7 +50,7 @@ def _entry(opened: Opened) -> tuple[Instance, list[str]]:
         node = normal.get(ref.node)
         if node and node.op in FEEDABLE:
             if node.op not in PLACEHOLDERS:
-                nodes[node.name] = Node(node.name, "PlaceholderV2", attrs=node.attrs)
+                nodes[node.name] = Node(node.name, "Placeholder", attrs=node.attrs)
         elif node and node.dtypes and ref.port < len(node.dtypes):
             feeds[ref] = node.dtypes[ref.port] or dtypes.FLOAT32
     fetches = list(map(Ref.parse, opened.outputs().values()))
@@ -82,9 +82,16 @@ def _refuse_the_inexpressible(bodies: Sequence[Body]) -> None:
 
 
 class _Writer:
-    def __init__(self, body: Body, functions: Functions, symbols: dict[Instance, str]) -> None:
-        self.body = body
-        self.function = body.instance.function
+    def __init__(
+        self,
+        instance: Instance,
+        bodies: dict[Instance, Body],
+        functions: Functions,
+        symbols: dict[Instance, str],
+    ) -> None:
+        self.bodies = bodies
+        self.body = bodies[instance]
+        self.function = instance.function
         self.nodes = self.function.body.nodes
         self.functions = functions
         self.symbols = symbols
@@ -126,10 +133,9 @@ class _Writer:
         op, attrs = self._spelling(node)
         if node.device:
             attrs["device"] = node.device
-        listed = ", ".join(
-            f"{syntax.identifier(name)} = {syntax.attr(attrs[name], self._symbol)}"
-            for name in sorted(attrs)
-        )
+        spelt = {name: syntax.attr(value, self._symbol) for name, value in attrs.items()}
+        spelt |= _segment_sizes(node)
+        listed = ", ".join(f"{name} = {spelt[name]}" for name in sorted(spelt))
         outputs = [Ref(node.name, port) for port in range(len(node.dtypes or ()))]
         return (
             f"{syntax.string(f'tf.{op}')}({self._operands(node.inputs)})"
@@ -144,8 +150,12 @@ class _Writer:
             return "LegacyCall", {"f": self.functions.callee(node)}
         if op_def.is_open:
             raise UnsupportedError("a custom op has no definition in the tf dialect")
+        if node.op == "DataFormatVecPermute" and len(node.attrs["src_format"]) != 4:
+            raise UnsupportedError("the tf dialect permutes only layouts of four dimensions")
         args = op_def.inputs + op_def.outputs
         implied = {name for a in args for name in (a.type_attr, a.number_attr, a.type_list_attr)}
+        if node.op == "ParseExampleV2":
+            implied.remove("num_sparse")
         attrs = {name: node.attrs[name] for name in op_def.attrs.keys() - implied}
         attrs = {name: value for name, value in attrs.items() if value != FuncRef("")}
         if node.op in IFS | CASES | WHILES:
@@ -184,4 +194,19 @@ class _Writer:
             is_list = dtype is dtypes.VARIANT
             shape = content.shape[1:] if is_list and content.shape else content.shape
             element += f"<{syntax.tensor_type(syntax.element_type(content.dtype), shape)}>"
-        return syntax.tensor_type(element, fact.shape)
+        shape = fact.shape
+        if node.op in IFS | CASES:  # The type must also fit a branch that is never taken.
+            for branch in map(self.functions.instance, branches(node)):
+                result = self.bodies[branch].inferred[branch.function.results[ref.port]]
+                shape = shape if shapes.compatible(shape, result.shape) else None
+        return syntax.tensor_type(element, shape)
+
+
+def _segment_sizes(node: Node) -> dict[str, str]:
+    """Where an op has several lists, the dialect needs to be told how long each is."""
+    op_def = opdefs.find(node.op) or opdefs.OpDef(node.op)
+    return {
+        f"{side}SegmentSizes": f"array<i32: {', '.join(str(a.length(node.attrs)) for a in args)}>"
+        for side, args in (("operand", op_def.inputs), ("result", op_def.outputs))
+        if sum(arg.is_list for arg in args) > 1
+    }
