@@ -9,7 +9,10 @@ from pbconv.schema import opdefs
 INT = "value { type: DT_INT32 }"
 GRAPH = f"""
 node {{ name: 'x' op: 'Placeholder' attr {{ key: 'dtype' {INT} }} }}
-node {{ name: 'y' op: 'Shift' input: 'x' attr {{ key: 'T' {INT} }} attr {{ key: 'by' value {{ i: 2 }} }} }}
+node {{
+  name: 'y' op: 'Shift' input: 'x'
+  attr {{ key: 'T' {INT} }} attr {{ key: 'by' value {{ i: 2 }} }}
+}}
 """.encode()
 
 

@@ -42,6 +42,12 @@ def test_a_stateful_model_is_explained():
         pbconv.freeze(SAVED / "counter")
 
 
+def test_a_model_too_large_for_one_file_is_explained(monkeypatch):
+    monkeypatch.setattr("pbconv.rewriting._MOST_BYTES", 1000)
+    with pytest.raises(PbconvError, match="at most 2 GB"):
+        pbconv.freeze(SAVED / "checkpoint")
+
+
 def test_a_graph_without_weights_is_explained():
     with pytest.raises(PbconvError, match="has no value"):
         pbconv.freeze(SAVED / "checkpoint/graph.pb")

@@ -90,14 +90,10 @@ def _checked(results: Any, node: Node) -> list[Array]:
     types = node.dtypes or ()
     if not isinstance(results, list | tuple) or len(results) != len(types):
         raise PbconvError(f"the kernel must return a list or tuple of {len(types)} arrays")
-    arrays = []
-    for arg, result, dtype in zip(
-        opdefs.spread(opdefs.get(node.op).outputs, node.attrs), results, types
-    ):
+    args, arrays = opdefs.spread(opdefs.get(node.op).outputs, node.attrs), []
+    for arg, result, dtype in zip(args, results, types):
         if dtype is None:
-            raise PbconvError(
-                f"output {arg.name} takes its type from {arg.type_attr!r}, which is neither a type nor a type attr of the node"
-            )
+            raise PbconvError(f"{arg.type_attr!r} is neither a type nor a type attr of the node")
         try:
             arrays.append(to_tensor(result, arg.name, dtype, None))
         except PbconvError as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -123,6 +123,10 @@ def to_graph_def(graph: Graph, source: GraphDef, functions: Iterable[Function] =
     It has no devices, and spells out no default that `source` does not, so that any TensorFlow
     that loads the one loads the other.
     """
+    functions = list(functions)
+    # Protobuf cannot even measure a message that is too large.
+    bodies = (graph, *(function.body for function in functions))
+    _check_size(sum(_new_bytes(node) for body in bodies for node in body.nodes.values()))
     library = {function.signature.name: function for function in source.library.function}
     spelt = {
         (node.op, name)
@@ -135,7 +139,7 @@ def to_graph_def(graph: Graph, source: GraphDef, functions: Iterable[Function] =
         return body.with_nodes({name: _lean(node, spelt) for name, node in body.nodes.items()})
 
     for function in functions:
-        function = Function(**vars(function) | {"body": lean(function.body)})
+        function = replace(function, body=lean(function.body))
         library[function.name] = encode_function(function)
     proto = encode_graph(lean(graph))
     proto.ClearField("versions")
@@ -146,12 +150,22 @@ def to_graph_def(graph: Graph, source: GraphDef, functions: Iterable[Function] =
         for node in proto.library.function[-1].node_def:
             node.ClearField("device")
     sizes = [part.ByteSize() for part in (*proto.node, *proto.library.function)]
-    if sum(sizes) + 8 * len(sizes) > _MOST_BYTES:
+    _check_size(sum(sizes) + 8 * len(sizes))
+    return proto
+
+
+def _new_bytes(node: Node) -> int:
+    """Of a constant that did not come from a graph, and so will be written out in full."""
+    value = node.attrs.get("value")
+    return value.array().nbytes if type(value) is Tensor and value.dtype.kind != "string" else 0
+
+
+def _check_size(size: int) -> None:
+    if size > _MOST_BYTES:
         raise PbconvError(
-            f"the graph would take {sum(sizes):,} bytes, but one GraphDef holds at most 2 GB; "
+            f"the graph would take {size:,} bytes, but one GraphDef holds at most 2 GB; "
             "keep it as a SavedModel, or cut out a part with -i and -o"
         )
-    return proto
 
 
 def _lean(node: Node, spelt: set[tuple[str, str]]) -> Node:

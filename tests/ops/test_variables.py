@@ -8,8 +8,8 @@ import pytest
 
 import pbconv
 
-VECTOR = "attr { key: 'dtype' value { type: DT_FLOAT } } attr { key: 'shape' value { shape { dim { size: 2 } } } }"
 FLOAT = "attr { key: 'dtype' value { type: DT_FLOAT } }"
+VECTOR = FLOAT + " attr { key: 'shape' value { shape { dim { size: 2 } } } }"
 REFERENCE = f"""
 node {{ name: 'v' op: 'VariableV2' {VECTOR} }}
 node {{ name: 'set' op: 'Assign' input: ['v', 'x'] }}
@@ -69,6 +69,24 @@ def test_a_value_must_fit_the_declared_shape(model):
 def test_an_update_of_a_frozen_variable_is_not_stored():
     one = "attr { key: 'value' value { tensor { dtype: DT_FLOAT float_val: 1 } } }"
     model = load(
-        f"node {{ name: 'v' op: 'Const' {one} }} node {{ name: 'y' op: 'AssignSub' input: ['v', 'x'] }}"
+        f"node {{ name: 'v' op: 'Const' {one} }}"
+        "node { name: 'y' op: 'AssignSub' input: ['v', 'x'] }"
     )
     assert [model.run({"x": 3}, ["y"])["y"] for _ in range(2)] == [-2, -2]
+
+
+def test_only_the_variables_that_a_run_writes_stay_variables():
+    model = load(f"""{RESOURCE}
+    node {{ name: 'w' op: 'VarHandleOp' {VECTOR} }}
+    node {{ name: 'set_w' op: 'AssignVariableOp' input: ['w', 'x'] }}
+    node {{ name: 'get_w' op: 'ReadVariableOp' input: 'w' {FLOAT} }}
+    node {{ name: 'alias' op: 'Identity' input: 'v' }}
+    node {{ name: 'step' op: 'AssignAddVariableOp' input: ['alias', 'get_w'] }}
+    node {{ name: 'after' op: 'ReadVariableOp' input: ['v', '^step'] {FLOAT} }}
+    """)
+    model.run({"x": [1, 2]}, ["set", "set_w"])
+    ran = []
+    assert model._run({}, ["after"], lambda node, *_: ran.append(node.name))["after"][1] == 4
+    assert "after" in ran and "get_w" not in ran
+    model.run({"x": [0, 10]}, ["set_w"])
+    assert model.run({}, ["after"])["after"].tolist() == [2, 14]

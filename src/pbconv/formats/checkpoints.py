@@ -28,7 +28,7 @@ def checkpoint_prefix(named: PathLike) -> Path:
             return prefix
     if os.path.lexists(path / "checkpoint"):
         return path / _latest(file_inside(path, path / "checkpoint"))
-    indexes = sorted(found.stem for found in path.glob("*.index"))
+    indexes = sorted(found.stem for found in [*path.glob("*.index")] or path.glob("*.meta"))
     if len(indexes) != 1:
         what = f"several checkpoints; name one of {indexes[:10]}" if indexes else "no checkpoint"
         raise PbconvError(printable(f"{path} holds {what}"))

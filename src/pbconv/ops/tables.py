@@ -147,7 +147,7 @@ def table(
 ) -> Table:
     if reserved and reserved[0].ndim > 1:
         raise PbconvError(f"empty_key must be a scalar or a vector, not {reserved[0].ndim}-D")
-    if reserved and np.array_equal(*reserved):
+    if reserved and np.array_equal(reserved[0], reserved[1]):
         raise PbconvError("empty_key and deleted_key must differ")
     found = state.resource_of(node, Table, lambda: Table(node, value_shape, reserved))
     if (found.key_dtype, found.value_dtype) != (key_dtype, value_dtype):
@@ -189,7 +189,7 @@ def size(table: Table) -> int:
 
 
 def _exported(handle: Fact) -> list[Shape]:
-    return [_found(handle, (None,)) and (None,), _found(handle, (None,))]
+    return [(None,) if handle.content else None, _found(handle, (None,))]
 
 
 @op("LookupTableExport", "LookupTableExportV2", shape=_exported)

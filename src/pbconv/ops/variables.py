@@ -11,7 +11,7 @@ from pbconv.dtypes import Array, DType
 from pbconv.errors import PbconvError
 from pbconv.graph import Node
 from pbconv.ops.facts import Fact
-from pbconv.ops.handles import unbox
+from pbconv.ops.handles import Handle, box, unbox
 from pbconv.ops.registry import op
 from pbconv.ops.rules import same, scalar
 from pbconv.ops.state import CHECKPOINT_PREFIX, State, Variable, resource_key
@@ -189,6 +189,10 @@ def _restored(prefix: Shape, names: Shape, slices: Shape, *, dtypes: tuple[DType
     return None
 
 
+class UnreadableVariant(Handle):
+    """In the place of a saved iterator or the like, so that the rest can still be restored."""
+
+
 @op("RestoreV2", shape=_restored)
 def restore(
     prefix: Array, names: Array, slices: Array, *, dtypes: tuple[DType, ...], state: State
@@ -197,4 +201,9 @@ def restore(
         raise PbconvError(
             "a graph may read only its own checkpoint, as it is loaded; name it with --checkpoint"
         )
-    return list(map(state.checkpoint.read, names, dtypes, slices))
+    return [
+        box(UnreadableVariant())
+        if dtype.kind == "handle"
+        else state.checkpoint.read(key, dtype, part)
+        for key, dtype, part in zip(names, dtypes, slices)
+    ]

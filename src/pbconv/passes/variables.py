@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Container, Hashable, Iterable
 
+from pbconv import dtypes
 from pbconv.errors import PbconvError
 from pbconv.graph import Function, Node, Tensor
+from pbconv.graph.order import MERGES, TF1_CONTROL_FLOW
+from pbconv.infer.bodies import called
 from pbconv.ops import registry
 from pbconv.ops.binding import bind
 from pbconv.ops.handles import box
-from pbconv.ops.state import State, Variable
+from pbconv.ops.state import State, Variable, resource_key
 from pbconv.passes.editor import as_constant
+from pbconv.schema.functions import Functions
 
 VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 # These take a reference without writing to it, so a constant in its place would change them.
 _NEED_THE_VARIABLE = ("IsVariableInitialized",)
+_PASSING_ON = TF1_CONTROL_FLOW | {"Identity", "IdentityN", "RefIdentity", "Const"}
 
 
 def writes_variables(nodes: Iterable[Node]) -> bool:
@@ -25,13 +30,54 @@ def writes_variables(nodes: Iterable[Node]) -> bool:
     )
 
 
-def settle_variables(function: Function, state: State) -> Function:
-    """Valid only if nothing in the run writes to a variable, and only until `state.epoch` moves."""
+def settle_unwritten(main: Function, functions: Functions, state: State) -> Function:
+    """In the outermost function of a run that writes to variables, settle those that it cannot."""
+    nodes = main.body.nodes
+    writing = {}
+    for ref in {ref for node in nodes.values() for ref in called(node, functions)}:
+        instances = functions.reachable(functions.instance(ref))
+        inner = [node for found in instances for node in found.function.body.nodes.values()]
+        if any(node.op in VARIABLES for node in inner):
+            return main
+        writing[ref] = writes_variables(inner)
+
+    def handles(node: Node) -> list[str]:
+        types = [(nodes[ref.node].dtypes or ())[ref.port :][:1] for ref in node.inputs]
+        return [ref.node for ref, t in zip(node.inputs, types) if t in ((dtypes.RESOURCE,), ())]
+
+    pending = [node.inputs[0].node for node in nodes.values() if writes_variables([node])]
+    for node in nodes.values():
+        if any(writing[ref] for ref in called(node, functions)):
+            pending += handles(node)
+    seen, written = set(), set()
+    while pending:
+        if (node := nodes[pending.pop()]) in seen:
+            continue
+        seen.add(node)
+        if node.op in VARIABLES:
+            written.add(resource_key(node))
+        elif node.op in _PASSING_ON or writes_variables([node]):
+            pending += [ref.node for ref in node.inputs[: None if _takes_many(node) else 1]]
+        elif "HashTable" not in node.op:  # The handle could be any variable's.
+            return main
+    return settle_variables(main, state, written)
+
+
+def _takes_many(node: Node) -> bool:
+    return node.op in MERGES or node.op == "IdentityN"
+
+
+def settle_variables(
+    function: Function, state: State, written: Container[Hashable] = ()
+) -> Function:
+    """Valid only if the run writes to no others than `written`, and until `state.epoch` moves."""
     nodes = function.body.nodes
     settled = {
         name: constant
         for name, node in nodes.items()
-        if node.op in VARIABLES and (constant := _settled(node, state))
+        if node.op in VARIABLES
+        and resource_key(node) not in written
+        and (constant := _settled(node, state))
     }
     return dataclasses.replace(function, body=function.body.with_nodes(nodes | settled))
 

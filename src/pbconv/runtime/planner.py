@@ -20,7 +20,7 @@ from pbconv.passes.fusion import FUSING
 from pbconv.passes.idioms import IDIOMS
 from pbconv.passes.loops import RECURRENT
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
-from pbconv.passes.variables import settle_variables
+from pbconv.passes.variables import settle_unwritten, settle_variables
 from pbconv.runtime.actions import guarded
 from pbconv.runtime.control import ControlKernels
 from pbconv.runtime.counters import counter_kernel
@@ -67,7 +67,9 @@ class Planner:
         return schedule(function, inferred, lambda node, facts: self._kernel(node, facts, inferred))
 
     def _settled(self, function: Function) -> Function:
-        return function if self.writes_variables else settle_variables(function, self.state)
+        if not self.writes_variables:
+            return settle_variables(function, self.state)
+        return function if function.name else settle_unwritten(function, self.functions, self.state)
 
     def _kernel(self, node: Node, facts: Sequence[Fact], inferred: Inferred) -> tuple[Kernel, bool]:
         if problem := inferred.problems.get(node.name):
