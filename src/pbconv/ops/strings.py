@@ -14,9 +14,10 @@ from pbconv.dtypes import Array
 from pbconv.errors import PbconvError
 from pbconv.graph.attrs import show
 from pbconv.ops.inputs import Ints
+from pbconv.ops.reductions import reduced
 from pbconv.ops.registry import op
 from pbconv.ops.rules import same
-from pbconv.shapes import Ranked, Shape
+from pbconv.shapes import Shape
 
 _CHARACTER = re.compile(rb"(?s).[\x80-\xbf]*")
 _TRAILING_BYTES = bytes(range(0x80, 0xC0))
@@ -59,24 +60,14 @@ def string_join(inputs: list[Array], *, separator: bytes) -> Array:
     return _join_rows(rows, separator).reshape(shape)
 
 
-def _reduced_shape(x: Ranked, axes: Ints | None, *, keep_dims: bool) -> Shape:
-    if axes is None:
-        return shapes.unknown(len(x)) if keep_dims else None
-    chosen = {shapes.axis_index(axis, len(x)) for axis in axes}
-    if len(chosen) < len(axes):
-        raise PbconvError(f"the axes must differ from one another, but are {list(axes)}")
-    kept = [axis for axis in range(len(x)) if keep_dims or axis not in chosen]
-    return tuple(1 if axis in chosen else x[axis] for axis in kept)
-
-
-@op("ReduceJoin", shape=_reduced_shape)
+@op("ReduceJoin", shape=reduced)
 def reduce_join(x: Array, axes: Ints, *, keep_dims: bool, separator: bytes) -> Array:
     # The first axis listed varies fastest.
     joined = [axis % x.ndim for axis in reversed(axes)]
     kept = [axis for axis in range(x.ndim) if axis not in joined]
     sizes = [math.prod(x.shape[axis] for axis in part) for part in (kept, joined)]
     rows = x.transpose(kept + joined).reshape(sizes).tolist()
-    shape: Any = _reduced_shape(x.shape, axes, keep_dims=keep_dims)
+    shape: Any = reduced(x.shape, axes, keep_dims=keep_dims)
     result: Array = _join_rows(rows, separator).reshape(shape)
     return result
 
