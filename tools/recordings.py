@@ -75,14 +75,14 @@ def verify(recording):
     """Raise AssertionError unless pbconv agrees, however the inputs reach the graph."""
     chance = random.Random(recording.name)
     for way in ("fed", "constant", "mixed", "plain"):
-        graph, feeds = _variant(recording, way, chance)
+        graph, feeds = variant(recording, way, chance)
         try:
             _verify_variant(recording, graph, feeds, way)
         except (AssertionError, pbconv.PbconvError) as error:
             raise AssertionError(f"{recording.name}, with {way} inputs: {error}") from error
 
 
-def _variant(recording, way, chance):
+def variant(recording, way, chance):
     """Make some inputs constants, and declare part of the others' shapes."""
     graph = GraphDef.FromString(recording.graph)
     feeds = dict(recording.feeds)

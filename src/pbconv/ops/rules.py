@@ -86,9 +86,15 @@ def is_decided(op: Op, node: Node, facts: Sequence[Fact]) -> bool:
     return True
 
 
-def reads_values(op: Op) -> bool:
-    positional, rest, _ = parameters_of(op.rule)
-    return any(found and found.kind not in _SHAPES for found in (*positional, rest))
+def values_read(op: Op, node: Node, facts: Sequence[Fact]) -> list[int]:
+    """Which of the flat inputs the rule may look into, other than constants."""
+    positions: Any = range(len(facts))
+    return [
+        index
+        for parameter, given in _pairs(op, node, positions)
+        for index in (given if isinstance(given, list) else [given])
+        if parameter.kind not in _SHAPES and facts[index].constant is None
+    ]
 
 
 def _pairs(op: Op, node: Node, facts: Sequence[Fact]) -> zip[tuple[Parameter, Any]]:

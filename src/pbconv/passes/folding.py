@@ -50,6 +50,8 @@ def fold_constants(node: Node, editor: Editor) -> Node | None:
 
 
 def _within_budget(inputs: Sequence[Fact], outputs: Sequence[Fact]) -> bool:
+    if not node.inputs:
+        return None
     given, made = _bytes(inputs), _bytes(outputs)
     return made < math.inf and made <= max(_ALWAYS_FOLDED_BYTES, _MOST_GROWTH * given)
 
@@ -69,11 +71,13 @@ def drop_gradient_markers(node: Node, editor: Editor) -> Node | None:
     return as_identity(node, node.inputs)
 
 
-@rule("Cast", "Reshape", "Transpose", "Tile", "Pad", "BroadcastTo")
+@rule("IdentityN", "AddN", "Cast", "Reshape", "Transpose", "Tile", "Pad", "BroadcastTo")
 def drop_no_ops(node: Node, editor: Editor) -> Node | None:
     """Remove a conversion to the type, shape or order that its input already has."""
     given, made = editor.fact(node.inputs[0]), editor.fact(Ref(node.name))
-    if node.op == "Cast":
+    if node.op.endswith("N"):
+        same = len(node.inputs) == 1
+    elif node.op == "Cast":
         same = given.dtype is made.dtype
     elif node.op == "Transpose":
         order = editor.fact(node.inputs[1]).value

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pbconv import shapes
 from pbconv.graph import Node, Ref
-from pbconv.passes import lowering
+from pbconv.passes import loops, lowering
 from pbconv.passes.editor import FUSED, Editor, rule
 from pbconv.passes.lowering import as_layer, layer_before
 from pbconv.tuned.convolution import Convolution
@@ -91,6 +91,7 @@ FUSING = (
     lowering.lower_activations,
     lowering.lower_batch_norms,
     lowering.lower_arithmetic,
+    loops.multiply_whole_lists,
     join_stages,
     join_reshapes,
     join_pads,

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from pbconv.graph import Node, Ref
+from pbconv.passes import loops
 from pbconv.passes.cleanup import operand_pairs, scalar_of
 from pbconv.passes.editor import Editor, rule
 from pbconv.passes.lowering import as_layer, is_tunable
@@ -98,4 +99,10 @@ def recognize_dilation(node: Node, editor: Editor) -> Node | None:
     return node.replace(op=conv.op, inputs=(spread.inputs[0], conv.inputs[1]), attrs=attrs)
 
 
-IDIOMS = (recognize_swish, recognize_gelu, recognize_dilation)
+IDIOMS = (
+    recognize_swish,
+    recognize_gelu,
+    recognize_dilation,
+    loops.activate_before_splitting,
+    loops.drop_applied_activations,
+)

@@ -83,6 +83,3 @@ def multiply_whole_lists(node: Node, editor: Editor) -> Node | None:
 
     kernel = ListLayer(layer, layer.product.weights.shape[1])
     return node.replace(inputs=item.inputs, attrs={"kernel": kernel})
-
-
-RECURRENT = (activate_before_splitting, drop_applied_activations, multiply_whole_lists)

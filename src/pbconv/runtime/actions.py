@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,11 @@ from pbconv.graph import Node
 from pbconv.ops.facts import Fact
 from pbconv.ops.handles import dereference
 from pbconv.ops.registry import Kernel, Op
-from pbconv.ops.rules import apply_rule, reads_values
+from pbconv.ops.rules import apply_rule, values_read
 from pbconv.runtime.plan import DEAD, Action, Slots
+
+_MOST_KEYED_VALUES = 16
+_MOST_ACCEPTED = 256
 
 
 def single_output(kernel: Kernel, reads: Sequence[int], out: int, fact: Fact) -> Action:
@@ -81,19 +84,25 @@ def dereferencing(kernel: Kernel, which: Sequence[bool]) -> Kernel:
 
 def guarded(kernel: Kernel, op: Op, node: Node, facts: Sequence[Fact]) -> Kernel:
     """Put the actual inputs to the op's rule first: planning did not know enough of them."""
-    by_value = reads_values(op)
-    accepted: list[tuple[int, ...]] | None = None
+    read = values_read(op, node, facts)
+    accepted: set[Hashable] = set()
 
     def checked(*values: Array) -> Any:
-        nonlocal accepted
-        sizes = [value.shape for value in values]
-        if by_value or sizes != accepted:
+        key: Hashable = tuple([value.shape for value in values])
+        for index in read:
+            value = values[index]
+            is_plain = value.size <= _MOST_KEYED_VALUES and not value.dtype.hasobject
+            key = (key, value.tobytes()) if key and is_plain else None
+        if key not in accepted:
             actual = [
                 fact if fact.is_ref else Fact.of(value, fact.dtype)
                 for value, fact in zip(values, facts)
             ]
             check_sizes(apply_rule(op, node, actual))
-            accepted = sizes
+            if len(accepted) >= _MOST_ACCEPTED:
+                accepted.clear()
+            if key:
+                accepted.add(key)
         return kernel(*values)
 
     return checked

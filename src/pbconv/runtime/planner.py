@@ -18,7 +18,6 @@ from pbconv.passes.cleanup import use_defaults
 from pbconv.passes.editor import FUSED
 from pbconv.passes.fusion import FUSING
 from pbconv.passes.idioms import IDIOMS
-from pbconv.passes.loops import RECURRENT
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.passes.variables import settle_unwritten, settle_variables
 from pbconv.runtime.actions import guarded
@@ -60,7 +59,7 @@ class Planner:
         if self.optimize:
             rewriter.flatten(self._settled)
             rewriter.sweep((*SIMPLIFYING, use_defaults, *TO_CHANNELS_LAST, *IDIOMS))
-            rewriter.sweep((*RECURRENT, *FUSING))
+            rewriter.sweep(FUSING)
         return rewriter.function, rewriter.inferred
 
     def _scheduled(self, function: Function, inferred: Inferred) -> Plan:

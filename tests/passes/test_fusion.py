@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from networks import Network, assert_near, assert_same_as_plain, labels
+from sketches import BOOL, FLOAT, INT, VARIANT, Sketch
+
+from pbconv.graph import FuncRef
+from pbconv.runtime import planner
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_networks_give_what_they_give_node_by_node(seed, monkeypatch):
+    monkeypatch.setattr(planner, "LEAST_SPLIT_VALUES", 0)
+    net = Network(seed).grow(9)
+    fetches = [net.tensors[-1], *[net.pick(*net.tensors)] * (seed % 2)]
+    assert_same_as_plain(net, {"x": net.values(*net.shape)}, fetches, 1e-4)
+
+
+def block():
+    net = Network(0, (1, 16, 16, 8))
+    net.pad = net.add("Pad", "x", [[0, 0], [1, 1], [1, 1], [0, 0]])
+    net.product = net.conv(net.pad, (3, 3), 8, padding="VALID")
+    net.normal = net.batch_norm(net.product, 8)
+    net.add("Relu", net.add("AddV2", net.normal, "x"), name="y")
+    return net
+
+
+def test_a_residual_block_is_one_step():
+    net = block()
+    feeds = {"x": net.values(*net.shape)}
+    model = assert_same_as_plain(net, feeds, ["y"])
+    assert labels(model, feeds, ["y"]) == ["Pad+Conv2D+BiasAdd+AddV2+Relu"]
+    assert len(labels(net.load(optimize=False), feeds, ["y"])) == 5
+
+
+def test_tensors_inside_a_fused_chain_can_be_fetched_and_fed():
+    net = block()
+    feeds = {"x": net.values(*net.shape)}
+    for inner in (net.pad, net.product, net.normal):
+        assert_same_as_plain(net, feeds, ["y", inner])
+        assert_same_as_plain(net, feeds | {inner: net.values(*net.shape_of(inner))}, ["y"])
+
+
+def test_a_fed_constant_is_not_folded():
+    net = block()
+    filters = net.nodes[net.product].inputs[1].node
+    feeds = {"x": net.values(*net.shape), filters: np.zeros((3, 3, 8, 8))}
+    assert not net.load().run(feeds, [net.product])[net.product].any()
+
+
+def test_idioms_are_recognized():
+    net = Network(1, (1, 9, 11, 4))
+    spread = net.add("SpaceToBatchND", "x", [2, 2], [[2, 3], [2, 3]])
+    product = net.add("Conv2D", spread, net.values(3, 3, 4, 4), strides=(1,) * 4, padding="VALID")
+    dilated = net.add("BatchToSpaceND", product, [2, 2], [[0, 1], [0, 1]])
+    swish = net.add("Mul", net.add("Sigmoid", dilated), dilated)
+    gate = net.add("AddV2", net.add("Erf", net.add("RealDiv", swish, 2**0.5)), 1.0)
+    y = net.gelu(net.add("Mul", swish, net.add("Mul", gate, 0.5)))
+    feeds = {"x": net.values(*net.shape)}
+    assert labels(assert_same_as_plain(net, feeds, [y]), feeds, [y]) == ["Conv2D+Swish+Gelu+Gelu"]
+
+
+def test_an_lstm_step_has_one_activation_and_no_product_with_its_input():
+    rng = np.random.default_rng(0)
+    types = [INT, VARIANT, FLOAT, FLOAT]
+    cond, body, main = Sketch(), Sketch(), Sketch()
+    i, *_ = map(cond.arg, types)
+    test = cond.function("cond", [cond.add("Less", i, 6)], [BOOL])
+    i, rows, h, c = map(body.arg, types)
+    x = body.add("TensorListGetItem", rows, i, -1, element_dtype=FLOAT)
+    terms = [body.add("MatMul", v, rng.normal(size=(n, 12))) for v, n in ((x, 5), (h, 3))]
+    z = body.add("Split", 1, body.add("AddV2", *terms), num_split=4)
+    kept = body.add("Mul", body.add("Sigmoid", body.add("AddV2", f"{z}:2", 1.0)), c)
+    c = body.add("AddV2", kept, body.add("Mul", body.add("Sigmoid", z), body.add("Tanh", f"{z}:1")))
+    h = body.add("Mul", body.add("Tanh", c), body.add("Sigmoid", f"{z}:3"))
+    step = body.function("body", [body.add("AddV2", i, 1), rows, h, c], types)
+    rows = main.add("TensorListFromTensor", main.feed("x", FLOAT, (6, 2, 5)), -1)
+    zeros = np.zeros((2, 3))
+    main.add(
+        "While", 0, rows, zeros, zeros, name="loop", cond=FuncRef("cond"), body=FuncRef("body")
+    )
+
+    model, plain = main.load(test, step), main.load(test, step, optimize=False)
+    for _ in range(2):
+        feeds = {"x": rng.normal(size=(6, 2, 5))}
+        assert_near(model.run(feeds, "loop:2")["loop:2"], plain.run(feeds, "loop:2")["loop:2"])
+    found = set(labels(model, feeds, ["loop:2"]))
+    assert {"TensorListGetItem+MatMul", "MatMul+AddV2+Gates"} <= found
+    assert "Sigmoid" not in found

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from networks import assert_near
+
+from pbconv.ops.convolution import convolve, depthwise_conv
+from pbconv.schema.window import Window
+from pbconv.tuned import depthwise, patches, stages, winograd
+from pbconv.tuned.convolution import Convolution
+from pbconv.tuned.layer import Layer
+
+KERNELS = [(3, 3), (5, 5), (1, 7), (7, 1), (1, 3), (3, 1), (2, 3), (1, 1)]
+
+
+@pytest.fixture
+def chosen(monkeypatch):
+    """The strategies that have been prepared."""
+    found = []
+    for module in (depthwise, patches, winograd):
+
+        def spy(*args, module=module, prepare=module.prepare):
+            found.append(module)
+            return prepare(*args)
+
+        monkeypatch.setattr(module, "prepare", spy)
+    return found
+
+
+def random_window(rng, plain=False):
+    strides, dilations = (tuple(rng.integers(1, 2 if plain else 3, 2).tolist()) for _ in range(2))
+    explicit = tuple(map(tuple, rng.integers(0, 3, (2, 2)).tolist()))
+    return Window(strides, dilations, [None, explicit][rng.integers(2)])
+
+
+def image(rng, sizes, channels):
+    return rng.normal(size=(rng.integers(1, 3), *rng.integers(*sizes, 2), channels)).astype("f")
+
+
+def tuned(x, filters, window, before=None):
+    return Layer("", Convolution(filters, window, before))(x)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_patches(seed, chosen):
+    rng = np.random.default_rng(seed)
+    x, window = image(rng, (14, 70), [1, 3, 40][seed % 3]), random_window(rng)
+    filters = rng.normal(size=(*KERNELS[seed % 7], x.shape[3], 2)).astype("f")
+    assert_near(tuned(x, filters, window), convolve(x, filters, window))
+    assert chosen == [patches]
+
+
+@pytest.mark.parametrize("seed", range(21))
+def test_winograd(seed, chosen):
+    rng = np.random.default_rng(seed)
+    x, window = image(rng, (24, 34), 160), random_window(rng, plain=True)
+    filters = rng.normal(size=(*KERNELS[seed % 7], 160, 168)).astype("f")
+    before = stages.RELU if seed % 2 else None
+    expected = convolve(np.maximum(x, 0) if before else x, filters, window)
+    assert_near(tuned(x, filters, window, before), expected)
+    assert chosen == [winograd]
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_winograd_keeps_a_bad_value_to_its_own_windows(bad, chosen):
+    x, filters = np.ones((1, 32, 32, 64), "f"), np.ones((3, 3, 64, 64), "f")
+    x[0, 9, 9, 0] = bad
+    with np.errstate(all="ignore"):
+        result = tuned(x, filters, Window((1, 1), (1, 1), None))
+    assert chosen == [winograd]
+    assert (~np.isfinite(result)).sum() == 9 * 64
+    np.testing.assert_equal(result[0, 9, 9, 0], bad)
+
+
+@pytest.mark.parametrize("seed", range(32))
+def test_depthwise(seed, chosen):
+    rng = np.random.default_rng(seed)
+    x, window = image(rng, (14, 40), [1, 24, 200][seed % 3]), random_window(rng, seed > 20)
+    filters = rng.normal(size=(*KERNELS[seed % 8], x.shape[3])).astype("f")
+    assert_near(tuned(x, filters, window), depthwise_conv(x, filters[..., None], window=window))
+    assert chosen == [depthwise]
+
+
+def test_gelu_is_within_rounding_of_the_error_function():
+    from scipy.special import ndtr
+
+    x = np.concatenate([np.linspace(-12, 12, 20001), [-1e30, -1e5, 1e5, 1e30]]).astype("f")
+    with np.errstate(all="ignore"):
+        result = Layer("", stages=(stages.Stage(stages.gelu),))(x)
+    np.testing.assert_allclose(result, x * ndtr(x.astype(float)), 3e-7, 6e-7)
