@@ -50,8 +50,6 @@ def fold_constants(node: Node, editor: Editor) -> Node | None:
 
 
 def _within_budget(inputs: Sequence[Fact], outputs: Sequence[Fact]) -> bool:
-    if not node.inputs:
-        return None
     given, made = _bytes(inputs), _bytes(outputs)
     return made < math.inf and made <= max(_ALWAYS_FOLDED_BYTES, _MOST_GROWTH * given)
 
@@ -74,6 +72,8 @@ def drop_gradient_markers(node: Node, editor: Editor) -> Node | None:
 @rule("IdentityN", "AddN", "Cast", "Reshape", "Transpose", "Tile", "Pad", "BroadcastTo")
 def drop_no_ops(node: Node, editor: Editor) -> Node | None:
     """Remove a conversion to the type, shape or order that its input already has."""
+    if not node.inputs:
+        return None
     given, made = editor.fact(node.inputs[0]), editor.fact(Ref(node.name))
     if node.op.endswith("N"):
         same = len(node.inputs) == 1
