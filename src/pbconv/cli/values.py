@@ -99,8 +99,8 @@ def complete_feeds(
     if unknown:
         hint = "give each with --input-shape NAME=1,2,3 or a value with -i"
         raise PbconvError(printable(f"--random needs the shape of {', '.join(unknown)}; {hint}"))
-    listed = ", ".join(f"{name} {shapes.show(value.shape)}" for name, value in made.items())
-    note(f"Made up with seed {seed}: {listed}")
+    shown = [f"{name} {shapes.show(value.shape)}" for name, value in made.items()]
+    note(f"Made up with seed {seed}: {', '.join(shown[:10] + ['...'] * (len(shown) > 10))}")
     return {**feeds, **made}
 
 
@@ -131,7 +131,7 @@ def _assignments(text: str, survey: Survey) -> Iterator[tuple[str, str]]:
     if "=" in path and not os.path.exists(path) and not text.lstrip().startswith(("[", '"', "@")):
         survey.ref(text.partition("=")[0])
     if archive and archive[2] is None and len(survey.inputs) > 1 and text[0] != "@":
-        stored = Archive(path)
+        stored = Archive(_path(path))
         if names := [name for name in survey.inputs if _key_for(name, stored)]:
             yield from ((name, text) for name in names)
             return

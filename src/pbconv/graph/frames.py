@@ -22,6 +22,7 @@ class Frame:
 
     name: str
     parent: Frame | None
+    depth: int
 
 
 @dataclass
@@ -48,7 +49,7 @@ def find_frames(nodes: Mapping[str, Node]) -> Frames:
         frame = frames.visible_in.get(sources[0]) if sources else None
         if node.op in ENTERS:
             key = (frame, str(node.attrs.get("frame_name")))
-            frame = children.setdefault(key, Frame(key[1], frame))
+            frame = children.setdefault(key, Frame(key[1], frame, frame.depth + 1 if frame else 1))
         if frame:
             frames.running_in[name] = frame
             if visible := frame.parent if node.op in EXITS else frame:

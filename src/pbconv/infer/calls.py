@@ -17,7 +17,7 @@ IFS = frozenset({"If", "StatelessIf"})
 CASES = frozenset({"Case", "StatelessCase"})
 WHILES = frozenset({"While", "StatelessWhile"})
 LOOP_INDEX = Fact(dtypes.INT32, ())
-MOST_SPECIALIZED = 16
+MOST_SPECIALIZED = 8
 """How often one function is inferred, or planned, for particular values of its arguments."""
 _DEEPEST = 40
 

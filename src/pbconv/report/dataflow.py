@@ -81,7 +81,10 @@ def _inlined(
     """What the outputs need, with the calls expanded where the graph is sound."""
     main = survey.main
     needed = {node.name: node for body, node in survey.needed if body is main}
-    is_sound = not any(n.name in body.instance.broken for body, n in survey.needed)
+    called = {body.instance for body, _ in survey.needed if body is not main}
+    is_sound = main.instance.broken.isdisjoint(needed) and not any(
+        problem.severity == "error" for instance in called for problem in instance.problems
+    )
     if not (is_sound and outputs and any(map(survey.functions.callee, needed.values()))):
         return needed, main.inferred, outputs
     results, names = tuple(outputs.values()), tuple(outputs)

@@ -60,8 +60,7 @@ class Survey:
         """The tensor that a user means by a signature's key or by a name in the graph."""
         if signature := self.opened.signature:
             name = signature.tensors(is_fed=not is_output).get(name, name)
-        ref = Ref.parse(name)
-        return ref if ref.node in self.graph.nodes else None
+        return next((r for r in (Ref.parse(name), Ref(name)) if r.node in self.graph.nodes), None)
 
     def ref(self, name: str, *, is_output: bool = False) -> Ref:
         if ref := self.find(name, is_output=is_output):

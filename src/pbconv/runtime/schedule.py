@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from pbconv import limits
 from pbconv.errors import PbconvError, at_node, located, printable, raise_errors
 from pbconv.graph import Function, Node, Ref
 from pbconv.graph.frames import Frame, find_frames
@@ -167,6 +168,9 @@ class _Scheduler:
         return slot
 
     def _loop_step(self, frame: Frame, steps: Sequence[Step]) -> Step:
+        if frame.depth > limits.current().call_depth:
+            what = printable(f"loop {frame.name!r} is nested {frame.depth} deep")
+            raise limits.current().exceeded("call_depth", what)
         edges = self.loops[frame]
         block = Block(steps, kept={*edges.exits, *(source for source, _ in edges.carried)})
         node = Node(frame.name, "while loop")

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pbconv.errors import Diagnostic, PbconvError
+from pbconv import limits
+from pbconv.errors import Diagnostic, PbconvError, printable
 from pbconv.graph import AttrParameter, FuncRef, Function, Graph, Node, Ref
 from pbconv.graph.order import ancestors
 from pbconv.schema import opdefs
 from pbconv.schema.normalize import normalize, signature
 
 CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+_COST_OF_COPY = 20
+"""In inlined nodes, which need not be normalized again."""
 
 
 @dataclass(eq=False)
@@ -30,7 +33,10 @@ class Functions:
 
     def __init__(self, library: Mapping[str, Function]) -> None:
         self.library = library
-        self._instances: dict[tuple[str, str], Instance] = {}
+        self._instances: dict[Hashable, Instance] = {}
+        self._numbers: dict[Hashable, int] = {}
+        self._numbered: dict[int, tuple[FuncRef, int]] = {}
+        self._copied_nodes = 0
 
     def callee(self, node: Node) -> FuncRef | None:
         """The function that `node` is a plain call of, if it is one."""
@@ -48,10 +54,29 @@ class Functions:
             given = {name: ref.attrs.get(name, v) for name, v in function.parameters.items()}
         else:
             function, given = _op_as_function(ref), dict(ref.attrs)
-        key = (ref.name, repr(given))
+        key = self._key(ref.name, given)
         if key not in self._instances:
+            # A function that passes ever new attrs to itself has instances without end.
+            self._copied_nodes += len(function.body.nodes) + 1 if given else 0
+            if self._copied_nodes * _COST_OF_COPY > limits.current().inlined_nodes:
+                what = f"function {ref.name} is called with ever more values of its attrs"
+                raise limits.current().exceeded("inlined_nodes", printable(what))
             self._instances[key] = normalize_function(_pruned(instantiate(function, given)))
         return self._instances[key]
+
+    def _key(self, name: str, attrs: Mapping[str, Any]) -> Hashable:
+        return name, *[(attr, self._value_key(value)) for attr, value in attrs.items()]
+
+    def _value_key(self, value: Any) -> Hashable:
+        """Functions are numbered, so that a key stays small however deeply their attrs nest."""
+        if type(value) is tuple:
+            return tuple(map(self._value_key, value))
+        if type(value) is not FuncRef:
+            return type(value), value
+        if id(value) not in self._numbered:
+            key = self._key(value.name, value.attrs)
+            self._numbered[id(value)] = value, self._numbers.setdefault(key, id(value))
+        return self._numbered[id(value)][1]
 
     def reachable(self, root: Instance) -> Iterator[Instance]:
         """`root`, and every function that it may call."""
@@ -80,7 +105,7 @@ def instantiate(function: Function, given: Mapping[str, Any]) -> Function:
             return given[value.name]
         if isinstance(value, FuncRef):
             return FuncRef(value.name, {key: resolve(item) for key, item in value.attrs.items()})
-        return value
+        return tuple(map(resolve, value)) if type(value) is tuple else value
 
     nodes = {
         name: node.replace(attrs={key: resolve(value) for key, value in node.attrs.items()})
