@@ -6,17 +6,11 @@ TF := .venv-tf/$(SCRIPTS)/python
 VENV := .venv/.installed
 TF_VENV := .venv-tf/.installed
 
-.PHONY: test lint demo digits docs proto proto-check proto-compare opdefs goldens differential
+.PHONY: test lint demo fuzz matrix matrix-oldest matrix-newest install-check \
+	docs proto proto-check opdefs goldens saved-models digits \
+	differential proto-compare check-frozen check-mlir bench-text
 
-$(VENV): pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
-	touch $@
-
-$(TF_VENV): pyproject.toml tools/requirements.txt
-	$(PYTHON) -m venv .venv-tf
-	$(TF) -m pip install --quiet --requirement tools/requirements.txt --editable ".[all]"
-	touch $@
+# Every day
 
 test: $(VENV)
 	$(BIN)/python -m pytest -q
@@ -31,8 +25,30 @@ demo: $(VENV)
 	$(BIN)/pbconv run testdata/digits/model.pbtxt -i testdata/digits/digit.png \
 		--top 3 --labels testdata/digits/labels.txt
 
-digits: $(TF_VENV)
-	$(TF) tools/train_digits.py
+# Before a release
+
+COUNT ?= 1000000
+SEED ?= 0
+
+fuzz: $(VENV)
+	$(BIN)/python tools/fuzz.py $(COUNT) --seed $(SEED)
+
+matrix: matrix-oldest matrix-newest
+
+# The oldest release of each dependency that pyproject.toml allows, then the newest.
+matrix-oldest: VERSION = 3.10
+matrix-oldest: RESOLUTION = lowest-direct
+matrix-newest: VERSION = 3.13
+matrix-newest: RESOLUTION = highest
+matrix-oldest matrix-newest: $(VENV)
+	$(BIN)/uv venv --quiet --clear --python $(VERSION) build/$@
+	$(BIN)/uv pip install --python build/$@ --resolution $(RESOLUTION) --editable ".[test]"
+	build/$@/$(SCRIPTS)/python -m pytest -q
+
+install-check: $(VENV)
+	$(BIN)/python tools/check_install.py
+
+# Generated files, all committed. FAMILIES names some modules of tools/cases.
 
 docs: $(VENV)
 	$(BIN)/python tools/document_ops.py
@@ -43,48 +59,49 @@ proto: $(VENV)
 proto-check: $(VENV)
 	$(BIN)/python tools/generate_protos.py --check
 
-proto-compare: $(TF_VENV)
-	$(TF) tools/compare_protos.py
-
 opdefs: $(TF_VENV)
 	$(TF) tools/extract_opdefs.py
 
-# FAMILIES narrows these two to some modules of tools/cases.
 goldens: $(TF_VENV)
 	$(TF) tools/record_goldens.py $(FAMILIES)
+
+saved-models: $(TF_VENV)
+	$(TF) tools/make_saved_models.py
+
+digits: $(TF_VENV)
+	$(TF) tools/train_digits.py
+
+# Comparisons with TensorFlow
 
 differential: $(TF_VENV)
 	$(TF) tools/differential.py $(FAMILIES)
 
-.PHONY: bench-text fuzz-text
+proto-compare: $(TF_VENV)
+	$(TF) tools/compare_protos.py
+
+check-frozen: $(TF_VENV)
+	$(TF) tools/check_frozen.py
+
+check-mlir: $(TF_VENV)
+	$(TF) tools/check_mlir.py $(MODELS)
+
+# Benchmarks
+
+bench-text: $(VENV) build/bench-text/InceptionV3-training.pb
+	$(BIN)/python benchmarks/text.py build/bench-text
 
 build/bench-text/InceptionV3-training.pb: benchmarks/text_graphs.py benchmarks/models.py | $(TF_VENV)
 	mkdir -p $(@D)
 	$(TF) benchmarks/text_graphs.py $(@D)
 
-bench-text: $(VENV) build/bench-text/InceptionV3-training.pb
-	$(BIN)/python benchmarks/text.py build/bench-text
+# Environments
 
-fuzz-text: $(VENV)
-	$(BIN)/python tools/fuzz_text.py $(COUNT)
+$(VENV): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
 
-.PHONY: saved-models check-frozen fuzz-checkpoint
-
-saved-models: $(TF_VENV)
-	$(TF) tools/make_saved_models.py
-
-check-frozen: $(TF_VENV)
-	$(TF) tools/check_frozen.py
-
-fuzz-checkpoint: $(VENV)
-	$(BIN)/python tools/fuzz_checkpoint.py $(COUNT)
-
-.PHONY: check-mlir
-
-check-mlir: $(TF_VENV)
-	$(TF) tools/check_mlir.py $(MODELS)
-
-.PHONY: fuzz-values
-
-fuzz-values: $(VENV)
-	$(BIN)/python tools/fuzz_values.py $(or $(COUNT),100000)
+$(TF_VENV): pyproject.toml tools/requirements.txt
+	$(PYTHON) -m venv .venv-tf
+	$(TF) -m pip install --quiet --requirement tools/requirements.txt --editable ".[all]"
+	touch $@

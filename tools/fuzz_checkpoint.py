@@ -1,13 +1,10 @@
 """Feed the checkpoint reader damaged files: it may refuse them, but only with a PbconvError.
 
 Most mutants get valid block checksums, so that the code behind those checks is reached.
-
-    python tools/fuzz_checkpoint.py [COUNT [SEED]]
 """
 
 import random
 import shutil
-import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -123,7 +120,3 @@ def read_all(prefix):
     bundle = Bundle(prefix, prefix.parent)
     for key, dtype, shape in bundle.listing():
         assert bundle.read(key.encode(errors="surrogateescape"), dtype).shape == shape
-
-
-if __name__ == "__main__":
-    print(dict(fuzz(*map(int, sys.argv[1:] or ["200000"]))))

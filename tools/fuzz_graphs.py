@@ -3,9 +3,7 @@
 Where a damaged graph still runs, the rewrites must not change its result.
 """
 
-import argparse
 import random
-import warnings
 from contextlib import suppress
 
 import numpy as np
@@ -135,7 +133,7 @@ def fuzz_graphs(count, seed=0):
                     GraphDef.FromString(graph.SerializeToString()), feeds, case.fetches, chance
                 )
         except Exception as error:
-            raise AssertionError(f"crashed with --seed {index}, made from {case.name}") from error
+            raise AssertionError(f"crashed with seed {index}, made from {case.name}") from error
     return ran
 
 
@@ -154,13 +152,3 @@ def fuzz_tensors(count, seed=0):
                 assert array.shape == tensor.shape, proto
                 decoded += 1
     return decoded
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("count", type=int, nargs="?", default=100_000)
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-    warnings.simplefilter("error", RuntimeWarning)
-    print(f"{fuzz_tensors(args.count, args.seed):,} of {args.count:,} tensors were still decoded")
-    print(f"{fuzz_graphs(args.count, args.seed):,} of {args.count:,} graphs still ran")

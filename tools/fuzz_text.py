@@ -1,4 +1,4 @@
-"""Fuzz the graph reader against protobuf's own text parser: [COUNT] [SEED].
+"""Fuzz the graph reader against protobuf's own text parser.
 
 Random messages are printed in random layouts and must read back. Then they are mutated: whatever
 the bytes, the reader must quickly give a message or a PbconvError, the same with and without its
@@ -9,7 +9,6 @@ import math
 import random
 import re
 import struct
-import sys
 import time
 import warnings
 from collections import Counter
@@ -218,7 +217,3 @@ def fuzz(count, seed=0):
             forms = check_layouts(rng)
         tally[check_any_bytes(mutate(rng, rng.choice(forms)))] += 1
     return tally
-
-
-if __name__ == "__main__":
-    print(dict(fuzz(*map(int, sys.argv[1:] or ["100000"]))))

@@ -1,16 +1,10 @@
-"""Fuzz the values that the command line takes: each gives a result or a deliberate error.
-
-Usage: python tools/fuzz_values.py COUNT [--seed N]
-"""
+"""Fuzz the values that the command line takes: each gives a result or a deliberate error."""
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import io
-import os
 import random
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -128,17 +122,3 @@ def fuzz(count: int, seed: int) -> Counter[str]:
         except Exception as error:
             raise AssertionError(f"{args!r:.300} {path and path.read_bytes()!r:.300}") from error
     return outcomes
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("count", type=int)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    start = os.getcwd()
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        try:
-            print(dict(fuzz(arguments.count, arguments.seed)))
-        finally:
-            os.chdir(start)

@@ -1,6 +1,5 @@
 """Feed damaged WAV files to DecodeWav's kernel: it must decode them or raise PbconvError."""
 
-import argparse
 import io
 import random
 import struct
@@ -63,12 +62,3 @@ def fuzz(count, seed=0):
         assert 2 * audio.size <= len(contents) and (np.abs(audio) <= 1).all(), contents
         decoded += 1
     return decoded
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("count", type=int, nargs="?", default=200_000)
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-    decoded = fuzz(args.count, args.seed)
-    print(f"{args.count} damaged files: {decoded} decoded, the others refused, no crash")
