@@ -7,12 +7,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pbconv import dtypes, limits
+from pbconv import dtypes
 from pbconv.errors import PbconvError, UnsupportedError, printable
 from pbconv.formats.files import PathLike
 from pbconv.graph import Function, Node, Ref
 from pbconv.graph.order import unused_name
 from pbconv.graph.subgraph import extract
+from pbconv.limits import Limits, applied, current
 from pbconv.loading import Opened, Signature, open_model
 from pbconv.model import Model, restored_state
 from pbconv.passes.editor import as_identity
@@ -35,6 +36,7 @@ def freeze(
     outputs: Sequence[str] | None = None,
     bind: Mapping[str, Any] | None = None,
     feeds: Mapping[str, Any] | None = None,
+    limits: Limits | None = None,
 ) -> Rewritten:
     """Put a model's variables into its graph as constants, and verify the result.
 
@@ -44,35 +46,36 @@ def freeze(
     bind: constant values for placeholders.
     feeds: inputs to verify with, in place of random ones.
     """
-    opened = source
-    if not isinstance(opened, Opened):
-        opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
-    survey = Survey(opened)
-    wanted = listed(outputs) or _default_outputs(opened)
-    results = [survey.ref(name, is_output=True) for name in wanted]
-    constants = [bound_node(survey, name, value) for name, value in (bind or {}).items()]
-    function, names = _cut(survey, listed(inputs), results, constants, not (inputs or outputs))
-    if opened.signature:
-        function, names = _named_by_keys(function, names, opened.signature, wanted)
+    with applied(limits):
+        opened = source
+        if not isinstance(opened, Opened):
+            opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
+        survey = Survey(opened)
+        wanted = listed(outputs) or _default_outputs(opened)
+        results = [survey.ref(name, is_output=True) for name in wanted]
+        constants = [bound_node(survey, name, value) for name, value in (bind or {}).items()]
+        function, names = _cut(survey, listed(inputs), results, constants, not (inputs or outputs))
+        if opened.signature:
+            function, names = _named_by_keys(function, names, opened.signature, wanted)
 
-    state = restored_state(opened)
-    freezer = Freezer(survey.functions, state)
-    keep = [*names.values(), *(ref.node for ref in function.results)]
-    function = freezer.frozen(function, keep=keep)
-    graph_def = to_graph_def(function.body, opened.graph_def, freezer.clones.values())
+        state = restored_state(opened)
+        freezer = Freezer(survey.functions, state)
+        keep = [*names.values(), *(ref.node for ref in function.results)]
+        function = freezer.frozen(function, keep=keep)
+        graph_def = to_graph_def(function.body, opened.graph_def, freezer.clones.values())
 
-    new_outputs = list(map(str, function.results))
-    unverified = verify(
-        Model(opened.graph, state, Options(optimize=False), limits.current()),
-        graph_def,
-        {str(ref): name for ref, name in names.items()},
-        dict(zip(map(str, results), new_outputs)),
-        {names.get(survey.find(name) or Ref(""), name): x for name, x in (feeds or {}).items()},
-        {node.name: node.attrs["value"].array() for node in constants},
-    )
-    sizes = _count_nodes(opened.graph_def), _count_nodes(graph_def)
-    changes = dict(+freezer.applied)
-    return Rewritten(graph_def, list(names.values()), new_outputs, changes, *sizes, unverified)
+        new_outputs = list(map(str, function.results))
+        unverified = verify(
+            Model(opened.graph, state, Options(optimize=False), current()),
+            graph_def,
+            {str(ref): name for ref, name in names.items()},
+            dict(zip(map(str, results), new_outputs)),
+            {names.get(survey.find(name) or Ref(""), name): x for name, x in (feeds or {}).items()},
+            {node.name: node.attrs["value"].array() for node in constants},
+        )
+        sizes = _count_nodes(opened.graph_def), _count_nodes(graph_def)
+        changes = dict(+freezer.applied)
+        return Rewritten(graph_def, list(names.values()), new_outputs, changes, *sizes, unverified)
 
 
 def _default_outputs(opened: Opened) -> list[str]:

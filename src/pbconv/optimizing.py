@@ -7,6 +7,7 @@ from typing import Any
 
 from pbconv.errors import PbconvError, UnsupportedError, did_you_mean, printable
 from pbconv.graph import Function, Node
+from pbconv.limits import Limits, applied
 from pbconv.loading import Opened, open_model
 from pbconv.model import model_of
 from pbconv.passes import cleanup
@@ -35,6 +36,7 @@ def optimize(
     layout: str | None = None,
     skip: Collection[str] = (),
     feeds: Mapping[str, Any] | None = None,
+    limits: Limits | None = None,
 ) -> Rewritten:
     """Simplify a frozen graph, and verify the result.
 
@@ -45,38 +47,39 @@ def optimize(
     skip: names of passes not to make.
     feeds: inputs to verify with, in place of random ones.
     """
-    opened = source if isinstance(source, Opened) else open_model(source)
-    _check_arguments(opened, layout, skip)
-    survey = Survey(opened)
-    fetched = listed(outputs) or list(survey.outputs)
-    if not fetched:
-        raise PbconvError("the graph has no likely outputs; name them with -o")
-    results = [survey.ref(name, is_output=True) for name in fetched]
-    constants = [bound_node(survey, name, value) for name, value in (bind or {}).items()]
-    cuts = [survey.ref(name) for name in listed(inputs)]
-    function, names = cut(survey, cuts, results, constants)
+    with applied(limits):
+        opened = source if isinstance(source, Opened) else open_model(source)
+        _check_arguments(opened, layout, skip)
+        survey = Survey(opened)
+        fetched = listed(outputs) or list(survey.outputs)
+        if not fetched:
+            raise PbconvError("the graph has no likely outputs; name them with -o")
+        results = [survey.ref(name, is_output=True) for name in fetched]
+        constants = [bound_node(survey, name, value) for name, value in (bind or {}).items()]
+        cuts = [survey.ref(name) for name in listed(inputs)]
+        function, names = cut(survey, cuts, results, constants)
 
-    keep = {*names.values(), *(ref.node for ref in function.results)}
-    new_outputs = dict(zip(map(str, results), map(str, function.results)))
-    rewriter = Rewriter(function, survey.functions, keep=keep, skip=skip)
-    rewriter.flatten()
-    rewriter.sweep(_FIRST_SWEEP)
-    bodies = list(_make_channels_last(rewriter, survey.functions)) if layout else []
-    rewriter.sweep([cleanup.merge_duplicates])
-    graph_def = to_graph_def(rewriter.function.body, opened.graph_def, bodies)
+        keep = {*names.values(), *(ref.node for ref in function.results)}
+        new_outputs = dict(zip(map(str, results), map(str, function.results)))
+        rewriter = Rewriter(function, survey.functions, keep=keep, skip=skip)
+        rewriter.flatten()
+        rewriter.sweep(_FIRST_SWEEP)
+        bodies = list(_make_channels_last(rewriter, survey.functions)) if layout else []
+        rewriter.sweep([cleanup.merge_duplicates])
+        graph_def = to_graph_def(rewriter.function.body, opened.graph_def, bodies)
 
-    new_inputs = {str(ref): name for ref, name in names.items()}
-    bound = {node.name: node.attrs["value"].array() for node in constants}
-    original = model_of(opened, Options(optimize=False))
-    return Rewritten(
-        graph_def,
-        list(new_inputs.values()),
-        list(new_outputs.values()),
-        dict(rewriter.applied),
-        len(opened.graph_def.node),
-        len(graph_def.node),
-        verify(original, graph_def, new_inputs, new_outputs, feeds, bound),
-    )
+        new_inputs = {str(ref): name for ref, name in names.items()}
+        bound = {node.name: node.attrs["value"].array() for node in constants}
+        original = model_of(opened, Options(optimize=False))
+        return Rewritten(
+            graph_def,
+            list(new_inputs.values()),
+            list(new_outputs.values()),
+            dict(rewriter.applied),
+            len(opened.graph_def.node),
+            len(graph_def.node),
+            verify(original, graph_def, new_inputs, new_outputs, feeds, bound),
+        )
 
 
 def _check_arguments(opened: Opened, layout: str | None, skip: Collection[str]) -> None:

@@ -26,13 +26,14 @@ _COMMENTS = re.compile(rb"\s*(?:#[^\n]*\s*){0,1000}")
 
 
 def as_utf8(data: bytes) -> bytes:
-    """Drop a byte order mark, and recode UTF-16 and UTF-32. Anything else stays as it is."""
+    """Drop a byte order mark, and recode UTF-16 and UTF-32. Make old Mac line ends LF."""
     codec = json.detect_encoding(data)
-    if codec == "utf-8":
-        return data
     if codec == "utf-8-sig":
-        return data[3:]
-    return data.decode(codec, "replace").encode()
+        data = data[3:]
+    elif codec != "utf-8":
+        data = data.decode(codec, "replace").encode()
+    # A CR does not end a comment. The brace tells such a file from one line with a CR in a string.
+    return data.replace(b"\r", b"\n") if b"\n" not in data and b"{\r" in data else data
 
 
 def skip_blank(text: bytes, at: int = 0) -> int:

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from google.protobuf.message import DecodeError
 
-from pbconv import limits
 from pbconv.errors import PbconvError, printable
 from pbconv.formats import detect, foreign, wire
 from pbconv.formats.detect import Kind
 from pbconv.formats.files import read_bytes
+from pbconv.limits import Limits, applied, current
 from pbconv.proto.graph_pb2 import GraphDef
 
 Encoding = Literal["text", "binary"]
@@ -43,12 +43,13 @@ class Document:
         return [self.message if self.kind == "GraphDef" else self.message.graph_def]
 
 
-def read_graph(source: Any) -> GraphDef:
+def read_graph(source: Any, *, limits: Limits | None = None) -> GraphDef:
     """The GraphDef as stored, not validated. Of a SavedModel's graphs, the first.
 
     `source` is a file, a SavedModel's folder, `-` for stdin, bytes or a protobuf message.
     """
-    return read_document(source).graphs()[0]
+    with applied(limits):
+        return read_document(source).graphs()[0]
 
 
 def read_document(source: Any) -> Document:
@@ -57,8 +58,8 @@ def read_document(source: Any) -> Document:
         document = _read_file(source)
     elif isinstance(source, bytes | bytearray | memoryview):
         data = bytes(source)
-        if len(data) > limits.current().file_bytes:
-            raise limits.current().exceeded("file_bytes", f"the graph has {len(data):,} bytes")
+        if len(data) > current().file_bytes:
+            raise current().exceeded("file_bytes", f"the graph has {len(data):,} bytes")
         document = _read_data(data, None, "<bytes>")
     else:
         document = _copy_message(source)
