@@ -6,8 +6,8 @@ TF := .venv-tf/$(SCRIPTS)/python
 VENV := .venv/.installed
 TF_VENV := .venv-tf/.installed
 
-.PHONY: test lint demo fuzz matrix matrix-oldest matrix-newest install-check \
-	docs proto proto-check opdefs goldens saved-models digits \
+.PHONY: test lint demo fuzz check-limits matrix matrix-oldest matrix-newest install-check \
+	docs interface proto proto-check opdefs goldens saved-models digits \
 	differential proto-compare check-frozen check-mlir bench-text
 
 # Every day
@@ -33,6 +33,9 @@ SEED ?= 0
 fuzz: $(VENV)
 	$(BIN)/python tools/fuzz.py $(COUNT) --seed $(SEED)
 
+check-limits: $(VENV)
+	PYTHONPATH=tests $(BIN)/python tools/check_limits.py
+
 matrix: matrix-oldest matrix-newest
 
 # The oldest release of each dependency that pyproject.toml allows, then the newest.
@@ -52,6 +55,9 @@ install-check: $(VENV)
 
 docs: $(VENV)
 	$(BIN)/python tools/document_ops.py
+
+interface: $(VENV)
+	$(BIN)/python tools/describe_interface.py
 
 proto: $(VENV)
 	$(BIN)/python tools/generate_protos.py

@@ -7,42 +7,11 @@ import fuzz_graphs
 import numpy as np
 import pytest
 from command_line import invoke, refusal
-from graph_text import FLOAT, INT, const, graph, node, placeholder
+from graph_text import FLOAT, graph, node, placeholder
+from hostile import BOMBS, ONE, chain, concat, integers
 
 import pbconv
 from pbconv import Limits
-
-HUGE = 10**6
-
-
-def integers(name, *values, sizes=None):
-    return const(name, sizes or [len(values)], f"int_val: {list(values)}", "DT_INT32")
-
-
-ONE, IMAGE = const("one", values="float_val: 1"), const("image", [1, 2, 2, 1], "float_val: 1")
-BOMBS = {
-    "Const": [const("big", [HUGE, HUGE], "float_val: 1"), node("y", "Neg", "big", T=FLOAT)],
-    "Fill": [ONE, integers("n", HUGE, HUGE), node("y", "Fill", "n", "one", T=FLOAT)],
-    "Tile": [IMAGE, integers("n", 1, HUGE, HUGE, 1), node("y", "Tile", "image", "n", T=FLOAT)],
-    "Pad": [IMAGE, integers("n", HUGE, sizes=[4, 2]), node("y", "Pad", "image", "n", T=FLOAT)],
-    "Broadcast": [
-        const("row", [HUGE], "float_val: 1"),
-        const("column", [HUGE, 1], "float_val: 2"),
-        node("y", "AddV2", "row", "column", T=FLOAT),
-    ],
-    "Resize": [IMAGE, integers("n", HUGE, HUGE), node("y", "ResizeBilinear", "image", "n", T=FLOAT)],
-    "Window": [
-        IMAGE,
-        node(
-            "y",
-            "MaxPool",
-            "image",
-            ksize=f"list {{ i: [1, {HUGE}, {HUGE}, 1] }}",
-            strides="list { i: [1, 1, 1, 1] }",
-            padding='s: "SAME"',
-        ),
-    ],
-}
 
 
 @pytest.mark.parametrize("name", BOMBS)
@@ -65,6 +34,12 @@ def test_running_out_of_memory_below_the_limit_is_a_message(tmp_path):
     assert "out of memory" in done.stderr and "Traceback" not in done.stderr
 
 
+@pytest.mark.parametrize("name", ["load", "check", "read_graph", "optimize", "freeze"])
+def test_all_that_read_a_model_take_limits(name):
+    with pytest.raises(pbconv.PbconvError, match="file_bytes"):
+        getattr(pbconv, name)(chain(3), limits=Limits(file_bytes=10))
+
+
 def test_limits_can_be_changed():
     wire = graph(placeholder("x", -1), node("y", "Neg", "x", T=FLOAT))
     with pytest.raises(pbconv.PbconvError, match="tensor_bytes"):
@@ -72,24 +47,14 @@ def test_limits_can_be_changed():
     assert pbconv.load(wire, limits=Limits(tensor_bytes=40)).run({"x": np.ones(10)})["y"][0] == -1
 
 
-def check_all_commands(nodes, expected, folder):
-    (path := folder / "large.pbtxt").write_bytes(graph(placeholder("x", 2), *nodes))
+@pytest.mark.parametrize(
+    ("make", "size", "expected"), [(chain, 6000, [1, 2]), (concat, 10_000, [1, 2] * 10_000)]
+)
+def test_graphs_far_larger_than_the_recursion_limit(make, size, expected, tmp_path):
+    (path := tmp_path / "large.pbtxt").write_bytes(make(size))
     invoke("inspect", path)
-    assert "Verified" in invoke("optimize", path, folder / "out.pb").stdout
+    assert "Verified" in invoke("optimize", path, tmp_path / "out.pb").stdout
     assert pbconv.load(path).run({"x": [1, 2]})["y"].tolist() == expected
-
-
-def test_a_chain_far_longer_than_the_recursion_limit(tmp_path):
-    names = ["x", *map(str, range(5999)), "y"]
-    ops = ("Neg", "Identity", "Neg")
-    nodes = [node(b, ops[i % 3], a, T=FLOAT) for i, (a, b) in enumerate(zip(names, names[1:]))]
-    check_all_commands(nodes[::-1], [1, 2], tmp_path)
-
-
-def test_a_concat_of_ten_thousand(tmp_path):
-    axis = const("axis", values="int_val: 0", dtype="DT_INT32")
-    joined = node("y", "ConcatV2", *["x"] * 10_000, "axis", T=FLOAT, N="i: 10000", Tidx=INT)
-    check_all_commands([axis, joined], [1, 2] * 10_000, tmp_path)
 
 
 def test_damaged_graphs_and_tensors_give_a_result_or_an_error():

@@ -1,0 +1,65 @@
+"""A module imports only from the layers below its own, and nothing imports TensorFlow."""
+
+import ast
+from functools import cache
+from pathlib import Path
+
+import pbconv
+
+PACKAGE = Path(pbconv.__file__).parent
+LAYERS = [
+    "__main__",
+    "cli",
+    "__init__",
+    "freezing optimizing",
+    "rewriting",
+    "model checking comparing custom_ops",
+    "report restoring hazards",
+    "loading sampling",
+    "runtime",
+    "passes",
+    "tuned",
+    "infer",
+    "ops",
+    "formats",
+    "schema",
+    "graph",
+    "proto",
+    "workspace",
+    "dtypes shapes limits extras",
+    "errors version",
+]
+DEPTHS = {unit: depth for depth, layer in enumerate(LAYERS) for unit in layer.split()}
+
+
+@cache
+def imports():
+    """Each module's layer name and path, with the parts of each name that it imports, anywhere."""
+    found = []
+    for path in PACKAGE.rglob("*.py"):
+        unit = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert not getattr(node, "level", 0), f"{path} has a relative import"
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                found += [(unit, path, (prefix + alias.name).split(".")) for alias in node.names]
+    return found
+
+
+def test_imports_lead_down_only():
+    wrong = []
+    for unit, path, (package, *parts) in imports():
+        target = parts[0] if parts and parts[0] in DEPTHS else "__init__"
+        assert unit in DEPTHS, f"give {unit} a place in LAYERS"
+        if package == "pbconv" and target != unit and DEPTHS[target] <= DEPTHS[unit]:
+            wrong.append(f"{path} imports {target}")
+    assert not wrong
+
+
+def test_outside_packages_keep_to_their_layers():
+    users = {}
+    for unit, _, name in imports():
+        users.setdefault(name[1] if name[:2] == ["pbconv", "proto"] else name[0], set()).add(unit)
+    assert not users.keys() & {"tensorflow", "keras", "pickle", "socket", "http"}
+    assert users["click"] == users["subprocess"] == {"cli"}
+    assert "graph" not in users["proto"] | users["google"]
