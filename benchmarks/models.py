@@ -1,4 +1,4 @@
-"""Build the benchmark's models with TensorFlow, frozen, with seeded random weights: FOLDER NAME..."""
+"""Build and freeze the benchmark's models, with seeded random weights: FOLDER NAME..."""
 
 import sys
 from pathlib import Path

@@ -51,7 +51,9 @@ def array_loop(length=None, **options):
         return g.add("AddV2", i, one), written
 
     fixed = [count, 1, rows, filled, twice]
-    _, flow = g.tf1_loop("f", [0, f"{twice}:1"], fixed, lambda i, _, n, *r: g.add("Less", i, n), body)
+    _, flow = g.tf1_loop(
+        "f", [0, f"{twice}:1"], fixed, lambda i, _, n, *r: g.add("Less", i, n), body
+    )
     g.add("TensorArrayGatherV3", twice, indices, flow, name="out", dtype=FLOAT)
     return g.load(**options)
 

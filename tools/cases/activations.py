@@ -17,6 +17,7 @@ def activations(draw):
         x = draw.array(draw.shape(1), draw.dtype(op))
         yield raw(op, x, draw.array([x.shape[-1] + draw.bool(0.2)], x.dtype.name))
     x = draw.array(draw.shape(2, 5))
+    yield raw("BiasAddV1", x, draw.array(x.shape[-1:]))
     yield raw("BiasAdd", x, draw.array(x.shape[1:2]), data_format="NCHW")
     logits = draw.array([draw.int(0, 3), draw.int(1, 4)], draw.one("float32", "float64"))
     labels = draw.array(draw.one(logits.shape, (1, logits.shape[1])), logits.dtype.name, 0, 1)

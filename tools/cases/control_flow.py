@@ -158,7 +158,7 @@ def references(draw):
     x = draw.array([2])
 
     def ref_branch(x, pred):
-        no, yes = ops.RefSwitch(data=_variable(x), pred=pred)
+        no, yes = ops.RefSwitch(data=ops.RefIdentity(input=_variable(x)), pred=pred)
         return ops.RefMerge(inputs=[no, ops.AssignAdd(ref=yes, value=[1.0, 2.0])])
 
     def ref_loop(x, n):

@@ -130,7 +130,11 @@ def single_lists(draw):
         adjacent = tf.argsort(i) + 1
         return (
             out(ops.TensorListScatter(tensor=x, indices=i, element_shape=vector(declared))),
-            out(ops.TensorListScatterIntoExistingList(tensor=x, indices=adjacent, input_handle=filled(x))),
+            out(
+                ops.TensorListScatterIntoExistingList(
+                    tensor=x, indices=adjacent, input_handle=filled(x)
+                )
+            ),
         )
 
     def scatter_v2(x, i):
@@ -148,7 +152,8 @@ def single_lists(draw):
         return [out(handle) for handle in tf.unstack(joined, 2)]
 
     yield built("batches", batches, rows, item)
-    yield built("zeros_like", lambda x: out(ops.ZerosLike(x=filled(x))), rows)
+    if dtype != "string":
+        yield built("zeros_like", lambda x: out(ops.ZerosLike(x=filled(x))), rows)
     if dtype in ("float32", "int32"):
         yield built(
             "add", lambda x, y: out(ops.AddN(inputs=[filled(x), put(reserved(), 0, y)])), rows, item

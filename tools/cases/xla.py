@@ -217,7 +217,9 @@ def reductions(draw):
         return xla.xla_select_and_scatter(x, taps + 1, strides, padding, source, zero, select, add)
 
     counts = np.maximum((x.shape + padding.sum(1) - taps - 1) // strides + 1, 0)
-    yield compiled("XlaSelectAndScatter", select_and_scatter, x, draw.array(counts, dtype))
+    # XLA does not say which of two equal values is selected.
+    distinct = draw.rng.permutation(x.size).reshape(x.shape).astype(dtype)
+    yield compiled("XlaSelectAndScatter", select_and_scatter, distinct, draw.array(counts, dtype))
 
 
 def elementwise(draw):

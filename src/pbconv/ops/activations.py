@@ -32,7 +32,7 @@ def by_channel(vector: Array, rank: int, data_format: str) -> Array:
 
 @op("BiasAdd", "BiasAddV1", shape=biased)
 def bias_add(x: Array, bias: Array, *, data_format: str = "NHWC") -> Array:
-    return x + by_channel(bias, x.ndim, data_format)  # type: ignore[no-any-return]
+    return x + by_channel(bias, x.ndim, data_format)
 
 
 @op("Relu", shape=same)
@@ -62,7 +62,7 @@ def selu(x: Array) -> Array:
 
 @op("Softplus", shape=same, widen=True)
 def softplus(x: Array) -> Array:
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))  # type: ignore[no-any-return]
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
 @op("Softsign", shape=same, widen=True)

@@ -27,7 +27,7 @@ def _kernel(name: str) -> Callable[[Array], Array]:
 
 
 def _gelu(x: Array) -> Array:
-    return 0.5 * x * _kernel("Erfc")(x * -math.sqrt(0.5))  # type: ignore[no-any-return]
+    return 0.5 * x * _kernel("Erfc")(x * -math.sqrt(0.5))
 
 
 def _approximate_gelu(x: Array) -> Array:

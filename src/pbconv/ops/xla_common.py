@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from google.protobuf.message import DecodeError, Message
@@ -93,7 +93,8 @@ def windows(x: Array, taps: Sequence[int], strides: Sequence[int], gaps: Sequenc
     """A row for each cell of a window, holding that cell of all windows. One window must fit."""
     spans = tuple(map(dilated, taps, gaps))
     view = np.lib.stride_tricks.sliding_window_view(x, spans) if x.ndim else x
-    view = view[(*(slice(None, None, step) for step in (*strides, *gaps)), ...)]
+    steps: list[Any] = [slice(None, None, step) for step in (*strides, *gaps)]
+    view = view[(*steps, ...)]
     limits.check_tensor(view.shape, x.itemsize)
     return np.moveaxis(view.reshape(*view.shape[: x.ndim], math.prod(taps)), -1, 0)
 

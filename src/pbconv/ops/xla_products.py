@@ -67,6 +67,7 @@ def _convolution_shape(
     dimension_numbers: bytes,
     batch_group_count: int = 1,
 ) -> Shape:
+    shapes.min_rank(lhs, 3, "the input")
     kernel = shapes.with_rank(rhs, len(lhs), "the kernel")
     lhs_axes, rhs_axes, out_axes = _layouts(dimension_numbers, len(lhs))
     batch, *sizes, channels = (lhs[axis] for axis in lhs_axes)
@@ -121,8 +122,6 @@ def convolution(
     else:
         if set(spreads) != {1} or any(min(pair) < 0 for pair in pads):
             x, pads = padded(x, 0, [(0, 0), *pads, (0, 0)], (1, *spreads, 1)), [(0, 0)] * rank
-        if not rank:
-            x, filters, strides, gaps, pads = x[:, None], filters[None], (1,), (1,), [(0, 0)]
         sums = convolve(x, filters, Window(strides, gaps, tuple(pads))).reshape(shape)
     return _result(sums, lhs, preferred_element_type).transpose(np.argsort(out_axes))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -106,7 +107,8 @@ def _updated_shape(x: Shape, update: Shape, starts: Shape) -> Shape:
 @op("XlaDynamicUpdateSlice", shape=_updated_shape)
 def dynamic_update_slice(x: Array, update: Array, starts: Vector) -> Array:
     result = x.copy()
-    result[(*_clamped(x.shape, starts, update.shape), ...)] = update
+    window: Any = (*_clamped(x.shape, starts, update.shape), ...)
+    result[window] = update
     return result
 
 
@@ -223,7 +225,7 @@ def scatter(
     last = np.subtract(operand.shape, sizes, dtype=np.int64, casting="unsafe")[:, None]
     inside = ((starts >= 0) & (starts <= last)).all(0)
     places = _taken(np.arange(operand.size).reshape(operand.shape), starts[:, inside], sizes)
-    rows = updates.transpose(slices.axes).reshape(len(inside), -1)[inside]
+    rows = updates.transpose(slices.axes).reshape(inside.size, -1)[inside]
     result = operand.flatten()
     combine = partial(state.call, update_computation, [operand.dtype])
     combine_into(result, places.ravel(), rows.ravel(), combine)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ _UNARY: dict[str, tuple[Stage, ...]] = {
     "Exp": (Stage(np.exp),),
 }
 # How to compute the op from its first operand, and from its second.
-_BINARY = {
+_BINARY: dict[str, tuple[Callable[..., Any], Callable[..., Any] | None]] = {
     **dict.fromkeys(("Add", "AddV2", "BiasAdd"), (np.add, np.add)),
     "Sub": (np.subtract, stages.subtract_from),
     "Mul": (np.multiply, np.multiply),

@@ -52,7 +52,7 @@ def usable_cores(threads: int | None) -> int:
 
 @contextmanager
 def blas_bounded(threads: int) -> Iterator[None]:
-    """The setting is the whole process's: the least bound holds, and the last to leave restores it."""
+    """The setting is process-wide: the least bound holds, and the last to leave restores it."""
 
     def apply() -> None:
         for library, found in zip(_libraries(), _found):

@@ -72,7 +72,7 @@ class Functions:
         if type(value) is tuple:
             return tuple(map(self._value_key, value))
         if type(value) is not FuncRef:
-            return type(value), value
+            return type(value).__name__, value
         if id(value) not in self._numbered:
             key = self._key(value.name, value.attrs)
             self._numbered[id(value)] = value, self._numbers.setdefault(key, id(value))

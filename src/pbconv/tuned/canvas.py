@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,12 @@ def padder(shape: Sizes, pads: Pads, stage: Stage | None) -> tuple[Callable[[Arr
         return np.ascontiguousarray, outer
     start, stop = left * channels, (left + width) * channels
     inside = np.s_[:, top : top + height, start:stop]
-    margins = (np.s_[:, :top], np.s_[:, top + height :], np.s_[..., :start], np.s_[..., stop:])
+    margins: Sequence[Any] = (
+        np.s_[:, :top],
+        np.s_[:, top + height :],
+        np.s_[..., :start],
+        np.s_[..., stop:],
+    )
     borders = [margin for margin, cells in zip(margins, (top, bottom, left, right)) if cells]
     flat = (batch, outer[1], outer[2] * channels)
 

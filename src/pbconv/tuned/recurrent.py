@@ -21,7 +21,7 @@ _MOST_HOISTED_VALUES = 2**22
 
 @dataclass(frozen=True, eq=False)
 class ListLayer:
-    """A layer on one element of a list. It is computed for all elements when first asked for one."""
+    """A layer on one element of a list, computed for all elements when first asked for one."""
 
     layer: Layer
     width: int
