@@ -18,9 +18,8 @@ from pbconv.loading import Opened, Signature, open_model
 from pbconv.model import Model, restored_state
 from pbconv.passes.editor import as_identity
 from pbconv.passes.resources import Freezer
-from pbconv.proto.graph_pb2 import GraphDef
 from pbconv.report.survey import Survey
-from pbconv.rewriting import Rewritten, bound_node, cut, listed, to_graph_def, verify
+from pbconv.rewriting import Rewritten, bound_node, count_nodes, cut, listed, to_graph_def, verify
 from pbconv.runtime.session import Options
 
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_./>-]")
@@ -73,7 +72,7 @@ def freeze(
             {names.get(survey.find(name) or Ref(""), name): x for name, x in (feeds or {}).items()},
             {node.name: node.attrs["value"].array() for node in constants},
         )
-        sizes = _count_nodes(opened.graph_def), _count_nodes(graph_def)
+        sizes = count_nodes(opened.graph_def), count_nodes(graph_def)
         changes = dict(+freezer.applied)
         return Rewritten(graph_def, list(names.values()), new_outputs, changes, *sizes, unverified)
 
@@ -152,7 +151,3 @@ def _named_by_keys(
     body = function.body.with_nodes({node.name: node for node in new})
     function = dataclasses.replace(function, body=body, results=tuple(results))
     return function, {ref: renamed.get(name, name) for ref, name in inputs.items()}
-
-
-def _count_nodes(graph_def: GraphDef) -> int:
-    return len(graph_def.node) + sum(len(found.node_def) for found in graph_def.library.function)

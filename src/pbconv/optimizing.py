@@ -14,7 +14,7 @@ from pbconv.passes import cleanup
 from pbconv.passes.layout import CHANNELS_FIRST
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.report.survey import Survey
-from pbconv.rewriting import Rewritten, bound_node, cut, listed, to_graph_def, verify
+from pbconv.rewriting import Rewritten, bound_node, count_nodes, cut, listed, to_graph_def, verify
 from pbconv.runtime.session import Options
 from pbconv.schema.functions import Functions, Instance
 
@@ -76,8 +76,8 @@ def optimize(
             list(new_inputs.values()),
             list(new_outputs.values()),
             dict(rewriter.applied),
-            len(opened.graph_def.node),
-            len(graph_def.node),
+            count_nodes(opened.graph_def),
+            count_nodes(graph_def),
             verify(original, graph_def, new_inputs, new_outputs, feeds, bound),
         )
 

@@ -34,6 +34,7 @@ _TRIALS = (
     (32, 32, ()),
     (1, 224, (1, 224, 224, 3)),
     (1, 3, (1, 300, 300, 3)),
+    (1, 32, (1, 32, 32, 1)),
     (1, 1, (1,)),
 )
 _TOLERANCES = {"float16": 2e-2, "bfloat16": 1e-1}
@@ -53,6 +54,10 @@ class Rewritten:
     nodes_after: int
     unverified: str | None
     """Why the old and the new graph could not be compared; None if they were, and agree."""
+
+
+def count_nodes(graph_def: GraphDef) -> int:
+    return len(graph_def.node) + sum(len(found.node_def) for found in graph_def.library.function)
 
 
 def listed(names: Sequence[str] | None) -> list[str]:
@@ -78,17 +83,23 @@ def cut(
 ) -> tuple[Function, dict[Ref, str]]:
     """The normalized graph between the inputs, now placeholders, and the outputs.
 
-    Also gives each input's node name, which is its old one unless its node has other outputs.
+    Also gives each input's node name, which is its old one where that can be kept.
     The placeholders that are still needed count as inputs.
     The nodes of `replaced` take the place of those with their names.
     """
     if both := {ref.node for ref in inputs} & {node.name for node in replaced}:
         raise PbconvError(printable(f"{min(both)} is bound, so it cannot be an input too"))
     nodes = survey.graph.nodes | {node.name: node for node in replaced}
+    severed = {
+        name: node.replace(inputs=tuple(ref for ref in node.inputs if ref not in inputs))
+        for name, node in nodes.items()
+    }
+    computed = ancestors(severed, [ref.node for ref in outputs if ref not in inputs])
     names = {}
     for ref in inputs:
-        fact, is_feedable = survey.fact(ref), nodes[ref.node].op in FEEDABLE
-        is_whole = is_feedable or len(survey.main.inferred.facts[ref.node]) <= 1
+        fact, is_feedable = survey.fact(ref), severed[ref.node].op in FEEDABLE
+        is_alone = is_feedable or len(survey.main.inferred.facts[ref.node]) <= 1
+        is_whole = is_alone or not (ref.port or ref.node in computed)
         names[ref] = ref.node if is_whole else unused_name(f"{ref.node}_{ref.port}", nodes)
         if not is_feedable:
             if fact.dtype is None:

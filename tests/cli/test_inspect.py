@@ -3,6 +3,10 @@ import shlex
 import numpy as np
 import pytest
 from command_line import MODEL, Builder, as_json, calling_graph, echo_graph, invoke, refusal
+from saved import SAVED, copy_of
+
+from pbconv import dtypes
+from pbconv.loading import open_model
 
 
 def test_summary():
@@ -139,3 +143,42 @@ def test_a_long_chain(tmp_path):
 def test_usage(tmp_path):
     assert "MODEL" in refusal("inspect", code=2)
     assert "not both" in refusal("inspect", echo_graph(tmp_path), "--node", "x", "--nodes", code=2)
+
+
+def test_a_name_scope_is_not_taken_for_a_mistyped_node():
+    assert "conv1 is a name scope, which holds conv1/" in refusal(
+        "inspect", MODEL, "--node", "conv1"
+    )
+
+
+def test_another_signature_does_not_blur_the_shapes_in_a_shared_function():
+    args = ("inspect", SAVED / "keras_model", "--nodes", "functional/dense/MatMul")
+    (node,) = as_json(*args, "--input-shape", "5,4,2")["nodes"]
+    assert (node["outputs"][0]["shape"], node["flops"]) == ([5, 2], 2 * 5 * 3 * 2)
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "key"),
+    [
+        ("checkpoint", "a", "b"),  # Its saver swaps the two names.
+        ("keras_model", "functional/dense/MatMul", "variables/9/.ATTRIBUTES/VARIABLE_VALUE"),
+        (
+            "keras_model",
+            "functional/gru/while/gru_cell/MatMul_1",
+            "variables/1/.ATTRIBUTES/VARIABLE_VALUE",
+        ),
+    ],
+)
+def test_a_node_shows_the_variables_that_it_reads(model, name, key):
+    (node,) = as_json("inspect", SAVED / model, "--node", name)["nodes"]
+    value = open_model(SAVED / model).bundle.read(key.encode(), dtypes.FLOAT32)
+    (weights,) = node["weights"]
+    assert (node["parameters"], weights["shape"]) == (value.size, list(value.shape))
+    assert (weights["min"], weights["max"]) == (value.min(), value.max())
+
+
+def test_a_node_is_shown_without_its_weights_if_the_checkpoint_is_damaged(tmp_path):
+    model = copy_of("keras_model", tmp_path)
+    (model / "variables/variables.data-00000-of-00001").write_bytes(b"")
+    (node,) = as_json("inspect", model, "--node", "functional/dense/MatMul")["nodes"]
+    assert (node["parameters"], node["weights"]) == (6, [])

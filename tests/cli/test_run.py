@@ -150,3 +150,33 @@ def test_profile_and_repeat(tmp_path):
     assert "GFLOP/s" in invoke(*DIGIT, "--profile").stdout
     found = as_json("run", calling_graph(tmp_path), "--random", "--profile", "--no-optimize")
     assert {row["op"]: row["calls"] for row in found["profile"]["ops"]} == {"twice": 2, "AddV2": 2}
+
+
+def test_a_value_without_a_name_goes_to_the_one_input_that_the_outputs_need(tmp_path):
+    builder = Builder()
+    builder.op("y", "Neg", builder.input("x"))
+    builder.op("loss", "Sub", "y", builder.input("label"))
+    args = ("run", builder.write(tmp_path), "-i", "[2]")
+    assert as_json(*args, "-o", "y")["outputs"]["y"]["values"] == [-2]
+    assert "write NAME=" in refusal(*args)
+
+
+def test_a_classifier_names_its_own_top_classes(tmp_path):
+    builder = Builder()
+    builder.op("scores", "Identity", builder.input("x"))
+    builder.op("classes", "Identity", builder.input("names", dtype="string"))
+    feeds = ("-i", "x=[[1,2],[4,3]]", "-i", 'names=[["a","b"],["c","d"]]')
+    top = as_json("run", builder.write(tmp_path), *feeds, "--top", 1)["outputs"]["scores"]["top"]
+    assert [best["label"] for (best,) in top] == ["b", "c"]
+
+
+def test_a_file_for_a_string_input_needs_its_at_sign(tmp_path):
+    path = echo_graph(tmp_path, dtype="string")
+    assert f"write @{path}" in refusal("run", path, "-i", path)
+
+
+@pytest.mark.parametrize(
+    ("flag", "said"), [("--scale", "values pixel * 2,"), ("--mean", "values (pixel - 2),")]
+)
+def test_the_note_on_an_image_has_only_the_steps_taken(flag, said):
+    assert said in invoke("run", MODEL, "-i", DIGITS / "digit.png", flag, 2).stderr

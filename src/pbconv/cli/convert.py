@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import sys
-from functools import partial
-from pathlib import Path
 
 import click
 
 from pbconv.cli.options import PATH, Command, limit_options
-from pbconv.cli.output import note, progress
-from pbconv.formats import defaults, writing
-from pbconv.formats.files import atomic_write
+from pbconv.cli.targets import format_of, write_as
+from pbconv.formats import defaults
 from pbconv.formats.reading import read_document
-
-_BY_SUFFIX = {".pb": "pb", ".binpb": "pb", ".graphdef": "pb", ".meta": "pb", ".mlir": "mlir"}
 
 
 @click.command("convert", cls=Command)
@@ -35,7 +30,7 @@ _BY_SUFFIX = {".pb": "pb", ".binpb": "pb", ".graphdef": "pb", ".meta": "pb", ".m
 def command(
     source: str, target: str, to: str | None, normalize: bool, strip_defaults: bool
 ) -> None:
-    """Convert a graph between text and binary.
+    """Convert a graph between text and binary, or to MLIR.
 
     A MetaGraphDef or SavedModel stays one. The graph need not be valid. `-` is stdin or stdout.
 
@@ -45,7 +40,11 @@ def command(
       pbconv convert model.pb - | less
       pbconv convert new.pb old.pb --strip-defaults
     """
-    to = to or _format_of(target)
+    if not (to := to or format_of(target)):
+        raise click.UsageError(
+            f"cannot tell the format from the name {target!r}; "
+            "end it in .pb, .pbtxt or .mlir, or use --to"
+        )
     if normalize and strip_defaults:
         raise click.UsageError("--normalize and --strip-defaults undo each other; choose one")
     if to == "mlir" and (normalize or strip_defaults):
@@ -53,7 +52,7 @@ def command(
     if to == "pb" and target == "-" and sys.stdout.isatty():
         raise click.UsageError("stdout is a terminal; redirect it, or use --to pbtxt")
     if to == "mlir":
-        _write_mlir(source, target)
+        write_as(to, source, target)
         return
     document = read_document(source)
     for graph_def in document.graphs():
@@ -61,33 +60,4 @@ def command(
             defaults.add_defaults(graph_def)
         if strip_defaults:
             defaults.strip_defaults(graph_def)
-    if to == "pb":
-        writing.write_binary(document.message, target)
-    elif target == "-":  # A bar would get mixed up with the text.
-        _warn(writing.write_text(document.message, target))
-    else:
-        _warn(writing.write_text(document.message, target, partial(progress, label="Writing")))
-
-
-def _format_of(target: str) -> str:
-    to = "pbtxt" if writing.names_text(target) else _BY_SUFFIX.get(Path(target).suffix.lower())
-    if not to:
-        raise click.UsageError(
-            f"cannot tell the format from the name {target!r}; "
-            "end it in .pb, .pbtxt or .mlir, or use --to"
-        )
-    return to
-
-
-def _write_mlir(source: str, target: str) -> None:
-    from pbconv.loading import open_model
-    from pbconv.report.mlir import to_mlir
-
-    text = to_mlir(open_model(source))
-    with atomic_write(target) as stream:
-        stream.write(text.encode())
-
-
-def _warn(losses: list[str]) -> None:
-    for loss in losses:
-        note(f"warning: {loss}")
+    write_as(to, document.message, target)

@@ -48,9 +48,9 @@ def command(
     tags: list[str] | None,
     checkpoint: str | None,
 ) -> None:
-    """Draw a model, with the shapes of its tensors, as OUT.svg, OUT.png or OUT.dot.
+    """Draw a model, with the shapes of its tensors.
 
-    SVG and PNG need Graphviz. With - for OUT, it prints DOT.
+    OUT ends in .svg or .png, which need Graphviz, or in .dot. With - for OUT, it prints DOT.
 
     \b
     Examples:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import click
 
 from pbconv.cli.options import PATH, Command, limit_options, model_options
-from pbconv.cli.rewritten import deliver, rewrite_options
+from pbconv.cli.rewritten import deliver, rewrite_options, target_argument
 from pbconv.cli.values import read_feeds
 from pbconv.freezing import freeze
 from pbconv.loading import open_model
@@ -15,12 +15,9 @@ from pbconv.loading import open_model
 
 @click.command("freeze", cls=Command)
 @click.argument("source", metavar="MODEL", type=PATH)
-@click.argument("target", metavar="OUT", type=PATH)
+@target_argument
 @model_options
 @rewrite_options
-@click.option(
-    "--bind", multiple=True, metavar="NAME=VALUE", help="Make a placeholder a constant. Repeatable."
-)
 @limit_options
 def command(
     source: str,

@@ -46,7 +46,8 @@ def read_image(
     if any(mean) or set(scale) != {1}:
         with np.errstate(over="ignore"):
             values = (values - np.array(mean)) * np.array(scale)
-        steps.append(f"values (pixel - {_numbers(mean)}) * {_numbers(scale)}")
+        centred = f"(pixel - {_numbers(mean)})" if any(mean) else "pixel"
+        steps.append(f"values {centred}" + f" * {_numbers(scale)}" * (set(scale) != {1}))
     else:
         is_float = fact.dtype and fact.dtype.kind == "float"
         steps.append("values 0 to 255" + " (see --mean and --scale)" * bool(is_float))

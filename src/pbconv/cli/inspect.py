@@ -8,7 +8,10 @@ import click
 
 from pbconv.cli import options
 from pbconv.cli.output import note, print_json, print_lines
-from pbconv.loading import open_model
+from pbconv.errors import PbconvError
+from pbconv.loading import Opened, open_model
+from pbconv.model import restored_state
+from pbconv.ops.state import State
 from pbconv.report.nodes import describe_node, list_nodes, node_lines, node_table
 from pbconv.report.run_line import run_line
 from pbconv.report.summary import summarize, summary_lines
@@ -43,7 +46,7 @@ def command(
 ) -> None:
     """Show a model's inputs, outputs, ops and size, or its nodes.
 
-    It works on any graph that parses, however broken, and runs nothing.
+    It works on any graph that parses, however broken.
 
     \b
     Examples:
@@ -62,7 +65,7 @@ def command(
 
     document: dict[str, Any]
     if node is not None:
-        document = {"nodes": (records := describe_node(survey, node))}
+        document = {"nodes": (records := describe_node(survey, node, _variables(opened)))}
         lines = [line for record in records for line in ("", *node_lines(record))][1:]
     elif pattern is not None:
         document = {"nodes": (records := list_nodes(survey, pattern))}
@@ -80,3 +83,11 @@ def command(
     print_lines(lines)
     if pattern is not None and not input_shapes and any(r["flops"] is None for r in records):
         note("Some FLOPs are unknown. --input-shape fixes the inputs' unknown dimensions.")
+
+
+def _variables(opened: Opened) -> State:
+    try:
+        return restored_state(opened)
+    except PbconvError as error:
+        note(f"warning: the variables' values are left out: {error}")
+        return State()

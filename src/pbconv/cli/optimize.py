@@ -8,7 +8,7 @@ import click
 
 from pbconv.cli.options import PATH, Command, limit_options
 from pbconv.cli.output import print_table
-from pbconv.cli.rewritten import deliver, rewrite_options
+from pbconv.cli.rewritten import deliver, rewrite_options, target_argument
 from pbconv.cli.values import read_feeds
 from pbconv.loading import open_model
 from pbconv.optimizing import PASSES, optimize
@@ -22,11 +22,8 @@ def _list_passes(context: click.Context, _param: object, wanted: bool) -> None:
 
 @click.command("optimize", cls=Command)
 @click.argument("source", metavar="IN", type=PATH)
-@click.argument("target", metavar="OUT", type=PATH)
+@target_argument
 @rewrite_options
-@click.option(
-    "--bind", multiple=True, metavar="NAME=VALUE", help="Make a placeholder a constant. Repeatable."
-)
 @click.option(
     "--layout",
     type=click.Choice(["NHWC"]),

@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from pbconv.cli.options import json_option, stacked
+from pbconv.cli.options import PATH, json_option, stacked
 from pbconv.cli.output import note, print_json, print_lines
-from pbconv.formats.writing import write_graph
+from pbconv.cli.targets import format_of, write_as
 from pbconv.report.text import table
 
 if TYPE_CHECKING:
     from pbconv.rewriting import Rewritten
+
+_OTHER_FORMATS = (".onnx", ".tflite", ".h5", ".keras", ".json", ".npz")
+
+
+def _check_target(_context: object, _param: object, path: str) -> str:
+    if (suffix := Path(path).suffix.lower()) in _OTHER_FORMATS:
+        raise click.BadParameter(f"pbconv writes .pb, .pbtxt or .mlir, not {suffix}")
+    return path
+
+
+target_argument = click.argument("target", metavar="OUT", type=PATH, callback=_check_target)
 
 rewrite_options = stacked(
     click.option(
@@ -38,16 +50,23 @@ rewrite_options = stacked(
         metavar="[NAME=]VALUE",
         help="Verify with this input, given as for `run -i`, instead of a random one. Repeatable.",
     ),
+    click.option(
+        "--bind",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Make a placeholder a constant. Repeatable.",
+    ),
     json_option,
 )
-"""Gives the command `inputs`, `outputs`, `feeds` and `as_json`."""
+"""Gives the command `inputs`, `outputs`, `feeds`, `bind` and `as_json`."""
 
 
 def deliver(result: Rewritten, path: str, as_json: bool) -> None:
     """Write the graph, and say what changed."""
-    write_graph(result.graph_def, path)
+    write_as(format_of(path) or "pb", result.graph_def, path)
     if result.unverified:
-        note(f"Warning: the result is unverified: {result.unverified}")
+        hint = "; give real inputs with --feed" * ("random inputs" in result.unverified)
+        note(f"warning: the result is unverified: {result.unverified}{hint}")
     if path == "-":
         return
     if as_json:

@@ -123,8 +123,8 @@ _option = click.option
 def command(model: str, **flags: Any) -> None:
     """Run a model and print its outputs.
 
-    NAME= may be left out for a model with one input. Without -o, it fetches the outputs that
-    `pbconv inspect` shows.
+    NAME= may be left out where the outputs need one input. Without -o, it fetches the outputs
+    that `pbconv inspect` shows.
 
     \b
     Examples:
@@ -145,9 +145,10 @@ def command(model: str, **flags: Any) -> None:
     labels = read_labels(flags["labels"]) if flags["labels"] is not None else None
     expected = Archive(flags["expect"]) if flags["expect"] is not None else None
     pixels = {key: flags[key] for key in ("mean", "scale") if flags[key]}
-    feeds = read_feeds(flags["values"], survey, Pixels(**pixels) if pixels else None)
+    refs = list(fetched.values())
+    feeds = read_feeds(flags["values"], survey, Pixels(**pixels) if pixels else None, refs)
     seed = (flags["seed"] or 0) if flags["random"] else None
-    feeds = complete_feeds(feeds, list(fetched.values()), survey, seed)
+    feeds = complete_feeds(feeds, refs, survey, seed)
 
     trace = None
     if (keep := bool(flags["save_all"]) or expected is not None) or flags["check_finite"]:

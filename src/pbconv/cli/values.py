@@ -38,7 +38,7 @@ _IMAGE_SUFFIXES = (
     ".ppm",
 )
 _ARCHIVE = re.compile(r"(.*?\.npz)(?:\[(.*)\])?", re.IGNORECASE | re.DOTALL)
-_FORMS = "FILE.npy, FILE.npz[KEY], FILE.json, an image, @FILE, or JSON such as [[1, 2]] or true"
+_FORMS = "FILE.npy, FILE.npz[KEY], FILE.json, an image, or JSON such as [[1, 2]] or true"
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,10 @@ class Pixels:
 
 
 def read_feeds(
-    texts: Sequence[str], model: Opened | Survey, pixels: Pixels | None = None
+    texts: Sequence[str],
+    model: Opened | Survey,
+    pixels: Pixels | None = None,
+    fetched: Sequence[Ref] = (),
 ) -> dict[str, Array]:
     """Arrays of the inputs' own dtypes, by the names as given. `Model.run` takes them."""
     survey = model if isinstance(model, Survey) else Survey(model)
@@ -58,7 +61,7 @@ def read_feeds(
     fed: set[Ref] = set()
     has_image = False
     for text in texts:
-        for name, value_text in _assignments(text, survey):
+        for name, value_text in _assignments(text, survey, fetched):
             if (ref := survey.ref(name)) in fed:
                 raise PbconvError(printable(f"input {name} is given twice"))
             fed.add(ref)
@@ -120,7 +123,7 @@ def read_labels(path: str) -> list[str]:
     return [line.strip() for line in re.split(r"\r\n?|\n", text.rstrip())]
 
 
-def _assignments(text: str, survey: Survey) -> Iterator[tuple[str, str]]:
+def _assignments(text: str, survey: Survey, fetched: Sequence[Ref]) -> Iterator[tuple[str, str]]:
     """Names and values may both hold `=`, so the name is the first prefix that the graph has."""
     for sign in re.finditer("=", text[:4096]):
         if survey.find(name := text[: sign.start()]):
@@ -135,14 +138,15 @@ def _assignments(text: str, survey: Survey) -> Iterator[tuple[str, str]]:
         if names := [name for name in survey.inputs if _key_for(name, stored)]:
             yield from ((name, text) for name in names)
             return
-    yield survey.only_input(_short(text)), text
+    yield survey.only_input(_short(text), fetched), text
 
 
 def _read_value(text: str, name: str, fact: Fact, pixels: Pixels) -> Any:
     if text.startswith("@"):
         if fact.dtype not in (dtypes.STRING, None):
             message = f"@FILE gives a file's bytes as a string, but input {name} is {fact.dtype}"
-            raise PbconvError(printable(f"{message}; leave out the @"))
+            hint = f"leave out the @, and give {_FORMS}"
+            raise PbconvError(printable(f"{message}; {hint}"))
         value: Any = read_bytes(_path(text[1:]))
         for _ in fact.shape or ():
             value = [value]
@@ -159,7 +163,9 @@ def _read_value(text: str, name: str, fact: Fact, pixels: Pixels) -> Any:
         array, steps = read_image(_path(text), name, fact, pixels.mean, pixels.scale)
         note(f"{name}: {text}, {', '.join(steps)}")
         return array
-    if fact.dtype is dtypes.STRING:
+    if fact.dtype is dtypes.STRING and os.path.isfile(text):
+        hint = f"to feed the file's bytes, write @{text}"
+    elif fact.dtype is dtypes.STRING:
         hint = "write text as JSON, such as '\"text\"', and a file's bytes as @FILE"
     else:
         hint = f"give {_FORMS}"

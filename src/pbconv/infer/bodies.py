@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 from pbconv.errors import PbconvError
@@ -32,18 +32,24 @@ class Body:
         return self.always_called and node not in self.conditional
 
 
-def infer_bodies(root: Instance, functions: Functions) -> dict[Instance, Body]:
-    """`root` and all that it calls, callers first."""
+def infer_bodies(
+    root: Instance, functions: Functions, focus: Container[str] = ()
+) -> dict[Instance, Body]:
+    """`root` and all that it calls, callers first.
+
+    Where the nodes of `root` in `focus` lead to a function, other calls of it are disregarded.
+    """
     callees = _call_graph(root, functions)
     order, cycles = depth_first(callees)
     recursive = {callee for _, callee in cycles}
     inference = Inference(functions)
     args: dict[Instance, list[Fact]] = {}
+    focused_args: dict[Instance, list[Fact]] = {}
     always_called = {root}
     bodies = {}
     for instance in reversed(order):
         function = instance.function
-        facts = [] if instance in recursive else args.get(instance, [])
+        facts = [] if instance in recursive else focused_args.get(instance, args.get(instance, []))
         given = {name: fact for name, fact in zip(function.args, facts) if fact.dtype}
         inferred = inference.graph(function.body, given, instance.broken)
         conditional = find_frames(function.body.nodes).conditional
@@ -52,7 +58,9 @@ def infer_bodies(root: Instance, functions: Functions) -> dict[Instance, Body]:
             passed = _passed(node, inferred, functions)
             if len(passed) != len(callee.function.args) or node.name in inferred.problems:
                 passed = [Fact()] * len(callee.function.args)
-            args[callee] = list(map(Fact.either, args.get(callee, passed), passed))
+            is_focused = node.name in focus if instance is root else instance in focused_args
+            known = focused_args if is_focused else args
+            known[callee] = list(map(Fact.either, known.get(callee, passed), passed))
             if functions.callee(node) and body.always_runs(node.name):
                 always_called.add(callee)
     return bodies

@@ -15,18 +15,19 @@ from pbconv.formats.arrays import standard
 from pbconv.graph import Node, Ref, ShapeAttr, Tensor
 from pbconv.infer.bodies import Body
 from pbconv.ops.facts import Fact
+from pbconv.ops.state import State
 from pbconv.report.costs import READS, weights
 from pbconv.report.encoding import plain
-from pbconv.report.statistics import statistics, statistics_text
+from pbconv.report.statistics import statistics_text
 from pbconv.report.survey import Survey
 from pbconv.report.text import Figure, table
+from pbconv.report.weights import Weights
 from pbconv.schema import opdefs
 
 Record = dict[str, Any]
 
 _MOST_SHOWN_VALUES = 8
 _MOST_SHOWN_INPUTS = 8
-_LONGEST_READ = 8
 # The columns of the table show what these say.
 _EVIDENT_ATTRS = re.compile(r"T\w*|dtype|N|shape|Index|out_type|index")
 
@@ -39,25 +40,33 @@ def list_nodes(survey: Survey, pattern: str) -> list[Record]:
     if not found and pattern != "*":
         hint = did_you_mean(pattern, {node.op for _, node in survey.nodes()})
         raise PbconvError(f"no node's name or op matches {pattern!r}{hint}")
-    return [_record(survey, body, node, with_defaults=False) for body, node in found]
+    stored = Weights(survey)
+    return [_record(survey, stored, *pair, with_defaults=False) for pair in found]
 
 
-def describe_node(survey: Survey, name: str) -> list[Record]:
+def describe_node(survey: Survey, name: str, state: State) -> list[Record]:
     """The node of the main graph with this name, or else those of the functions."""
     if ref := survey.find(name):
         found = [(survey.main, survey.main.instance.function.body.nodes[ref.node])]
     else:
         found = [(body, n) for body, n in survey.nodes() if n.name == Ref.parse(name).node]
     if not found:
-        hint = did_you_mean(name, {node.name for _, node in survey.nodes()})
+        names = dict.fromkeys(node.name for _, node in survey.nodes())
+        if inside := [other for other in names if other.startswith(f"{name.rstrip('/')}/")]:
+            raise PbconvError(printable(f"{name} is a name scope, which holds {_some(inside, 5)}"))
+        hint = did_you_mean(name, names)
         raise PbconvError(f"the graph has no node {name!r}{hint or '; --nodes lists them'}")
-    return [_record(survey, *pair, with_defaults=True) | _details(*pair) for pair in found]
+    stored = Weights(survey, state)
+    return [
+        _record(survey, stored, *pair, with_defaults=True) | _details(stored, *pair)
+        for pair in found
+    ]
 
 
-def _record(survey: Survey, body: Body, node: Node, with_defaults: bool) -> Record:
+def _record(survey: Survey, stored: Weights, body: Body, node: Node, with_defaults: bool) -> Record:
     op_def = opdefs.find(node.op)
     defaults = op_def.defaults if op_def else {}
-    held = [] if node.op in READS else _holders(node, body)
+    held = [] if node.op in READS else stored.holders(body, node)
     return {
         "name": node.name,
         "op": node.op,
@@ -78,39 +87,16 @@ def _record(survey: Survey, body: Body, node: Node, with_defaults: bool) -> Reco
     }
 
 
-def _details(body: Body, node: Node) -> Record:
+def _details(stored: Weights, body: Body, node: Node) -> Record:
     nodes = body.instance.function.body.nodes.values()
     problems = [p for p in body.instance.problems if p.node == node.name]
     problems += filter(None, [body.inferred.problems.get(node.name)])
     return {
         "device": node.device,
         "users": [{"name": n.name, "op": n.op} for n in nodes if node.name in n.sources()],
-        "weights": [
-            {"name": holder.name, "dtype": value.dtype, "shape": value.shape} | figures
-            for holder in _holders(node, body)
-            if isinstance(value := holder.attrs.get("value"), Tensor)
-            and (figures := _statistics(value))
-        ],
+        "weights": list(filter(None, map(stored.describe, stored.holders(body, node)))),
         "problems": [f"{problem.severity}: {problem.message}" for problem in problems],
     }
-
-
-def _holders(node: Node, body: Body) -> list[Node]:
-    """The constants and variables with parameters that a node is, or reads."""
-    nodes = body.instance.function.body.nodes
-    found = {}
-    for name in [ref.node for ref in node.inputs] or [node.name]:
-        source = nodes.get(name)
-        for _ in range(_LONGEST_READ):
-            if source and source.op in READS and source.inputs:
-                source = nodes.get(source.inputs[0].node)
-        if source and weights(source)[0]:
-            found[source.name] = source
-    return list(found.values())
-
-
-def _statistics(tensor: Tensor) -> Record | None:
-    return None if tensor.fault() else statistics(tensor.stored_values(), math.prod(tensor.shape))
 
 
 def _tensor(ref: Ref, fact: Fact) -> Record:

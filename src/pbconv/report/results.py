@@ -33,8 +33,12 @@ def output_records(
         array = standard(array)
         if top and array.dtype.kind in "fiu" and array.size and array.shape[-1:] != ():
             classes[name] = _classes(array.shape)
-            names = _fitted(labels, classes[name]) if labels else None
-            record["top"] = _best(array.reshape(-1, classes[name]), top, names)
+            rows = array.reshape(-1, classes[name])
+            if labels:
+                names = [_fitted(labels, classes[name])] * len(rows)
+            else:
+                names = _own_labels(results, array.shape) or [None] * len(rows)
+            record["top"] = _best(rows, top, names)
         else:
             record["values"] = array
     if top and not classes:
@@ -58,16 +62,26 @@ def _fitted(labels: Sequence[str], count: int) -> Sequence[str] | None:
     return next((names for names in (named, labels) if len(names) == count), None)
 
 
-def _best(rows: Array, top: int, labels: Sequence[str] | None) -> list[list[Record]]:
+def _own_labels(results: Mapping[str, Array], shape: tuple[int, ...]) -> list[Sequence[str] | None]:
+    """A classification signature names each of its scores, in an output of the same shape."""
+    names = results.get("classes", results.get("all_classes"))
+    if names is None or names.dtype != object or names.shape != shape:
+        return []
+    rows = names.reshape(-1, _classes(shape))
+    return [[name.decode(errors="backslashreplace") for name in row] for row in rows]
+
+
+def _best(rows: Array, top: int, labels: Sequence[Sequence[str] | None]) -> list[list[Record]]:
     """Ties go to the lower class, and NaN comes last."""
     descending = -rows if rows.dtype.kind == "f" else ~rows
     order = np.argsort(descending, axis=1, kind="stable")[:, :top]
+    best = np.take_along_axis(rows, order, 1)
     return [
         [
-            {"index": index, "label": labels[index] if labels else None, "score": score}
+            {"index": index, "label": names[index] if names else None, "score": score}
             for index, score in zip(indices, scores)
         ]
-        for indices, scores in zip(order.tolist(), np.take_along_axis(rows, order, 1).tolist())
+        for indices, scores, names in zip(order.tolist(), best.tolist(), labels)
     ]
 
 

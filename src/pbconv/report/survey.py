@@ -47,10 +47,12 @@ class Survey:
     def outputs(self) -> dict[str, str]:
         return self.opened.outputs()
 
-    def only_input(self, what: str) -> str:
-        """The input that is meant where the user named none."""
+    def only_input(self, what: str, fetched: Sequence[Ref] = ()) -> str:
+        """The input that is meant where the user named none: the model's, or the fetches'."""
         if len(self.inputs) == 1:
             return next(iter(self.inputs))
+        if fetched and len(needed := self.needed_inputs([], fetched)) == 1:
+            return needed[0]
         found = (
             f"{len(self.inputs)} inputs ({_listed(self.inputs)})" if self.inputs else "no inputs"
         )
@@ -103,7 +105,9 @@ class Survey:
         from pbconv.infer.bodies import infer_bodies
 
         root = normalize_function(Function("", self.graph, (), (), (), ()))
-        return list(infer_bodies(root, self.functions).values())
+        # Other signatures call the same functions, and would blur the shapes of this one.
+        focus = self._between_ends if self.opened.signature and self.graph.functions else ()
+        return list(infer_bodies(root, self.functions, focus).values())
 
     @property
     def main(self) -> Body:
@@ -138,12 +142,9 @@ class Survey:
     @cached_property
     def needed(self) -> list[tuple[Body, Node]]:
         """The nodes between the inputs and the outputs, or all if there are no outputs."""
-        fetched = [Ref.parse(tensor) for tensor in self.outputs.values()]
-        if not fetched:
+        if not self.outputs:
             return list(self.nodes())
-        fed = [ref for name in self.inputs if (ref := self.find(name))]
-        kept = {*self._cut(fed, fetched), *(ref.node for ref in fed)}
-        main = self.main.instance.function.body.nodes
+        main, kept = self.main.instance.function.body.nodes, self._between_ends
         found = [(self.main, node) for name, node in main.items() if name in kept]
         waiting = defaultdict(list)
         for body in self.bodies[1:]:
@@ -153,6 +154,12 @@ class Survey:
                 for body in waiting.pop(name, ()):
                     found.extend((body, n) for n in body.instance.function.body.nodes.values())
         return found
+
+    @property
+    def _between_ends(self) -> set[str]:
+        fetched = [Ref.parse(tensor) for tensor in self.outputs.values()]
+        fed = [ref for name in self.inputs if (ref := self.find(name))]
+        return {*self._cut(fed, fetched), *(ref.node for ref in fed)}
 
     def _cut(self, fed: Sequence[Ref], fetched: Sequence[Ref]) -> dict[str, Node]:
         return extract(self.graph, dict.fromkeys(fed, dtypes.FLOAT32), fetched).body.nodes
