@@ -1,12 +1,13 @@
 """Hostile graphs are refused, and merely large ones are not."""
 
+import re
 import subprocess
 import sys
 
 import fuzz_graphs
 import numpy as np
 import pytest
-from command_line import invoke, refusal
+from command_line import DIGITS, invoke, refusal
 from graph_text import FLOAT, graph, node, placeholder
 from hostile import BOMBS, ONE, chain, concat, integers
 
@@ -60,3 +61,13 @@ def test_graphs_far_larger_than_the_recursion_limit(make, size, expected, tmp_pa
 def test_damaged_graphs_and_tensors_give_a_result_or_an_error():
     assert 0 < fuzz_graphs.fuzz_tensors(3000) < 3000
     assert 0 < fuzz_graphs.fuzz_graphs(1500) < 1500
+
+
+def test_the_manual_has_every_limit_and_its_example_runs(monkeypatch):
+    monkeypatch.chdir(root := DIGITS.parent.parent)
+    page = (root / "docs/safety.md").read_text(encoding="utf-8")
+    for name, default in vars(Limits()).items():
+        shown = f"{default >> 30} GiB" if "bytes" in name else default and f"{default:,}"
+        assert re.search(rf"\| {shown} \| `--(max-)?{name.replace('_', '-')}` \| `{name}` \|", page)
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names := {})
+    assert names["model"].inputs[0].name == "image"

@@ -24,7 +24,7 @@ GRAPHS = {
     "endless TF1 loop": (hostile.endless_tf1_loop, "--max-loop-steps"),
     "recursion": (hostile.recursion, "--max-call-depth"),
     "2^40 calls": (partial(hostile.doubling_calls, 40), "--max-"),
-    "100,000 braces": (partial(hostile.braces, 100_000), "nested"),
+    "100,000 braces": (partial(hostile.braces, 100_000), "nest 101 deep"),
     **{
         f"{make.__name__} of {size:,}": (partial(make, size), None)
         for size in (10_000, 100_000)

@@ -1,6 +1,6 @@
 """Damage the attrs, tensors and edges of valid graphs: each gives a result or a PbconvError.
 
-Where a damaged graph still runs, the rewrites must not change its result.
+Where a damaged graph still runs, the rewrites must keep its results' shapes and dtypes.
 """
 
 import random
