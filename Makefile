@@ -8,7 +8,7 @@ TF_VENV := .venv-tf/.installed
 
 .PHONY: test lint demo fuzz check-limits matrix matrix-oldest matrix-newest install-check \
 	docs interface proto proto-check opdefs goldens saved-models digits \
-	differential proto-compare check-frozen check-mlir bench-text
+	differential proto-compare check-rewritten check-mlir bench-text
 
 # Every day
 
@@ -85,8 +85,8 @@ differential: $(TF_VENV)
 proto-compare: $(TF_VENV)
 	$(TF) tools/compare_protos.py
 
-check-frozen: $(TF_VENV)
-	$(TF) tools/check_frozen.py
+check-rewritten: $(TF_VENV)
+	$(TF) tools/check_rewritten.py
 
 check-mlir: $(TF_VENV)
 	$(TF) tools/check_mlir.py $(MODELS)

@@ -189,3 +189,17 @@ def test_the_command_says_what_changed(tmp_path):
     assert set(report["changes"]) <= set(PASSES)
     assert invoke("optimize", "--list-passes").stdout.count("\n") == len(PASSES)
     assert "no tensor 'nothing'" in refusal("optimize", MODEL, target, "-o", "nothing")
+
+
+def test_a_first_output_keeps_its_name_as_an_input_unless_its_node_is_still_needed():
+    sketch = Sketch()
+    sketch.add("Unpack", sketch.feed("x", FLOAT, (2, 3)), name="pair", num=2)
+    sketch.add("Neg", "pair", name="first")
+    sketch.add("Sub", "pair", "pair:1", name="both")
+
+    def inputs(cuts, output):
+        return pbconv.optimize(sketch.wire(), inputs=cuts, outputs=[output]).inputs
+
+    assert inputs(["pair"], "first") == ["pair"]
+    assert inputs(["pair", "pair:1"], "both") == ["pair", "pair_1"]
+    assert inputs(["pair"], "both") == ["pair_0", "x"]
