@@ -19,6 +19,7 @@ from functools import reduce
 from typing import Any
 
 from pbconv import shapes
+from pbconv.errors import PbconvError
 from pbconv.graph import Node
 from pbconv.ops import inputs
 from pbconv.ops.facts import Fact
@@ -83,6 +84,10 @@ def is_decided(op: Op, node: Node, facts: Sequence[Fact]) -> bool:
                     return False
             elif parameter.kind != "Fact" and fact.value is None:
                 return False
+    try:
+        apply_rule(op, node, facts)
+    except PbconvError:  # Inference passes over what is valid but unsupported; the run must not.
+        return False
     return True
 
 
