@@ -182,3 +182,15 @@ def test_a_node_is_shown_without_its_weights_if_the_checkpoint_is_damaged(tmp_pa
     (model / "variables/variables.data-00000-of-00001").write_bytes(b"")
     (node,) = as_json("inspect", model, "--node", "functional/dense/MatMul")["nodes"]
     assert (node["parameters"], node["weights"]) == (6, [])
+
+
+def test_the_run_line_feeds_what_an_input_pipeline_would(tmp_path):
+    builder = Builder()
+    builder.op(
+        "y", "Neg", builder.op("next", "IteratorGetNext", builder.input("it", (), "resource"))
+    )
+    attrs = builder.graph.node[1].attr
+    attrs["output_types"].list.type.append(dtypes.FLOAT32.enum)
+    attrs["output_shapes"].list.shape.add()
+    line = as_json("inspect", builder.write(tmp_path))["run"].replace("FILE.npy", "2")
+    assert as_json(*shlex.split(line)[1:])["outputs"]["y"]["values"] == -2

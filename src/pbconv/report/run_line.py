@@ -16,6 +16,7 @@ _MOST_OUTPUTS = 3
 _SOME_SIZE = 64
 _LIKELY_SHAPES = ((), (1, _SOME_SIZE, _SOME_SIZE, 3), (1, _SOME_SIZE, _SOME_SIZE, 1))
 _MOST_NODES_TO_TRY = 10_000
+_PIPELINE_ENDS = ("IteratorGetNext", "QueueDequeue")
 _DECODERS = re.compile(r"Decode(Wav|Jpeg|Png|Gif|Bmp|Image|AndCropJpeg)|Parse\w*Example\w*")
 
 
@@ -23,14 +24,16 @@ def run_line(survey: Survey, model_args: Sequence[str]) -> str | None:
     """`model_args` are the path and the flags that chose the model."""
     if not survey.outputs:
         return None
-    needed = survey.needed_inputs([], [Ref.parse(tensor) for tensor in survey.outputs.values()])
+    piped = _piped(survey)
+    needed = survey.needed_inputs(piped, [Ref.parse(tensor) for tensor in survey.outputs.values()])
     decoded = {
         node.inputs[0]
         for node in survey.graph.nodes.values()
         if node.inputs and _DECODERS.fullmatch(node.op[:100])
     }
     may_try = len(needed) * sum(1 for _ in survey.nodes()) <= _MOST_NODES_TO_TRY
-    values, sizes, is_random = [], [], False
+    values = [word for ref in piped for word in ("-i", f"{ref}=FILE.npy")]
+    sizes, is_random = [], False
     for name in needed:
         fact = survey.fact(ref := survey.ref(name))
         shape = _fitting(survey, name) if fact.shape is None and may_try else fact.shape
@@ -49,6 +52,13 @@ def run_line(survey: Survey, model_args: Sequence[str]) -> str | None:
     outputs = [word for name in names if is_short for word in ("-o", name)]
     words = [*model_args, *values, *["--random"] * is_random, *sizes, *outputs]
     return shlex.join(["pbconv", "run", *words])
+
+
+def _piped(survey: Survey) -> list[Ref]:
+    """What the outputs take from an input pipeline, which pbconv does not run."""
+    nodes = {node.name: node for body, node in survey.needed if body is survey.main}
+    ends = {name for name, node in nodes.items() if node.op.startswith(_PIPELINE_ENDS)}
+    return sorted({ref for node in nodes.values() for ref in node.inputs if ref.node in ends})
 
 
 def _fitting(survey: Survey, name: str) -> Ranked | None:
