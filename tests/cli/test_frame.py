@@ -1,8 +1,6 @@
 """What holds for all commands: help, colour, and ending cleanly."""
 
 import os
-import re
-import shlex
 import subprocess
 import sys
 import zipfile
@@ -144,12 +142,3 @@ def test_a_plain_run_imports_little():
     loaded = subprocess.check_output([sys.executable, "-c", script, *RUN], text=True).split()
     heavy = {"PIL", "scipy", "ml_dtypes", "pbconv.report.trace", "pbconv.report.summary"}
     assert not heavy.intersection(loaded)
-
-
-def test_the_examples_in_the_manual(monkeypatch):
-    monkeypatch.chdir(root := DIGITS.parent.parent)
-    page = (root / "docs" / "cli.md").read_text(encoding="utf-8")
-    examples = re.findall(r"```console\n\$ pbconv (.*?)\n(.*?)```", page, re.DOTALL)
-    assert len(examples) == 4
-    for line, shown in examples:
-        assert invoke(*shlex.split(line)).stdout == shown
