@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from command_line import DIGITS, MODEL, as_json, invoke, refusal
-from networks import Network, assert_near
+from networks import Network, assert_near, labels
 from sketches import BOOL, FLOAT, INT, Sketch
 
 import pbconv
@@ -203,3 +203,11 @@ def test_a_first_output_keeps_its_name_as_an_input_unless_its_node_is_still_need
     assert inputs(["pair"], "first") == ["pair"]
     assert inputs(["pair", "pair:1"], "both") == ["pair", "pair_1"]
     assert inputs(["pair"], "both") == ["pair_0", "x"]
+
+
+def test_compact_weights_stay_so_in_a_file_but_not_in_a_run():
+    net = Network(0, (1, 200))
+    stored = net.rng.integers(0, 255, (200, 200), np.uint8)
+    net.add("MatMul", "x", net.add("Cast", stored, DstT=FLOAT), name="y")
+    assert ops(pbconv.optimize(net.wire()))["Cast"] == 1
+    assert labels(net.load(), {"x": net.values(1, 200)}, ["y"]) == ["MatMul"]

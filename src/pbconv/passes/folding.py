@@ -12,15 +12,23 @@ from pbconv.ops.binding import evaluate, is_pure
 from pbconv.ops.facts import Fact
 from pbconv.passes.editor import FUSED, Editor, as_constant, as_identity, rule
 
-# A folded value may be this many bytes, or this many times its inputs' (as in dequantizing).
 _ALWAYS_FOLDED_BYTES = 2**16
-_MOST_GROWTH = 4
 _KEPT = frozenset({"Const", "Identity", "IdentityN", "LoopCond", "PlaceholderWithDefault", FUSED})
 
 
 @rule()
 def fold_constants(node: Node, editor: Editor) -> Node | None:
     """Replace a node whose outputs are the same in every run by constants."""
+    return _folded(node, editor, growth=1)
+
+
+@rule("Dequantize", "Cast", "Pad", "Tile")
+def expand_weights(node: Node, editor: Editor) -> Node | None:
+    """Fold what stores weights compactly. That suits a run, but would make a file larger."""
+    return _folded(node, editor, growth=4)
+
+
+def _folded(node: Node, editor: Editor, growth: int) -> Node | None:
     if node.op in _KEPT or not node.inputs or not node.dtypes:
         return None
     inputs = [editor.fact(ref) for ref in node.inputs]
@@ -35,7 +43,7 @@ def fold_constants(node: Node, editor: Editor) -> Node | None:
         return None
     if inferred:
         values = [fact.constant for fact in outputs if fact.constant]
-    elif op.reads_variable and len(inputs) == 1 or _within_budget(inputs, outputs):  # noqa: RUF021
+    elif (op.reads_variable and len(inputs) == 1) or _within_budget(inputs, outputs, growth):
         try:
             arrays = [fact.constant.array() for fact in inputs if fact.constant]
             values = list(map(Tensor, evaluate(op, node, inputs, arrays), node.dtypes))
@@ -49,9 +57,9 @@ def fold_constants(node: Node, editor: Editor) -> Node | None:
     return as_identity(node, [editor.add_constant(v.array(), like, v.dtype) for v in values])
 
 
-def _within_budget(inputs: Sequence[Fact], outputs: Sequence[Fact]) -> bool:
+def _within_budget(inputs: Sequence[Fact], outputs: Sequence[Fact], growth: int) -> bool:
     given, made = _bytes(inputs), _bytes(outputs)
-    return made < math.inf and made <= max(_ALWAYS_FOLDED_BYTES, _MOST_GROWTH * given)
+    return made < math.inf and made <= max(_ALWAYS_FOLDED_BYTES, growth * given)
 
 
 def _bytes(facts: Sequence[Fact]) -> float:

@@ -116,8 +116,8 @@ def lower_means(node: Node, editor: Editor) -> Node | None:
     shape, given = editor.fact(node.inputs[0]).shape, editor.fact(node.inputs[1]).value
     if not is_tunable(node, editor) or not shape or given is None or not given.size:
         return None
-    axes = np.unique(given % len(shape))
-    span = slice(int(axes[0]), int(axes[-1]) + 1)
+    axes = set((given % len(shape)).ravel().tolist())
+    span = slice(min(axes), max(axes) + 1)
     count = shapes.size(shape[span])
     # BLAS adds up in a row, which loses more than NumPy's pairwise sum over very many terms.
     if not span.start or len(shape[span]) != len(axes) or not 0 < (count or 0) <= _MOST_MEAN_TERMS:

@@ -16,6 +16,7 @@ from pbconv.ops.state import State
 from pbconv.passes.batching import for_any_part
 from pbconv.passes.cleanup import use_defaults
 from pbconv.passes.editor import FUSED
+from pbconv.passes.folding import expand_weights
 from pbconv.passes.fusion import FUSING
 from pbconv.passes.idioms import IDIOMS
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
@@ -58,7 +59,7 @@ class Planner:
         rewriter = Rewriter(instance.function, self.functions, args)
         if self.optimize:
             rewriter.flatten(self._settled)
-            rewriter.sweep((*SIMPLIFYING, use_defaults, *TO_CHANNELS_LAST, *IDIOMS))
+            rewriter.sweep((*SIMPLIFYING, expand_weights, use_defaults, *TO_CHANNELS_LAST, *IDIOMS))
             rewriter.sweep(FUSING)
         return rewriter.function, rewriter.inferred
 
