@@ -123,6 +123,16 @@ def test_layout_leaves_one_transpose_at_each_end():
     assert pbconv.load(result.graph_def).outputs[0].shape[1:] == (2, 10, 12)
 
 
+def test_layout_follows_an_unknown_op():
+    text = b"""
+    node { name: "x" op: "Unheard" }
+    node { name: "y" op: "SpaceToDepth" input: "x" attr { key: "block_size" value { i: 2 } }
+           attr { key: "T" value { type: DT_FLOAT } }
+           attr { key: "data_format" value { s: "NCHW" } } }
+    """
+    assert ops(pbconv.optimize(text, layout="NHWC"))["Transpose"] == 2
+
+
 def test_layout_reaches_into_loops():
     cond, body, g = Sketch(), Sketch(), Sketch()
     test = cond.function("cond", [cond.add("Less", cond.arg(INT), 2)], [BOOL])

@@ -71,6 +71,14 @@ def test_refusals(dtype, value, words):
     assert words in refusal("run", echo_graph(Path(), None, dtype), "-i", value)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "words"), [("<U1", "not Unicode"), (">U1", "not Unicode"), ([("a", "U1")], "records")]
+)
+def test_arrays_with_impossible_characters(dtype, words):
+    np.save("x.npy", np.frombuffer(b"\xff" * 4, dtype))
+    assert words in refusal("run", echo_graph(Path(), None, "string"), "-i", "x.npy")
+
+
 class _Trap:
     def __reduce__(self):
         return os.mkdir, ("unpickled",)

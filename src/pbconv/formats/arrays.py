@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -66,8 +67,13 @@ def _decode(stream: IO[bytes]) -> Array:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About the spelling of the header.
         array = np.lib.format.read_array(stream, allow_pickle=False)
-    is_raw_bytes = array.dtype.kind == "V" and not array.dtype.names
-    return array.astype(object) if is_raw_bytes else array
+    if array.dtype.names:
+        raise ValueError("it holds records; save each field as an array of its own")
+    if array.dtype.kind == "U":  # NumPy does not check, and Python fails on such a string.
+        codes = np.frombuffer(array.tobytes(), np.dtype("u4").newbyteorder(array.dtype.byteorder))
+        if codes.max(initial=0) > sys.maxunicode:
+            raise ValueError("its text is not Unicode")
+    return array.astype(object) if array.dtype.kind == "V" else array
 
 
 @contextmanager
