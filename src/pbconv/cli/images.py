@@ -90,10 +90,12 @@ def _decode(path: str, mode: str) -> tuple[Any, list[str]]:
             image = pillow.open(io.BytesIO(data), formats=_FORMATS)
             limits.check_tensor(image.size, 4)
             steps = [f"{image.width}x{image.height} {_MODE_NAMES.get(image.mode, image.mode)}"]
+            # Older Pillow calls a PNG's 16 bits "I".
+            is_wide = image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PNG")
             if image.getexif().get(_EXIF_ORIENTATION, 1) in range(2, 9):
                 image = operations.exif_transpose(image)
                 steps.append("turned upright")
-            if image.mode.startswith("I;16"):  # Pillow would clip these.
+            if is_wide:  # Pillow would clip these.
                 image = pillow.fromarray((np.asarray(image) >> 8).astype(np.uint8))
                 steps.append("cut to 8 bits")
             elif image.mode in ("I", "F"):
