@@ -26,6 +26,7 @@ LAYERS = [
     "graph",
     "proto",
     "workspace",
+    "blas",
     "dtypes shapes limits extras",
     "errors version",
 ]

@@ -70,8 +70,20 @@ def _grown(pool: Pool, size: int) -> tuple[int, int, Array]:
             break
     while len(pool) >= _MOST_BUFFERS or size + sum(entry[0] for entry in pool) > _MOST_BYTES:
         pool.pop()
+    return _buffer(size)
+
+
+def _buffer(size: int) -> tuple[int, int, Array]:
     buffer = np.empty(size + _ALIGNMENT, np.uint8)
     return size, -buffer.__array_interface__["data"][0] % _ALIGNMENT, buffer
+
+
+def aligned_copy(values: Array) -> Array:
+    """C-contiguous, starting on a cache line, and not part of any pool."""
+    _, offset, buffer = _buffer(values.nbytes)
+    copy: Array = np.ndarray(values.shape, values.dtype, buffer, offset)
+    copy[...] = values
+    return copy
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from pbconv.tuned.stages import Stage, with_constant
 
 _UNARY: dict[str, tuple[Stage, ...]] = {
     "Relu": (stages.RELU,),
-    "Relu6": (stages.RELU, with_constant(np.minimum, 6)),
+    "Relu6": (Stage(stages.relu6),),
     "Sigmoid": (Stage(stages.sigmoid),),
     "Tanh": (Stage(np.tanh),),
     "Neg": (with_constant(np.multiply, -1),),

@@ -44,15 +44,13 @@ class Planner:
     def plan(self, instance: Instance, args: Sequence[Fact]) -> Plan:
         return self._scheduled(*self._rewritten(instance, args))
 
-    def plan_main(
-        self, instance: Instance, args: Sequence[Fact], threads: int | None
-    ) -> Plan | SplitPlan:
+    def plan_main(self, instance: Instance, args: Sequence[Fact]) -> Plan | SplitPlan:
         """As `plan`, for the outermost function, whose batch may be split."""
         function, inferred = self._rewritten(instance, args)
         if self.optimize and (found := for_any_part(function, inferred)):
             opened, batch = found
             if batch.size * batch.total_values >= LEAST_SPLIT_VALUES:
-                return SplitPlan(self._scheduled(opened, inferred), batch, threads)
+                return SplitPlan(self._scheduled(opened, inferred), batch)
         return self._scheduled(function, inferred)
 
     def _rewritten(self, instance: Instance, args: Sequence[Fact]) -> tuple[Function, Inferred]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pbconv import limits, shapes
+from pbconv import blas, limits, shapes
 from pbconv.dtypes import Array, DType
 from pbconv.errors import PbconvError, UnsupportedError, printable, raise_errors
 from pbconv.graph import Graph, Node, Ref
@@ -23,7 +23,6 @@ from pbconv.runtime.cache import ShapeCache
 from pbconv.runtime.mapping import Mapper
 from pbconv.runtime.planner import Planner
 from pbconv.runtime.run import Observer, Run, current_run
-from pbconv.runtime.threads import blas_bounded
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
 
@@ -78,10 +77,7 @@ class Callee:
 
     def _reset(self) -> None:
         planner, epoch = self._planner, self._session.state.epoch
-        threads = self._session.options.threads
-        self._plans = ShapeCache(
-            self._args, lambda facts: planner.plan_main(self._instance, facts, threads)
-        )
+        self._plans = ShapeCache(self._args, lambda facts: planner.plan_main(self._instance, facts))
         self._epoch = epoch
 
     def __call__(self, args: Sequence[Array], observer: Observer | None = None) -> list[Array]:
@@ -92,7 +88,7 @@ class Callee:
         token = current_run.set(run)
         try:
             threads = self._session.options.threads
-            with np.errstate(all="ignore"), blas_bounded(threads) if threads else _UNBOUNDED:
+            with np.errstate(all="ignore"), blas.bounded(threads) if threads else _UNBOUNDED:
                 results = self._plans.get(args)(args, run)
         finally:
             current_run.reset(token)

@@ -1,4 +1,4 @@
-"""Using several cores, or no more than some number of them.
+"""Using several cores.
 
 Handing work to a Python thread takes as long as a small op. So one item runs on one thread and
 leaves the cores to BLAS, and a batch is dealt out whole, with BLAS held to one core.
@@ -7,17 +7,13 @@ leaves the cores to BLAS, and a batch is dealt out whole, with BLAS held to one 
 from __future__ import annotations
 
 import contextvars
-import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
 import numpy as np
 
-from pbconv import workspace
+from pbconv import blas, workspace
 from pbconv.dtypes import Array
 from pbconv.passes.batching import Batch
 from pbconv.runtime.plan import Plan
@@ -25,49 +21,7 @@ from pbconv.runtime.run import Run
 
 LEAST_SPLIT_VALUES = 2**19
 # A part is as large as it can be while its tensors stay in the cache.
-_MOST_PART_VALUES = 2**21
-
-_lock = threading.Lock()
-_bounds: list[int] = []
-_found: list[int] = []
-
-
-@cache
-def _libraries() -> list[Any]:
-    from threadpoolctl import ThreadpoolController
-
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
-def _host_settings() -> list[int]:
-    return _found if _bounds else [library.get_num_threads() or 1 for library in _libraries()]
-
-
-def usable_cores(threads: int | None) -> int:
-    """As many as the host program lets BLAS use, within `threads`."""
-    with _lock:
-        cores = min(_host_settings(), default=os.cpu_count() or 1)
-    return min(cores, threads or cores)
-
-
-@contextmanager
-def blas_bounded(threads: int) -> Iterator[None]:
-    """The setting is process-wide: the least bound holds, and the last to leave restores it."""
-
-    def apply() -> None:
-        for library, found in zip(_libraries(), _found):
-            library.set_num_threads(min([found, *_bounds]))
-
-    with _lock:
-        _found[:] = _host_settings()
-        _bounds.append(threads)
-        apply()
-    try:
-        yield
-    finally:
-        with _lock:
-            _bounds.remove(threads)
-            apply()
+_MOST_PART_VALUES = 2**23
 
 
 @dataclass
@@ -76,13 +30,12 @@ class SplitPlan:
 
     plan: Plan
     batch: Batch
-    threads: int | None
 
     def __call__(self, args: Sequence[Array], run: Run) -> list[Array]:
         if run.observer:
             return self.plan(args, run)
         size = self.batch.size
-        workers = min(usable_cores(self.threads), size)
+        workers = min(blas.usable_cores(), size)
         most = max(_MOST_PART_VALUES // self.batch.item_values, 1)
         count = min(workers * -(-size // (workers * most)), size)
         parts = [slice(size * i // count, size * (i + 1) // count) for i in range(count)]
@@ -105,7 +58,7 @@ class SplitPlan:
             with workspace.borrowed(), np.errstate(all="ignore"):
                 work()
 
-        with blas_bounded(1):
+        with blas.bounded(1):
             others = [
                 threading.Thread(target=contextvars.copy_context().run, args=(assist,))
                 for _ in range(workers - 1)

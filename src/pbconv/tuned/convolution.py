@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from pbconv.dtypes import Array
 from pbconv.ops.sliding import output_sizes
 from pbconv.schema.window import Window
-from pbconv.tuned import depthwise, patches, winograd
-from pbconv.tuned.dense import multiplier
+from pbconv.tuned import depthwise, gemm, patches, winograd
+from pbconv.tuned.dense import Dense
 from pbconv.tuned.geometry import Geometry
 from pbconv.tuned.layer import Sizes
 from pbconv.tuned.stages import Stage
@@ -25,7 +26,12 @@ class Convolution:
     window: Window
     before: Stage | None = None
     """What is still to be done to the input. It is done while padding."""
-    _transformed: dict[Sizes, Array] = field(default_factory=dict, init=False)
+    _weights: dict[Sizes | None, gemm.Weights] = field(default_factory=dict, init=False)
+    """By Winograd's tile."""
+
+    @cached_property
+    def _pointwise(self) -> Dense:
+        return Dense(self.filters[0, 0])
 
     @property
     def is_pointwise(self) -> bool:
@@ -41,7 +47,7 @@ class Convolution:
         if 0 in result:
             return np.asarray, result
         if self.is_pointwise and window.strides == (1, 1):
-            return multiplier(math.prod(shape[:3]), self.filters[0, 0]), result
+            return self._pointwise.prepare(shape)
         pads = window.pads(shape[1:3], kernel)
         geometry = Geometry(
             shape, result, kernel, window.strides, window.dilations, pads, self.before
@@ -49,10 +55,16 @@ class Convolution:
         if self.filters.ndim == 3:
             return depthwise.prepare(geometry, self.filters), result
         if tile := winograd.best_tile(geometry):
-            if tile not in self._transformed:
-                self._transformed[tile] = winograd.transform_filters(self.filters, tile)
-            return winograd.prepare(geometry, tile, self._transformed[tile], self.filters), result
-        return patches.prepare(geometry, self.filters), result
+            weights = self._weights_for(tile), self._weights_for(None)
+            return winograd.prepare(geometry, tile, *weights), result
+        return patches.prepare(geometry, self._weights_for(None)), result
+
+    def _weights_for(self, tile: Sizes | None) -> gemm.Weights:
+        if tile:
+            make = partial(winograd.transform_filters, self.filters, tile)
+        else:
+            make = partial(np.reshape, self.filters, (-1, self.filters.shape[3]))
+        return self._weights.setdefault(tile, gemm.Weights(make))
 
     def scaled(self, factors: Array) -> Convolution | None:
         fits = len(factors) in (1, self.filters.shape[-1])

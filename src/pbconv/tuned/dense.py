@@ -5,22 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from pbconv import workspace
 from pbconv.dtypes import Array
+from pbconv.tuned import gemm
 from pbconv.tuned.layer import Sizes
 
-_SMALL = 2**14
-
-
-def multiplier(rows: int, weights: Array) -> Callable[[Array], Array]:
-    """Multiply anything of `rows` times as many values as `weights` has rows."""
-    given, made = (rows, len(weights)), (rows, weights.shape[1])
-    if math.prod(made) < _SMALL:
-        return lambda x: (x if x.shape == given else x.reshape(given)).dot(weights)
-    return lambda x: np.matmul(x.reshape(given), weights, out=workspace.empty(made))
+_SMALL_WORK = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +24,26 @@ class Dense:
     weights: Array
 
     def prepare(self, shape: Sizes) -> tuple[Callable[[Array], Array], Sizes]:
-        return multiplier(math.prod(shape[:-1]), self.weights), (*shape[:-1], self.weights.shape[1])
+        weights, rows = self.weights, math.prod(shape[:-1])
+        given, made = (rows, len(weights)), (rows, weights.shape[1])
+        result_shape = (*shape[:-1], made[1])
+        if rows == 1 or rows * weights.size <= _SMALL_WORK:
+            return lambda x: (x if x.shape == given else x.reshape(given)).dot(
+                weights
+            ), result_shape
+        multiply = self._forms.multiplier(rows, *weights.shape)
+
+        def product(x: Array) -> Array:
+            result = workspace.empty(made)
+            multiply(x.reshape(given), result)
+            return result
+
+        return product, result_shape
+
+    @cached_property
+    def _forms(self) -> gemm.Weights:
+        weights = self.weights
+        return gemm.Weights(lambda: weights)
 
     def scaled(self, factors: Array) -> Dense | None:
         return Dense(self.weights * factors) if len(factors) in (1, self.weights.shape[1]) else None

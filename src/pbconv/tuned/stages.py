@@ -30,7 +30,7 @@ _GELU_TERMS = np.array(
     ],
     np.float32,
 )
-_ONE, _HALF = np.array(1, np.float32), np.array(0.5, np.float32)
+_ZERO, _HALF, _ONE, _SIX = (np.array(value, np.float32) for value in (0, 0.5, 1, 6))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +62,10 @@ def row_of(stage: Stage, row: tuple[int, ...]) -> Array | None:
     if len(values) == 1 and stage.function not in (np.maximum, np.minimum):
         return values.reshape(())
     return np.tile(values, math.prod(row) // len(values)).reshape(row)
+
+
+def relu6(x: Array, out: Array) -> None:
+    x.clip(_ZERO, _SIX, out)
 
 
 def sigmoid(x: Array, out: Array) -> None:

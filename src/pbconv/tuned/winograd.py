@@ -15,15 +15,18 @@ import numpy as np
 
 from pbconv import workspace
 from pbconv.dtypes import Array
-from pbconv.tuned import patches
+from pbconv.tuned import gemm, patches
 from pbconv.tuned.canvas import padder, viewer
-from pbconv.tuned.geometry import Geometry
+from pbconv.tuned.geometry import Bands, Geometry
 from pbconv.tuned.layer import Sizes
 
-_POINTS = (0, 1, -1, 0.5, -2, 2, -0.5)
+_POINTS = (0, 1, -1, 0.5, -2, 2, -0.5, 0.75, -4 / 3)
 # Rounding errors grow with the points, and multiply where both axes are transformed.
-_MOST_POINTS = {1: 8, 2: 6}
+_MOST_POINTS = {1: 10, 2: 6}
 _LEAST_WORK = 2**22
+# A band of tiles stays in the cache, yet has enough of them to be worth reading the filters for.
+_MOST_BAND_VALUES = 2**20
+_LEAST_BAND_TILES = 96
 # What moving one float costs, in multiply-adds.
 _TRANSFORM_COST = 30
 _PATCH_COST = 12
@@ -76,7 +79,7 @@ def transform_filters(filters: Array, tile: Sizes) -> Array:
 
 
 def prepare(
-    geometry: Geometry, tile: Sizes, weights: Array, filters: Array
+    geometry: Geometry, tile: Sizes, weights: gemm.Weights, plain: gemm.Weights
 ) -> Callable[[Array], Array]:
     batch, height, width, made = geometry.made
     (tall, wide), taken = tile, geometry.given[3]
@@ -85,53 +88,62 @@ def prepare(
     spare = (down * tall - height, across * wide - width)
     pads = [(before, after + extra) for (before, after), extra in zip(geometry.pads, spare)]
     pad, canvas = padder(geometry.given, pads, geometry.before)
-    plainly = patches.on_canvas(geometry, canvas, filters)
+    plainly = cache(lambda: patches.on_canvas(geometry, canvas, plain))
 
     high, long = len(in_rows), len(in_columns)
-    line, strips = canvas[2] * taken, batch * down
-    tiles = strips * across
+    line = canvas[2] * taken
     by_strip = viewer((batch, down, high, line), (canvas[1] * line, tall * line, line, 1))
-    by_tile = viewer(
-        (high, strips, across, long, taken), (line, high * line, wide * taken, taken, 1)
-    )
+    most_tiles = max(_MOST_BAND_VALUES // (high * long * (taken + made)), _LEAST_BAND_TILES)
+    bands = Bands(batch, down, most_tiles // across)
+    multiply = weights.multiplier(bands.rows * across, taken, made)
 
-    def evaluated(padded: Array) -> Array:
+    def evaluated(strips: Array) -> Array:
+        """From [images, strips, high, line] to [points, tiles, taken]."""
         if high > 1:
-            padded = np.matmul(
-                in_rows, by_strip(padded), out=workspace.empty((batch, down, high, line))
-            )
+            strips = np.matmul(in_rows, strips, out=workspace.empty(strips.shape))
+        count = strips.size // (high * line)
         if long == 1:
-            return padded.reshape(strips, high, across, taken).transpose(1, 0, 2, 3)
-        values = workspace.empty((high, long, strips, across, taken))
-        np.matmul(in_columns, by_tile(padded), out=values.transpose(0, 2, 3, 1, 4))
-        return values
+            return strips.reshape(count, high, -1).swapaxes(0, 1).reshape(high, -1, taken)
+        steps = (line, high * line, wide * taken, taken, 1)
+        tiles = viewer((high, count, across, long, taken), steps)(strips)
+        values = workspace.empty((high, long, count, across, taken))
+        np.matmul(in_columns, tiles, out=values.transpose(0, 2, 3, 1, 4))
+        return values.reshape(high * long, -1, taken)
 
-    def interpolated(products: Array) -> Array:
+    def interpolate(products: Array, out: Array) -> None:
+        """From [points, tiles, made] to [strips, tall, across, wide, made]."""
+        if long == 1:
+            rows = products.reshape(high, len(out), -1).swapaxes(0, 1)
+            np.matmul(out_rows, rows, out=out.reshape(len(out), tall, -1))
+            return
         if high > 1:
-            flat = products.reshape(high, -1)
-            products = np.matmul(out_rows, flat, out=workspace.empty((tall, flat.shape[1])))
-        result = workspace.empty((strips, tall, across, wide, made))
-        columns = products.reshape(tall, long, strips, across, made).transpose(2, 0, 3, 1, 4)
-        if long > 1:
-            return np.matmul(out_columns, columns, out=result)
-        result[...] = columns
-        return result
+            rows = products.reshape(high, long, -1).swapaxes(0, 1)
+            products = workspace.empty((tall, long, rows.shape[2]))
+            np.matmul(out_rows, rows, out=products.swapaxes(0, 1))
+        columns = products.reshape(tall, long, -1, across, made).transpose(2, 0, 3, 1, 4)
+        np.matmul(out_columns, columns, out=out)
+
+    def convolve_band(strips: Array, out: Array) -> bool:
+        """Whether all went well: one infinity would spread over its whole tile."""
+        values = evaluated(strips)
+        products = workspace.empty((*values.shape[:2], made))
+        multiply(values, products)
+        del values
+        shape = (len(strips) * strips.shape[1], tall, across, wide, made)
+        whole = workspace.empty(shape) if any(spare) else out.reshape(shape)
+        interpolate(products, whole)
+        if any(spare):
+            out[...] = whole.reshape(len(out), -1, across * wide, made)[:, : out.shape[1], :width]
+        flat = out.reshape(-1)
+        return math.isfinite(flat.dot(flat))
 
     def convolve(x: Array) -> Array:
         padded = pad(x)
-        products = np.matmul(
-            evaluated(padded).reshape(-1, tiles, taken),
-            weights,
-            out=workspace.empty((len(weights), tiles, made)),
-        )
-        result = interpolated(products)
-        del products
-        flat = result.reshape(-1)
-        if not math.isfinite(flat.dot(flat)):  # One infinity would have spread over its whole tile.
-            return plainly(padded)
-        if any(spare):
-            whole, result = result, workspace.empty(geometry.made)
-            result[...] = whole.reshape(batch, down * tall, -1, made)[:, :height, :width]
+        strips, result = by_strip(padded), workspace.empty(geometry.made)
+        for images, rows in bands.slices:
+            out = result[images, rows.start * tall : rows.stop * tall]
+            if not convolve_band(strips[images, rows], out):
+                return plainly()(padded)
         return result
 
     return convolve
