@@ -8,7 +8,7 @@ TF_VENV := .venv-tf/.installed
 
 .PHONY: test lint demo fuzz check-limits matrix matrix-oldest matrix-newest install-check \
 	docs interface proto proto-check opdefs goldens saved-models digits \
-	differential proto-compare check-rewritten check-mlir bench-text
+	differential proto-compare check-rewritten check-mlir bench bench-run bench-text
 
 # Every day
 
@@ -91,7 +91,20 @@ check-rewritten: $(TF_VENV)
 check-mlir: $(TF_VENV)
 	$(TF) tools/check_mlir.py $(MODELS)
 
-# Benchmarks
+# Benchmarks. BENCH holds more flags for benchmarks/speed.py.
+
+NETWORKS := MobileNetV2 ResNet-50 InceptionV3 EfficientNet-B0 Transformer LSTM Dense
+
+bench: bench-run bench-text
+
+# An installed wheel has its bytecode too.
+bench-run: $(VENV) .venv-tf/.peers $(NETWORKS:%=build/bench/%.pb)
+	$(BIN)/python -m compileall -q src
+	$(BIN)/python benchmarks/speed.py build/bench --peers $(TF) $(BENCH)
+
+build/bench/%.pb: benchmarks/models.py | $(TF_VENV)
+	mkdir -p $(@D)
+	$(TF) benchmarks/models.py $(@D) $*
 
 bench-text: $(VENV) build/bench-text/InceptionV3-training.pb
 	$(BIN)/python benchmarks/text.py build/bench-text
@@ -110,4 +123,8 @@ $(VENV): pyproject.toml
 $(TF_VENV): pyproject.toml tools/requirements.txt
 	$(PYTHON) -m venv .venv-tf
 	$(TF) -m pip install --quiet --requirement tools/requirements.txt --editable ".[all]"
+	touch $@
+
+.venv-tf/.peers: $(TF_VENV) benchmarks/requirements.txt
+	$(TF) -m pip install --quiet --requirement benchmarks/requirements.txt
 	touch $@

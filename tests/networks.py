@@ -106,6 +106,7 @@ class Network(Sketch):
             lambda: add("LeakyRelu", x, alpha=pick(0.1, 1.5)),
             lambda: add("Mul", x, add("Sigmoid", x)),
             lambda: self.gelu(x),
+            lambda: add("Select", add("Greater", x, 0.0), x, add("Mul", x, self.values(*operand))),
             lambda: add(binary, *pick((x, twin), (twin, x))),
             lambda: add(binary, *(x, self.values(*operand))[:: pick(1, -1)]),
             lambda: add("RealDiv", x, self.positive(*operand)),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pbconv import UnsupportedError
-from pbconv.ops import einsum, error_function, linear_systems, matmul, reductions, special
+from pbconv.ops import einsum, error_function, linear_systems, logic, matmul, reductions, special
 
 
 def random(*shape, dtype=np.float32):
@@ -87,3 +87,12 @@ def test_triangular_systems_of_several_blocks(lower):
     solution = linear_systems.triangular_solve(matrix, rhs, lower=lower, adjoint=False)
     triangle = np.tril(matrix) if lower else np.triu(matrix)
     np.testing.assert_allclose(triangle @ solution, [rhs, rhs], 1e-10)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "uint64"])
+def test_selecting_among_many_values_keeps_their_bits(dtype):
+    rng = np.random.default_rng(0)
+    condition = rng.random((90, 70)) < 0.5
+    a, b = (np.frombuffer(rng.bytes(6300 * np.dtype(dtype).itemsize), dtype) for _ in range(2))
+    a, b = a.reshape(90, 70), b.reshape(70, 90).T
+    assert logic.select(condition, a, b).tobytes() == np.where(condition, a, b).tobytes()

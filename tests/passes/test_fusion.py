@@ -4,12 +4,13 @@ from networks import Network, assert_near, assert_same_as_plain, labels
 from sketches import BOOL, FLOAT, INT, VARIANT, Sketch
 
 from pbconv.graph import FuncRef
-from pbconv.runtime import planner
+from pbconv.runtime import planner, threads
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_random_networks_give_what_they_give_node_by_node(seed, monkeypatch):
     monkeypatch.setattr(planner, "LEAST_SPLIT_VALUES", 0)
+    monkeypatch.setattr(threads, "_MOST_PART_VALUES", 2 ** (8 + seed % 7))
     net = Network(seed).grow(9)
     fetches = [net.tensors[-1], *[net.pick(*net.tensors)] * (seed % 2)]
     assert_same_as_plain(net, {"x": net.values(*net.shape)}, fetches, 1e-4)
@@ -86,3 +87,20 @@ def test_an_lstm_step_has_one_activation_and_no_product_with_its_input():
     found = set(labels(model, feeds, ["loop:2"]))
     assert {"TensorListGetItem+MatMul", "MatMul+AddV2+Gates"} <= found
     assert "Sigmoid" not in found
+
+
+def test_a_prelu_is_one_stage_that_keeps_infinities():
+    net = Network(0, (1, 2, 3))
+    x = np.array([[[-2, 3, 0], [np.inf, -np.inf, np.nan]]], "f")
+    product = net.add("Mul", [0.5, -2, 3], "x")
+    net.add("Select", net.add("Greater", "x", 0.0), "x", product, name="y")
+    assert labels(assert_same_as_plain(net, {"x": x}, ["y"]), {"x": x}, ["y"]) == ["PRelu"]
+
+
+def test_an_average_is_taken_on_the_narrower_side_of_a_pointwise_convolution():
+    net = Network(0, (1, 9, 9, 8))
+    pooled = net.add("AvgPool", "x", ksize=(1, 3, 3, 1), strides=(1,) * 4, padding="SAME")
+    feeds = {"x": net.values(*net.shape)}
+    for made, order in ((4, ["Conv2D", "AvgPool"]), (16, ["AvgPool", "Conv2D"])):
+        y = net.conv(pooled, (1, 1), made)
+        assert labels(assert_same_as_plain(net, feeds, [y]), feeds, [y]) == order

@@ -24,7 +24,9 @@ def network(shape=(4, 64, 64, 16)):
 
 
 def blas_threads():
-    return [found["num_threads"] for found in threadpoolctl.threadpool_info()]
+    """SciPy brings a BLAS of its own, which pbconv does not use."""
+    libraries = threadpoolctl.threadpool_info()
+    return [found["num_threads"] for found in libraries if "scipy.libs" not in found["filepath"]]
 
 
 @pytest.fixture
@@ -100,9 +102,23 @@ def test_a_batch_is_split_only_where_its_items_do_not_meet(splits):
         net.add("Reshape", "y", [64, -1]),
         net.add("Transpose", net.add("Reshape", "y", [5, 64, 64, 32]), [1, 0, 2, 3]),
         net.add("Mul", "y", net.values(5, 1, 1, 1)),
+        net.add("Reshape", net.add("Mul", "y", net.values(5, 64, 64, 32)), [-1, 32]),
     ):
         assert_same_as_plain(net, feeds, [mixed])
     assert not splits
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_large_early_tensors_are_made_for_one_item_and_late_ones_for_many(cores, splits):
+    net = network((7, 160, 160, 16))
+    gain = net.add("Exp", net.feed("gain", FLOAT))
+    small = net.add("Mean", net.add("Mul", "y", gain), [1, 2])
+    late = net.add("AddV2", net.add("Mul", small, gain), net.add("Sum", small, [1], keep_dims=True))
+    feeds = {"x": net.values(*net.shape), "gain": 0.5}
+    expected = net.load(optimize=False).run(feeds, [late, net.hidden])
+    for name, value in net.load(threads=cores).run(feeds, [late, net.hidden]).items():
+        assert_near(value, expected[name], 1e-4)
+    assert splits
 
 
 def test_a_failure_in_any_part_of_a_batch_is_reported(splits):

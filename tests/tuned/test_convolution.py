@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from networks import assert_near
 
 from pbconv.ops.convolution import convolve, depthwise_conv
 from pbconv.schema.window import Window
-from pbconv.tuned import depthwise, patches, stages, winograd
+from pbconv.tuned import depthwise, patches, stages, widening, winograd
 from pbconv.tuned.convolution import Convolution
 from pbconv.tuned.layer import Layer
 
@@ -15,7 +17,7 @@ KERNELS = [(3, 3), (5, 5), (1, 7), (7, 1), (1, 3), (3, 1), (2, 3), (1, 1)]
 def chosen(monkeypatch):
     """The strategies that have been prepared."""
     found = []
-    for module in (depthwise, patches, winograd):
+    for module in (depthwise, patches, widening, winograd):
 
         def spy(*args, module=module, prepare=module.prepare):
             found.append(module)
@@ -42,8 +44,8 @@ def tuned(x, filters, window, before=None):
 @pytest.mark.parametrize("seed", range(24))
 def test_patches(seed, chosen):
     rng = np.random.default_rng(seed)
-    x, window = image(rng, (14, 70), [1, 3, 40][seed % 3]), random_window(rng)
-    filters = rng.normal(size=(*KERNELS[seed % 7], x.shape[3], 2)).astype("f")
+    x, window = image(rng, (14, 70), [1, 3, 7][seed % 3]), random_window(rng)
+    filters = rng.normal(size=(*KERNELS[seed % 7], x.shape[3], 33)).astype("f")
     assert_near(tuned(x, filters, window), convolve(x, filters, window))
     assert chosen == [patches]
 
@@ -59,14 +61,34 @@ def test_winograd(seed, chosen):
     assert chosen == [winograd]
 
 
+@pytest.mark.parametrize("kernel", KERNELS[:4])
+def test_winograd_in_bands_of_an_image(kernel, chosen, monkeypatch):
+    monkeypatch.setattr(winograd, "_MOST_BAND_VALUES", 0)
+    rng, window = np.random.default_rng(0), Window((1, 1), (1, 1), None)
+    x, filters = image(rng, (61, 80), 128), rng.normal(size=(*kernel, 128, 96)).astype("f")
+    assert_near(tuned(x, filters, window), convolve(x, filters, window))
+    assert chosen == [winograd]
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_widening(seed, chosen):
+    rng = np.random.default_rng(seed)
+    x, window = image(rng, (190, 230), seed % 3 + 1), replace(random_window(rng), dilations=(2, 1))
+    kernel = [(3, 7), (2, 15), (1, 40)][seed // 6]
+    filters = rng.normal(size=(*kernel, x.shape[3], rng.integers(1, 5))).astype("f")
+    assert_near(tuned(x, filters, window), convolve(x, filters, window))
+    assert chosen == [widening]
+
+
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
-def test_winograd_keeps_a_bad_value_to_its_own_windows(bad, chosen):
-    x, filters = np.ones((1, 32, 32, 64), "f"), np.ones((3, 3, 64, 64), "f")
+@pytest.mark.parametrize(("strategy", "taken", "made"), [(winograd, 64, 64), (widening, 2, 1)])
+def test_a_bad_value_stays_in_its_own_windows(bad, strategy, taken, made, chosen):
+    x, filters = np.ones((1, 64, 64, taken), "f"), np.ones((3, 3, taken, made), "f")
     x[0, 9, 9, 0] = bad
     with np.errstate(all="ignore"):
         result = tuned(x, filters, Window((1, 1), (1, 1), None))
-    assert chosen == [winograd]
-    assert (~np.isfinite(result)).sum() == 9 * 64
+    assert chosen == [strategy]
+    assert (~np.isfinite(result)).sum() == 9 * made
     np.testing.assert_equal(result[0, 9, 9, 0], bad)
 
 

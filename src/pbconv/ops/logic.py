@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from pbconv import shapes
+from pbconv import shapes, workspace
 from pbconv.dtypes import Array
 from pbconv.errors import PbconvError
 from pbconv.ops.arithmetic import binary, unary
 from pbconv.ops.registry import op
 from pbconv.ops.rules import broadcast, identical, same
 from pbconv.shapes import Shape
+
+_LEAST_BLENDED = 2**12
 
 unary(IsNan=np.isnan, IsInf=np.isinf, IsFinite=np.isfinite)
 unary(LogicalNot=np.logical_not, Invert=np.invert)
@@ -69,6 +71,19 @@ def _selected(condition: Shape, then: Shape, otherwise: Shape) -> Shape:
     return (rows, *shape[1:])
 
 
+def _where(condition: Array, then: Array, otherwise: Array) -> Array:
+    """np.where branches on each element, which is slow on a long and irregular condition."""
+    is_plain = then.dtype.kind in "fiu" and condition.shape == then.shape == otherwise.shape
+    if not is_plain or then.size < _LEAST_BLENDED:
+        return np.where(condition, then, otherwise)
+    bits = np.dtype(f"u{then.itemsize}")
+    result: Array = workspace.empty(then.shape, bits)
+    np.bitwise_xor(then.view(bits), otherwise.view(bits), result)
+    result *= condition
+    result ^= otherwise.view(bits)
+    return result.view(then.dtype)
+
+
 @op("Select", shape=_selected)
 def select(condition: Array, then: Array, otherwise: Array) -> Array:
     """A vector as the condition chooses whole rows."""
@@ -76,12 +91,12 @@ def select(condition: Array, then: Array, otherwise: Array) -> Array:
         return then if condition else otherwise
     if condition.ndim < then.ndim:
         condition = condition.reshape(condition.shape + (1,) * (then.ndim - 1))
-    return np.where(condition, then, otherwise)
+    return _where(condition, then, otherwise)
 
 
 @op("SelectV2", shape=broadcast, elementwise=True)
 def select_broadcasting(condition: Array, then: Array, otherwise: Array) -> Array:
-    return np.where(condition, then, otherwise)
+    return _where(condition, then, otherwise)
 
 
 def _within_width(count: Array) -> Array:

@@ -50,16 +50,19 @@ def _lerp(low: Array, high: Array, share: Array) -> Array:
 
 def _sample(pixels: Array, first_rows: Array, ys: Array, xs: Array, method: str) -> Array:
     """A grid of samples for each box, from `pixels` of shape [all rows, width, channels]."""
+    rows, width, channels = pixels.shape
+    flat = pixels.reshape(rows * width, channels)
 
     def read(rows: Array, columns: Array) -> Array:
         rows = rows.astype(np.intp) + first_rows[:, None]
-        found = pixels[rows[:, :, None], columns.astype(np.intp)[:, None, :]]
+        places = rows[:, :, None] * width + columns.astype(np.intp)[:, None, :]
+        found: Array = flat.take(places, 0)
         return found.astype(np.float32, copy=False)
 
     if method == "nearest":
         return read(round_half_away(ys), round_half_away(xs))
     top, left, right = np.floor(ys), np.floor(xs), np.ceil(xs)
-    across = (xs - left)[:, None, :, None]
+    across = (xs - left)[:, None, :, None].repeat(channels, 3)
     upper, lower = (_lerp(read(y, left), read(y, right), across) for y in (top, np.ceil(ys)))
     return _lerp(upper, lower, (ys - top)[:, :, None, None])
 
@@ -81,7 +84,7 @@ def crop_and_resize(
         raise PbconvError("boxes must be finite, but hold NaN or Inf")
     ys, rows_outside = _box_samples(boxes[:, 0], boxes[:, 2], height, crop_size[0])
     xs, columns_outside = _box_samples(boxes[:, 1], boxes[:, 3], width, crop_size[1])
-    pixels = image.reshape(batch * height, width, channels)
+    pixels = np.ascontiguousarray(image).reshape(batch * height, width, channels)
     first_rows = box_ind.astype(np.intp) * height
     crops = np.empty((len(boxes), *crop_size, channels), np.float32)
     step = max(_GROUP_VALUES // max(crops[:1].size, 1), 1)

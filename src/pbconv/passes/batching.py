@@ -6,7 +6,7 @@ A tensor is batched if its first dimension lists the items in order, each taking
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,10 +38,8 @@ class Batch(NamedTuple):
     size: int
     args: Sequence[bool]
     """Which arguments are batched."""
-    item_values: int
-    """The most values that one item has in any tensor."""
-    total_values: int
-    """The values that one item has in all tensors together."""
+    item_values: Mapping[str, int]
+    """By batched node, how many values one item has in its outputs."""
 
 
 def for_any_part(function: Function, inferred: Inferred) -> tuple[Function, Batch] | None:
@@ -52,7 +50,7 @@ def for_any_part(function: Function, inferred: Inferred) -> tuple[Function, Batc
         return None
     args = [bool(shape) and (shape or ())[0] == size for shape in given]
     batched = {name for name, is_batched in zip(function.args, args) if is_batched}
-    nodes, values = {}, []
+    nodes, values = {}, {}
     for name, node in function.body.nodes.items():
         inputs, outputs = [inferred[ref] for ref in node.inputs], inferred.facts[name]
         flags = [ref.node in batched for ref in node.inputs]
@@ -65,12 +63,12 @@ def for_any_part(function: Function, inferred: Inferred) -> tuple[Function, Batc
             if not outputs or not _keeps_items_apart(node, inputs, outputs[0], flags):
                 return None
             batched.add(name)
-            values += [(count or 0) // size for count in counts]
+            values[name] = sum(count or 0 for count in counts) // size
         nodes[name] = node
     if not values or not batched.issuperset(ref.node for ref in function.results):
         return None
     body = function.body.with_nodes(_with_open_reshapes(nodes, batched, inferred))
-    return dataclasses.replace(function, body=body), Batch(size, args, max(values), sum(values))
+    return dataclasses.replace(function, body=body), Batch(size, args, values)
 
 
 def _is_repeatable(node: Node, inputs: Sequence[Fact]) -> bool:
@@ -82,7 +80,10 @@ def _keeps_items_apart(node: Node, inputs: list[Fact], output: Fact, flags: list
     name, rank = node.op, len(inputs[0].shape or ())
     only_first = not any(flags[1:])
     if name == FUSED:
-        return flags[0] and _broadcast_by_item(inputs[1:], output, flags[1:])
+        # An operand as large as the result may still have the shape from before a joined Reshape.
+        size = shapes.size(output.shape)
+        others = [output if shapes.size(fact.shape) == size else fact for fact in inputs[1:]]
+        return flags[0] and _broadcast_by_item(others, output, flags[1:])
     if name == "AddN" or ((op := registry.find(name)) and op.elementwise):
         return _broadcast_by_item(inputs, output, flags)
     if name in _BY_ITEM:

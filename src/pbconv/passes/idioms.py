@@ -10,7 +10,7 @@ from pbconv.graph import Node, Ref
 from pbconv.passes import loops
 from pbconv.passes.cleanup import operand_pairs, scalar_of
 from pbconv.passes.editor import Editor, rule
-from pbconv.passes.lowering import as_layer, is_tunable
+from pbconv.passes.lowering import as_layer, is_tunable, repeating
 from pbconv.tuned import stages
 from pbconv.tuned.layer import Layer
 
@@ -24,6 +24,24 @@ def recognize_swish(node: Node, editor: Editor) -> Node | None:
         sigmoid = editor.absorbable(gate, "Sigmoid")
         if sigmoid and sigmoid.inputs == (x,) and is_tunable(node, editor):
             return as_layer(node, Layer("Swish", stages=stages.SWISH), [x])
+    return None
+
+
+@rule("Select", "SelectV2")
+def recognize_prelu(node: Node, editor: Editor) -> Node | None:
+    """where(x > 0, x, slopes * x)."""
+    (condition, x, otherwise), shape = node.inputs, editor.fact(node.inputs[1]).shape
+    test, product = editor.absorbable(condition, "Greater"), editor.absorbable(otherwise, "Mul")
+    if not test or not product or not shape or not is_tunable(node, editor):
+        return None
+    if test.inputs[0] != x or _number(test.inputs[1], editor) != 0:
+        return None
+    for factor, other in operand_pairs(product):
+        slopes = repeating(other, shape, editor) if factor == x else None
+        if slopes is not None and np.isfinite(slopes).all():
+            same_shape = editor.fact(Ref(node.name)).shape == shape
+            layer = Layer("PRelu", stages=(stages.with_constant(stages.prelu, slopes),))
+            return as_layer(node, layer, [x]) if same_shape else None
     return None
 
 
@@ -99,10 +117,28 @@ def recognize_dilation(node: Node, editor: Editor) -> Node | None:
     return node.replace(op=conv.op, inputs=(spread.inputs[0], conv.inputs[1]), attrs=attrs)
 
 
+@rule("Conv2D")
+def narrow_before_pooling(node: Node, editor: Editor) -> Node | None:
+    """An average and a 1x1 convolution commute, so pool on the side that has fewer channels."""
+    pool, filters = editor.absorbable(node.inputs[0], "AvgPool"), editor.fact(node.inputs[1]).shape
+    if not pool or not is_tunable(node, editor) or not is_tunable(pool, editor):
+        return None
+    if {*node.attrs["strides"], *pool.attrs["strides"]} != {1} or pool.attrs["padding"] != "SAME":
+        return None
+    if not filters or filters[:2] != (1, 1) or node.attrs["padding"] == "EXPLICIT":
+        return None
+    if (filters[3] or math.inf) >= (filters[2] or 0):
+        return None
+    product = editor.add_node(node.replace(inputs=(pool.inputs[0], node.inputs[1])))
+    return pool.replace(inputs=(product,))
+
+
 IDIOMS = (
     recognize_swish,
+    recognize_prelu,
     recognize_gelu,
     recognize_dilation,
+    narrow_before_pooling,
     loops.activate_before_splitting,
     loops.drop_applied_activations,
 )

@@ -157,7 +157,7 @@ def lower_arithmetic(node: Node, editor: Editor) -> Node | None:
     for (x, other), function in zip((node.inputs, node.inputs[::-1]), _BINARY[node.op]):
         if function is None or editor.fact(x).shape != result or not _is_worth_it(x, editor):
             continue
-        if (values := _repeating(other, result, editor)) is not None:
+        if (values := repeating(other, result, editor)) is not None:
             if function is np.subtract:
                 function, values = np.add, -values
             return as_layer(node, Layer(node.op, stages=(with_constant(function, values),)), [x])
@@ -167,7 +167,7 @@ def lower_arithmetic(node: Node, editor: Editor) -> Node | None:
     return max(options, key=lambda found: bool(layer_before(found.inputs[0], editor)), default=None)
 
 
-def _repeating(ref: Ref, shape: shapes.Ranked, editor: Editor) -> Array | None:
+def repeating(ref: Ref, shape: shapes.Ranked, editor: Editor) -> Array | None:
     """A constant that is broadcast only along the leading dimensions of `shape`."""
     tensor = editor.fact(ref).constant
     if tensor is None or 0 in tensor.shape:

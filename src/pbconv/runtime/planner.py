@@ -49,7 +49,7 @@ class Planner:
         function, inferred = self._rewritten(instance, args)
         if self.optimize and (found := for_any_part(function, inferred)):
             opened, batch = found
-            if batch.size * batch.total_values >= LEAST_SPLIT_VALUES:
+            if batch.size * sum(batch.item_values.values()) >= LEAST_SPLIT_VALUES:
                 return SplitPlan(self._scheduled(opened, inferred), batch)
         return self._scheduled(function, inferred)
 

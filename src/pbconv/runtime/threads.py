@@ -1,4 +1,4 @@
-"""Using several cores.
+"""Running a batch in parts: on several cores, and within the cache.
 
 Handing work to a Python thread takes as long as a small op. So one item runs on one thread and
 leaves the cores to BLAS, and a batch is dealt out whole, with BLAS held to one core.
@@ -8,66 +8,109 @@ from __future__ import annotations
 
 import contextvars
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from pbconv import blas, workspace
 from pbconv.dtypes import Array
 from pbconv.passes.batching import Batch
-from pbconv.runtime.plan import Plan
+from pbconv.runtime.plan import Block, Plan
 from pbconv.runtime.run import Run
 
 LEAST_SPLIT_VALUES = 2**19
 # A part is as large as it can be while its tensors stay in the cache.
-_MOST_PART_VALUES = 2**23
+_MOST_PART_VALUES = 2**20
+_LEAST_LATE_ITEMS = 4
 
 
-@dataclass
 class SplitPlan:
-    """Runs a plan on parts of a batch, in several threads."""
+    """A network's early tensors are large and its late weights are, so the early steps take few
+    items at a time, and the late ones enough to be worth reading the weights for.
+    """
 
-    plan: Plan
-    batch: Batch
+    def __init__(self, plan: Plan, batch: Batch) -> None:
+        self._plan, self._batch = plan, batch
+        steps = plan.block.steps
+        sizes = [batch.item_values.get(step.node.name, 0) for step in steps]
+        large = [i for i, size in enumerate(sizes) if size * _LEAST_LATE_ITEMS > _MOST_PART_VALUES]
+        cut = max(large, default=-1) + 1
+        self._early_items, self._late_items = (
+            max(_MOST_PART_VALUES // max([1, *part]), 1) for part in (sizes, sizes[cut:])
+        )
+        needed = {*plan.results, *(slot for step in steps[cut:] for slot in step.reads)}
+        self._handed_over = {
+            slot: step.node.name in batch.item_values
+            for step in steps[:cut]
+            for slot in needed.intersection(step.writes)
+        }
+        self._early = Block(steps[:cut], needed)
+        self._late = Block(steps[cut:], set(plan.results))
 
     def __call__(self, args: Sequence[Array], run: Run) -> list[Array]:
         if run.observer:
-            return self.plan(args, run)
-        size = self.batch.size
+            return self._plan(args, run)
+        size = self._batch.size
         workers = min(blas.usable_cores(), size)
-        most = max(_MOST_PART_VALUES // self.batch.item_values, 1)
-        count = min(workers * -(-size // (workers * most)), size)
-        parts = [slice(size * i // count, size * (i + 1) // count) for i in range(count)]
-        results: list[list[Array]] = [[]] * count
-        failures: list[BaseException] = []
-        waiting = iter(range(count))
-
-        def work() -> None:
-            try:
-                for index in waiting:
-                    if not failures:
-                        given = [
-                            x[parts[index]] if cut else x for x, cut in zip(args, self.batch.args)
-                        ]
-                        results[index] = [np.array(x) for x in self.plan(given, run)]
-            except BaseException as error:
-                failures.append(error)
-
-        def assist() -> None:
-            with workspace.borrowed(), np.errstate(all="ignore"):
-                work()
-
+        parts = _parts(size, workers * -(-size // (workers * self._late_items)))
         with blas.bounded(1):
-            others = [
-                threading.Thread(target=contextvars.copy_context().run, args=(assist,))
-                for _ in range(workers - 1)
-            ]
-            for thread in others:
-                thread.start()
-            work()
-            for thread in others:
-                thread.join()
-        if failures:
-            raise failures[0]
+            results = _map(lambda part: self._run(args, part, run), parts, workers)
         return [np.concatenate(pieces) for pieces in zip(*results)]
+
+    def _run(self, args: Sequence[Array], part: range, run: Run) -> list[Array]:
+        def slots_for(items: range) -> list[Array]:
+            flags, span = self._batch.args, slice(items.start, items.stop)
+            given = [x[span] if is_batched else x for x, is_batched in zip(args, flags)]
+            return given + self._plan.initial[len(args) :]
+
+        pieces = []
+        for few in _parts(len(part), -(-len(part) // self._early_items)):
+            pieces.append(slots_for(part[few.start : few.stop]))
+            self._early.execute(pieces[-1], run)
+        slots = slots_for(part)
+        for slot, is_batched in self._handed_over.items():
+            values = [piece[slot] for piece in pieces]
+            slots[slot] = np.concatenate(values) if is_batched and values[1:] else values[0]
+        pieces.clear()
+        self._late.execute(slots, run)
+        return [np.array(slots[slot]) for slot in self._plan.results]
+
+
+def _parts(size: int, count: int) -> list[range]:
+    count = min(count, size)
+    return [range(*ends) for ends in pairwise(size * i // count for i in range(count + 1))]
+
+
+def _map(
+    function: Callable[[range], list[Array]], parts: Sequence[range], workers: int
+) -> list[list[Array]]:
+    """The calling thread is one of the workers. All of them stop at the first failure."""
+    results: list[list[Array]] = [[]] * len(parts)
+    failures: list[BaseException] = []
+    waiting = iter(range(len(parts)))
+
+    def work() -> None:
+        try:
+            for index in waiting:
+                if not failures:
+                    results[index] = function(parts[index])
+        except BaseException as error:
+            failures.append(error)
+
+    def assist() -> None:
+        with workspace.borrowed(), np.errstate(all="ignore"):
+            work()
+
+    others = [
+        threading.Thread(target=contextvars.copy_context().run, args=(assist,))
+        for _ in range(workers - 1)
+    ]
+    for thread in others:
+        thread.start()
+    work()
+    for thread in others:
+        thread.join()
+    if failures:
+        raise failures[0]
+    return results

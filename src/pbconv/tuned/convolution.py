@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -12,7 +12,7 @@ import numpy as np
 from pbconv.dtypes import Array
 from pbconv.ops.sliding import output_sizes
 from pbconv.schema.window import Window
-from pbconv.tuned import depthwise, gemm, patches, winograd
+from pbconv.tuned import depthwise, gemm, patches, widening, winograd
 from pbconv.tuned.dense import Dense
 from pbconv.tuned.geometry import Geometry
 from pbconv.tuned.layer import Sizes
@@ -26,8 +26,8 @@ class Convolution:
     window: Window
     before: Stage | None = None
     """What is still to be done to the input. It is done while padding."""
-    _weights: dict[Sizes | None, gemm.Weights] = field(default_factory=dict, init=False)
-    """By Winograd's tile."""
+    _forms: dict[Hashable, gemm.Weights] = field(default_factory=dict, init=False)
+    """The filters as each strategy needs them, kept from one input shape to the next."""
 
     @cached_property
     def _pointwise(self) -> Dense:
@@ -54,17 +54,18 @@ class Convolution:
         )
         if self.filters.ndim == 3:
             return depthwise.prepare(geometry, self.filters), result
+        filters = self.filters
+        plain = self._weights(None, partial(np.reshape, filters, (-1, result[3])))
         if tile := winograd.best_tile(geometry):
-            weights = self._weights_for(tile), self._weights_for(None)
-            return winograd.prepare(geometry, tile, *weights), result
-        return patches.prepare(geometry, self._weights_for(None)), result
+            weights = self._weights(tile, partial(winograd.transform_filters, filters, tile))
+            return winograd.prepare(geometry, tile, weights, plain), result
+        if count := widening.best_count(geometry):
+            widen = partial(widening.widen_filters, filters, count, window.strides[1])
+            return widening.prepare(geometry, count, self._weights(count, widen), plain), result
+        return patches.prepare(geometry, plain), result
 
-    def _weights_for(self, tile: Sizes | None) -> gemm.Weights:
-        if tile:
-            make = partial(winograd.transform_filters, self.filters, tile)
-        else:
-            make = partial(np.reshape, self.filters, (-1, self.filters.shape[3]))
-        return self._weights.setdefault(tile, gemm.Weights(make))
+    def _weights(self, form: Hashable, make: Callable[[], Array]) -> gemm.Weights:
+        return self._forms.setdefault(form, gemm.Weights(make))
 
     def scaled(self, factors: Array) -> Convolution | None:
         fits = len(factors) in (1, self.filters.shape[-1])

@@ -1,12 +1,13 @@
 """Matrix products with constant weights, in the form in which BLAS is fastest.
 
 A general product first repacks both factors, which costs up to a third of its time. OpenBLAS has
-an AVX-512 kernel that does not, for products that are small enough and only on one thread. So there
-the weights are cut into panels once, and each product is made as many small ones.
+an AVX-512 kernel that does not, for products that are small enough, on one thread. So unless more
+threads would gain more, the weights are cut into panels once, and a product is many small ones.
 """
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable
 
@@ -42,6 +43,12 @@ class Weights:
             if cut not in self._forms:
                 self._forms[cut] = (_cut if cut else _whole)(self._make())
             return self._forms[cut]
+
+
+def is_finite(result: Array) -> bool:
+    """In one quick pass. Values whose squares overflow count as infinite."""
+    flat = result.reshape(-1)
+    return math.isfinite(flat.dot(flat))
 
 
 def _is_worth_threads(rows: int, taken: int, made: int) -> bool:

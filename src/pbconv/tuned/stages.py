@@ -30,7 +30,7 @@ _GELU_TERMS = np.array(
     ],
     np.float32,
 )
-_ZERO, _HALF, _ONE, _SIX = (np.array(value, np.float32) for value in (0, 0.5, 1, 6))
+_ZERO, _HALF, _ONE, _SIX, _INFINITY = (np.array(x, np.float32) for x in (0, 0.5, 1, 6, np.inf))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +78,13 @@ def sigmoid(x: Array, out: Array) -> None:
 def leaky(x: Array, slopes: Array, out: Array) -> None:
     """For slopes above 0 and up to 1."""
     np.maximum(x, np.multiply(x, slopes, workspace.empty(x.shape)), out=out)
+
+
+def prelu(x: Array, slopes: Array, out: Array) -> None:
+    below = x.clip(-_INFINITY, _ZERO, workspace.empty(x.shape))
+    below *= slopes
+    x.clip(_ZERO, _INFINITY, out)
+    out += below
 
 
 def swish_of_double(half: Array, out: Array) -> None:

@@ -134,8 +134,7 @@ def prepare(
         interpolate(products, whole)
         if any(spare):
             out[...] = whole.reshape(len(out), -1, across * wide, made)[:, : out.shape[1], :width]
-        flat = out.reshape(-1)
-        return math.isfinite(flat.dot(flat))
+        return gemm.is_finite(out)
 
     def convolve(x: Array) -> Array:
         padded = pad(x)
