@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -37,7 +38,7 @@ class Bench:
         command = [python, Path(__file__).with_name("engines.py"), engine, self.path(model), *extra]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         quiet = None if engine == "pbconv" else subprocess.DEVNULL
-        return subprocess.Popen(command, **pipes, stderr=quiet, text=True, bufsize=1)
+        return subprocess.Popen(command, **pipes, stderr=quiet, text=True)
 
     def warm_times(self, model, batch, engines):
         """Median seconds by engine. A peer that fails or disagrees with TensorFlow has none."""
@@ -72,7 +73,9 @@ class Bench:
 
 def ask(worker, shape, runs, seed):
     try:
-        print(json.dumps({"shape": shape, "runs": runs, "seed": seed}), file=worker.stdin)
+        # Unbuffered, so that nothing is left to flush to a peer that has died.
+        request = json.dumps({"shape": shape, "runs": runs, "seed": seed})
+        os.write(worker.stdin.fileno(), f"{request}\n".encode())
         return json.loads(worker.stdout.readline())
     except (OSError, ValueError):
         return None
@@ -158,7 +161,7 @@ def main():
     parser.add_argument("--models", nargs="*", default=MODELS)
     parser.add_argument("--engines", nargs="+", default=list(ENGINES), choices=ENGINES)
     parser.add_argument("--batches", nargs="*", type=int, default=[1, 8])
-    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--turns", type=int, default=9)
     parser.add_argument("--warm-only", action="store_true")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the ratios in")
     bench = Bench(parser.parse_args())
