@@ -93,6 +93,7 @@ FUSING = (
     lowering.lower_arithmetic,
     loops.multiply_whole_lists,
     join_stages,
+    loops.hoist_biases,
     join_reshapes,
     join_pads,
     finish_while_padding,

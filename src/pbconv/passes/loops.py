@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -83,3 +84,30 @@ def multiply_whole_lists(node: Node, editor: Editor) -> Node | None:
 
     kernel = ListLayer(layer, layer.product.weights.shape[1])
     return node.replace(inputs=item.inputs, attrs={"kernel": kernel})
+
+
+@rule(FUSED)
+def hoist_biases(node: Node, editor: Editor) -> Node | None:
+    """In (state @ U + input @ W + bias) * scale, do all that can be done outside the loop."""
+    layer = node.attrs["kernel"]
+    if not isinstance(layer, Layer) or not isinstance(layer.product, Dense) or layer.item_shape:
+        return None
+    if len(layer.stages) < 2 or not layer.stages[0].takes_input:
+        return None
+    source = editor.absorbable(node.inputs[1], FUSED)
+    if not source or isinstance(hoisted := source.attrs["kernel"], Layer):
+        return None
+    joining, stage, *rest = layer.stages
+    if joining.function is not np.add or stage.constant is None:
+        return None
+    if hoisted.width != layer.product.weights.shape[1] or hoisted.width % len(stage.constant):
+        return None
+    product: Dense | None = layer.product if stage.function is np.add else None
+    if stage.function is np.multiply and np.isfinite(stage.constant).all():
+        product = layer.product.scaled(stage.constant)
+    if product is None:
+        return None
+    kernel = type(hoisted)(hoisted.layer.with_stage(stage), hoisted.width)
+    term = editor.add_node(source.replace(attrs={"kernel": kernel}), editor.fact(node.inputs[1]))
+    layer = replace(layer, product=product, stages=(joining, *rest))
+    return as_layer(node, layer, (node.inputs[0], term, *node.inputs[2:]))

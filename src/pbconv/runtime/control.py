@@ -22,6 +22,7 @@ from pbconv.ops.state import State
 from pbconv.runtime.cache import ShapeCache
 from pbconv.runtime.plan import Plan
 from pbconv.runtime.run import current_run
+from pbconv.runtime.shortcuts import Test
 from pbconv.schema.functions import Functions, Instance
 
 _scalar_index = inputs.converter("int", "the index")
@@ -32,6 +33,8 @@ class Planner(Protocol):
     state: State
 
     def plan(self, instance: Instance, args: Sequence[Fact]) -> Plan: ...
+
+    def plan_test(self, instance: Instance, args: Sequence[Fact]) -> Test: ...
 
 
 class ControlKernels:
@@ -94,9 +97,9 @@ def _branch(choose: Callable[[Array], int], calls: Sequence[Kernel]) -> Kernel:
 
 
 def _while(planner: Planner, facts: Sequence[Fact], cond: Instance, body: Instance) -> Kernel:
-    def plan_loop(actual: list[Fact]) -> tuple[Plan, Callable[[], Plan]]:
+    def plan_loop(actual: list[Fact]) -> tuple[Test, Callable[[], Plan]]:
         steady = Inference(planner.functions).calls.loop_variables(body, actual)
-        return planner.plan(cond, steady), cache(lambda: planner.plan(body, steady))
+        return planner.plan_test(cond, steady), cache(lambda: planner.plan(body, steady))
 
     plans = ShapeCache(facts, plan_loop)
 
@@ -104,7 +107,7 @@ def _while(planner: Planner, facts: Sequence[Fact], cond: Instance, body: Instan
         values: Sequence[Array] = args
         with current_run.get() as run:
             test, step = plans.get(args)
-            while truth(test(values, run)[0]):
+            while test(values):
                 run.take_step()
                 values = step()(values, run)
         return values

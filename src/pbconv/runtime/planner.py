@@ -9,6 +9,7 @@ from pbconv.graph import Function, Node
 from pbconv.infer.forward import Inferred
 from pbconv.ops import registry
 from pbconv.ops.binding import bind
+from pbconv.ops.branching import truth
 from pbconv.ops.facts import Fact
 from pbconv.ops.registry import Kernel
 from pbconv.ops.rules import is_decided
@@ -23,9 +24,10 @@ from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.passes.variables import settle_unwritten, settle_variables
 from pbconv.runtime.actions import guarded
 from pbconv.runtime.control import ControlKernels
-from pbconv.runtime.counters import counter_kernel
 from pbconv.runtime.plan import Plan
+from pbconv.runtime.run import current_run
 from pbconv.runtime.schedule import schedule
+from pbconv.runtime.shortcuts import Test, counting_test, quick_kernel
 from pbconv.runtime.threads import LEAST_SPLIT_VALUES, SplitPlan
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance
@@ -43,6 +45,14 @@ class Planner:
 
     def plan(self, instance: Instance, args: Sequence[Fact]) -> Plan:
         return self._scheduled(*self._rewritten(instance, args))
+
+    def plan_test(self, instance: Instance, args: Sequence[Fact]) -> Test:
+        """For a loop's condition."""
+        function, inferred = self._rewritten(instance, args)
+        if self.optimize and (test := counting_test(function, inferred)):
+            return test
+        plan = self._scheduled(function, inferred)
+        return lambda values: truth(plan(values, current_run.get())[0])
 
     def plan_main(self, instance: Instance, args: Sequence[Fact]) -> Plan | SplitPlan:
         """As `plan`, for the outermost function, whose batch may be split."""
@@ -74,8 +84,8 @@ class Planner:
             raise PbconvError(problem.message)
         if node.op == FUSED:
             return node.attrs["kernel"], True
-        if kernel := self.optimize and counter_kernel(node.op, facts):
-            return kernel, True
+        if kernel := self.optimize and quick_kernel(node, facts):
+            return kernel, opdefs.get(node.op).gives_one
         if kernel := self._control.kernel(node, facts):
             return kernel, False
         op = registry.find(node.op)

@@ -55,7 +55,7 @@ class Layer:
         """This layer, followed by one that has no product."""
         layer = replace(self, label=f"{self.label}+{after.label}")
         for stage in after.stages:
-            layer = layer._with_stage(stage)
+            layer = layer.with_stage(stage)
         return layer
 
     def flops(self, input_shapes: Sequence[Sizes], output_shapes: Sequence[Sizes]) -> int:
@@ -63,7 +63,7 @@ class Layer:
         work = self.product.flops(math.prod(input_shapes[0]), size) if self.product else 0
         return work + size * len(self.stages)
 
-    def _with_stage(self, stage: Stage) -> Layer:
+    def with_stage(self, stage: Stage) -> Layer:
         factors = stage.constant
         if self.product and stage.function is np.multiply and factors is not None:
             shifts = [
