@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from networks import Network, assert_near, assert_same_as_plain, labels
+from networks import Network, assert_near, assert_same_as_plain, labels, steps
 from sketches import BOOL, FLOAT, INT, VARIANT, Sketch
 
 from pbconv.graph import FuncRef
@@ -60,7 +60,8 @@ def test_idioms_are_recognized():
     assert labels(assert_same_as_plain(net, feeds, [y]), feeds, [y]) == ["Conv2D+Swish+Gelu+Gelu"]
 
 
-def test_an_lstm_step_has_one_activation_and_no_product_with_its_input():
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_lstm_step_has_one_activation_and_no_product_with_its_input(order):
     rng = np.random.default_rng(0)
     types = [INT, VARIANT, FLOAT, FLOAT]
     cond, body, main = Sketch(), Sketch(), Sketch()
@@ -69,7 +70,8 @@ def test_an_lstm_step_has_one_activation_and_no_product_with_its_input():
     i, rows, h, c = map(body.arg, types)
     x = body.add("TensorListGetItem", rows, i, -1, element_dtype=FLOAT)
     terms = [body.add("MatMul", v, rng.normal(size=(n, 12))) for v, n in ((x, 5), (h, 3))]
-    z = body.add("Split", 1, body.add("AddV2", *terms), num_split=4)
+    total = body.add("BiasAdd", body.add("AddV2", *terms[::order]), rng.normal(size=12))
+    z = body.add("Split", 1, total, num_split=4)
     kept = body.add("Mul", body.add("Sigmoid", body.add("AddV2", f"{z}:2", 1.0)), c)
     c = body.add("AddV2", kept, body.add("Mul", body.add("Sigmoid", z), body.add("Tanh", f"{z}:1")))
     h = body.add("Mul", body.add("Tanh", c), body.add("Sigmoid", f"{z}:3"))
@@ -84,9 +86,29 @@ def test_an_lstm_step_has_one_activation_and_no_product_with_its_input():
     for _ in range(2):
         feeds = {"x": rng.normal(size=(6, 2, 5))}
         assert_near(model.run(feeds, "loop:2")["loop:2"], plain.run(feeds, "loop:2")["loop:2"])
-    found = set(labels(model, feeds, ["loop:2"]))
-    assert {"TensorListGetItem+MatMul", "MatMul+AddV2+Gates"} <= found
-    assert "Sigmoid" not in found
+    found = {
+        node.attrs["kernel"].label: node
+        for node in steps(model, feeds, ["loop:2"])
+        if "kernel" in node.attrs
+    }
+    hoisted, cell = found["TensorListGetItem+MatMul"], found["MatMul+AddV2+BiasAdd+Gates"]
+    assert hoisted.attrs["kernel"].layer.stages
+    assert len(cell.attrs["kernel"].stages) == 4
+    assert not {"Sigmoid", "Less"} & set(labels(model, feeds, ["loop:2"]))
+
+
+@pytest.mark.parametrize(("start", "limit"), [(0, 5), (3, 100), (7, 2), (-4, 0)])
+def test_a_loop_that_only_counts_takes_as_many_steps(start, limit):
+    cond, body, main = Sketch(), Sketch(), Sketch()
+    i, n = cond.arg(INT), cond.arg(INT)
+    both = cond.add("LogicalAnd", cond.add("GreaterEqual", n, i), cond.add("Less", i, 9))
+    test = cond.function("cond", [both], [BOOL])
+    i, n = body.arg(INT), body.arg(INT)
+    step = body.function("body", [body.add("AddV2", i, 1), n], [INT, INT])
+    given = main.feed("i", INT), main.feed("n", INT)
+    main.add("While", *given, name="loop", cond=FuncRef("cond"), body=FuncRef("body"))
+    result = main.load(test, step).run({"i": start, "n": limit}, ["loop"])["loop"]
+    assert result == max(start, min(limit + 1, 9))
 
 
 def test_a_prelu_is_one_stage_that_keeps_infinities():
