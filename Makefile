@@ -86,7 +86,7 @@ proto-compare: $(TF_VENV)
 	$(TF) tools/compare_protos.py
 
 check-rewritten: $(TF_VENV)
-	$(TF) tools/check_rewritten.py
+	PYTHONPATH=tests $(TF) tools/check_rewritten.py
 
 check-mlir: $(TF_VENV)
 	$(TF) tools/check_mlir.py $(MODELS)

@@ -42,10 +42,10 @@ def function(name, body, result):
     return f"function {{ signature {{ {signature} }}\n{body}{returned} }}\n"
 
 
-def call(name, callee, argument):
+def call(name, callee, argument, make=node):
     floats = f"list {{ {FLOAT} }}"
     named = f'func {{ name: "{callee}" }}'
-    return node(name, "PartitionedCall", argument, Tin=floats, Tout=floats, f=named)
+    return make(name, "PartitionedCall", argument, Tin=floats, Tout=floats, f=named)
 
 
 def choice(name, condition, argument, then, otherwise):

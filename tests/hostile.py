@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from graph_text import BOOL, FLOAT, INT, const, function, graph, inner, node, placeholder
+from graph_text import BOOL, FLOAT, INT, call, const, function, graph, inner, node, placeholder
 
 HUGE = 10**6
 
@@ -41,23 +41,18 @@ BOMBS = {
 }
 
 
-def _call(make, name, callee, argument):
-    floats, named = f"list {{ {FLOAT} }}", f'func {{ name: "{callee}" }}'
-    return make(name, "PartitionedCall", argument, Tin=floats, Tout=floats, f=named)
-
-
 def recursion():
-    endless = function("f", _call(inner, "a", "f", "x"), "a:output:0")
-    return graph(placeholder("x", 2), _call(node, "y", "f", "x"), functions=[endless])
+    endless = function("f", call("a", "f", "x", inner), "a:output:0")
+    return graph(placeholder("x", 2), call("y", "f", "x"), functions=[endless])
 
 
 def doubling_calls(depth):
     """Each function calls the one below it twice."""
     functions = [function("f0", inner("a", "Neg", "x", T=FLOAT), "a:y:0")]
     for level in range(depth):
-        body = _call(inner, "a", f"f{level}", "x") + _call(inner, "b", f"f{level}", "a:output:0")
+        body = call("a", f"f{level}", "x", inner) + call("b", f"f{level}", "a:output:0", inner)
         functions.append(function(f"f{level + 1}", body, "b:output:0"))
-    return graph(placeholder("x", 2), _call(node, "y", f"f{depth}", "x"), functions=functions)
+    return graph(placeholder("x", 2), call("y", f"f{depth}", "x"), functions=functions)
 
 
 def endless_while():

@@ -12,7 +12,7 @@ LAYERS = [
     "cli",
     "__init__",
     "freezing optimizing",
-    "rewriting",
+    "rewriting verifying",
     "model checking comparing custom_ops",
     "report restoring hazards",
     "loading sampling",

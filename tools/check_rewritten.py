@@ -1,19 +1,16 @@
 """Freeze and optimize the project's own models, and run the results in TensorFlow."""
 
-import sys
 from pathlib import Path
 
+import numpy as np
+from networks import Network, assert_near
+from oracle import tf, tf1
+from recordings import assert_close
+from saved import SAVED, STATELESS, recorded
+
+import pbconv
+
 ROOT = Path(__file__).resolve().parent.parent
-sys.path.append(str(ROOT / "tests"))
-
-import numpy as np  # noqa: E402
-from networks import Network, assert_near  # noqa: E402
-from oracle import tf, tf1  # noqa: E402
-from recordings import assert_close  # noqa: E402
-from saved import SAVED, STATELESS, recorded  # noqa: E402
-
-import pbconv  # noqa: E402
-
 RANDOM_NETWORKS = 100
 
 

@@ -14,17 +14,15 @@ from google.protobuf.message import DecodeError
 
 from pbconv import Limits, PbconvError
 from pbconv.formats.bundle import Bundle
-from pbconv.formats.sorted_table import MAGIC, masked_crc, read_table
+from pbconv.formats.detect import TABLE_MAGIC
+from pbconv.formats.sorted_table import masked_crc, read_table
+from pbconv.formats.wire import varint
 from pbconv.limits import applied
 from pbconv.proto.checkpoint_pb2 import BundleEntryProto
 
 SAVED = Path(__file__).resolve().parent.parent / "testdata/saved"
 PREFIXES = ("checkpoint/model.ckpt-5", "same_names/variables/variables", "types/all")
 NUMBERS = (0, 1, 2, 3, 7, 44, 130, -1, -2, 2**20, 2**31 - 1)
-
-
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
 def write_table(entries, per_block=100, snappy=False, change=lambda block: block):
@@ -48,7 +46,7 @@ def write_table(entries, per_block=100, snappy=False, change=lambda block: block
     groups = [entries[start : start + per_block] for start in range(0, len(entries), per_block)]
     index = [(group[-1][0], add_block(group)) for group in groups]
     footer = add_block([]) + add_block(index)
-    return bytes(data) + footer.ljust(40, b"\0") + MAGIC
+    return bytes(data) + footer.ljust(40, b"\0") + TABLE_MAGIC
 
 
 def scrambled(data, rng):

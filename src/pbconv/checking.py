@@ -63,7 +63,7 @@ def _in_file_order(problems: list[Diagnostic], opened: Opened) -> list[Diagnosti
 def _graph_problems(graph: Graph) -> Iterator[Diagnostic]:
     from pbconv.infer.bodies import infer_bodies
 
-    root = normalize_function(Function("", graph, (), (), (), ()))
+    root = normalize_function(Function.of(graph))
     yield from root.problems
     # A function has an instance for each set of attr values, and they may share a problem.
     found: dict[Diagnostic, None] = {}

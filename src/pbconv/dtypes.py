@@ -117,3 +117,10 @@ def from_numpy(dtype: np.dtype[Any]) -> DType:
     if dtype.name not in BY_NAME:
         raise PbconvError(f"TensorFlow has no type like NumPy's {dtype}")
     return BY_NAME[dtype.name]
+
+
+def in_numpy_type(array: Array) -> Array:
+    """The same values in one of NumPy's own types, where they are in one of ml_dtypes'."""
+    if array.dtype.type.__module__ == "numpy":
+        return array
+    return array.astype(np.int8 if "int" in array.dtype.name else np.float32)

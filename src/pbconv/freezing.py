@@ -19,8 +19,9 @@ from pbconv.model import Model, restored_state
 from pbconv.passes.editor import as_identity
 from pbconv.passes.resources import Freezer
 from pbconv.report.survey import Survey
-from pbconv.rewriting import Rewritten, bound_node, count_nodes, cut, listed, to_graph_def, verify
+from pbconv.rewriting import Rewritten, bound_node, count_nodes, cut, listed, to_graph_def
 from pbconv.runtime.session import Options
+from pbconv.verifying import verify
 
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_./>-]")
 

@@ -10,7 +10,7 @@ from functools import cache
 from pbconv.errors import Diagnostic
 from pbconv.formats.saved_model import init_ops
 from pbconv.graph import Graph, Node, Ref
-from pbconv.graph.order import ancestors
+from pbconv.graph.order import ancestors, reachable
 from pbconv.loading import Opened
 
 _SAVES = r"Save(V2|Slices)?|MergeV2Checkpoints"
@@ -82,16 +82,14 @@ def _hazard_of_op(op: str) -> tuple[str, str] | None:
 
 def _reached(graph: Graph, tensors: Iterable[str]) -> set[Place]:
     """The nodes that these tensors need, and all those of the functions that they may call."""
+
+    def callees(nodes: Iterable[Node]) -> list[str]:
+        return [name for node in nodes for name in node.may_call() if name in graph.functions]
+
+    def body(function: str) -> dict[str, Node]:
+        return graph.functions[function].body.nodes
+
     needed = ancestors(graph.nodes, [Ref.parse(name).node for name in tensors])
-    reached: set[Place] = {(None, name) for name in needed}
-    pending = [graph.nodes[name] for name in needed]
-    seen = set()
-    while pending:
-        node = pending.pop()
-        for name in (node.op, *(ref.name for ref in node.function_refs())):
-            if name in graph.functions and name not in seen:
-                seen.add(name)
-                nodes = graph.functions[name].body.nodes
-                reached.update((name, inner) for inner in nodes)
-                pending += nodes.values()
-    return reached
+    first = callees(graph.nodes[name] for name in needed)
+    called = reachable(first, lambda function: callees(body(function).values()))
+    return {(None, name) for name in needed} | {(f, name) for f in called for name in body(f)}

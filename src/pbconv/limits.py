@@ -31,11 +31,15 @@ class Limits:
     """Seconds for one run, checked between ops."""
 
     def exceeded(self, name: str, what: str) -> LimitError:
-        flag = "--timeout" if name == "timeout" else f"--max-{name.replace('_', '-')}"
         return LimitError(
             f"{what}, past the limit of {getattr(self, name):,}; "
-            f"if that is intended, raise it with {flag} or Limits({name}=...)"
+            f"if that is intended, raise it with {flag_for(name)} or Limits({name}=...)"
         )
+
+
+def flag_for(name: str) -> str:
+    """The command line's name for one of the limits."""
+    return "--timeout" if name == "timeout" else f"--max-{name.replace('_', '-')}"
 
 
 _DEFAULTS = Limits()

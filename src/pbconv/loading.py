@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pbconv.dtypes import DType
 from pbconv.errors import PbconvError, printable
+from pbconv.formats.detect import SAVED_MODEL_FILES
 from pbconv.formats.files import PathLike
 from pbconv.formats.graphdef import decode_graph
 from pbconv.formats.reading import Document, read_document
@@ -119,7 +120,7 @@ def _graph_file(source: Any) -> Any:
     from pbconv.formats.folders import file_inside
 
     if os.path.isdir(path):
-        for file in (path / "saved_model.pb", path / "saved_model.pbtxt"):
+        for file in map(path.joinpath, SAVED_MODEL_FILES):
             if os.path.lexists(file):
                 file_inside(path, file)
                 return file

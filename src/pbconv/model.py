@@ -12,7 +12,7 @@ import numpy as np
 from pbconv import dtypes
 from pbconv.dtypes import Array, DType
 from pbconv.errors import PbconvError, did_you_mean, printable
-from pbconv.graph import Graph, Ref, ShapeAttr
+from pbconv.graph import Graph, Node, Ref, ShapeAttr
 from pbconv.graph.endpoints import likely_inputs, likely_outputs
 from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.forward import Inference, Inferred
@@ -142,7 +142,7 @@ class Model:
             raise PbconvError(f"the graph has no tensor {name!r}{hint}")
         return ref
 
-    def _alone(self, ref: Ref) -> Any:
+    def _alone(self, ref: Ref) -> Node:
         """The node normalized without the rest of the graph, which is quick and usually enough."""
         node = self._graph.nodes[ref.node]
         return normalize(self._graph.with_nodes({node.name: node})).graph.nodes[node.name]

@@ -14,9 +14,10 @@ from pbconv.passes import cleanup
 from pbconv.passes.layout import CHANNELS_FIRST
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.report.survey import Survey
-from pbconv.rewriting import Rewritten, bound_node, count_nodes, cut, listed, to_graph_def, verify
+from pbconv.rewriting import Rewritten, bound_node, count_nodes, cut, listed, to_graph_def
 from pbconv.runtime.session import Options
 from pbconv.schema.functions import Functions, Instance
+from pbconv.verifying import verify
 
 _FIRST_SWEEP = (cleanup.drop_debugging, *SIMPLIFYING)
 PASSES = {

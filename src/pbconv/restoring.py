@@ -13,6 +13,7 @@ from pbconv.errors import PbconvError, printable
 from pbconv.formats import saved_model
 from pbconv.formats.folders import AssetFolder
 from pbconv.graph import Graph, Node, Ref, Tensor
+from pbconv.graph.order import reachable
 from pbconv.graph.subgraph import extract
 from pbconv.infer.bodies import called
 from pbconv.loading import Opened
@@ -132,18 +133,13 @@ def _saver(opened: Opened) -> tuple[str, list[str]]:
 
 def _assignments(restore: Node, users: Mapping[Ref, list[Node]]) -> set[str]:
     """The last nodes on the ways that a RestoreV2's values take."""
-    ends, seen = set(), set()
+
+    def following(node: Node) -> Sequence[Node]:
+        return () if node.op == "Assign" else users.get(Ref(node.name), ())
+
     count = len(types) if isinstance(types := restore.attrs.get("dtypes"), tuple) else 0
-    pending = [user for port in range(count) for user in users.get(Ref(restore.name, port), ())]
-    while pending:
-        node = pending.pop()
-        if node.name not in seen:
-            seen.add(node.name)
-            if node.op != "Assign" and Ref(node.name) in users:
-                pending += users[Ref(node.name)]
-            else:
-                ends.add(node.name)
-    return ends
+    first = [user for port in range(count) for user in users.get(Ref(restore.name, port), ())]
+    return {node.name for node in reachable(first, following) if not following(node)}
 
 
 def _restores(call: Node, graph: Graph) -> bool:

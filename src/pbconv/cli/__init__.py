@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import io
 import os
 import sys
@@ -21,10 +20,10 @@ _INTERRUPTED = 130
 
 class _Group(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in _COMMANDS if importlib.util.find_spec(f"pbconv.cli.{name}")]
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in self.list_commands(ctx):
+        if cmd_name in _COMMANDS:
             command: click.Command = importlib.import_module(f"pbconv.cli.{cmd_name}").command
             return command
         if not ctx.resilient_parsing:

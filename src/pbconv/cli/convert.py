@@ -1,4 +1,4 @@
-"""`pbconv convert`."""
+"""pbconv convert"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`pbconv freeze`."""
+"""pbconv freeze"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`pbconv optimize`."""
+"""pbconv optimize"""
 
 from __future__ import annotations
 

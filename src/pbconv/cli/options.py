@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
-from pbconv.limits import Limits, applied
+from pbconv.limits import Limits, applied, flag_for
 from pbconv.shapes import MAX_RANK, Ranked
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -48,7 +48,7 @@ class Command(click.Command):
                     formatter.write_dl(records)
 
 
-def byte_count(text: str) -> int:
+def _byte_count(text: str) -> int:
     """Read 4096, 512M or 2GiB."""
     match = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?([kmgt]?)i?b?", str(text).strip().lower())
     if not match:
@@ -65,11 +65,11 @@ def _seconds(text: str) -> float:
 _COUNT = click.IntRange(min=0)
 _LIMITS: dict[str, tuple[Any, str, str]] = {
     "timeout": (_seconds, "SECONDS", "Time for one run of the graph."),
-    "file_bytes": (byte_count, "SIZE", "Size of a graph file, such as 512M."),
+    "file_bytes": (_byte_count, "SIZE", "Size of a graph file, such as 512M."),
     "nesting_depth": (_COUNT, "N", "Messages within messages in a text file."),
     "call_depth": (_COUNT, "N", "Functions, branches and loops within one another."),
     "inlined_nodes": (_COUNT, "N", "Nodes that expanding calls may add."),
-    "tensor_bytes": (byte_count, "SIZE", "Size of one tensor."),
+    "tensor_bytes": (_byte_count, "SIZE", "Size of one tensor."),
     "loop_steps": (_COUNT, "N", "Iterations and calls in one run."),
 }
 
@@ -85,10 +85,9 @@ def limit_options(callback: Callable[..., Any]) -> Callable[..., Any]:
 
     options = []
     for name, (kind, metavar, text) in _LIMITS.items():
-        flag = "--timeout" if name == "timeout" else f"--max-{name.replace('_', '-')}"
         if default := getattr(Limits(), name):
-            text += f" Default: {f'{default >> 30}G' if kind is byte_count else f'{default:,}'}."
-        options.append(click.option(flag, name, type=kind, metavar=metavar, help=text))
+            text += f" Default: {f'{default >> 30}G' if kind is _byte_count else f'{default:,}'}."
+        options.append(click.option(flag_for(name), name, type=kind, metavar=metavar, help=text))
     return stacked(*options)(limited)
 
 

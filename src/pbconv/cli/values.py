@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +22,8 @@ from pbconv.formats.files import read_bytes
 from pbconv.graph import Ref
 from pbconv.loading import Opened
 from pbconv.ops.facts import Fact
-from pbconv.report.survey import Survey, show_type
+from pbconv.report.survey import Survey
+from pbconv.report.text import abridged, show_type
 from pbconv.runtime.feeds import to_tensor
 from pbconv.sampling import random_input
 
@@ -84,7 +86,7 @@ def complete_feeds(
     if not missing:
         return dict(feeds)
     if seed is None:
-        listed = ", ".join(f"{name} ({show_type(fact)})" for name, fact in missing.items())
+        listed = ", ".join(_described(name, fact) for name, fact in missing.items())
         hint = "give each with -i NAME=VALUE, or add --random"
         raise PbconvError(printable(f"these inputs need a value: {listed}; {hint}"))
 
@@ -98,13 +100,17 @@ def complete_feeds(
         elif fact.dtype and shapes.is_static(shape):
             made[name] = random_input(fact.dtype, shape, rng)
         else:
-            unknown.append(f"{name} ({show_type(fact)})")
+            unknown.append(_described(name, fact))
     if unknown:
         hint = "give each with --input-shape NAME=1,2,3 or a value with -i"
         raise PbconvError(printable(f"--random needs the shape of {', '.join(unknown)}; {hint}"))
     shown = [f"{name} {shapes.show(value.shape)}" for name, value in made.items()]
-    note(f"Made up with seed {seed}: {', '.join(shown[:10] + ['...'] * (len(shown) > 10))}")
+    note(f"Made up with seed {seed}: {abridged(shown, 10)}")
     return {**feeds, **made}
+
+
+def _described(name: str, fact: Fact) -> str:
+    return f"{name} ({show_type(fact.dtype, fact.shape)})"
 
 
 def _is_batched(fact: Fact) -> bool:
@@ -211,7 +217,7 @@ def _literal(source: str | bytes, name: str, failure: str) -> Any:
 
 
 def _finite(text: str) -> float:
-    if abs(number := float(text)) == float("inf"):
+    if math.isinf(number := float(text)):
         raise ValueError(f"{_short(text)} is too large for any type")
     return number
 

@@ -13,7 +13,7 @@ from typing import IO
 import numpy as np
 
 from pbconv import limits
-from pbconv.dtypes import Array
+from pbconv.dtypes import Array, in_numpy_type
 from pbconv.errors import PbconvError, did_you_mean, printable
 from pbconv.formats.files import PathLike, atomic_write, read_bytes
 
@@ -124,11 +124,4 @@ def _storable(name: str, array: Array) -> Array:
                 raise PbconvError(printable(message))
             return array.astype(f"S{longest}").view(f"V{longest}")
         return array.astype(bytes)
-    return standard(array)
-
-
-def standard(array: Array) -> Array:
-    """The same values in one of NumPy's own types, where they are in one of ml_dtypes'."""
-    if array.dtype.type.__module__ == "numpy":
-        return array
-    return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
+    return in_numpy_type(array)

@@ -15,10 +15,10 @@ from google.protobuf.message import DecodeError
 from pbconv import dtypes, limits, shapes
 from pbconv.dtypes import Array, DType
 from pbconv.errors import PbconvError, UnsupportedError, did_you_mean, printable
-from pbconv.formats.files import read_bytes
+from pbconv.formats.files import os_errors_explained, read_bytes
 from pbconv.formats.folders import file_inside
 from pbconv.formats.sorted_table import masked_crc, read_table
-from pbconv.formats.tensors import read_varint
+from pbconv.formats.wire import read_varints
 from pbconv.graph.attrs import to_text
 from pbconv.proto.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
 from pbconv.shapes import Shape
@@ -99,7 +99,7 @@ class Bundle:
         parts = []
         for stored in self._entries[key].slices:
             extents = [(e.start, e.length if e.HasField("length") else -1) for e in stored.extent]
-            place, part_key = _located(extents, shape), _slice_key(key, extents)
+            place, part_key = _slices_within(extents, shape), _slice_key(key, extents)
             if place is None or part_key not in self._entries:
                 raise self._bad_index(f"a slice of {name} is missing or out of bounds")
             common = [
@@ -153,13 +153,11 @@ def _damaged(path: Path, cause: str) -> PbconvError:
 
 
 def _mapped(path: Path) -> memoryview:
-    try:
+    with os_errors_explained("read", path):
         if not os.path.getsize(path):
             return memoryview(b"")
         with open(path, "rb") as file:
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    except OSError as error:
-        raise PbconvError(printable(f"cannot read {path}: {error.strerror or error}")) from None
 
 
 def _numbers(data: memoryview, dtype: DType) -> tuple[Array, int]:
@@ -169,18 +167,14 @@ def _numbers(data: memoryview, dtype: DType) -> tuple[Array, int]:
         return np.frombuffer(data, np.uint8).astype(bool), crc
     values = np.frombuffer(data, dtype.numpy)
     # NumPy would copy an unaligned array at every use.
-    return values if len(
-        data
-    ) >= _LEAST_MAPPED_BYTES and values.flags.aligned else values.copy(), crc
+    stays_mapped = len(data) >= _LEAST_MAPPED_BYTES and values.flags.aligned
+    return values if stays_mapped else values.copy(), crc
 
 
 def _strings(data: memoryview, count: int) -> tuple[Array, int | None]:
     """Lengths, their checksum, and the strings. Checksums take each length as 4 or 8 bytes."""
-    lengths, position = [], 0
     try:
-        for _ in range(count):
-            length, position = read_varint(data, position)
-            lengths.append(length)
+        lengths, position = read_varints(data, 0, count)
     except PbconvError:
         return np.empty(0), None
     rest, position = bytes(data[position:]), 4
@@ -203,13 +197,13 @@ def _parse_slice(text: bytes, shape: tuple[int, ...], name: str) -> list[slice]:
                 printable(f"{name} must have shape {shapes.show(whole)}, but {found}")
             )
         pairs = [part.partition(b",") for part in match[2].split(b":")]
-        place = _located([(int(a), int(b)) if b else (0, -1) for a, _, b in pairs], shape)
+        place = _slices_within([(int(a), int(b)) if b else (0, -1) for a, _, b in pairs], shape)
     if place is None:
         raise PbconvError(printable(f"{to_text(text)!r} is not a slice of {name}"))
     return place
 
 
-def _located(extents: Extents, shape: tuple[int, ...]) -> list[slice] | None:
+def _slices_within(extents: Extents, shape: tuple[int, ...]) -> list[slice] | None:
     place = [
         slice(start, dim if length == -1 else start + length)
         for (start, length), dim in zip(extents, shape)
@@ -234,11 +228,11 @@ def _slice_key(key: bytes, extents: Extents) -> bytes:
     """A slice's key, in the encoding that TensorFlow calls OrderedCode."""
     name = b"\xff\0".join(part.replace(b"\0", b"\0\xff") for part in key.split(b"\xff"))
     rank = bytes([1, len(extents) % 256]) if extents else b"\0"
-    numbers = b"".join(_ordered(number) for extent in extents for number in extent)
+    numbers = b"".join(_ordered_code(number) for extent in extents for number in extent)
     return b"\0" + name + b"\0\1" + rank + numbers
 
 
-def _ordered(number: int) -> bytes:
+def _ordered_code(number: int) -> bytes:
     """Two's complement in n bytes, with the first n bits flipped."""
     size = (~number if number < 0 else number).bit_length() // 7 + 1
     return (number % (1 << 8 * size) ^ ((1 << size) - 1) << 7 * size).to_bytes(size, "big")

@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 
 from pbconv.errors import PbconvError, printable
+from pbconv.formats.detect import TABLE_MAGIC
 from pbconv.formats.files import PathLike, read_bytes
 from pbconv.formats.folders import file_inside
-from pbconv.formats.sorted_table import MAGIC
 
 _SUFFIX = re.compile(r"\.(index|meta|data-\d{5}-of-\d{5})$")
 
@@ -69,7 +69,7 @@ def _is_table(path: Path) -> bool:
         return False
     try:
         with open(path, "rb") as file:
-            file.seek(-len(MAGIC), os.SEEK_END)
-            return file.read() == MAGIC
+            file.seek(-len(TABLE_MAGIC), os.SEEK_END)
+            return file.read() == TABLE_MAGIC
     except OSError:
         return False

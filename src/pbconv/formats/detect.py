@@ -21,6 +21,9 @@ KIND_BY_FIELD = {name: kind for kind, names in _TOP_FIELDS.items() for name in n
 
 HEAD = 2**16
 """How much of a file is searched for clues."""
+TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
+"""How a checkpoint's index ends, and a V1 checkpoint too."""
+SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 # Bounded, because the regex engine keeps a record for every repetition of a group.
 _COMMENTS = re.compile(rb"\s*(?:#[^\n]*\s*){0,1000}")
 

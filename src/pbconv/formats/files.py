@@ -19,7 +19,7 @@ def read_bytes(path: PathLike) -> bytes:
     """A file's content, within the limit on its size. `-` is stdin."""
     most = limits.current().file_bytes
     data = bytearray()
-    with _explained("read", path):
+    with os_errors_explained("read", path):
         if os.fspath(path) != "-" and os.path.isfile(path):
             if (size := os.path.getsize(path)) <= most:
                 return Path(path).read_bytes()
@@ -39,7 +39,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
-    with _explained("write", path):
+    with os_errors_explained("write", path):
         if os.path.exists(path) and not os.path.isfile(path):  # A device or a pipe.
             with open(path, "wb") as stream:
                 yield stream
@@ -59,7 +59,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _explained(verb: str, path: PathLike) -> Iterator[None]:
+def os_errors_explained(verb: str, path: PathLike) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:

@@ -6,7 +6,7 @@ import re
 from itertools import islice
 
 from pbconv.formats import wire
-from pbconv.formats.detect import HEAD, is_text
+from pbconv.formats.detect import HEAD, TABLE_MAGIC, is_text
 
 _UNPACK = "unpack it, and give pbconv the graph file or SavedModel folder inside"
 _EXPORT = "load it in Keras, call model.export(FOLDER), and give pbconv that folder"
@@ -40,7 +40,6 @@ _MAGIC = {
     "give pbconv a .pb or .pbtxt graph, or a SavedModel folder",
 }
 _CHECKPOINT = "give pbconv the .meta file or SavedModel, and name the checkpoint with --checkpoint"
-_TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
 _ONNX = "an ONNX model; run it with ONNX Runtime, or give pbconv the graph it was converted from"
 
 _CONFIGS = {
@@ -68,7 +67,7 @@ def file_type(data: bytes) -> str | None:
     for pattern, what in _MAGIC.items():
         if re.match(pattern, head, re.DOTALL):
             return what
-    if data.endswith(_TABLE_MAGIC):
+    if data.endswith(TABLE_MAGIC):
         return f"part of a checkpoint, which holds variables but no graph; {_CHECKPOINT}"
     if is_text(head):
         return None

@@ -72,7 +72,7 @@ def _read_file(source: str | os.PathLike[str]) -> Document:
     if os.fspath(source) == "-":
         return _read_data(read_bytes("-"), None, "<stdin>")
     if os.path.isdir(source):
-        files = [Path(source, name) for name in ("saved_model.pb", "saved_model.pbtxt")]
+        files = [Path(source, name) for name in detect.SAVED_MODEL_FILES]
         found = next(filter(os.path.exists, files), None)
         if not found:
             raise _refusal(source, "is a folder without a saved_model.pb; name a graph file")

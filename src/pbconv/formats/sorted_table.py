@@ -8,9 +8,9 @@ import google_crc32c
 
 from pbconv import extras
 from pbconv.errors import PbconvError
-from pbconv.formats.tensors import read_varint
+from pbconv.formats.detect import TABLE_MAGIC
+from pbconv.formats.wire import read_varints
 
-MAGIC = bytes.fromhex("57fb808b247547db")
 _FOOTER_BYTES = 48
 _TRAILER_BYTES = 5
 _PLAIN, _SNAPPY = 0, 1
@@ -29,16 +29,15 @@ def masked_crc(chunks: Iterable[bytes]) -> int:
 
 def read_table(data: bytes) -> dict[bytes, bytes]:
     """All the entries, in time and memory that are linear in the size of `data`."""
-    if len(data) < _FOOTER_BYTES or not data.endswith(MAGIC):
+    if len(data) < _FOOTER_BYTES or not data.endswith(TABLE_MAGIC):
         raise PbconvError("it is cut off, or is not a checkpoint's index")
-    footer = data[-_FOOTER_BYTES : -len(MAGIC)]
-    _, _, position = _handle(footer, 0)
-    offset, size, _ = _handle(footer, position)
+    footer = data[-_FOOTER_BYTES : -len(TABLE_MAGIC)]
+    (_, _, offset, size), _ = read_varints(footer, 0, 4)  # The index block's place comes second.
     reader = _Reader(data)
     table: dict[bytes, bytes] = {}
     last_key, end = None, 0
     for _, handle in reader.entries(offset, size):
-        offset, size, _ = _handle(handle, 0)
+        (offset, size), _ = read_varints(handle, 0, 2)
         if offset < end:
             raise PbconvError(f"the block at byte {offset} overlaps the one before")
         end = offset + size + _TRAILER_BYTES
@@ -47,12 +46,6 @@ def read_table(data: bytes) -> dict[bytes, bytes]:
                 raise PbconvError(f"the keys of the block at byte {offset} are out of order")
             table[last_key := key] = value
     return table
-
-
-def _handle(data: bytes, position: int) -> tuple[int, int, int]:
-    """A block's offset and size, and where they end."""
-    offset, position = read_varint(data, position)
-    return offset, *read_varint(data, position)
 
 
 class _Reader:
@@ -67,9 +60,7 @@ class _Reader:
             raise PbconvError(f"the block at byte {offset} is too short for its restart points")
         key, position = b"", 0
         while position < end:
-            shared, position = read_varint(block, position)
-            unshared, position = read_varint(block, position)
-            length, position = read_varint(block, position)
+            (shared, unshared, length), position = read_varints(block, position, 3)
             start = position + unshared
             self._key_bytes_left -= shared + unshared
             if shared > len(key) or start + length > end or self._key_bytes_left < 0:
@@ -92,7 +83,8 @@ class _Reader:
 
 def _decompressed(block: bytes) -> bytes:
     cramjam = extras.require("cramjam", package="cramjam", extra="snappy")
-    if read_varint(block, 0)[0] > _MOST_GROWTH * len(block):
+    (size,), _ = read_varints(block, 0, 1)
+    if size > _MOST_GROWTH * len(block):
         raise PbconvError("a Snappy block claims an impossible size")
     try:
         return bytes(cramjam.snappy.decompress_raw(block))

@@ -12,6 +12,7 @@ import numpy as np
 from pbconv import dtypes, limits, shapes
 from pbconv.dtypes import Array, DType
 from pbconv.errors import PbconvError, UnsupportedError
+from pbconv.formats.wire import read_varints
 from pbconv.graph.attrs import Tensor, read_only
 from pbconv.proto.tensor_pb2 import TensorProto, TensorShapeProto
 from pbconv.shapes import Shape
@@ -88,7 +89,7 @@ class StoredTensor(Tensor):
         if not content or not count or self.dtype.kind == "handle":
             return None
         if self.dtype is dtypes.STRING:
-            if split_strings(content, count) is None:
+            if _split_strings(content, count) is None:
                 return f"tensor_content does not hold {count} strings"
         elif len(content) != count * self.dtype.itemsize:
             expected = count * self.dtype.itemsize
@@ -105,34 +106,21 @@ def _nothing() -> None:
 
 def _from_content(content: bytes, dtype: DType, count: int) -> Array:
     if dtype is dtypes.STRING:
-        return np.array(split_strings(content, count), object)
+        return np.array(_split_strings(content, count), object)
     if dtype is dtypes.BOOL:
         return np.frombuffer(content, np.uint8).astype(bool)
     return np.frombuffer(content, dtype.numpy)
 
 
-def split_strings(content: bytes, count: int) -> list[bytes] | None:
+def _split_strings(content: bytes, count: int) -> list[bytes] | None:
     """Decode `count` varint lengths followed by the strings, or None if that is not what it is."""
-    lengths, position = [], 0
     try:
-        for _ in range(count):
-            length, position = read_varint(content, position)
-            lengths.append(length)
+        lengths, position = read_varints(content, 0, count)
     except PbconvError:
         return None
     if position + sum(lengths) != len(content):
         return None
     return [content[position : (position := position + length)] for length in lengths]
-
-
-def read_varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
-    """The number at `position`, and where it ends."""
-    value = 0
-    for index, byte in enumerate(data[position : position + 10]):
-        value |= (byte & 0x7F) << 7 * index
-        if byte < 0x80:
-            return value, position + index + 1
-    raise PbconvError(f"the number at byte {position} is cut off or too long")
 
 
 def _listed_values(proto: TensorProto, dtype: DType) -> Array:

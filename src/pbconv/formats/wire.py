@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from google.protobuf.message import Message
 
+from pbconv.errors import PbconvError
+
 VARINT, FIXED64, SIZED, FIXED32 = 0, 1, 2, 5
 _WIDTHS = {FIXED64: 8, FIXED32: 4}
 _ONE_BYTE = [bytes([value]) for value in range(128)]
@@ -30,18 +32,30 @@ def varint(value: int) -> bytes:
     return bytes([*groups, value])
 
 
+def read_varints(data: bytes | memoryview, at: int, count: int) -> tuple[list[int], int]:
+    """The `count` numbers that start at `at`, and where they end."""
+    values = []
+    for _ in range(count):
+        value, end = _scan_varint(data, at)
+        if end > len(data) or data[end - 1] > 127:
+            raise PbconvError(f"the number at byte {at} is cut off or too long")
+        values.append(value)
+        at = end
+    return values, at
+
+
 def records(data: bytes) -> Iterator[Record]:
     """The outermost fields of a serialized message, for as long as they make sense."""
     at = 0
     while at < len(data):
-        tag, at = _read_varint(data, at)
+        tag, at = _scan_varint(data, at)
         number, wire_type = divmod(tag, 8)
         if not number or wire_type not in (VARINT, SIZED, *_WIDTHS):
             return
         if wire_type in _WIDTHS:
             at += _WIDTHS[wire_type]
         else:
-            value, at = _read_varint(data, at)
+            value, at = _scan_varint(data, at)
             at += value if wire_type == SIZED else 0
         yield Record(number, wire_type, at)
 
@@ -54,7 +68,8 @@ def unknown_bytes(message: Message) -> int:
     return message.ByteSize() - known.ByteSize()
 
 
-def _read_varint(data: bytes, at: int) -> tuple[int, int]:
+def _scan_varint(data: bytes | memoryview, at: int) -> tuple[int, int]:
+    """One that does not end is taken to be ten bytes long."""
     value = 0
     for index, byte in enumerate(data[at : at + 10]):
         value |= (byte & 127) << 7 * index

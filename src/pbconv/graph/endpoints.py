@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 
 from pbconv.graph.nodes import Graph, Node
-from pbconv.graph.order import EXITS, MERGES, SWITCHES, TF1_CONTROL_FLOW, ancestors
+from pbconv.graph.order import EXITS, MERGES, SWITCHES, TF1_CONTROL_FLOW, ancestors, reachable
 from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS
 
 Users = Mapping[str, list[str]]
@@ -34,7 +34,8 @@ _HOLDER_OPS = re.compile(
 )
 _PIPELINE_OPS = re.compile(r"\w*Dequeue\w*|IteratorGetNext\w*|ReaderRead\w*|_Arg")
 _PLUMBING = TF1_CONTROL_FLOW - MERGES - EXITS
-_MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank", "TensorArraySizeV3"})
+MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank", "TensorArraySizeV3"})
+"""Ops that read only the size of their input."""
 
 
 def likely_inputs(graph: Graph) -> list[str]:
@@ -118,7 +119,7 @@ def _predictions(
     scores = _downstream(set(inputs) - ancestors(nodes, layers), users)
     if not scores.issuperset(ends):
         return []
-    by_value = {n: users.get(n, []) for n, node in nodes.items() if node.op not in _MEASURES}
+    by_value = {n: users.get(n, []) for n, node in nodes.items() if node.op not in MEASURES}
     learned = _downstream(layers, by_value)
     found = []
     for name in _ends(nodes, users, chores | scores):
@@ -135,7 +136,7 @@ def _is_loose(node: Node, nodes: Mapping[str, Node]) -> bool:
     if node.op == "Identity" and node.inputs and node.inputs[0].node in nodes:
         return leaf in ("pred_id", "read") or nodes[node.inputs[0].node].op in SWITCHES
     is_argument = node.op == "Pack" and leaf in ("shape", "begin", "size")
-    return bool(scope) and (is_argument or node.op in _MEASURES)
+    return bool(scope) and (is_argument or node.op in MEASURES)
 
 
 def _returned(node: Node, nodes: Mapping[str, Node]) -> str:
@@ -150,10 +151,4 @@ def _of_kind(nodes: Mapping[str, Node], pattern: re.Pattern[str]) -> set[str]:
 
 
 def _downstream(roots: Iterable[str], users: Users) -> set[str]:
-    found: set[str] = set()
-    pending = list(roots)
-    while pending:
-        if (name := pending.pop()) not in found:
-            found.add(name)
-            pending += users.get(name, ())
-    return found
+    return reachable(roots, lambda name: users.get(name, ()))

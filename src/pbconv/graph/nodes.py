@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -61,6 +61,10 @@ class Node:
             elif type(value) is tuple and value and type(value[0]) is FuncRef:
                 yield from value
 
+    def may_call(self) -> list[str]:
+        """The names to look for in the library: an op can be a function too."""
+        return [self.op, *(ref.name for ref in self.function_refs())]
+
     def problem(self, code: str, message: str, attr: str | None = None) -> Diagnostic:
         return Diagnostic(code, message, self.name, self.op, attr)
 
@@ -94,3 +98,8 @@ class Function:
     control_results: tuple[str, ...] = ()
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """The attrs that a caller gives, with their defaults (None where there is none)."""
+
+    @classmethod
+    def of(cls, graph: Graph, results: Sequence[Ref] = ()) -> Function:
+        """A whole graph as a nameless function without arguments."""
+        return cls("", graph, (), tuple(results), tuple(map(str, results)), (None,) * len(results))

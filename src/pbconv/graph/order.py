@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from typing import TypeVar
 
 from pbconv.graph.nodes import Node
@@ -25,16 +25,21 @@ def forward_sources(node: Node, nodes: Mapping[str, Node]) -> list[str]:
     return [name for name in sources if name not in nodes or nodes[name].op not in NEXT_ITERATIONS]
 
 
-def ancestors(nodes: Mapping[str, Node], roots: Iterable[str]) -> set[str]:
-    """`roots` and all that they need, as far as it exists."""
-    found: set[str] = set()
+def reachable(roots: Iterable[Key], following: Callable[[Key], Iterable[Key]]) -> set[Key]:
+    """`roots`, and all that `following` leads to from them in any number of steps."""
+    found: set[Key] = set()
     pending = list(roots)
     while pending:
-        name = pending.pop()
-        if name not in found and name in nodes:
-            found.add(name)
-            pending += nodes[name].sources()
+        if (key := pending.pop()) not in found:
+            found.add(key)
+            pending += following(key)
     return found
+
+
+def ancestors(nodes: Mapping[str, Node], roots: Iterable[str]) -> set[str]:
+    """`roots` and all that they need, as far as it exists."""
+    found = reachable(roots, lambda name: nodes[name].sources() if name in nodes else ())
+    return {name for name in found if name in nodes}
 
 
 def depth_first(sources: Mapping[Key, Iterable[Key]]) -> tuple[list[Key], list[tuple[Key, Key]]]:

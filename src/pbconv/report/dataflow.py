@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from pbconv.errors import PbconvError, did_you_mean
 from pbconv.graph import Function, Node, Ref
-from pbconv.graph.order import SWITCHES
+from pbconv.graph.endpoints import MEASURES
+from pbconv.graph.order import SWITCHES, reachable
 from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.forward import Inference, Inferred
 from pbconv.passes.inline import inline_calls
@@ -19,7 +20,7 @@ from pbconv.schema.functions import normalize_function
 Users = Mapping[str, list[tuple[Node, int]]]
 
 _COPIES = frozenset({"Identity", "IdentityN", "Enter"})
-_MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank", "TensorArraySizeV3", "ZerosLike"})
+_BLIND_TO_VALUES = MEASURES | {"ZerosLike"}
 _MOST_AROUND = 20
 
 
@@ -87,8 +88,7 @@ def _inlined(
     )
     if not (is_sound and outputs and any(map(survey.functions.callee, needed.values()))):
         return needed, main.inferred, outputs
-    results, names = tuple(outputs.values()), tuple(outputs)
-    whole = Function("", survey.graph.with_nodes(needed), (), results, names, (None,) * len(names))
+    whole = Function.of(survey.graph.with_nodes(needed), list(outputs.values()))
     try:
         function = inline_calls(normalize_function(whole).function, survey.functions)
     except PbconvError:
@@ -96,7 +96,7 @@ def _inlined(
     instance = normalize_function(function)
     body = instance.function.body
     inferred = Inference(survey.functions).graph(body, {}, instance.broken)
-    return body.nodes, inferred, dict(zip(names, function.results))
+    return body.nodes, inferred, dict(zip(outputs, function.results))
 
 
 def _without_copies(
@@ -127,17 +127,13 @@ def _computed(nodes: Mapping[str, Node], kept: set[str]) -> set[str]:
 
 def _carrying(sources: Iterable[str], users: Users) -> set[str]:
     """What depends on the values of `sources`, and not only on a shape or a predicate."""
-    found: set[str] = set()
-    pending = list(sources)
-    while pending:
-        if (name := pending.pop()) not in found:
-            found.add(name)
-            pending += [
-                user.name
-                for user, position in users.get(name, ())
-                if user.op not in _MEASURES and not (position and user.op in SWITCHES)
-            ]
-    return found
+
+    def takers(name: str) -> Iterator[str]:
+        for user, position in users.get(name, ()):
+            if user.op not in _BLIND_TO_VALUES and not (position and user.op in SWITCHES):
+                yield user.name
+
+    return reachable(sources, takers)
 
 
 def _neighbours(center: str, nodes: Mapping[str, Node], users: Users, among: set[str]) -> set[str]:

@@ -10,8 +10,8 @@ from itertools import groupby
 from typing import Any
 
 from pbconv import shapes
+from pbconv.dtypes import in_numpy_type
 from pbconv.errors import PbconvError, did_you_mean, printable
-from pbconv.formats.arrays import standard
 from pbconv.graph import Node, Ref, ShapeAttr, Tensor
 from pbconv.infer.bodies import Body
 from pbconv.ops.facts import Fact
@@ -20,7 +20,7 @@ from pbconv.report.costs import READS, weights
 from pbconv.report.encoding import plain
 from pbconv.report.statistics import statistics_text
 from pbconv.report.survey import Survey
-from pbconv.report.text import Figure, table
+from pbconv.report.text import Figure, show_type, table
 from pbconv.report.weights import Weights
 from pbconv.schema import opdefs
 
@@ -110,7 +110,7 @@ def _attr(value: Any) -> Any:
         is_small = len(value.shape) <= 4 and all(0 <= d <= _MOST_SHOWN_VALUES for d in value.shape)
         is_small = is_small and math.prod(value.shape) <= _MOST_SHOWN_VALUES
         is_shown = is_small and value.dtype.kind != "handle" and not value.fault()
-        values = plain(standard(value.array())) if is_shown else None
+        values = plain(in_numpy_type(value.array())) if is_shown else None
         return {"dtype": value.dtype, "shape": value.shape, "values": values}
     if isinstance(value, ShapeAttr):
         return {"shape": value.dims}
@@ -161,7 +161,7 @@ def node_lines(record: Record) -> Iterator[str]:
 
 
 def _type(tensor: Mapping[str, Any]) -> str:
-    return f"{tensor['dtype'] or '?'}{shapes.show(tensor['shape'])}"
+    return show_type(tensor["dtype"], tensor["shape"])
 
 
 def _some(items: Sequence[str], most: int) -> str:

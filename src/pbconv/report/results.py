@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from pbconv import dtypes, shapes
-from pbconv.dtypes import Array
+from pbconv import dtypes
+from pbconv.dtypes import Array, in_numpy_type
 from pbconv.errors import PbconvError, printable
-from pbconv.formats.arrays import standard
 from pbconv.report.statistics import statistics, statistics_text
-from pbconv.report.text import Figure, table
+from pbconv.report.text import Figure, show_type, table
 
 Record = dict[str, Any]
 
@@ -30,8 +28,8 @@ def output_records(
     classes = {}
     for name, array in results.items():
         record = records[name] = {"dtype": dtypes.from_numpy(array.dtype), "shape": array.shape}
-        array = standard(array)
-        if top and array.dtype.kind in "fiu" and array.size and array.shape[-1:] != ():
+        array = in_numpy_type(array)
+        if top and array.dtype.kind in "fiu" and array.size and array.ndim:
             classes[name] = _classes(array.shape)
             rows = array.reshape(-1, classes[name])
             if labels:
@@ -87,7 +85,7 @@ def _best(rows: Array, top: int, labels: Sequence[Sequence[str] | None]) -> list
 
 def output_lines(records: Mapping[str, Record]) -> Iterator[str]:
     for name, record in records.items():
-        yield f"{name}: {record['dtype']}{shapes.show(record['shape'])}"
+        yield f"{name}: {show_type(record['dtype'], record['shape'])}"
         lines = _top_lines(record["top"]) if "top" in record else _value_lines(record["values"])
         yield from (f"  {line}" for line in lines if line)
 
@@ -105,9 +103,9 @@ def _top_lines(rows: Sequence[Sequence[Record]]) -> Iterator[str]:
 
 
 def _score(score: float) -> str:
-    return (
-        str(score) if isinstance(score, int) else f"{score:.{'6f' if abs(score) < 1e6 else '6g'}}"
-    )
+    if isinstance(score, int):
+        return str(score)
+    return f"{score:.6f}" if abs(score) < 1e6 else f"{score:.6g}"
 
 
 def _value_lines(array: Array) -> Iterator[str]:
@@ -116,7 +114,7 @@ def _value_lines(array: Array) -> Iterator[str]:
         return
     yield f"{_text(array.flat[:6])[:-1]} ...]".replace("\n", "")
     if array.dtype != object:
-        yield statistics_text(statistics(array.reshape(-1), math.prod(array.shape)))
+        yield statistics_text(statistics(array.reshape(-1), array.size))
 
 
 def _text(array: Array) -> str:

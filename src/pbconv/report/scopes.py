@@ -85,9 +85,8 @@ def _at_depth(flow: Dataflow, paths: Mapping[str, Path], depth: int) -> list[Box
         path = paths.get(name, (name,))
         is_hidden = len(path) > depth and name != flow.marked
         *scope, last = path = path[:depth] if is_hidden else path
-        boxes.setdefault(path if is_hidden else name, Box(tuple(scope), last, [])).nodes.append(
-            node
-        )
+        box = boxes.setdefault(path if is_hidden else name, Box(tuple(scope), last, []))
+        box.nodes.append(node)
     return list(boxes.values())
 
 

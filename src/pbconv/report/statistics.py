@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pbconv.dtypes import Array
-from pbconv.formats.arrays import standard
+from pbconv.dtypes import Array, in_numpy_type
 
 
 def statistics(stored: Array, count: int) -> dict[str, Any]:
@@ -17,7 +16,7 @@ def statistics(stored: Array, count: int) -> dict[str, Any]:
 
     The range, mean and deviation are those of the finite values, and of a complex one's modulus.
     """
-    stored = standard(stored) if stored.size else np.zeros(1)
+    stored = in_numpy_type(stored) if stored.size else np.zeros(1)
     with np.errstate(all="ignore"):
         values = np.abs(stored) if stored.dtype.kind == "c" else stored
         last, repeats = float(values[-1]), count - values.size

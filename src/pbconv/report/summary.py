@@ -15,7 +15,7 @@ from pbconv.infer.bodies import called
 from pbconv.ops import registry
 from pbconv.report.costs import weights
 from pbconv.report.survey import Survey
-from pbconv.report.text import amount, counted, table
+from pbconv.report.text import amount, counted, show_type, table
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Instance
 
@@ -163,7 +163,7 @@ def _sizes(summary: Mapping[str, Any]) -> str:
 
 
 def _row(tensor: Mapping[str, Any], remark: str | None = None) -> list[str | None]:
-    return [tensor["name"], f"{tensor['dtype'] or '?'}{shapes.show(tensor['shape'])}", remark]
+    return [tensor["name"], show_type(tensor["dtype"], tensor["shape"]), remark]
 
 
 def _signature_rows(signature: Mapping[str, Any]) -> list[list[str | None]]:

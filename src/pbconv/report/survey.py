@@ -13,6 +13,7 @@ from pbconv.graph import Function, Node, Ref, ShapeAttr
 from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS, extract
 from pbconv.loading import Opened
 from pbconv.ops.facts import Fact
+from pbconv.report.text import abridged
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
 from pbconv.schema.normalize import normalize
@@ -104,7 +105,7 @@ class Survey:
         """The main graph and then each function that it calls, normalized and inferred."""
         from pbconv.infer.bodies import infer_bodies
 
-        root = normalize_function(Function("", self.graph, (), (), (), ()))
+        root = normalize_function(Function.of(self.graph))
         # Other signatures call the same functions, and would blur the shapes of this one.
         focus = self._between_ends if self.opened.signature and self.graph.functions else ()
         return list(infer_bodies(root, self.functions, focus).values())
@@ -150,7 +151,7 @@ class Survey:
         for body in self.bodies[1:]:
             waiting[body.instance.function.name].append(body)
         for _, node in found:  # It grows as functions are reached.
-            for name in (node.op, *(ref.name for ref in node.function_refs())):
+            for name in node.may_call():
                 for body in waiting.pop(name, ()):
                     found.extend((body, n) for n in body.instance.function.body.nodes.values())
         return found
@@ -182,9 +183,5 @@ class Survey:
         return Node(node.name, op, attrs={"dtype": fact.dtype, "shape": merged})
 
 
-def show_type(fact: Fact) -> str:
-    return f"{fact.dtype or '?'}{shapes.show(fact.shape)}"
-
-
 def _listed(names: Mapping[str, str]) -> str:
-    return ", ".join([*names][:_MOST_LISTED] + ["..."] * (len(names) > _MOST_LISTED)) or "none"
+    return abridged(list(names), _MOST_LISTED) or "none"

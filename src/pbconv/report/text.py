@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from pbconv import shapes
 from pbconv.errors import printable
 
 _WIDEST_COLUMN = 72
@@ -42,6 +43,14 @@ def _cell(value: object) -> str:
     if type(value) is int:
         return Figure(f"{value:,}")
     return "" if value is None else printable(str(value))
+
+
+def show_type(dtype: object, shape: shapes.Shape) -> str:
+    return f"{dtype or '?'}{shapes.show(shape)}"
+
+
+def abridged(items: Sequence[str], most: int) -> str:
+    return ", ".join([*items[:most], "..."] if len(items) > most else items)
 
 
 def counted(count: int, noun: str) -> str:

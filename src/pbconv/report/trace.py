@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from pbconv import shapes
-from pbconv.dtypes import Array
+from pbconv.dtypes import Array, in_numpy_type
 from pbconv.errors import PbconvError, printable
-from pbconv.formats.arrays import standard
 from pbconv.graph import Node, Ref
 from pbconv.ops.handles import Handle
-from pbconv.report.text import counted
+from pbconv.report.text import abridged, counted
 
 Tensors = dict[Ref, tuple[str, Array]]
 """The op that made each tensor, and its value."""
@@ -80,18 +79,17 @@ def _check_finite(node: Node, inputs: Sequence[Array], outputs: Sequence[Array])
 
 
 def _non_finite(value: Array) -> str | None:
-    if not _is_array(value) or (value := standard(value)).dtype.kind not in "fc":
+    if not _is_array(value) or (value := in_numpy_type(value)).dtype.kind not in "fc":
         return None
     if (finite := np.isfinite(value)).all():
         return None
     nans = int(np.isnan(value).sum())
     counts = {"NaN": nans, "infinite": value.size - int(finite.sum()) - nans}
     found = " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
-    return f"{found} of {counted(value.size, 'value')}, the first at {_index(~finite)}"
+    return f"{found} of {counted(value.size, 'value')}, the first at {_where_largest(~finite)}"
 
 
-def _index(scores: Array) -> list[int]:
-    """Where the first of the largest is."""
+def _where_largest(scores: Array) -> list[int]:
     return [int(index) for index in np.unravel_index(np.argmax(scores), np.shape(scores))]
 
 
@@ -104,7 +102,7 @@ def compare(
     differences = []
     for key in keys:
         op, actual = tensors[refs[key]]
-        if difference := _difference(standard(actual), expected[key], tolerance):
+        if difference := _difference(in_numpy_type(actual), expected[key], tolerance):
             differences.append({"name": str(refs[key]), "op": op, "difference": difference})
     return {
         "compared": len(keys),
@@ -136,7 +134,7 @@ def _difference(actual: Array, expected: Array, tolerance: float) -> str | None:
         allowed = f" by more than {most:.3g}"
     if not wrong.any():
         return None
-    worst = tuple(index := _index(errors))
+    worst = tuple(index := _where_largest(errors))
     found, wanted = (_value(array[worst]) for array in (actual, expected))
     return (
         f"{int(wrong.sum()):,} of {counted(actual.size, 'value')} differ{allowed}; "
@@ -153,5 +151,5 @@ def comparison_lines(comparison: Mapping[str, Any]) -> Iterator[str]:
     wrong = len(comparison["differences"])
     yield f"Compared {compared}: {f'{wrong:,} different' if wrong else 'no difference'}."
     if skipped := comparison["not_computed"]:
-        listed = ", ".join(skipped[:5] + ["..."] * (len(skipped) > 5))
+        listed = abridged(skipped, 5)
         yield f"Not computed in this run, so not compared: {listed} ({len(skipped):,} in all)."
