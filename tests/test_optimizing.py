@@ -157,6 +157,7 @@ def test_duplicates_merge_but_random_ops_do_not():
     found = ops(pbconv.optimize(g.wire()))
     assert (found["Mul"], found["RandomUniform"]) == (2, 2)
     assert ops(pbconv.optimize(g.wire(), skip=["merge_duplicates"]))["Mul"] == 3
+    assert ops(pbconv.optimize(g.wire(), skip="merge_duplicates"))["Mul"] == 3
 
 
 def test_folding_keeps_within_its_budget():

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from pbconv import dtypes
 from pbconv.dtypes import Array, DType
 from pbconv.errors import PbconvError, did_you_mean, printable
 from pbconv.graph import Graph, Node, Ref, ShapeAttr
@@ -19,7 +18,7 @@ from pbconv.infer.forward import Inference, Inferred
 from pbconv.limits import Limits, applied, current
 from pbconv.loading import Opened, Signature, open_model
 from pbconv.ops.state import State
-from pbconv.runtime.feeds import to_tensor
+from pbconv.runtime.feeds import dtype_of, to_tensor
 from pbconv.runtime.run import Observer
 from pbconv.runtime.session import Callee, Options, Session
 from pbconv.schema.normalize import Normalized, normalize
@@ -85,7 +84,7 @@ class Model:
         self, feeds: Mapping[str, Any] | None = None, fetches: Iterable[str] | None = None
     ) -> dict[str, Array]:
         """Compute `fetches`, by default `outputs`. A node with no outputs is run for its effect."""
-        return self._run(feeds or {}, fetches)
+        return self._run({} if feeds is None else feeds, fetches)
 
     def _run(
         self,
@@ -105,7 +104,7 @@ class Model:
                 raise PbconvError("the graph has no likely outputs; name the tensors to fetch")
         with applied(self._limits):
             fed = [
-                (name, self._feed_type(name) or dtypes.from_numpy(np.asarray(value).dtype))
+                (name, self._feed_type(name) or dtype_of(value, name))
                 for name, value in feeds.items()
             ]
             wanted = (fetches,) if isinstance(fetches, str) else tuple(fetches)

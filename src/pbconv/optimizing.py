@@ -50,6 +50,7 @@ def optimize(
     """
     with applied(limits):
         opened = source if isinstance(source, Opened) else open_model(source)
+        skip = listed(skip)
         _check_arguments(opened, layout, skip)
         survey = Survey(opened)
         fetched = listed(outputs) or list(survey.outputs)

@@ -42,7 +42,8 @@ def count_nodes(graph_def: GraphDef) -> int:
     return len(graph_def.node) + sum(len(found.node_def) for found in graph_def.library.function)
 
 
-def listed(names: Sequence[str] | None) -> list[str]:
+def listed(names: Iterable[str] | None) -> list[str]:
+    """One name stands for a list of it, not for its letters."""
     return [names] if isinstance(names, str) else list(names or ())
 
 

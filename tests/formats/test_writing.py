@@ -55,3 +55,10 @@ def test_a_failure_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         write_graph(GraphDef(node=[{"name": "a"}]), path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_name_with_a_nul_is_refused():
+    with pytest.raises(PbconvError, match=r"cannot write .* NUL"):
+        write_graph(GraphDef(), "a\0.pb")
+    with pytest.raises(PbconvError, match=r"cannot read .* NUL"):
+        read_graph("a\0.pb")

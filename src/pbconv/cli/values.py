@@ -24,7 +24,7 @@ from pbconv.loading import Opened
 from pbconv.ops.facts import Fact
 from pbconv.report.survey import Survey
 from pbconv.report.text import abridged, show_type
-from pbconv.runtime.feeds import to_tensor
+from pbconv.runtime.feeds import dtype_of, to_tensor
 from pbconv.sampling import random_input
 
 _IMAGE_SUFFIXES = (
@@ -70,7 +70,7 @@ def read_feeds(
             fact = survey.fact(ref)
             has_image |= _is_image(value_text)
             value = _read_value(value_text, name, fact, pixels or Pixels())
-            feeds[name] = to_tensor(value, name, fact.dtype or _dtype_of(value, name), fact.shape)
+            feeds[name] = to_tensor(value, name, fact.dtype or dtype_of(value, name), fact.shape)
     if pixels and not has_image:
         raise PbconvError("--mean and --scale apply only to images, and no input is an image file")
     return feeds
@@ -220,14 +220,6 @@ def _finite(text: str) -> float:
     if math.isinf(number := float(text)):
         raise ValueError(f"{_short(text)} is too large for any type")
     return number
-
-
-def _dtype_of(value: Any, name: str) -> dtypes.DType:
-    """For the output of an op that pbconv does not know."""
-    try:
-        return dtypes.from_numpy(np.asarray(value).dtype)
-    except ValueError as error:
-        raise PbconvError(printable(f"input {name} is not an array: {error}")) from None
 
 
 def _short(text: str) -> str:

@@ -60,6 +60,8 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
 
 @contextmanager
 def os_errors_explained(verb: str, path: PathLike) -> Iterator[None]:
+    if "\0" in os.fspath(path):
+        raise PbconvError(printable(f"cannot {verb} {path}: a file's name cannot hold a NUL"))
     try:
         yield
     except BrokenPipeError:

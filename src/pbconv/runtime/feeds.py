@@ -35,6 +35,14 @@ def to_tensor(value: Any, name: str, dtype: DType, shape: Shape) -> Array:
     return read_only(array)
 
 
+def dtype_of(value: Any, name: str) -> DType:
+    """For feeding the output of an op that pbconv does not know."""
+    try:
+        return dtypes.from_numpy(np.asarray(value).dtype)
+    except ValueError as error:
+        raise PbconvError(printable(f"input {name} is not an array: {error}")) from None
+
+
 def _strings(value: Any) -> Array:
     array = np.array(value, object)
     flat = array.reshape(-1)
