@@ -91,18 +91,16 @@ def _real_quotient(x: Shape, y: Shape, *, T: DType) -> Shape:
 op("RealDiv", shape=_real_quotient, elementwise=True)(np.divide)
 
 
-def _is_integer_division(x: Array, y: Array) -> bool:
-    if y.dtype.kind not in "iu":
-        return False
-    if x.size and not y.all():
+def _check_divisor(x: Array, y: Array) -> None:
+    if y.dtype.kind in "iu" and x.size and not y.all():
         raise PbconvError("integer division by zero")
-    return True
 
 
 @op("Div", shape=broadcast, elementwise=True)
 def divide(x: Array, y: Array) -> Array:
     """Integers round toward zero, as in C."""
-    return np.floor_divide(x - np.fmod(x, y), y) if _is_integer_division(x, y) else np.divide(x, y)
+    _check_divisor(x, y)
+    return np.floor_divide(x - np.fmod(x, y), y) if y.dtype.kind in "iu" else np.divide(x, y)
 
 
 @op("TruncateDiv", shape=broadcast, elementwise=True)
@@ -112,19 +110,20 @@ def truncate_divide(x: Array, y: Array) -> Array:
 
 @op("FloorDiv", shape=broadcast, elementwise=True)
 def floor_divide(x: Array, y: Array) -> Array:
+    _check_divisor(x, y)
     # TensorFlow floors the rounded quotient: 1 // 0.1 is 10, where NumPy's is 9.
-    return np.floor_divide(x, y) if _is_integer_division(x, y) else np.floor(x / y)
+    return np.floor_divide(x, y) if y.dtype.kind in "iu" else np.floor(x / y)
 
 
 @op("FloorMod", shape=broadcast, elementwise=True)
 def floor_remainder(x: Array, y: Array) -> Array:
-    _is_integer_division(x, y)
+    _check_divisor(x, y)
     return np.remainder(x, y)
 
 
 @op("Mod", "TruncateMod", shape=broadcast, elementwise=True)
 def truncate_remainder(x: Array, y: Array) -> Array:
-    _is_integer_division(x, y)
+    _check_divisor(x, y)
     return np.fmod(x, y)
 
 

@@ -10,7 +10,7 @@ from pbconv.errors import PbconvError
 from pbconv.graph import Tensor
 from pbconv.ops.facts import Fact
 from pbconv.ops.registry import op
-from pbconv.ops.rules import forwarded, same, scalar
+from pbconv.ops.rules import all_forwarded, forwarded, same, scalar
 from pbconv.shapes import Shape
 
 
@@ -45,11 +45,7 @@ def identity(x: Array) -> Array:
     return x
 
 
-def _all_forwarded(values: list[Fact]) -> list[Fact]:
-    return values
-
-
-@op("IdentityN", shape=_all_forwarded)
+@op("IdentityN", shape=all_forwarded)
 def identity_n(values: list[Array]) -> list[Array]:
     return values
 

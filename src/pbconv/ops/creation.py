@@ -14,7 +14,7 @@ from pbconv.errors import PbconvError, UnsupportedError
 from pbconv.ops.facts import Fact
 from pbconv.ops.inputs import Ints, PartialInts, Vector
 from pbconv.ops.registry import op
-from pbconv.ops.rules import same
+from pbconv.ops.rules import requested_shape, same
 from pbconv.shapes import Shape
 
 
@@ -36,11 +36,7 @@ def fill(dims: Ints, value: Array) -> Array:
     return result
 
 
-def _given_shape(shape: PartialInts) -> Shape:
-    return shapes.non_negative(shape, "the shape")
-
-
-@op("Empty", shape=_given_shape, ignores=["init"])
+@op("Empty", shape=requested_shape, ignores=["init"])
 def empty(shape: Vector, *, dtype: DType) -> Array:
     return zeros(shape, dtype.numpy)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count, groupby
 
@@ -13,6 +12,8 @@ import numpy as np
 from pbconv import shapes
 from pbconv.dtypes import Array
 from pbconv.errors import PbconvError
+from pbconv.ops.activations import log_softmax
+from pbconv.ops.partitions import as_sparse
 from pbconv.ops.registry import op
 from pbconv.shapes import Shape
 
@@ -33,14 +34,6 @@ def _sequences(logits: Array, lengths: Array) -> list[Array]:
     return [logits[: max(length, 0), index] for index, length in enumerate(lengths.tolist())]
 
 
-def _sparse(rows: Sequence[Sequence[int] | Array]) -> tuple[Array, Array, Array]:
-    lengths = np.array([len(row) for row in rows], np.int64)
-    longest = lengths.max(initial=0)
-    indices = np.argwhere(np.arange(longest) < lengths[:, None])
-    values = np.array([label for row in rows for label in row], np.int64)
-    return indices, values, np.array([len(rows), longest])
-
-
 @op("CTCGreedyDecoder", shape=_decoded)
 def decode_greedily(
     logits: Array, lengths: Array, *, merge_repeated: bool, blank_index: int
@@ -54,7 +47,7 @@ def decode_greedily(
             kept[1:] &= labels[1:] != labels[:-1]
         rows.append(labels[kept])
         costs.append(-sequence.max(1).sum())
-    return *_sparse(rows), np.array(costs, logits.dtype).reshape(-1, 1)
+    return *as_sparse(rows, np.int64), np.array(costs, logits.dtype).reshape(-1, 1)
 
 
 @dataclass(slots=True, eq=False)
@@ -125,9 +118,8 @@ def _advance(beam: list[_Prefix], scores: list[float], width: int) -> list[_Pref
 
 
 def _search(logits: Array, width: int) -> list[_Prefix]:
-    shifted = logits - logits.max(1, keepdims=True)
     beam = [_Prefix(None, -1, in_blank=0, total=0)]
-    for scores in shifted - np.log(np.exp(shifted).sum(1, keepdims=True)):
+    for scores in log_softmax(logits):
         beam = _advance(beam, scores.tolist(), width)
     return beam
 
@@ -148,4 +140,5 @@ def decode_by_beam_search(
                 [label for label, _ in groupby(labels)] if merge_repeated else labels
             )
             totals[index, rank] = prefix.total
-    return [*(part for parts in zip(*map(_sparse, paths)) for part in parts), totals]
+    matrices = [as_sparse(rows, np.int64) for rows in paths]
+    return [*(part for parts in zip(*matrices) for part in parts), totals]

@@ -12,7 +12,9 @@ from pbconv import shapes
 from pbconv.dtypes import Array
 from pbconv.errors import PbconvError, UnsupportedError
 from pbconv.ops import activations, convolution, registry
+from pbconv.ops.matmul import product_shape
 from pbconv.ops.registry import op
+from pbconv.ops.rules import same
 from pbconv.schema.window import Window
 from pbconv.shapes import Shape
 
@@ -35,7 +37,41 @@ def _approximate_gelu(x: Array) -> Array:
     return 0.5 * x * (1 + np.tanh(inner))  # type: ignore[no-any-return]
 
 
-_ACTIVATIONS = {"GeluExact": _gelu, "GeluApproximate": _approximate_gelu}
+@op("_MklSwish", shape=same, widen=True)
+def _swish(x: Array) -> Array:
+    return x * _kernel("Sigmoid")(x)  # type: ignore[no-any-return]
+
+
+@op("_MklFusedMish", shape=same, widen=True)
+def _mish(x: Array) -> Array:
+    return x * np.tanh(_kernel("Softplus")(x))  # type: ignore[no-any-return]
+
+
+_COMPOSED_OPS = """
+    Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Exp Expm1 Floor Inv Log Log1p Neg
+    Reciprocal Relu Relu6 Rint Round Rsqrt Selu Sigmoid Sin Sinh Sqrt Square Tan Tanh
+"""
+
+
+def _composed(x: Shape, *, op_names: Names) -> Shape:
+    if not op_names or not set(op_names).issubset(_COMPOSED_OPS.split()):
+        raise PbconvError(f"attr op_names must list unary ops, but is {list(op_names)}")
+    return x
+
+
+@op("_UnaryOpsComposition", shape=_composed, widen=True)
+def unary_composition(x: Array, *, op_names: Names) -> Array:
+    for name in op_names:
+        x = np.asarray(_kernel(name)(x), x.dtype)
+    return x
+
+
+_ACTIVATIONS = {
+    "GeluExact": _gelu,
+    "GeluApproximate": _approximate_gelu,
+    "_MklSwish": _swish,
+    "_MklFusedMish": _mish,
+}
 _PLAIN_ACTIVATIONS = ("Relu", "Relu6", "Elu", "LeakyRelu", "Tanh", "Sigmoid")
 
 
@@ -50,6 +86,8 @@ def _with_arguments(product: Shape, args: list[Shape], fused_ops: Names, layout:
         if name == "Add":
             product = shapes.merge(product, arg, "the shapes of the result and the addend")
         else:
+            if arg and set(arg[:-1]) == {1}:  # An Add of a [1,1,1,C] bias is fused as it is.
+                arg = arg[-1:]
             product = activations.biased(product, arg, data_format=layout)
     return product
 
@@ -63,7 +101,7 @@ def _finished(
         if name == "Add":
             x = x + next(remaining)
         elif name == "BiasAdd":
-            x = x + spread(next(remaining))
+            x = x + spread(next(remaining).reshape(-1))
         elif name == "FusedBatchNorm":
             scale, offset, mean, variance = (spread(next(remaining)) for _ in range(4))
             x = (x - mean) * (scale / np.sqrt(variance + epsilon)) + offset
@@ -85,9 +123,12 @@ def _register_convolution(name: str, kernel: Callable[..., Array], rule: registr
         fused_ops: Names,
         data_format: str,
         filter_format: str = "HWIO",
+        padding_list: tuple[int, ...] = (),
     ) -> Shape:
         if filter_format != "HWIO" or host_args:
             raise UnsupportedError("pbconv does not run the GPU's filter layouts and host_args")
+        if any(padding_list):
+            raise UnsupportedError("pbconv does not run a fused convolution with a padding_list")
         return _with_arguments(rule(x, filters, window=window), args, fused_ops, data_format)
 
     @op(name, shape=fused_rule, widen=True, ignores=["use_cudnn_on_gpu", "num_args"])
@@ -109,6 +150,7 @@ def _register_convolution(name: str, kernel: Callable[..., Array], rule: registr
 
 
 _register_convolution("_FusedConv2D", convolution.conv, convolution.convolved)
+_register_convolution("_FusedConv3D", convolution.conv, convolution.convolved)
 _register_convolution(
     "_FusedDepthwiseConv2dNative", convolution.depthwise_conv, convolution.convolved_by_channel
 )
@@ -117,10 +159,8 @@ _register_convolution(
 def _fused_product(
     a: Shape, b: Shape, args: list[Shape], *, transpose_a: bool, transpose_b: bool, fused_ops: Names
 ) -> Shape:
-    rows, left = shapes.with_rank(a, 2, "a")[:: -1 if transpose_a else 1]
-    right, columns = shapes.with_rank(b, 2, "b")[:: -1 if transpose_b else 1]
-    shapes.same_dim(left, right, "the inner dimensions")
-    return _with_arguments((rows, columns), args, fused_ops, "NHWC")
+    product = product_shape(a, b, transpose_a=transpose_a, transpose_b=transpose_b)
+    return _with_arguments(product, args, fused_ops, "NHWC")
 
 
 @op("_FusedMatMul", shape=_fused_product, widen=True)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pbconv.dtypes import Array
 from pbconv.errors import PbconvError
@@ -19,6 +22,16 @@ def positions_in_rows(lengths: Array) -> tuple[Array, Array]:
     """The row and the column of every element."""
     rows = np.repeat(np.arange(len(lengths)), lengths)
     return rows, np.arange(len(rows)) - splits_of(lengths)[rows]
+
+
+def as_sparse(rows: Sequence[Any], dtype: DTypeLike) -> list[Array]:
+    """The indices, values and dense shape of the sparse matrix with these rows."""
+    lengths = np.array(list(map(len, rows)), np.int64)
+    return [
+        np.stack(positions_in_rows(lengths), 1),
+        np.array(list(chain.from_iterable(rows)), dtype),
+        np.array([len(rows), lengths.max(initial=0)]),
+    ]
 
 
 def check_splits(splits: Array, count: int, what: str) -> None:

@@ -11,8 +11,8 @@ from pbconv.dtypes import Array, DType
 from pbconv.errors import PbconvError, UnsupportedError
 from pbconv.ops.inputs import PartialInts, Vector
 from pbconv.ops.registry import op
-from pbconv.ops.rules import scalar
-from pbconv.ops.sampling import FRACTION_BITS, check_bounds, requested_shape
+from pbconv.ops.rules import requested_shape, scalar
+from pbconv.ops.sampling import FRACTION_BITS, check_bounds
 from pbconv.shapes import Shape
 
 _PHILOX, _THREEFRY, _AUTOMATIC = 1, 2, 3

@@ -161,9 +161,8 @@ def quantize(
     check_order(low, high)
     low, high = along(axis, x, low), along(axis, x, high)
     zero, one = np.float32(0), np.float32(1)
-    least_width = np.maximum(np.maximum(abs(low), abs(high)), one) * np.float32(
-        ensure_minimum_range
-    )
+    reach = np.maximum(np.maximum(abs(low), abs(high)), one)
+    least_width = reach * np.float32(ensure_minimum_range)
     low = np.minimum(low, zero)
     high = np.maximum(np.maximum(high, low + least_width), zero)
     lowest, steps = _levels(T.numpy)

@@ -10,6 +10,7 @@ from pbconv import shapes
 from pbconv.dtypes import QINT32, Array, DType
 from pbconv.errors import UnsupportedError
 from pbconv.ops import joining, reshaping
+from pbconv.ops.activations import biased
 from pbconv.ops.convolution import convolve, convolved
 from pbconv.ops.inputs import Ints, PartialInts, Vector
 from pbconv.ops.matmul import mat_mul, product_shape
@@ -110,10 +111,7 @@ def add(x: Array, y: Array, *ends: Array, Toutput: DType) -> Quantized:
 
 
 def _biased(x: Shape, bias: Shape, *ends: Shape) -> list[Shape]:
-    shapes.min_rank(x, 2, "the input")
-    (count,) = shapes.with_rank(bias, 1, "the bias")
-    what = "the channels of the input and of the bias"
-    return with_range(x and (*x[:-1], shapes.same_dim(x[-1], count, what)), *ends)
+    return with_range(biased(x, bias), *ends)
 
 
 @op("QuantizedBiasAdd", shape=_biased)

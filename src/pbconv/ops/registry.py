@@ -120,4 +120,4 @@ def is_supported(name: str) -> bool:
 def _family_order() -> list[str]:
     files = os.listdir(os.path.dirname(__file__))
     families = sorted(name[:-3] for name in files if name.endswith(".py") and name[0] != "_")
-    return [name for name in _COMMON_FAMILIES if name in families] + families
+    return [*_COMMON_FAMILIES, *families]

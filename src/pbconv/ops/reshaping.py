@@ -16,13 +16,13 @@ from pbconv.ops.rules import same
 from pbconv.shapes import Dim, Ranked, Shape
 
 
-def _shape_fact(x: Fact, *, out_type: DType) -> Fact:
+def shape_fact(x: Fact, *, out_type: DType) -> Fact:
     if x.shape is None:
         return Fact(out_type, (None,))
     return Fact.of_items(x.shape, (len(x.shape),), out_type)
 
 
-@op("Shape", shape=_shape_fact)
+@op("Shape", shape=shape_fact)
 def shape_of(x: Array, *, out_type: DType) -> Ints:
     if x.ndim:
         _check_countable(max(x.shape), out_type)
@@ -30,7 +30,7 @@ def shape_of(x: Array, *, out_type: DType) -> Ints:
 
 
 def _shape_facts(values: list[Fact], *, out_type: DType) -> list[Fact]:
-    return [_shape_fact(x, out_type=out_type) for x in values]
+    return [shape_fact(x, out_type=out_type) for x in values]
 
 
 @op("ShapeN", shape=_shape_facts)

@@ -23,6 +23,7 @@ from pbconv.errors import PbconvError
 from pbconv.graph import Node
 from pbconv.ops import inputs
 from pbconv.ops.facts import Fact
+from pbconv.ops.inputs import PartialInts
 from pbconv.ops.parameters import Parameter, keyword_values, parameters_of
 from pbconv.ops.registry import Op
 from pbconv.schema import opdefs
@@ -50,6 +51,14 @@ def identical(*operands: Shape) -> Shape:
 
 def forwarded(x: Fact) -> Fact:
     return x
+
+
+def all_forwarded(values: list[Fact]) -> list[Fact]:
+    return values
+
+
+def requested_shape(shape: PartialInts) -> Shape:
+    return shapes.non_negative(shape, "the shape")
 
 
 def apply_rule(op: Op, node: Node, facts: Sequence[Fact]) -> tuple[Fact, ...]:

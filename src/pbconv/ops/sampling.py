@@ -16,7 +16,7 @@ from pbconv.graph.attrs import to_bytes
 from pbconv.ops.handles import Handle
 from pbconv.ops.inputs import PartialInts, Vector
 from pbconv.ops.registry import op
-from pbconv.ops.rules import same
+from pbconv.ops.rules import requested_shape, same
 from pbconv.ops.state import State
 from pbconv.shapes import Ranked, Shape
 
@@ -38,10 +38,6 @@ def _generator(state: State, node: Node, seed: int, seed2: int) -> np.random.Gen
         return RandomStream(None if state.seed is None else [state.seed, 0, 0, name])
 
     return state.resource((node.name, seed, seed2), RandomStream, start).generator
-
-
-def requested_shape(shape: PartialInts) -> Shape:
-    return shapes.non_negative(shape, "the shape")
 
 
 def _floats(dtype: DType) -> Any:

@@ -260,9 +260,8 @@ def suppress_per_class(
         kept = np.zeros(scores.shape[:0:-1], bool)
         for label in np.flatnonzero((scores[image] > score_threshold).any(0)):
             of_class = boxes[image, :, label], scores[image, :, label]
-            kept[
-                label, suppress(*of_class, min(per_class, size), iou_threshold, score_threshold)
-            ] = 1
+            chosen = suppress(*of_class, min(per_class, size), iou_threshold, score_threshold)
+            kept[label, chosen] = True
         labels, indices = np.nonzero(kept)
         order = _ranked(scores[image, indices, labels], -np.inf)[:size]
         labels, indices, count = labels[order], indices[order], len(order)

@@ -89,13 +89,12 @@ class Table(Handle):
         return found
 
     def values_in(self, values: Array, keys: Array) -> list[Any]:
-        wanted = self.batch_of(keys) + self.value_shape
+        batch = self.batch_of(keys)
+        wanted = batch + self.value_shape
         if values.shape != wanted:
             found = shapes.show(values.shape)
             raise PbconvError(f"values must have shape {shapes.show(wanted)}, but has {found}")
-        rows: list[Any] = values.reshape(
-            shapes.size(self.batch_of(keys)), *self.value_shape
-        ).tolist()
+        rows: list[Any] = values.reshape(shapes.size(batch), *self.value_shape).tolist()
         return rows
 
     def fill(self, pairs: Iterable[tuple[Hashable, Any]]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from pbconv import shapes
 from pbconv.dtypes import Array
 from pbconv.errors import PbconvError
-from pbconv.ops.partitions import check_splits, positions_in_rows, splits_of
+from pbconv.ops.partitions import as_sparse, check_splits, splits_of
 from pbconv.ops.registry import op
 from pbconv.ops.strings import check_text_size
 from pbconv.shapes import Shape
@@ -22,33 +22,24 @@ def _sparse_rows(x: Shape, separator: Shape) -> list[Shape]:
     return [(None, 2), (None,), (2,)]
 
 
-def _as_sparse(rows: list[list[bytes]]) -> list[Array]:
-    lengths = np.array(list(map(len, rows)), np.int64)
-    return [
-        np.stack(positions_in_rows(lengths), 1),
-        np.array(list(chain.from_iterable(rows)), object),
-        np.array([len(rows), lengths.max(initial=0)]),
-    ]
-
-
 @op("StringSplit", shape=_sparse_rows)
 def string_split(x: Array, delimiters: bytes, *, skip_empty: bool) -> list[Array]:
     if not delimiters:
-        return _as_sparse([[text[i : i + 1] for i in range(len(text))] for text in x])
+        return as_sparse([[text[i : i + 1] for i in range(len(text))] for text in x], object)
     split = re.compile(b"[%s]" % b"".join(b"\\x%02x" % byte for byte in set(delimiters))).split
     rows = [split(text) if text else [] for text in x]
-    return _as_sparse([list(filter(None, row)) for row in rows] if skip_empty else rows)
+    return as_sparse([list(filter(None, row)) for row in rows] if skip_empty else rows, object)
 
 
 @op("StringSplitV2", shape=_sparse_rows)
 def string_split_v2(x: Array, separator: bytes, *, maxsplit: int) -> list[Array]:
     if maxsplit == 0:
-        return _as_sparse([[text] for text in x])
+        return as_sparse([[text] for text in x], object)
     if separator:
-        return _as_sparse([text.split(separator, maxsplit) for text in x])
+        return as_sparse([text.split(separator, maxsplit) for text in x], object)
     rows = [text.split(None, maxsplit) for text in x]
     # Reaching maxsplit always leaves a remainder, if only an empty one.
-    return _as_sparse([[*row, b""] if len(row) == maxsplit else row for row in rows])
+    return as_sparse([[*row, b""] if len(row) == maxsplit else row for row in rows], object)
 
 
 def _ngram_shapes(data: Shape, splits: Shape, *, ngram_widths: tuple[int, ...]) -> list[Shape]:

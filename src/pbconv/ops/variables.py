@@ -13,6 +13,7 @@ from pbconv.graph import Node
 from pbconv.ops.facts import Fact
 from pbconv.ops.handles import Handle, box, unbox
 from pbconv.ops.registry import op
+from pbconv.ops.reshaping import shape_fact
 from pbconv.ops.rules import same, scalar
 from pbconv.ops.state import CHECKPOINT_PREFIX, State, Variable, resource_key
 from pbconv.shapes import Shape
@@ -91,10 +92,7 @@ def read_variable(resource: Variable, *, dtype: DType) -> Array:
 
 
 def _dimensions(handle: Fact, *, out_type: DType) -> Fact:
-    shape = value_fact(handle).shape
-    if shape is None:
-        return Fact(out_type, (None,))
-    return Fact.of_items(shape, (len(shape),), out_type)
+    return shape_fact(value_fact(handle), out_type=out_type)
 
 
 @op("VariableShape", shape=_dimensions, reads_variable=True)

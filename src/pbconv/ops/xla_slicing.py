@@ -15,21 +15,15 @@ from pbconv.dtypes import Array
 from pbconv.errors import PbconvError
 from pbconv.graph import FuncRef
 from pbconv.ops import basic
-from pbconv.ops.facts import Fact
 from pbconv.ops.inputs import Ints, Vector
 from pbconv.ops.registry import op
-from pbconv.ops.rules import forwarded
+from pbconv.ops.rules import all_forwarded, forwarded
 from pbconv.ops.state import State
 from pbconv.ops.xla_common import combine_into, dilated, one_each, other_axes, padded, parsed
 from pbconv.proto.xla_pb2 import GatherDimensionNumbers
 from pbconv.shapes import Dim, Ranked, Shape
 
-
-def _all_forwarded(values: list[Fact]) -> list[Fact]:
-    return values
-
-
-op("XlaOptimizationBarrier", shape=_all_forwarded)(basic.identity_n)
+op("XlaOptimizationBarrier", shape=all_forwarded)(basic.identity_n)
 op("XlaSharding", shape=forwarded, ignores=["sharding", "unspecified_dims"])(basic.identity)
 
 
