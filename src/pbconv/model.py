@@ -11,7 +11,7 @@ import numpy as np
 
 from pbconv.dtypes import Array, DType
 from pbconv.errors import PbconvError, did_you_mean, printable
-from pbconv.graph import Graph, Node, Ref, ShapeAttr
+from pbconv.graph import Graph, Ref, ShapeAttr
 from pbconv.graph.endpoints import likely_inputs, likely_outputs
 from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.forward import Inference, Inferred
@@ -21,7 +21,7 @@ from pbconv.ops.state import State
 from pbconv.runtime.feeds import dtype_of, to_tensor
 from pbconv.runtime.run import Observer
 from pbconv.runtime.session import Callee, Options, Session
-from pbconv.schema.normalize import Normalized, normalize
+from pbconv.schema.normalize import Normalized, normalize, normalize_alone
 from pbconv.shapes import Shape
 
 _MOST_REQUESTS = 16
@@ -141,24 +141,19 @@ class Model:
             raise PbconvError(f"the graph has no tensor {name!r}{hint}")
         return ref
 
-    def _alone(self, ref: Ref) -> Node:
-        """The node normalized without the rest of the graph, which is quick and usually enough."""
-        node = self._graph.nodes[ref.node]
-        return normalize(self._graph.with_nodes({node.name: node})).graph.nodes[node.name]
-
     def _is_target(self, name: str, ref: Ref) -> bool:
-        return name == ref.node and self._alone(ref).dtypes == ()
+        return name == ref.node and normalize_alone(self._graph, ref.node).dtypes == ()
 
     def _find_feed_type(self, name: str) -> DType | None:
         ref = self._resolve(name, is_fed=True)
-        types = self._alone(ref).dtypes
+        types = normalize_alone(self._graph, ref.node).dtypes
         if types is None or ref.port >= len(types) or types[ref.port] is None:
             self._check_port(ref)
             types = self._normalized.graph.nodes[ref.node].dtypes
         return types[ref.port] if types else None
 
     def _declared_shape(self, ref: Ref) -> Shape:
-        node = self._alone(ref)
+        node = normalize_alone(self._graph, ref.node)
         shape = node.attrs.get("shape") if node.op in FEEDABLE else None
         return shape.dims if isinstance(shape, ShapeAttr) else None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -21,15 +22,11 @@ from pbconv.model import model_of
 from pbconv.report.results import output_lines, output_records
 from pbconv.report.survey import Survey
 from pbconv.report.text import counted
-from pbconv.runtime.run import Observer
 from pbconv.runtime.session import Options
 
 if TYPE_CHECKING:
     from pbconv.report.trace import Trace
 
-# A plan is tuned to its shapes only once they have come again.
-_WARM_UPS = 3
-_PROFILED_RUNS = 3
 _TOP_FOR_LABELS = 5
 
 
@@ -174,12 +171,10 @@ def command(model: str, **flags: Any) -> None:
     if flags["save"]:
         _save(flags["save"], results)
     if flags["repeat"] or flags["profile"]:
-        document |= _measure(
-            lambda observer: loaded._run(feeds, fetches, observer),
-            first,
-            flags["repeat"],
-            flags["profile"],
-        )
+        from pbconv.report.profile import measure
+
+        run = partial(loaded._run, feeds, fetches)
+        document |= measure(run, first, flags["repeat"], flags["profile"])
 
     if flags["as_json"]:
         print_json(document)
@@ -213,29 +208,6 @@ def _compare(trace: Trace, expected: Archive, survey: Survey, tolerance: float) 
             f"but the file has {[*expected][:10]}"
         )
     return comparison
-
-
-def _measure(
-    run: Callable[[Observer | None], object], first: float, repeat: int | None, is_profiled: bool
-) -> dict[str, Any]:
-    from pbconv.report.profile import Profile, latency
-
-    def timed() -> float:
-        start = time.perf_counter()
-        run(None)
-        return time.perf_counter() - start
-
-    found = {}
-    for _ in range(_WARM_UPS):
-        run(None)
-    if repeat:
-        found["latency"] = latency(first, [timed() for _ in range(repeat)])
-    if is_profiled:
-        profile = Profile()
-        for _ in range(runs := repeat or _PROFILED_RUNS):
-            run(profile)
-        found["profile"] = profile.document(runs)
-    return found
 
 
 def _lines(document: Mapping[str, Any]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +14,37 @@ from pbconv.dtypes import Array
 from pbconv.graph import Node
 from pbconv.report.costs import flops
 from pbconv.report.text import Figure, counted, table
+from pbconv.runtime.run import Observer
 
 Record = dict[str, Any]
 
 _MOST_NODES = 20
+# A plan is tuned to its shapes only once they have come again.
+_WARM_UPS = 3
+_PROFILED_RUNS = 3
+
+
+def measure(
+    run: Callable[[Observer | None], object], first: float, repeat: int | None, is_profiled: bool
+) -> Record:
+    """Run again, for the latency, the profile or both. `first` is what the first run took."""
+
+    def timed() -> float:
+        start = time.perf_counter()
+        run(None)
+        return time.perf_counter() - start
+
+    found = {}
+    for _ in range(_WARM_UPS):
+        run(None)
+    if repeat:
+        found["latency"] = _latency(first, [timed() for _ in range(repeat)])
+    if is_profiled:
+        profile = Profile()
+        for _ in range(runs := repeat or _PROFILED_RUNS):
+            run(profile)
+        found["profile"] = profile.document(runs)
+    return found
 
 
 @dataclass(slots=True)
@@ -109,7 +136,7 @@ def _milliseconds(seconds: float) -> Figure:
     return Figure(f"{seconds * 1000:,.3f}")
 
 
-def latency(first: float, warm: Sequence[float]) -> Record:
+def _latency(first: float, warm: Sequence[float]) -> Record:
     """In seconds."""
     spread = {"median": statistics.median(warm), "min": min(warm), "max": max(warm)}
     return {"runs": len(warm), "first": first} | spread

@@ -16,7 +16,7 @@ from pbconv.ops.facts import Fact
 from pbconv.report.text import abridged
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
-from pbconv.schema.normalize import normalize
+from pbconv.schema.normalize import normalize_alone
 from pbconv.shapes import Ranked
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Survey:
     def fact(self, ref: Ref) -> Fact:
         node = self.graph.nodes.get(ref.node)
         if node and node.op in FEEDABLE and not ref.port:
-            node = normalize(self.graph.with_nodes({node.name: node})).graph.nodes[node.name]
+            node = normalize_alone(self.graph, node.name)
             shape = node.attrs.get("shape")
             dims = shape.dims if isinstance(shape, ShapeAttr) else None
             if dims and any(dim is not None and dim < 0 for dim in dims):

@@ -51,6 +51,11 @@ def normalize(graph: Graph) -> Normalized:
     return Normalized(graph.with_nodes(nodes), problems, broken)
 
 
+def normalize_alone(graph: Graph, name: str) -> Node:
+    """One node without the rest of its graph, which is quick and usually enough."""
+    return normalize(graph.with_nodes({name: graph.nodes[name]})).graph.nodes[name]
+
+
 def signature(op: str, functions: Mapping[str, Function]) -> OpDef | None:
     """The definition of an op, which may be a library function called by its name."""
     return opdefs.find(op) or (_function_signature(functions[op]) if op in functions else None)
