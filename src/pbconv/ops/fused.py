@@ -39,12 +39,12 @@ def _approximate_gelu(x: Array) -> Array:
 
 @op("_MklSwish", shape=same, widen=True)
 def _swish(x: Array) -> Array:
-    return x * _kernel("Sigmoid")(x)  # type: ignore[no-any-return]
+    return x * _kernel("Sigmoid")(x)
 
 
 @op("_MklFusedMish", shape=same, widen=True)
 def _mish(x: Array) -> Array:
-    return x * np.tanh(_kernel("Softplus")(x))  # type: ignore[no-any-return]
+    return x * np.tanh(_kernel("Softplus")(x))
 
 
 _COMPOSED_OPS = """
