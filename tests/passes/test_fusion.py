@@ -48,6 +48,14 @@ def test_a_fed_constant_is_not_folded():
     assert not net.load().run(feeds, [net.product])[net.product].any()
 
 
+@pytest.mark.parametrize("operand", [(2, 16, 16, 8), (2, 1, 1, 8)])
+def test_a_layer_that_joins_late_keeps_its_reshape(operand):
+    net = Network(0, (2, 16, 16, 8))
+    scaled = net.add("Mul", net.conv("x", (3, 3), 8), net.feed("scale", FLOAT, operand))
+    net.add("Reshape", net.batch_norm(scaled, 8), [2, -1], name="y")
+    assert_same_as_plain(net, {"x": net.values(*net.shape), "scale": net.values(*operand)}, ["y"])
+
+
 def test_idioms_are_recognized():
     net = Network(1, (1, 9, 11, 4))
     spread = net.add("SpaceToBatchND", "x", [2, 2], [[2, 3], [2, 3]])

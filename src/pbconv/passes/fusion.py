@@ -30,6 +30,8 @@ def join_stages(node: Node, editor: Editor) -> Node | None:
     if not (found := layer_before(node.inputs[0], editor)) or len(found[1].stages) > _MOST_STAGES:
         return None
     source, first = found
+    if layer.item_shape is not None and _broadcasts(source, editor):
+        return None
     return as_layer(node, first.then(layer), source.inputs + node.inputs[1:])
 
 

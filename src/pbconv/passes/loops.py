@@ -78,7 +78,7 @@ def multiply_whole_lists(node: Node, editor: Editor) -> Node | None:
     layer, item = node.attrs["kernel"], editor.absorbable(node.inputs[0], "TensorListGetItem")
     if not item or not isinstance(layer, Layer) or not isinstance(layer.product, Dense):
         return None
-    if layer.stages or editor.fact(item.inputs[1]).shape != ():
+    if layer.stages or layer.item_shape is not None or editor.fact(item.inputs[1]).shape != ():
         return None
     from pbconv.tuned.recurrent import ListLayer
 

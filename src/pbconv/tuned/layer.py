@@ -53,7 +53,8 @@ class Layer:
 
     def then(self, after: Layer) -> Layer:
         """This layer, followed by one that has no product."""
-        layer = replace(self, label=f"{self.label}+{after.label}")
+        item_shape = self.item_shape if after.item_shape is None else after.item_shape
+        layer = replace(self, label=f"{self.label}+{after.label}", item_shape=item_shape)
         for stage in after.stages:
             layer = layer.with_stage(stage)
         return layer
