@@ -121,3 +121,13 @@ def cases(draw):
     rectified = tf.nn.relu6(tf.nn.depthwise_conv2d(x, single, **attrs) + bias)
     case = raw(f"_Fused{name}", x, single, [bias], fused_ops=["BiasAdd", "Relu6"], **attrs)
     yield case.computed_by(lambda *_: rectified)
+
+    attrs, bias = {"strides": [1] * 5, "padding": "SAME"}, draw.array([1, 1, 1, 1, 2])
+    swished = tf.nn.silu(tf.nn.conv3d(volume, cube, **attrs) + bias)
+    case = raw("_FusedConv3D", volume, cube, [bias], fused_ops=["BiasAdd", "_MklSwish"], **attrs)
+    yield case.computed_by(lambda *_: swished)
+    yield raw("_MklSwish", x).computed_by(tf.nn.silu)
+    yield raw("_MklFusedMish", x).computed_by(lambda x: x * tf.tanh(tf.nn.softplus(x)))
+    names = "Abs Atan Asinh Ceil Cos Elu Floor Neg Relu Relu6 Rint Round Selu Sigmoid Square Tanh"
+    for chain in ([draw.one(*names.split()) for _ in range(3)], ["Exp", "Rsqrt", "Inv"], ["Shape"]):
+        yield raw("_UnaryOpsComposition", x, op_names=chain)

@@ -26,7 +26,7 @@ _PLANE_OPS = """
     AvgPool AvgPoolGrad QuantizedMaxPool QuantizedAvgPool
 """
 _VOLUME_OPS = """
-    Conv3D Conv3DBackpropInputV2 Conv3DBackpropFilterV2 ExtractVolumePatches
+    Conv3D _FusedConv3D Conv3DBackpropInputV2 Conv3DBackpropFilterV2 ExtractVolumePatches
     MaxPool3D MaxPool3DGrad MaxPool3DGradGrad AvgPool3D AvgPool3DGrad
 """
 # The number of spatial dimensions of each op whose attrs make a window.
