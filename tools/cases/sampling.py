@@ -69,6 +69,9 @@ def _stateless(draw):
     yield raw("StatelessRandomGetKeyCounter", seed)
     yield raw("StatelessRandomGetKeyCounterAlg", seed)
     yield raw("StatelessRandomGetAlg")
+    logits = draw.array([draw.int(1, 4), 6], draw.one("float32", "float64"), -1, 1)
+    logits[:, 1] = -np.inf
+    yield raw("StatelessMultinomial", logits, draw.int(0, 5), seed, output_dtype=draw.one(*INDICES))
 
 
 def cases(draw):

@@ -12,7 +12,7 @@ from pbconv.errors import PbconvError, UnsupportedError
 from pbconv.ops.inputs import PartialInts, Vector
 from pbconv.ops.registry import op
 from pbconv.ops.rules import requested_shape, scalar
-from pbconv.ops.sampling import FRACTION_BITS, check_bounds
+from pbconv.ops.sampling import FRACTION_BITS, check_bounds, classes_at, samples_per_row
 from pbconv.shapes import Shape
 
 _PHILOX, _THREEFRY, _AUTOMATIC = 1, 2, 3
@@ -183,3 +183,14 @@ def full_int(shape: Vector, seed: Array, *, dtype: DType) -> Array:
 @op("StatelessRandomUniformFullIntV2", shape=_keyed)
 def full_int_v2(shape: Vector, key: Array, counter: Array, alg: int, *, dtype: DType) -> Array:
     return _bits(_from_state(key, counter, alg), shape, dtype).astype(dtype.numpy)
+
+
+def _seeded_samples(logits: Shape, num_samples: int | None, seed: Shape) -> Shape:
+    _check_seed(seed)
+    return samples_per_row(logits, num_samples)
+
+
+@op("StatelessMultinomial", shape=_seeded_samples)
+def multinomial(logits: Array, num_samples: int, seed: Array) -> Array:
+    points = _uniform(_from_seed(seed), (len(logits), num_samples), dtypes.FLOAT64)
+    return classes_at(logits, points)

@@ -125,22 +125,27 @@ def shuffle(value: Array, *, seed: int, seed2: int, state: State, node: Node) ->
     return value[_generator(state, node, seed, seed2).permutation(len(value))]
 
 
-def _samples_per_row(logits: Shape, num_samples: int | None) -> Shape:
+def samples_per_row(logits: Shape, num_samples: int | None) -> Shape:
     batch, classes = shapes.with_rank(logits, 2, "logits")
     if classes == 0:
         raise PbconvError("logits must have at least one class")
     return shapes.non_negative((batch, num_samples), "the shape [batch, num_samples]")
 
 
-@op("Multinomial", shape=_samples_per_row)
+@op("Multinomial", shape=samples_per_row)
 def multinomial(
     logits: Array, num_samples: int, *, seed: int, seed2: int, state: State, node: Node
 ) -> Array:
+    points = _generator(state, node, seed, seed2).random((len(logits), num_samples))
+    return classes_at(logits, points)
+
+
+def classes_at(logits: Array, points: Array) -> Array:
+    """The classes that uniform `points` pick, for each row of logits."""
     logits = logits.astype(np.float64)
     logits[~np.isfinite(logits)] = -np.inf
     largest = logits.max(1, keepdims=True)
     totals = np.exp(logits - np.where(np.isfinite(largest), largest, 0)).cumsum(1)
-    points = _generator(state, node, seed, seed2).random((len(logits), num_samples))
     rows = [row.searchsorted(drawn * row[-1], "right") for row, drawn in zip(totals, points)]
     return np.array(rows, np.int64).reshape(points.shape)
 
