@@ -98,6 +98,8 @@ class Network(Sketch):
                 add("MatMul", flat(), self.values(channels, 6, scale=0.3)),
                 [-1, height, width, 6],
             ),
+            lambda: add("Reshape", x, [-1, width, height, channels]),
+            lambda: add("Reshape", self.batch_norm(x, channels), [-1, height, channels, width]),
             lambda: add("BiasAdd", x, self.values(channels)),
             lambda: self.batch_norm(x, channels),
             lambda: add(

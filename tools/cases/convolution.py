@@ -75,7 +75,8 @@ def cases(draw):
     yield raw("Conv2D", draw.array([1, 5, 5, 2]), filters[:0, :0], **window(draw, 2))
     yield raw("Conv2D", x, filters, strides=[2, 1, 1, 1], padding="SAME")
     yield raw("Conv", x, filters, **window(draw, 2))
-    yield raw("Conv", np.stack([x, -x]), filters, batch_dims=2, **window(draw, 2))
+    # Where the result is empty, TensorFlow drops one of the batch dimensions.
+    yield raw("Conv", np.stack([x, -x]), filters[:1, :1], batch_dims=2, **window(draw, 2))
     attrs = window(draw, 2, dilated=False)
     yield from gradients(
         draw, "Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter", x, filters, attrs

@@ -90,9 +90,9 @@ def multiply_whole_lists(node: Node, editor: Editor) -> Node | None:
 def hoist_biases(node: Node, editor: Editor) -> Node | None:
     """In (state @ U + input @ W + bias) * scale, do all that can be done outside the loop."""
     layer = node.attrs["kernel"]
-    if not isinstance(layer, Layer) or not isinstance(layer.product, Dense) or layer.item_shape:
+    if not isinstance(layer, Layer) or not isinstance(layer.product, Dense):
         return None
-    if len(layer.stages) < 2 or not layer.stages[0].takes_input:
+    if layer.item_shape is not None or len(layer.stages) < 2 or not layer.stages[0].takes_input:
         return None
     source = editor.absorbable(node.inputs[1], FUSED)
     if not source or isinstance(hoisted := source.attrs["kernel"], Layer):
