@@ -1,6 +1,7 @@
 """Time pbconv beside other engines, and print Markdown tables."""
 
 import argparse
+import gc
 import json
 import os
 import statistics
@@ -19,6 +20,7 @@ import pbconv
 MODELS = ("MobileNetV2", "ResNet-50", "InceptionV3", "EfficientNet-B0", "Transformer", "LSTM")
 TOLERANCE = 1e-3
 SECONDS_PER_TURN = 0.4
+CHAIN_TURNS = 5
 # Thread pools spin for a while after their work, which would slow the next engine down.
 PAUSE = 0.15
 
@@ -125,17 +127,25 @@ def overhead_table(bench):
         row(label, format(ours, form), format(theirs, form), f"{ours / theirs:.2f}")
 
 
-def chain_seconds(count):
-    """To load, plan and run a chain of that many nodes."""
+def chain(count):
     nodes = ['node { name: "0" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }']
     typed = 'attr { key: "T" value { type: DT_FLOAT } }'
     for index in range(1, count):
         op, inputs = ("Tanh", f'"{index - 1}"') if index % 2 else ("AddV2", f'["{index - 1}", "0"]')
         nodes.append(f'node {{ name: "{index}" op: "{op}" input: {inputs} {typed} }}')
-    wire = pbconv.read_graph("\n".join(nodes).encode()).SerializeToString()
-    start = time.perf_counter()
-    pbconv.load(wire).run({"0": np.ones((1, 8))}, [str(count - 1)])
-    return time.perf_counter() - start
+    return pbconv.read_graph("\n".join(nodes).encode()).SerializeToString()
+
+
+def chain_seconds(*counts):
+    """The median time to load, plan and run a chain of each length, taking turns."""
+    chains, seconds = [chain(count) for count in counts], [[] for _ in counts]
+    for _ in range(CHAIN_TURNS):
+        for count, wire, found in zip(counts, chains, seconds):
+            gc.collect()
+            start = time.perf_counter()
+            pbconv.load(wire).run({"0": np.ones((1, 8))}, [str(count - 1)])
+            found.append(time.perf_counter() - start)
+    return [statistics.median(found) for found in seconds]
 
 
 def growth_table(bench):
@@ -147,7 +157,7 @@ def growth_table(bench):
         with bench.start("pbconv", "MobileNetV2") as worker:
             replies.append(ask(worker, bench.shape("MobileNetV2", batch), 4, 0))
     for label, (before, after) in {
-        "Load, plan and run, 10,000 to 100,000 nodes, s": map(chain_seconds, (10_000, 100_000)),
+        "Load, plan and run, 10,000 to 100,000 nodes, s": chain_seconds(10_000, 100_000),
         "MobileNetV2, batch 8 to 80, ms": [min(reply["seconds"]) * 1e3 for reply in replies],
         "Peak memory of the same, MB": [reply["peak"] for reply in replies],
     }.items():

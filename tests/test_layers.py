@@ -27,7 +27,7 @@ LAYERS = [
     "proto",
     "workspace",
     "blas",
-    "dtypes shapes limits extras",
+    "dtypes shapes limits extras collector",
     "errors version",
 ]
 DEPTHS = {unit: depth for depth, layer in enumerate(LAYERS) for unit in layer.split()}

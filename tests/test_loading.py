@@ -68,6 +68,7 @@ def test_signatures_and_tags_are_chosen():
         pbconv.load(SAVED / "same_names", signature="x")
     assert open_model(SAVED / "tf1_text").tags == ("serve",)
     assert not open_model(SAVED / "tf1_text", tags=["train"]).signatures
+    assert open_model(SAVED / "tf1_text", tags=" train, ").tags == ("train",)
     with pytest.raises(PbconvError, match="choose 'train' or 'serve'"):
         pbconv.load(SAVED / "tf1_text", tags=["gpu"])
 

@@ -94,8 +94,10 @@ def open_model(
     checkpoint: PathLike | None = None,
 ) -> Opened:
     document = read_document(_graph_file(source))
+    if isinstance(tags, str):
+        tags = [tag.strip() for tag in tags.split(",") if tag.strip()]
     if document.kind != "GraphDef":
-        opened = _open_meta_graph(document, tags.split(",") if isinstance(tags, str) else tags)
+        opened = _open_meta_graph(document, tags)
     elif tags:
         raise PbconvError(printable(f"{document.name} is a bare graph, so it has no tags"))
     else:

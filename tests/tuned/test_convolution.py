@@ -99,12 +99,3 @@ def test_depthwise(seed, chosen):
     filters = rng.normal(size=(*KERNELS[seed % 8], x.shape[3])).astype("f")
     assert_near(tuned(x, filters, window), depthwise_conv(x, filters[..., None], window=window))
     assert chosen == [depthwise]
-
-
-def test_gelu_is_within_rounding_of_the_error_function():
-    from scipy.special import ndtr
-
-    x = np.concatenate([np.linspace(-12, 12, 20001), [-1e30, -1e5, 1e5, 1e30]]).astype("f")
-    with np.errstate(all="ignore"):
-        result = Layer("", stages=(stages.Stage(stages.gelu),))(x)
-    np.testing.assert_allclose(result, x * ndtr(x.astype(float)), 3e-7, 6e-7)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from pbconv import dtypes
+from pbconv.collector import collector_paused
 from pbconv.errors import UnsupportedError, printable
 from pbconv.formats.attr_values import decode_attr, decode_attrs, encode_attr
 from pbconv.graph import AttrParameter, Function, Graph, Node, Ref
@@ -13,6 +14,7 @@ from pbconv.proto.graph_pb2 import FunctionDef, FunctionDefLibrary, GraphDef, No
 from pbconv.schema import opdefs
 
 
+@collector_paused()
 def decode_graph(proto: GraphDef) -> Graph:
     """Never fails: what is wrong with the graph is left for the normalizer to report."""
     producer = proto.versions.producer

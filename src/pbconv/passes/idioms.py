@@ -23,7 +23,7 @@ def recognize_swish(node: Node, editor: Editor) -> Node | None:
     for x, gate in operand_pairs(node):
         sigmoid = editor.absorbable(gate, "Sigmoid")
         if sigmoid and sigmoid.inputs == (x,) and is_tunable(node, editor):
-            return as_layer(node, Layer("Swish", stages=stages.SWISH), [x])
+            return as_layer(node, Layer("Swish", stages=stages.swish()), [x])
     return None
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pbconv.collector import collector_paused
 from pbconv.errors import PbconvError
 from pbconv.graph import Function, Node
 from pbconv.infer.forward import Inferred
@@ -54,6 +55,7 @@ class Planner:
         plan = self._scheduled(function, inferred)
         return lambda values: truth(plan(values, current_run.get())[0])
 
+    @collector_paused()
     def plan_main(self, instance: Instance, args: Sequence[Fact]) -> Plan | SplitPlan:
         """As `plan`, for the outermost function, whose batch may be split."""
         function, inferred = self._rewritten(instance, args)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pbconv import blas, limits, shapes
+from pbconv.collector import collector_paused
 from pbconv.dtypes import Array, DType
 from pbconv.errors import PbconvError, UnsupportedError, printable, raise_errors
 from pbconv.graph import Graph, Node, Ref
@@ -47,6 +48,7 @@ class Session:
         self.functions = Functions(graph.functions)
         state.call = Mapper(Planner(self.functions, state, optimize=False))
 
+    @collector_paused()
     def prepare(
         self, feeds: Mapping[Ref, DType], fetches: Sequence[Ref], targets: Sequence[str] = ()
     ) -> Callee:

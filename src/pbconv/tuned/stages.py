@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,8 @@ from pbconv import workspace
 from pbconv.dtypes import Array
 
 _ROW_LENGTH = 8192
-# Φ(x) = (1 + tanh(x P(x²))) / 2 to within 3e-8, for all x. These are P's terms, highest first.
-_GELU_TERMS = np.array(
+# Φ(x) = 1 / (1 + exp(x P(x²))) to within 3e-8, for all x. These are P's terms, highest first.
+_GELU_TERMS = -2 * np.array(
     [
         1.75617126e-9,
         -1.32263357e-7,
@@ -30,7 +31,7 @@ _GELU_TERMS = np.array(
     ],
     np.float32,
 )
-_ZERO, _HALF, _ONE, _SIX, _INFINITY = (np.array(x, np.float32) for x in (0, 0.5, 1, 6, np.inf))
+_ZERO, _ONE, _MINUS_ONE, _SIX, _INFINITY = (np.array(x, np.float32) for x in (0, 1, -1, 6, np.inf))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,29 @@ def prelu(x: Array, slopes: Array, out: Array) -> None:
     out += below
 
 
-def swish_of_double(half: Array, out: Array) -> None:
+def swish() -> tuple[Stage, Stage]:
+    """The first stage only scales, so a product before it takes that into its weights."""
+    if _has_slow_tanh():
+        return with_constant(np.multiply, -1), Stage(_swish_of_negative)
+    return with_constant(np.multiply, 0.5), Stage(_swish_of_double)
+
+
+@cache
+def _has_slow_tanh() -> bool:
+    """NumPy's tanh looks up tables, which takes twice as long as exp on x86 without AVX-512."""
+    config: Any = np.show_config("dicts")
+    simd = config.get("SIMD Extensions", {})
+    found = {*simd.get("baseline", ()), *simd.get("found", ())}
+    return bool(found & {"AVX2", "X86_V3"}) and not found & {"AVX512_SKX", "X86_V4"}
+
+
+def _swish_of_negative(negative: Array, out: Array) -> None:
+    divisor = np.exp(negative, workspace.empty(negative.shape))
+    np.subtract(_MINUS_ONE, divisor, divisor)
+    np.divide(negative, divisor, out)
+
+
+def _swish_of_double(half: Array, out: Array) -> None:
     gate = np.tanh(half, workspace.empty(half.shape))
     gate += _ONE
     np.multiply(half, gate, out)
@@ -101,10 +124,9 @@ def gelu(x: Array, out: Array) -> None:
         gate *= square
     gate += _GELU_TERMS[-1]
     gate *= x
-    np.tanh(gate, gate)
-    gate *= _HALF
-    gate += _HALF
-    np.multiply(x, gate, out)
+    np.exp(gate, gate)
+    gate += _ONE
+    np.divide(x, gate, out)
 
 
 def subtract_from(x: Array, minuend: Array, out: Array) -> None:
@@ -112,4 +134,3 @@ def subtract_from(x: Array, minuend: Array, out: Array) -> None:
 
 
 RELU = with_constant(np.maximum, 0)
-SWISH = (with_constant(np.multiply, 0.5), Stage(swish_of_double))
