@@ -24,7 +24,7 @@ def command(
     models: tuple[str, ...],
     strict: bool,
     signature: str | None,
-    tags: list[str] | None,
+    tags: str | None,
     checkpoint: str | None,
     as_json: bool,
 ) -> None:

@@ -21,7 +21,7 @@ _MARKS = {"added": "+", "removed": "-", "rewired": "~", "changed": "~"}
 @options.tags_option
 @options.json_option
 @options.limit_options
-def command(a: str, b: str, tags: list[str] | None, as_json: bool) -> None:
+def command(a: str, b: str, tags: str | None, as_json: bool) -> None:
     """Show how model B differs in meaning from model A.
 
     Text or binary, the order of nodes, spelt-out defaults and the encoding of tensors do not count.

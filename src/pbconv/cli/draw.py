@@ -45,7 +45,7 @@ def command(
     around: str | None,
     input_shapes: dict[str, Ranked],
     signature: str | None,
-    tags: list[str] | None,
+    tags: str | None,
     checkpoint: str | None,
 ) -> None:
     """Draw a model, with the shapes of its tensors.

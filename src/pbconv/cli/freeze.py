@@ -23,7 +23,7 @@ def command(
     source: str,
     target: str,
     signature: str | None,
-    tags: Sequence[str] | None,
+    tags: str | None,
     checkpoint: str | None,
     inputs: Sequence[str],
     outputs: Sequence[str],

@@ -40,7 +40,7 @@ def command(
     node: str | None,
     input_shapes: dict[str, Ranked],
     signature: str | None,
-    tags: list[str] | None,
+    tags: str | None,
     checkpoint: str | None,
     as_json: bool,
 ) -> None:

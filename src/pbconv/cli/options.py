@@ -96,10 +96,6 @@ def stacked(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return lambda callback: functools.reduce(lambda f, d: d(f), reversed(decorators), callback)
 
 
-def _split_tags(_context: object, _param: object, text: str | None) -> list[str] | None:
-    return None if text is None else [tag.strip() for tag in text.split(",") if tag.strip()]
-
-
 def _parse_shapes(_context: object, _param: object, texts: Sequence[str]) -> dict[str, Ranked]:
     found: dict[str, Ranked] = {}
     for text in texts:
@@ -116,9 +112,7 @@ def _parse_shapes(_context: object, _param: object, texts: Sequence[str]) -> dic
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
-tags_option = click.option(
-    "--tags", metavar="A,B", callback=_split_tags, help="The tags of a SavedModel's graph."
-)
+tags_option = click.option("--tags", metavar="A,B", help="The tags of a SavedModel's graph.")
 
 model_options = stacked(
     click.option("--signature", metavar="KEY", help="The SavedModel signature to use."),
