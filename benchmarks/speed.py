@@ -161,7 +161,8 @@ def growth_table(bench):
         "MobileNetV2, batch 8 to 80, ms": [min(reply["seconds"]) * 1e3 for reply in replies],
         "Peak memory of the same, MB": [reply["peak"] for reply in replies],
     }.items():
-        row(label, f"{before:.3g}", f"{after:.3g}", f"{after / before:.1f}")
+        form = ".2f" if before < 10 else ".0f"
+        row(label, format(before, form), format(after, form), f"{after / before:.1f}")
 
 
 def main():

@@ -38,6 +38,13 @@ def test_the_run_line_runs(tmp_path, name, shape):
     assert list(as_json(*args)["outputs"]) == [f"{name}/out"]
 
 
+def test_the_run_line_keeps_the_tags():
+    line = as_json("inspect", SAVED / "tf1_text", "--tags", "serve, ")["run"]
+    _, *args = shlex.split(line)
+    assert args[args.index("--tags") + 1] == "serve, "
+    assert as_json(*args)["outputs"]
+
+
 def test_the_run_line_finds_a_shape_that_fits(tmp_path):
     builder = Builder()
     inputs = builder.input("x"), builder.const("w", np.ones((3, 3, 1, 2)))

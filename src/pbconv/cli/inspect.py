@@ -71,8 +71,7 @@ def command(
         document = {"nodes": (records := list_nodes(survey, pattern))}
         lines = [] if as_json else list(node_table(records))
     else:
-        chosen = {"--signature": signature, "--tags": ",".join(tags or ())}
-        chosen["--checkpoint"] = checkpoint
+        chosen = {"--signature": signature, "--tags": tags, "--checkpoint": checkpoint}
         args = [f"./{model}" if model.startswith("-") and model != "-" else model]
         args += [word for flag, value in chosen.items() if value for word in (flag, value)]
         document = summarize(survey) | {"run": run_line(survey, args)}
