@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Only a thread that finds the collector on turns it off, so the last one leaves it on."""
+    """Process-wide. Whoever turned the collector off turns it on, so pauses may overlap."""
     if not gc.isenabled():
         yield
         return
