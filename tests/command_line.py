@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from click.testing import CliRunner, Result
 
-from pbconv import dtypes
+from pbconv.base import dtypes
 from pbconv.cli import main
 from pbconv.formats.tensors import encode_shape, encode_tensor
 from pbconv.graph import Tensor

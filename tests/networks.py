@@ -3,7 +3,7 @@
 import numpy as np
 from sketches import FLOAT, Sketch
 
-from pbconv import shapes
+from pbconv.base import shapes
 
 
 def steps(model, feeds, fetches):

@@ -3,7 +3,7 @@
 import numpy as np
 
 import pbconv
-from pbconv import dtypes
+from pbconv.base import dtypes
 from pbconv.formats.attr_values import encode_attr
 from pbconv.formats.graphdef import encode_function, encode_graph
 from pbconv.graph import Function, Graph, Node, Ref, ShapeAttr, Tensor

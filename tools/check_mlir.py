@@ -7,8 +7,8 @@ import recordings
 from oracle import tf
 
 import pbconv
-from pbconv.loading import open_model
-from pbconv.report.mlir import to_mlir
+from pbconv.export.mlir.tf_dialect import to_mlir
+from pbconv.loading.opening import open_model
 
 
 def recorded_graphs():

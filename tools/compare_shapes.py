@@ -8,7 +8,7 @@ import numpy as np
 from oracle import tf, tf1
 
 import pbconv
-from pbconv import shapes
+from pbconv.base import shapes
 
 TARGET = 0.98
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.client import pywrap_tf_session
 
-from pbconv import dtypes
+from pbconv.base import dtypes
 
 TARGET = Path(__file__).resolve().parent.parent / "src/pbconv/schema/opdefs.tsv"
 FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}

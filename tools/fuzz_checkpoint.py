@@ -13,11 +13,11 @@ import cramjam
 from google.protobuf.message import DecodeError
 
 from pbconv import Limits, PbconvError
+from pbconv.base.limits import applied
 from pbconv.formats.bundle import Bundle
 from pbconv.formats.detect import TABLE_MAGIC
 from pbconv.formats.sorted_table import masked_crc, read_table
 from pbconv.formats.wire import varint
-from pbconv.limits import applied
 from pbconv.proto.checkpoint_pb2 import BundleEntryProto
 
 SAVED = Path(__file__).resolve().parent.parent / "testdata/saved"

@@ -10,14 +10,14 @@ import numpy as np
 import recordings
 
 import pbconv
-from pbconv import limits
+from pbconv.analysis.survey import Survey
+from pbconv.base import limits
+from pbconv.export.mlir.tf_dialect import to_mlir
 from pbconv.formats.tensors import StoredTensor, encode_tensor
 from pbconv.graph import Tensor
-from pbconv.loading import open_model
+from pbconv.loading.opening import open_model
 from pbconv.proto.graph_pb2 import GraphDef
 from pbconv.proto.tensor_pb2 import TensorProto
-from pbconv.report.mlir import to_mlir
-from pbconv.report.survey import Survey
 
 LIMITS = pbconv.Limits(tensor_bytes=2**22, loop_steps=200, timeout=5)
 NUMBERS = (0, 1, -1, 2, 3, -2, 5, 64, 1000, 2**31 - 1, -(2**31), 2**40, 2**63 - 1, -(2**63))

@@ -17,7 +17,7 @@ from unittest import mock
 from google.protobuf import text_format
 from google.protobuf.descriptor import FieldDescriptor as Type
 
-from pbconv.errors import PbconvError
+from pbconv.base.errors import PbconvError
 from pbconv.formats.detect import as_utf8
 from pbconv.formats.reading import read_document
 from pbconv.formats.text.fields import fields_of

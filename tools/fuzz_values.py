@@ -13,15 +13,15 @@ import click
 import numpy as np
 from PIL import Image
 
-from pbconv import dtypes
+from pbconv.analysis.survey import Survey
+from pbconv.base import dtypes
+from pbconv.base.errors import PbconvError
+from pbconv.base.limits import Limits, applied
 from pbconv.cli.run import command
-from pbconv.cli.values import Pixels, complete_feeds, read_feeds, read_labels
-from pbconv.errors import PbconvError
+from pbconv.data.values import Pixels, complete_feeds, read_feeds, read_labels
 from pbconv.graph import Ref
-from pbconv.limits import Limits, applied
-from pbconv.loading import open_model
+from pbconv.loading.opening import open_model
 from pbconv.proto.graph_pb2 import GraphDef
-from pbconv.report.survey import Survey
 
 _INPUTS = {
     "f": ("float32", None),

@@ -8,7 +8,7 @@ import wave
 import numpy as np
 
 from pbconv import PbconvError
-from pbconv.ops.wav import decode_wav
+from pbconv.ops.audio.wav import decode_wav
 
 EDGES = (0, 1, 2, 16, 18, 40, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1)
 CHUNKS = (b"data", b"fmt ", b"JUNK", b"LIST", b"RIFF")

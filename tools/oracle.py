@@ -20,7 +20,7 @@ import numpy as np
 import tensorflow as tf
 from recordings import Recording
 
-from pbconv import dtypes
+from pbconv.base import dtypes
 from pbconv.formats.graphdef import encode_graph
 from pbconv.graph import Graph, Node, Ref, ShapeAttr, Tensor
 from pbconv.graph.attrs import to_text

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import pbconv
-from pbconv import dtypes, shapes
+from pbconv.base import dtypes, shapes
 from pbconv.formats.tensors import encode_shape, encode_tensor
 from pbconv.graph import Tensor
 from pbconv.proto.graph_pb2 import GraphDef

@@ -3,19 +3,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pbconv.checking import check
-from pbconv.custom_ops import register_op
-from pbconv.errors import Diagnostic, PbconvError, UnsupportedError
+from pbconv.api.checking import check
+from pbconv.api.custom_ops import register_op
+from pbconv.api.model import Model, TensorSpec, load
+from pbconv.base.errors import Diagnostic, PbconvError, UnsupportedError
+from pbconv.base.limits import Limits
+from pbconv.base.version import __version__
 from pbconv.formats.reading import read_graph
 from pbconv.formats.writing import write_graph
-from pbconv.limits import Limits
-from pbconv.model import Model, TensorSpec, load
-from pbconv.version import __version__
 
 if TYPE_CHECKING:
-    from pbconv.freezing import freeze
-    from pbconv.optimizing import optimize
-    from pbconv.rewriting import Rewritten
+    from pbconv.api.freezing import freeze
+    from pbconv.api.optimizing import optimize
+    from pbconv.api.rewriting import Rewritten
 else:
     _LAZY = {"freeze": "freezing", "optimize": "optimizing", "Rewritten": "rewriting"}
 

@@ -5,8 +5,8 @@ import pytest
 from command_line import MODEL, Builder, as_json, calling_graph, echo_graph, invoke, refusal
 from saved import SAVED, copy_of
 
-from pbconv import dtypes
-from pbconv.loading import open_model
+from pbconv.base import dtypes
+from pbconv.loading.opening import open_model
 
 
 def test_summary():

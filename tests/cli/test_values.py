@@ -7,8 +7,8 @@ from command_line import Builder, as_json, echo_graph, invoke, refusal
 from fuzz_values import fuzz
 from PIL import Image
 
-from pbconv import dtypes
-from pbconv.sampling import random_input
+from pbconv.base import dtypes
+from pbconv.data.sampling import random_input
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,8 @@ import pytest
 from fuzz_checkpoint import fuzz, write_table
 from saved import SAVED, copy_of
 
-from pbconv import PbconvError, UnsupportedError, dtypes
+from pbconv import PbconvError, UnsupportedError
+from pbconv.base import dtypes
 from pbconv.formats.bundle import Bundle
 from pbconv.formats.sorted_table import masked_crc, read_table
 from pbconv.proto.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto

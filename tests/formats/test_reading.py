@@ -8,7 +8,8 @@ import zipfile
 import pytest
 from google.protobuf import text_format
 
-from pbconv import Limits, PbconvError, limits, read_graph
+from pbconv import Limits, PbconvError, read_graph
+from pbconv.base import limits
 from pbconv.formats.reading import read_document
 from pbconv.proto.graph_pb2 import GraphDef, NodeDef
 from pbconv.proto.saved_model_pb2 import MetaGraphDef, SavedModel

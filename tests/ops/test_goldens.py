@@ -1,8 +1,8 @@
 import pytest
 import recordings
 
-from pbconv.ops import registry
-from pbconv.ops.parameters import parameters_of
+from pbconv.kernel import registry
+from pbconv.kernel.parameters import parameters_of
 from pbconv.schema import opdefs
 from pbconv.schema.window import WINDOW_ATTRS
 

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import pbconv
-from pbconv import dtypes
+from pbconv.base import dtypes
 from pbconv.formats.graphdef import encode_graph
 from pbconv.graph import Graph, Node, Ref
 
@@ -61,7 +61,7 @@ def test_an_images_size_is_checked_before_it_is_decoded():
     contents = bytearray(image_file("GIF"))
     contents[6:10] = struct.pack("<HH", 9000, 9000)
     with (
-        pbconv.limits.applied(pbconv.Limits(tensor_bytes=2**20)),
+        pbconv.base.limits.applied(pbconv.Limits(tensor_bytes=2**20)),
         pytest.raises(pbconv.PbconvError, match="past the limit"),
     ):
         run("DecodeGif", text(bytes(contents)))

@@ -7,7 +7,7 @@ from sketches import BOOL, FLOAT, INT, VARIANT, Sketch
 import pbconv
 from pbconv import Limits
 from pbconv.graph import FuncRef
-from pbconv.ops.list_values import TensorList
+from pbconv.ops.state.list_values import TensorList
 from pbconv.runtime import planner
 
 

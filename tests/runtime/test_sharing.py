@@ -12,7 +12,7 @@ from networks import Network, assert_near, assert_same_as_plain
 from sketches import FLOAT, Sketch
 
 import pbconv
-from pbconv import workspace
+from pbconv.base import workspace
 from pbconv.runtime.threads import SplitPlan
 
 
@@ -123,7 +123,7 @@ def test_large_early_tensors_are_made_for_one_item_and_late_ones_for_many(cores,
 
 def test_a_failure_in_any_part_of_a_batch_is_reported(splits):
     net = network()
-    indices = net.add("Cast", net.add("Max", "x", [1, 2, 3]), DstT=pbconv.dtypes.INT32)
+    indices = net.add("Cast", net.add("Max", "x", [1, 2, 3]), DstT=pbconv.base.dtypes.INT32)
     picked = net.add("GatherV2", [1.0, 2.0], indices, 0)
     x = np.zeros(net.shape, np.float32)
     x[-1] = 7

@@ -1,7 +1,8 @@
 import pytest
 from graph_text import FLOAT, INT, const, dims, graph, ints, node, placeholder
 
-from pbconv import dtypes, read_graph
+from pbconv import read_graph
+from pbconv.base import dtypes
 from pbconv.formats.graphdef import decode_graph
 from pbconv.graph import ShapeAttr
 from pbconv.schema.normalize import normalize

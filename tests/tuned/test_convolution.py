@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from networks import assert_near
 
-from pbconv.ops.convolution import convolve, depthwise_conv
+from pbconv.ops.nn.convolution import convolve, depthwise_conv
 from pbconv.schema.window import Window
 from pbconv.tuned import depthwise, patches, stages, widening, winograd
 from pbconv.tuned.convolution import Convolution

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from networks import assert_near
 
-from pbconv import blas
+from pbconv.base import blas
 from pbconv.tuned import gemm
 
 

@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 import click
 
-from pbconv.errors import PbconvError, did_you_mean, printable
-from pbconv.version import __version__
+from pbconv.base.errors import PbconvError, did_you_mean, printable
+from pbconv.base.version import __version__
 
 _COMMANDS = ("inspect", "run", "check", "convert", "diff", "draw", "freeze", "optimize", "ops")
 _INTERNAL_ERROR = 70

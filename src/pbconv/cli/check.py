@@ -7,10 +7,10 @@ import sys
 
 import click
 
-from pbconv.checking import check
+from pbconv.api.checking import check
+from pbconv.base.errors import Diagnostic, PbconvError
 from pbconv.cli import options
 from pbconv.cli.output import note, print_json, print_lines
-from pbconv.errors import Diagnostic, PbconvError
 from pbconv.report.text import counted
 
 

@@ -8,17 +8,17 @@ import subprocess
 
 import click
 
-from pbconv import limits
+from pbconv.analysis.dataflow import dataflow
+from pbconv.analysis.survey import Survey
+from pbconv.base import limits
+from pbconv.base.errors import PbconvError, printable
+from pbconv.base.shapes import Ranked
 from pbconv.cli import options
 from pbconv.cli.output import note
-from pbconv.errors import PbconvError, printable
 from pbconv.formats.files import atomic_write
-from pbconv.loading import open_model
-from pbconv.report.dataflow import dataflow
+from pbconv.loading.opening import open_model
 from pbconv.report.dot import to_dot
 from pbconv.report.scopes import gather
-from pbconv.report.survey import Survey
-from pbconv.shapes import Ranked
 
 _FORMATS = {".svg": "svg", ".png": "png", ".dot": "dot", ".gv": "dot"}
 # Graphviz takes minutes beyond this, for a picture that no one can read.

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import click
 
+from pbconv.api.freezing import freeze
 from pbconv.cli.options import PATH, Command, limit_options, model_options
 from pbconv.cli.rewritten import deliver, rewrite_options, target_argument
-from pbconv.cli.values import read_feeds
-from pbconv.freezing import freeze
-from pbconv.loading import open_model
+from pbconv.data.values import read_feeds
+from pbconv.loading.opening import open_model
 
 
 @click.command("freeze", cls=Command)

@@ -6,17 +6,17 @@ from typing import Any
 
 import click
 
+from pbconv.analysis.survey import Survey
+from pbconv.api.model import restored_state
+from pbconv.base.errors import PbconvError
+from pbconv.base.shapes import Ranked
 from pbconv.cli import options
 from pbconv.cli.output import note, print_json, print_lines
-from pbconv.errors import PbconvError
-from pbconv.loading import Opened, open_model
-from pbconv.model import restored_state
-from pbconv.ops.state import State
+from pbconv.kernel.state import State
+from pbconv.loading.opening import Opened, open_model
 from pbconv.report.nodes import describe_node, list_nodes, node_lines, node_table
 from pbconv.report.run_line import run_line
 from pbconv.report.summary import summarize, summary_lines
-from pbconv.report.survey import Survey
-from pbconv.shapes import Ranked
 
 
 @click.command("inspect", cls=options.Command)

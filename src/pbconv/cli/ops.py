@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import click
 
+from pbconv.base.errors import PbconvError, did_you_mean
 from pbconv.cli import options
 from pbconv.cli.output import print_json, print_lines
-from pbconv.errors import PbconvError, did_you_mean
 from pbconv.report.op_list import supported_ops
 
 

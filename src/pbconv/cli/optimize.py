@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import click
 
+from pbconv.api.optimizing import PASSES, optimize
 from pbconv.cli.options import PATH, Command, limit_options
 from pbconv.cli.output import print_table
 from pbconv.cli.rewritten import deliver, rewrite_options, target_argument
-from pbconv.cli.values import read_feeds
-from pbconv.loading import open_model
-from pbconv.optimizing import PASSES, optimize
+from pbconv.data.values import read_feeds
+from pbconv.loading.opening import open_model
 
 
 def _list_passes(context: click.Context, _param: object, wanted: bool) -> None:

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 import click
 
-from pbconv.limits import Limits, applied, flag_for
-from pbconv.shapes import MAX_RANK, Ranked
+from pbconv.base.limits import Limits, applied, flag_for
+from pbconv.base.shapes import MAX_RANK, Ranked
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from pbconv.errors import printable
+from pbconv.base.errors import printable
 from pbconv.report.encoding import to_json
 from pbconv.report.text import table
 

@@ -13,7 +13,7 @@ from pbconv.cli.targets import format_of, write_as
 from pbconv.report.text import table
 
 if TYPE_CHECKING:
-    from pbconv.rewriting import Rewritten
+    from pbconv.api.rewriting import Rewritten
 
 _OTHER_FORMATS = (".onnx", ".tflite", ".h5", ".keras", ".json", ".npz")
 

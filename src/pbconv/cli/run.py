@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from pbconv.analysis.survey import Survey
+from pbconv.api.model import model_of
+from pbconv.base.dtypes import Array
+from pbconv.base.errors import PbconvError, printable
 from pbconv.cli import options
 from pbconv.cli.output import note, print_json, print_lines
-from pbconv.cli.values import Pixels, complete_feeds, read_feeds, read_labels
-from pbconv.dtypes import Array
-from pbconv.errors import PbconvError, printable
-from pbconv.formats.arrays import Archive, write_archive, write_array
+from pbconv.data.arrays import Archive, write_archive, write_array
+from pbconv.data.values import Pixels, complete_feeds, read_feeds, read_labels
 from pbconv.graph import Ref
-from pbconv.loading import open_model
-from pbconv.model import model_of
+from pbconv.loading.opening import open_model
 from pbconv.report.results import output_lines, output_records
-from pbconv.report.survey import Survey
 from pbconv.report.text import counted
 from pbconv.runtime.session import Options
 

@@ -30,8 +30,8 @@ def write_as(to: str, source: Any, target: str) -> None:
 
 
 def _write_mlir(source: Any, target: str) -> None:
-    from pbconv.loading import open_model
-    from pbconv.report.mlir import to_mlir
+    from pbconv.export.mlir.tf_dialect import to_mlir
+    from pbconv.loading.opening import open_model
 
     text = to_mlir(open_model(source))
     with atomic_write(target) as stream:

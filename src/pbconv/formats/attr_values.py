@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pbconv import dtypes
-from pbconv.dtypes import DType
+from pbconv.base import dtypes
+from pbconv.base.dtypes import DType
 from pbconv.formats.tensors import StoredTensor, decode_shape, encode_shape, encode_tensor
 from pbconv.graph.attrs import (
     NO_VALUE,

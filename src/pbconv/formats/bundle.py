@@ -12,16 +12,16 @@ from pathlib import Path
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from pbconv import dtypes, limits, shapes
-from pbconv.dtypes import Array, DType
-from pbconv.errors import PbconvError, UnsupportedError, did_you_mean, printable
+from pbconv.base import dtypes, limits, shapes
+from pbconv.base.dtypes import Array, DType
+from pbconv.base.errors import PbconvError, UnsupportedError, did_you_mean, printable
+from pbconv.base.shapes import Shape
 from pbconv.formats.files import os_errors_explained, read_bytes
 from pbconv.formats.folders import file_inside
 from pbconv.formats.sorted_table import masked_crc, read_table
 from pbconv.formats.wire import read_varints
 from pbconv.graph.attrs import to_text
 from pbconv.proto.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
-from pbconv.shapes import Shape
 
 Extents = Sequence[tuple[int, int]]
 """The start and length of a slice in each dimension. A length of -1 is the whole dimension."""

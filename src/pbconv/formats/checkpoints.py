@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from pbconv.errors import PbconvError, printable
+from pbconv.base.errors import PbconvError, printable
 from pbconv.formats.detect import TABLE_MAGIC
 from pbconv.formats.files import PathLike, read_bytes
 from pbconv.formats.folders import file_inside

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from pbconv import limits
-from pbconv.errors import PbconvError, printable
+from pbconv.base import limits
+from pbconv.base.errors import PbconvError, printable
 
 PathLike = str | os.PathLike[str]
 

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from pbconv.errors import PbconvError, printable
+from pbconv.base.errors import PbconvError, printable
 from pbconv.formats.files import read_bytes
 
 

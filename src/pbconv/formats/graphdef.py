@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from pbconv import dtypes
-from pbconv.collector import collector_paused
-from pbconv.errors import UnsupportedError, printable
+from pbconv.base import dtypes
+from pbconv.base.collector import collector_paused
+from pbconv.base.errors import UnsupportedError, printable
 from pbconv.formats.attr_values import decode_attr, decode_attrs, encode_attr
 from pbconv.graph import AttrParameter, Function, Graph, Node, Ref
 from pbconv.proto.graph_pb2 import FunctionDef, FunctionDefLibrary, GraphDef, NodeDef, OpDef

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from google.protobuf.message import DecodeError
 
-from pbconv.errors import PbconvError, printable
+from pbconv.base.errors import PbconvError, printable
+from pbconv.base.limits import Limits, applied, current
 from pbconv.formats import detect, foreign, wire
 from pbconv.formats.detect import Kind
 from pbconv.formats.files import read_bytes
-from pbconv.limits import Limits, applied, current
 from pbconv.proto.graph_pb2 import GraphDef
 
 Encoding = Literal["text", "binary"]

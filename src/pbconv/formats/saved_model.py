@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from google.protobuf.message import DecodeError
 
-from pbconv.errors import PbconvError, printable
+from pbconv.base.errors import PbconvError, printable
 from pbconv.proto.saved_model_pb2 import AssetFileDef, MetaGraphDef, SavedModel, TensorInfo
 
 _INIT_SIGNATURE = "__saved_model_init_op"

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 import google_crc32c
 
-from pbconv import extras
-from pbconv.errors import PbconvError
+from pbconv.base import extras
+from pbconv.base.errors import PbconvError
 from pbconv.formats.detect import TABLE_MAGIC
 from pbconv.formats.wire import read_varints
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from pbconv import dtypes, limits, shapes
-from pbconv.dtypes import Array, DType
-from pbconv.errors import PbconvError, UnsupportedError
+from pbconv.base import dtypes, limits, shapes
+from pbconv.base.dtypes import Array, DType
+from pbconv.base.errors import PbconvError, UnsupportedError
+from pbconv.base.shapes import Shape
 from pbconv.formats.wire import read_varints
 from pbconv.graph.attrs import Tensor, read_only
 from pbconv.proto.tensor_pb2 import TensorProto, TensorShapeProto
-from pbconv.shapes import Shape
 
 # The repeated field for each type, and the type of its items. Other types use int_val.
 _VALUE_FIELDS = {

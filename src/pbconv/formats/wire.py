@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from google.protobuf.message import Message
 
-from pbconv.errors import PbconvError
+from pbconv.base.errors import PbconvError
 
 VARINT, FIXED64, SIZED, FIXED32 = 0, 1, 2, 5
 _WIDTHS = {FIXED64: 8, FIXED32: 4}

@@ -10,7 +10,7 @@ from typing import Any
 
 from google.protobuf.message import EncodeError
 
-from pbconv.errors import PbconvError, printable
+from pbconv.base.errors import PbconvError, printable
 from pbconv.formats.detect import message_kind
 from pbconv.formats.files import PathLike, atomic_write
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from pbconv import dtypes, shapes
-from pbconv.dtypes import Array, DType
-from pbconv.shapes import Shape
+from pbconv.base import dtypes, shapes
+from pbconv.base.dtypes import Array, DType
+from pbconv.base.shapes import Shape
 
 
 @dataclass(frozen=True)

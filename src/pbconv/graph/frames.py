@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from pbconv.errors import Diagnostic
+from pbconv.base.errors import Diagnostic
 from pbconv.graph.nodes import Node
 from pbconv.graph.order import (
     ENTERS,

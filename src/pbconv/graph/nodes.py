@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pbconv.dtypes import DType
-from pbconv.errors import Diagnostic
+from pbconv.base.dtypes import DType
+from pbconv.base.errors import Diagnostic
 from pbconv.graph.attrs import FuncRef
 
 

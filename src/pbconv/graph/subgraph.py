@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from pbconv.dtypes import DType
+from pbconv.base.dtypes import DType
 from pbconv.graph.nodes import Function, Graph, Node, Ref
 from pbconv.graph.order import unused_name
 

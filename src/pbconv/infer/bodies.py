@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
-from pbconv.errors import PbconvError
+from pbconv.base.errors import PbconvError
 from pbconv.graph import FuncRef, Node, Ref
 from pbconv.graph.frames import find_frames
 from pbconv.graph.order import depth_first
 from pbconv.infer.calls import CASES, IFS, LOOP_INDEX, WHILES
 from pbconv.infer.forward import Inference, Inferred
-from pbconv.ops.facts import Fact
+from pbconv.kernel.facts import Fact
 from pbconv.schema.functions import Functions, Instance
 
 # Functions with attrs have an instance for each set of values, and nesting can multiply those.

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
 
-from pbconv import dtypes, limits
-from pbconv.errors import PbconvError
+from pbconv.base import dtypes, limits
+from pbconv.base.errors import PbconvError
 from pbconv.graph import FuncRef, Node
-from pbconv.ops.branching import truth
-from pbconv.ops.facts import Fact
+from pbconv.kernel.facts import Fact
+from pbconv.ops.state.branching import truth
 from pbconv.schema.functions import Functions, Instance
 
 IFS = frozenset({"If", "StatelessIf"})

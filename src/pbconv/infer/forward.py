@@ -6,15 +6,15 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 
-from pbconv import dtypes
-from pbconv.errors import Diagnostic, PbconvError, UnsupportedError
+from pbconv.base import dtypes
+from pbconv.base.errors import Diagnostic, PbconvError, UnsupportedError
 from pbconv.graph import Graph, Node, Ref
 from pbconv.graph.order import MERGES, NEXT_ITERATIONS, SWITCHES, TF1_CONTROL_FLOW
 from pbconv.infer.calls import Calls
 from pbconv.infer.values import with_values
-from pbconv.ops import registry
-from pbconv.ops.facts import Fact
-from pbconv.ops.rules import apply_rule
+from pbconv.kernel import registry
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.rules import apply_rule
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pbconv import shapes
-from pbconv.dtypes import Array
+from pbconv.base import shapes
+from pbconv.base.dtypes import Array
 from pbconv.graph import Node
-from pbconv.ops.binding import evaluate, is_pure
-from pbconv.ops.facts import Fact
-from pbconv.ops.inputs import partial_ints
-from pbconv.ops.registry import Op
+from pbconv.kernel.binding import evaluate, is_pure
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.inputs import partial_ints
+from pbconv.kernel.registry import Op
 from pbconv.schema import opdefs
 
 _SMALL = 64

@@ -15,14 +15,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pbconv.dtypes import Array, DType
+from pbconv.base.dtypes import Array, DType
 from pbconv.graph import Function, Node, Ref, Tensor
 from pbconv.graph.order import MERGES, SWITCHES, TF1_CONTROL_FLOW, ancestors
 from pbconv.graph.subgraph import PLACEHOLDERS
 from pbconv.infer.forward import Inference, Inferred
-from pbconv.ops import registry
-from pbconv.ops.binding import is_pure
-from pbconv.ops.facts import Fact
+from pbconv.kernel import registry
+from pbconv.kernel.binding import is_pure
+from pbconv.kernel.facts import Fact
 from pbconv.schema import opdefs
 
 Rewrite = Callable[[Node, "Editor"], Node | None]

@@ -13,17 +13,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from pbconv import dtypes, limits
-from pbconv.dtypes import DType
-from pbconv.errors import PbconvError, UnsupportedError, printable
+from pbconv.base import dtypes, limits
+from pbconv.base.dtypes import DType
+from pbconv.base.errors import PbconvError, UnsupportedError, printable
 from pbconv.graph import FuncRef, Function, Graph, Node, Ref, ShapeAttr, Tensor
 from pbconv.graph.order import TF1_CONTROL_FLOW, unused_name
 from pbconv.infer.calls import CASES, IFS, WHILES
 from pbconv.infer.forward import Inferred
-from pbconv.ops import registry
-from pbconv.ops.facts import Fact
-from pbconv.ops.state import State, Variable, resource_key
-from pbconv.ops.tables import Table
+from pbconv.kernel import registry
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.state import State, Variable, resource_key
+from pbconv.ops.state.tables import Table
 from pbconv.passes.editor import as_constant, as_identity
 from pbconv.passes.standard import Rewriter
 from pbconv.passes.variables import VARIABLES, settle_variables, variable_of

@@ -7,11 +7,12 @@ from collections.abc import Callable, Collection, Sequence
 
 from pbconv.graph import Function
 from pbconv.infer.forward import Inference, Inferred
-from pbconv.ops.facts import Fact
-from pbconv.passes import affine, cleanup, folding, layout
-from pbconv.passes.branches import drop_dead_branches
+from pbconv.kernel.facts import Fact
+from pbconv.passes.canonical import layout
 from pbconv.passes.editor import Editor, Rule
-from pbconv.passes.inline import inline_calls
+from pbconv.passes.simplify import affine, cleanup, folding
+from pbconv.passes.simplify.branches import drop_dead_branches
+from pbconv.passes.simplify.inline import inline_calls
 from pbconv.schema.functions import Functions
 
 SIMPLIFYING = (

@@ -5,15 +5,15 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Container, Hashable, Iterable
 
-from pbconv import dtypes
-from pbconv.errors import PbconvError
+from pbconv.base import dtypes
+from pbconv.base.errors import PbconvError
 from pbconv.graph import Function, Node, Tensor
 from pbconv.graph.order import MERGES, TF1_CONTROL_FLOW
 from pbconv.infer.bodies import called
-from pbconv.ops import registry
-from pbconv.ops.binding import bind
-from pbconv.ops.handles import box
-from pbconv.ops.state import State, Variable, resource_key
+from pbconv.kernel import registry
+from pbconv.kernel.binding import bind
+from pbconv.kernel.handles import box
+from pbconv.kernel.state import State, Variable, resource_key
 from pbconv.passes.editor import as_constant
 from pbconv.schema.functions import Functions
 

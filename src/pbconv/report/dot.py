@@ -8,13 +8,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise, takewhile
 
-from pbconv import dtypes, shapes
-from pbconv.errors import printable
+from pbconv.analysis.costs import weights
+from pbconv.analysis.dataflow import Dataflow
+from pbconv.base import dtypes, shapes
+from pbconv.base.errors import printable
 from pbconv.graph import Ref
 from pbconv.graph.order import NEXT_ITERATIONS, TF1_CONTROL_FLOW
-from pbconv.ops.facts import Fact
-from pbconv.report.costs import weights
-from pbconv.report.dataflow import Dataflow
+from pbconv.kernel.facts import Fact
 from pbconv.report.scopes import Box, Path
 from pbconv.report.text import counted
 

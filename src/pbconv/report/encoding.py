@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pbconv.dtypes import Array, DType
+from pbconv.base.dtypes import Array, DType
 from pbconv.graph.attrs import to_text
 
 

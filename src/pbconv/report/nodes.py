@@ -9,17 +9,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from pbconv import shapes
-from pbconv.dtypes import in_numpy_type
-from pbconv.errors import PbconvError, did_you_mean, printable
+from pbconv.analysis.costs import READS, weights
+from pbconv.analysis.survey import Survey
+from pbconv.base import shapes
+from pbconv.base.dtypes import in_numpy_type
+from pbconv.base.errors import PbconvError, did_you_mean, printable
 from pbconv.graph import Node, Ref, ShapeAttr, Tensor
 from pbconv.infer.bodies import Body
-from pbconv.ops.facts import Fact
-from pbconv.ops.state import State
-from pbconv.report.costs import READS, weights
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.state import State
 from pbconv.report.encoding import plain
 from pbconv.report.statistics import statistics_text
-from pbconv.report.survey import Survey
 from pbconv.report.text import Figure, show_type, table
 from pbconv.report.weights import Weights
 from pbconv.schema import opdefs

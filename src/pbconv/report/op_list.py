@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from pbconv.ops import registry
+from pbconv.kernel import registry
 from pbconv.schema import opdefs
 
 

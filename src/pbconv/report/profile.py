@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pbconv import shapes
-from pbconv.dtypes import Array
+from pbconv.analysis.costs import flops
+from pbconv.base import shapes
+from pbconv.base.dtypes import Array
 from pbconv.graph import Node
-from pbconv.report.costs import flops
 from pbconv.report.text import Figure, counted, table
 from pbconv.runtime.run import Observer
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pbconv import dtypes
-from pbconv.dtypes import Array, in_numpy_type
-from pbconv.errors import PbconvError, printable
+from pbconv.base import dtypes
+from pbconv.base.dtypes import Array, in_numpy_type
+from pbconv.base.errors import PbconvError, printable
 from pbconv.report.statistics import statistics, statistics_text
 from pbconv.report.text import Figure, show_type, table
 

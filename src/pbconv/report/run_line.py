@@ -6,11 +6,11 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from pbconv import dtypes
-from pbconv.errors import PbconvError
+from pbconv.analysis.survey import Survey
+from pbconv.base import dtypes
+from pbconv.base.errors import PbconvError
+from pbconv.base.shapes import Ranked
 from pbconv.graph import Ref
-from pbconv.report.survey import Survey
-from pbconv.shapes import Ranked
 
 _MOST_OUTPUTS = 3
 _SOME_SIZE = 64

@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from pbconv.analysis.dataflow import Dataflow
 from pbconv.graph import Node
-from pbconv.report.dataflow import Dataflow
 
 Path = tuple[str, ...]
 """The parts of a name, each with the separator after it."""

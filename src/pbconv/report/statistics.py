@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pbconv.dtypes import Array, in_numpy_type
+from pbconv.base.dtypes import Array, in_numpy_type
 
 
 def statistics(stored: Array, count: int) -> dict[str, Any]:

@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from pbconv import shapes
-from pbconv.errors import PbconvError
+from pbconv.analysis.costs import weights
+from pbconv.analysis.survey import Survey
+from pbconv.base import shapes
+from pbconv.base.errors import PbconvError
 from pbconv.graph import Node, Ref
 from pbconv.graph.endpoints import optional_inputs
 from pbconv.infer.bodies import called
-from pbconv.ops import registry
-from pbconv.report.costs import weights
-from pbconv.report.survey import Survey
+from pbconv.kernel import registry
 from pbconv.report.text import amount, counted, show_type, table
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Instance

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from pbconv import shapes
-from pbconv.errors import printable
+from pbconv.base import shapes
+from pbconv.base.errors import printable
 
 _WIDEST_COLUMN = 72
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from pbconv import shapes
-from pbconv.dtypes import Array, in_numpy_type
-from pbconv.errors import PbconvError, printable
+from pbconv.base import shapes
+from pbconv.base.dtypes import Array, in_numpy_type
+from pbconv.base.errors import PbconvError, printable
 from pbconv.graph import Node, Ref
-from pbconv.ops.handles import Handle
+from pbconv.kernel.handles import Handle
 from pbconv.report.text import abridged, counted
 
 Tensors = dict[Ref, tuple[str, Array]]

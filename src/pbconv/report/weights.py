@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from pbconv import dtypes
+from pbconv.analysis.costs import READS, weights
+from pbconv.analysis.survey import Survey
+from pbconv.base import dtypes
 from pbconv.graph import Node, Tensor
 from pbconv.infer.bodies import Body, called
-from pbconv.ops.state import State, Variable, resource_key
-from pbconv.report.costs import READS, weights
+from pbconv.kernel.state import State, Variable, resource_key
 from pbconv.report.statistics import statistics
-from pbconv.report.survey import Survey
 
 _LONGEST_READ = 8
 

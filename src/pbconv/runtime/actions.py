@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from pbconv import limits, shapes
-from pbconv.dtypes import Array
+from pbconv.base import limits, shapes
+from pbconv.base.dtypes import Array
 from pbconv.graph import Node
-from pbconv.ops.facts import Fact
-from pbconv.ops.handles import dereference
-from pbconv.ops.registry import Kernel, Op
-from pbconv.ops.rules import apply_rule, values_read
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.handles import dereference
+from pbconv.kernel.registry import Kernel, Op
+from pbconv.kernel.rules import apply_rule, values_read
 from pbconv.runtime.plan import DEAD, Action, Slots
 
 _MOST_KEYED_VALUES = 16

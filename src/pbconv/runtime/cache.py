@@ -6,9 +6,9 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, TypeVar
 
-from pbconv.dtypes import Array
-from pbconv.ops.facts import Fact
-from pbconv.ops.handles import Handle
+from pbconv.base.dtypes import Array
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.handles import Handle
 
 Planned = TypeVar("Planned")
 MOST_EXACT_PLANS = 4

@@ -9,16 +9,16 @@ from typing import Protocol
 
 import numpy as np
 
-from pbconv.dtypes import Array
-from pbconv.errors import PbconvError
+from pbconv.base.dtypes import Array
+from pbconv.base.errors import PbconvError
 from pbconv.graph import Node
 from pbconv.infer.calls import CASES, IFS, LOOP_INDEX, MOST_SPECIALIZED, WHILES, branches
 from pbconv.infer.forward import Inference
-from pbconv.ops import inputs
-from pbconv.ops.branching import truth
-from pbconv.ops.facts import Fact
-from pbconv.ops.registry import Kernel
-from pbconv.ops.state import State
+from pbconv.kernel import inputs
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.registry import Kernel
+from pbconv.kernel.state import State
+from pbconv.ops.state.branching import truth
 from pbconv.runtime.cache import ShapeCache
 from pbconv.runtime.plan import Plan
 from pbconv.runtime.run import current_run

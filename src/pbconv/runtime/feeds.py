@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pbconv import dtypes, shapes
-from pbconv.dtypes import Array, DType
-from pbconv.errors import PbconvError, UnsupportedError, printable
+from pbconv.base import dtypes, shapes
+from pbconv.base.dtypes import Array, DType
+from pbconv.base.errors import PbconvError, UnsupportedError, printable
+from pbconv.base.shapes import Shape
 from pbconv.graph.attrs import read_only
-from pbconv.shapes import Shape
 
 
 def to_tensor(value: Any, name: str, dtype: DType, shape: Shape) -> Array:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from pbconv import dtypes, shapes
-from pbconv.dtypes import Array
-from pbconv.errors import LimitError, PbconvError
+from pbconv.base import dtypes, shapes
+from pbconv.base.dtypes import Array
+from pbconv.base.errors import LimitError, PbconvError
 from pbconv.graph import FuncRef, Node
 from pbconv.infer.calls import check_call
-from pbconv.ops import registry
-from pbconv.ops.facts import Fact
-from pbconv.ops.registry import Kernel
+from pbconv.kernel import registry
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.registry import Kernel
 from pbconv.runtime.control import Planner, call
 from pbconv.schema.functions import Instance
 

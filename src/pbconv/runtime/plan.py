@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pbconv.dtypes import Array
-from pbconv.errors import at_node
+from pbconv.base.dtypes import Array
+from pbconv.base.errors import at_node
 from pbconv.graph import Node
 from pbconv.runtime.run import Run
 

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pbconv.collector import collector_paused
-from pbconv.errors import PbconvError
+from pbconv.base.collector import collector_paused
+from pbconv.base.errors import PbconvError
 from pbconv.graph import Function, Node
 from pbconv.infer.forward import Inferred
-from pbconv.ops import registry
-from pbconv.ops.binding import bind
-from pbconv.ops.branching import truth
-from pbconv.ops.facts import Fact
-from pbconv.ops.registry import Kernel
-from pbconv.ops.rules import is_decided
-from pbconv.ops.state import State
-from pbconv.passes.batching import for_any_part
-from pbconv.passes.cleanup import use_defaults
+from pbconv.kernel import registry
+from pbconv.kernel.binding import bind
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.registry import Kernel
+from pbconv.kernel.rules import is_decided
+from pbconv.kernel.state import State
+from pbconv.ops.state.branching import truth
 from pbconv.passes.editor import FUSED
-from pbconv.passes.folding import expand_weights
-from pbconv.passes.fusion import FUSING
-from pbconv.passes.idioms import IDIOMS
+from pbconv.passes.simplify.cleanup import use_defaults
+from pbconv.passes.simplify.folding import expand_weights
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.passes.variables import settle_unwritten, settle_variables
 from pbconv.runtime.actions import guarded
@@ -32,6 +29,9 @@ from pbconv.runtime.shortcuts import Test, counting_test, quick_kernel
 from pbconv.runtime.threads import LEAST_SPLIT_VALUES, SplitPlan
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance
+from pbconv.tuned.passes.batching import for_any_part
+from pbconv.tuned.passes.fusion import FUSING
+from pbconv.tuned.passes.idioms import IDIOMS
 
 
 class Planner:

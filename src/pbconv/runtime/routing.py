@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pbconv import shapes
-from pbconv.dtypes import Array
-from pbconv.errors import PbconvError
+from pbconv.base import shapes
+from pbconv.base.dtypes import Array
+from pbconv.base.errors import PbconvError
 from pbconv.graph.attrs import read_only
 from pbconv.runtime.plan import DEAD, Action, Block, Slots
 from pbconv.runtime.run import current_run

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 
-from pbconv.dtypes import Array
+from pbconv.base.dtypes import Array
+from pbconv.base.limits import Limits
 from pbconv.graph import Node
-from pbconv.limits import Limits
 
 Observer = Callable[[Node, Sequence[Array], Sequence[Array], float, int], None]
 """Told of each node that ran: it, its inputs, its outputs, its seconds, and the call depth.

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from pbconv import limits
-from pbconv.errors import PbconvError, at_node, located, printable, raise_errors
+from pbconv.base import limits
+from pbconv.base.errors import PbconvError, at_node, located, printable, raise_errors
 from pbconv.graph import Function, Node, Ref
 from pbconv.graph.frames import Frame, find_frames
 from pbconv.graph.order import ENTERS, EXITS, MERGES, NEXT_ITERATIONS, SWITCHES, depth_first
 from pbconv.infer.forward import Inferred, dereferenced
-from pbconv.ops.facts import Fact
-from pbconv.ops.handles import dereference
-from pbconv.ops.registry import Kernel
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.handles import dereference
+from pbconv.kernel.registry import Kernel
 from pbconv.runtime import actions, routing
 from pbconv.runtime.plan import DEAD, Action, Block, Plan, Slots, Step
 

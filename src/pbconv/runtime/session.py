@@ -9,16 +9,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pbconv import blas, limits, shapes
-from pbconv.collector import collector_paused
-from pbconv.dtypes import Array, DType
-from pbconv.errors import PbconvError, UnsupportedError, printable, raise_errors
+from pbconv.base import blas, limits, shapes
+from pbconv.base.collector import collector_paused
+from pbconv.base.dtypes import Array, DType
+from pbconv.base.errors import PbconvError, UnsupportedError, printable, raise_errors
 from pbconv.graph import Graph, Node, Ref
 from pbconv.graph.subgraph import PLACEHOLDERS, extract
-from pbconv.ops import registry
-from pbconv.ops.facts import Fact
-from pbconv.ops.handles import Handle
-from pbconv.ops.state import State
+from pbconv.kernel import registry
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.handles import Handle
+from pbconv.kernel.state import State
 from pbconv.passes.variables import writes_variables
 from pbconv.runtime.cache import ShapeCache
 from pbconv.runtime.mapping import Mapper

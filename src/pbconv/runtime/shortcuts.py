@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from pbconv import dtypes
-from pbconv.dtypes import Array
+from pbconv.base import dtypes
+from pbconv.base.dtypes import Array
 from pbconv.graph import Function, Node, Ref
 from pbconv.graph.attrs import read_only
 from pbconv.infer.forward import Inferred
-from pbconv.ops.facts import Fact
-from pbconv.ops.registry import Kernel
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.registry import Kernel
 
 Test = Callable[[Sequence[Array]], Any]
 

@@ -13,11 +13,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from pbconv import blas, workspace
-from pbconv.dtypes import Array
-from pbconv.passes.batching import Batch
+from pbconv.base import blas, workspace
+from pbconv.base.dtypes import Array
 from pbconv.runtime.plan import Block, Plan
 from pbconv.runtime.run import Run
+from pbconv.tuned.passes.batching import Batch
 
 LEAST_SPLIT_VALUES = 2**19
 # A part is as large as it can be while its tensors stay in the cache.

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from pbconv import shapes
-from pbconv.dtypes import DType
+from pbconv.base import shapes
+from pbconv.base.dtypes import DType
 from pbconv.graph.attrs import FuncRef, ShapeAttr, Tensor, show
 from pbconv.schema.opdefs import Attr
 

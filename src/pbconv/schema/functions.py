@@ -7,8 +7,8 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pbconv import limits
-from pbconv.errors import Diagnostic, PbconvError, printable
+from pbconv.base import limits
+from pbconv.base.errors import Diagnostic, PbconvError, printable
 from pbconv.graph import AttrParameter, FuncRef, Function, Graph, Node, Ref
 from pbconv.graph.order import ancestors
 from pbconv.schema import opdefs

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pbconv.dtypes import DType
-from pbconv.errors import Diagnostic, did_you_mean
+from pbconv.base.dtypes import DType
+from pbconv.base.errors import Diagnostic, did_you_mean
 from pbconv.graph import AttrParameter, Function, Graph, Node, Ref, ShapeAttr, Tensor
 from pbconv.graph.attrs import NO_VALUE
 from pbconv.graph.frames import find_frames

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from pbconv import dtypes
-from pbconv.dtypes import DType
+from pbconv.base import dtypes
+from pbconv.base.dtypes import DType
 from pbconv.graph import FuncRef, ShapeAttr, Tensor
 
 Item = TypeVar("Item")

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from pbconv.errors import Diagnostic, PbconvError, UnsupportedError
+from pbconv.base.errors import Diagnostic, PbconvError, UnsupportedError
+from pbconv.base.shapes import Dim
 from pbconv.graph import Node
 from pbconv.graph.attrs import show
 from pbconv.schema import opdefs
-from pbconv.shapes import Dim
 
 Item = TypeVar("Item")
 _SYNONYMS = {"ksizes": "ksize", "rates": "dilations"}

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pbconv import workspace
-from pbconv.dtypes import Array
+from pbconv.base import workspace
+from pbconv.base.dtypes import Array
 from pbconv.tuned.layer import Sizes
 from pbconv.tuned.stages import Stage, row_of
 

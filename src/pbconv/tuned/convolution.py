@@ -9,8 +9,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from pbconv.dtypes import Array
-from pbconv.ops.sliding import output_sizes
+from pbconv.base.dtypes import Array
+from pbconv.ops.nn.sliding import output_sizes
 from pbconv.schema.window import Window
 from pbconv.tuned import depthwise, gemm, patches, widening, winograd
 from pbconv.tuned.dense import Dense

@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from pbconv import workspace
-from pbconv.dtypes import Array
+from pbconv.base import workspace
+from pbconv.base.dtypes import Array
 from pbconv.tuned import gemm
 from pbconv.tuned.layer import Sizes
 

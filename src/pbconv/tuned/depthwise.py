@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pbconv import workspace
-from pbconv.dtypes import Array
+from pbconv.base import workspace
+from pbconv.base.dtypes import Array
 from pbconv.tuned.canvas import padder, viewer
 from pbconv.tuned.geometry import Geometry
 

@@ -13,8 +13,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pbconv import blas, workspace
-from pbconv.dtypes import Array
+from pbconv.base import blas, workspace
+from pbconv.base.dtypes import Array
 
 Multiply = Callable[[Array, Array], object]
 """Takes [..., rows, taken], and writes the product into [..., rows, made]."""

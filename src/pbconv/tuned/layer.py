@@ -10,8 +10,8 @@ from typing import Protocol
 
 import numpy as np
 
-from pbconv import workspace
-from pbconv.dtypes import Array
+from pbconv.base import workspace
+from pbconv.base.dtypes import Array
 from pbconv.tuned.stages import Stage, row_length, row_of
 
 Sizes = tuple[int, ...]

@@ -8,12 +8,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from pbconv import dtypes
-from pbconv.dtypes import Array
+from pbconv.base import dtypes
+from pbconv.base.dtypes import Array
 from pbconv.graph.attrs import read_only
-from pbconv.ops.handles import unbox
-from pbconv.ops.list_values import TensorList
-from pbconv.ops.tensor_lists import get_item
+from pbconv.kernel.handles import unbox
+from pbconv.ops.state.list_values import TensorList
+from pbconv.ops.state.tensor_lists import get_item
 from pbconv.tuned.layer import Layer, Sizes
 
 _MOST_HOISTED_VALUES = 2**22

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from pbconv import workspace
-from pbconv.dtypes import Array
+from pbconv.base import workspace
+from pbconv.base.dtypes import Array
 
 _ROW_LENGTH = 8192
 # Φ(x) = 1 / (1 + exp(x P(x²))) to within 3e-8, for all x. These are P's terms, highest first.

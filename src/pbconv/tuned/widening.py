@@ -12,7 +12,7 @@ from functools import cache
 
 import numpy as np
 
-from pbconv.dtypes import Array
+from pbconv.base.dtypes import Array
 from pbconv.tuned import gemm, patches
 from pbconv.tuned.canvas import padder
 from pbconv.tuned.geometry import Geometry

@@ -13,8 +13,8 @@ from functools import cache
 
 import numpy as np
 
-from pbconv import workspace
-from pbconv.dtypes import Array
+from pbconv.base import workspace
+from pbconv.base.dtypes import Array
 from pbconv.tuned import gemm, patches
 from pbconv.tuned.canvas import padder, viewer
 from pbconv.tuned.geometry import Bands, Geometry

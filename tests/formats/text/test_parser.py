@@ -7,8 +7,9 @@ import fuzz_text
 import pytest
 from google.protobuf import text_format
 
-from pbconv import Limits, PbconvError, limits, read_graph
-from pbconv.errors import LimitError
+from pbconv import Limits, PbconvError, read_graph
+from pbconv.base import limits
+from pbconv.base.errors import LimitError
 from pbconv.formats.reading import read_document
 from pbconv.formats.text import parser
 from pbconv.proto.graph_pb2 import GraphDef, VersionDef

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from pbconv.errors import printable
+from pbconv.base.errors import printable
 
 _CONTEXT = 60
 _HINTS = {

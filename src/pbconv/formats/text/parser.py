@@ -7,7 +7,7 @@ from typing import Any
 
 from google.protobuf import message_factory
 
-from pbconv.errors import did_you_mean
+from pbconv.base.errors import did_you_mean
 from pbconv.formats.detect import skip_blank
 from pbconv.formats.text.faults import Fault, TooDeep, expected, position
 from pbconv.formats.text.fields import Field, expanded_type, fields_of

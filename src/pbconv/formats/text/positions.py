@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pbconv.errors import Diagnostic
+from pbconv.base.errors import Diagnostic
 from pbconv.formats.detect import as_utf8
 from pbconv.formats.files import read_bytes
 from pbconv.formats.reading import Document

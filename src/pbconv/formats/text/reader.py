@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from pbconv import limits
-from pbconv.errors import LimitError, PbconvError, printable
+from pbconv.base import limits
+from pbconv.base.errors import LimitError, PbconvError, printable
 from pbconv.formats.text.faults import Fault, TooDeep
 from pbconv.formats.text.parser import Parser
 

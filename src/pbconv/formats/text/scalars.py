@@ -11,7 +11,7 @@ from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor as Type
 
-from pbconv.errors import did_you_mean
+from pbconv.base.errors import did_you_mean
 from pbconv.formats import wire
 
 Encoder = Callable[[bytes], bytes]

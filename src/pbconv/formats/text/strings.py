@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 
-from pbconv.dtypes import Array
+from pbconv.base.dtypes import Array
 from pbconv.formats.detect import skip_blank
 from pbconv.formats.text.faults import Fault
 

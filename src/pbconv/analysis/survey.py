@@ -1,0 +1,187 @@
+"""What can be told of a graph without running it, however broken it is."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from pbconv.base import dtypes, shapes
+from pbconv.base.errors import PbconvError, did_you_mean, printable
+from pbconv.base.shapes import Ranked
+from pbconv.graph import Function, Node, Ref, ShapeAttr
+from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS, extract
+from pbconv.kernel.facts import Fact
+from pbconv.loading.opening import Opened
+from pbconv.report.text import abridged
+from pbconv.schema import opdefs
+from pbconv.schema.functions import Functions, Instance, normalize_function
+from pbconv.schema.normalize import normalize_alone
+
+if TYPE_CHECKING:
+    from pbconv.infer.bodies import Body
+
+_MOST_LISTED = 10
+
+
+class Survey:
+    """Each part is worked out when first asked for, so a plain run pays for no inference."""
+
+    def __init__(self, opened: Opened, input_shapes: Mapping[str, Ranked] | None = None) -> None:
+        self.opened = opened
+        self.graph = opened.graph
+        self.functions = Functions(self.graph.functions)
+        given = (input_shapes or {}).items()
+        self.input_shapes = {name or self.only_input("the shape"): shape for name, shape in given}
+        fixed = [self._with_shape(name, shape) for name, shape in self.input_shapes.items()]
+        if fixed:
+            self.graph = self.graph.with_nodes(self.graph.nodes | {n.name: n for n in fixed})
+            self.__dict__.pop("bodies", None)
+
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        """Tensor names by the names that users give them."""
+        return self.opened.inputs()
+
+    @cached_property
+    def outputs(self) -> dict[str, str]:
+        return self.opened.outputs()
+
+    def only_input(self, what: str, fetched: Sequence[Ref] = ()) -> str:
+        """The input that is meant where the user named none: the model's, or the fetches'."""
+        if len(self.inputs) == 1:
+            return next(iter(self.inputs))
+        if fetched and len(needed := self.needed_inputs([], fetched)) == 1:
+            return needed[0]
+        found = (
+            f"{len(self.inputs)} inputs ({_listed(self.inputs)})" if self.inputs else "no inputs"
+        )
+        raise PbconvError(printable(f"the model has {found}, so write NAME= before {what}"))
+
+    def find(self, name: str, *, is_output: bool = False) -> Ref | None:
+        """The tensor that a user means by a signature's key or by a name in the graph."""
+        if signature := self.opened.signature:
+            name = signature.tensors(is_fed=not is_output).get(name, name)
+        return next((r for r in (Ref.parse(name), Ref(name)) if r.node in self.graph.nodes), None)
+
+    def ref(self, name: str, *, is_output: bool = False) -> Ref:
+        if ref := self.find(name, is_output=is_output):
+            return ref
+        names = dict.fromkeys([*self.inputs, *self.outputs, *self.graph.nodes])
+        hint = did_you_mean(name, names) or (
+            f"; its inputs are {_listed(self.inputs)}, its outputs {_listed(self.outputs)}, "
+            "and `pbconv inspect --nodes` lists the rest"
+        )
+        raise PbconvError(printable(f"the graph has no tensor {name[:200]!r}{hint}"))
+
+    def fact(self, ref: Ref) -> Fact:
+        node = self.graph.nodes.get(ref.node)
+        if node and node.op in FEEDABLE and not ref.port:
+            node = normalize_alone(self.graph, node.name)
+            shape = node.attrs.get("shape")
+            dims = shape.dims if isinstance(shape, ShapeAttr) else None
+            if dims and any(dim is not None and dim < 0 for dim in dims):
+                dims = None
+            return Fact(node.dtypes[0] if node.dtypes else None, dims)
+        return self.main.inferred[ref]
+
+    def needed_inputs(self, fed: Sequence[Ref], fetched: Sequence[Ref]) -> list[str]:
+        """What else must be fed to compute these tensors, by the names that users give them."""
+        if not any(node.op in PLACEHOLDERS for node in self._cut(fed, fetched).values()):
+            return []
+        # A signature's input may lie downstream of a placeholder, and then stands in for it.
+        others = {ref: n for n in self.inputs if (ref := self.find(n)) and ref not in fed}
+        nodes = self._cut([*fed, *others], fetched)
+        used = set(fetched)
+        for name in nodes.keys() & self.graph.nodes.keys():
+            original = self.graph.nodes[name]
+            used.update(original.inputs, map(Ref, original.controls))
+        rest = [name for name, node in nodes.items() if node.op in PLACEHOLDERS]
+        return [name for ref, name in others.items() if ref in used] + rest
+
+    @cached_property
+    def bodies(self) -> list[Body]:
+        """The main graph and then each function that it calls, normalized and inferred."""
+        from pbconv.infer.bodies import infer_bodies
+
+        root = normalize_function(Function.of(self.graph))
+        # Other signatures call the same functions, and would blur the shapes of this one.
+        focus = self._between_ends if self.opened.signature and self.graph.functions else ()
+        return list(infer_bodies(root, self.functions, focus).values())
+
+    @property
+    def main(self) -> Body:
+        return self.bodies[0]
+
+    def nodes(self) -> Iterator[tuple[Body, Node]]:
+        for body in self.bodies:
+            for node in body.instance.function.body.nodes.values():
+                yield body, node
+
+    @cached_property
+    def _for_one_example(self) -> dict[Instance, Body]:
+        """The bodies again, where an input's unknown first dimension is 1."""
+        found = {name: self.fact(Ref.parse(tensor)).shape for name, tensor in self.inputs.items()}
+        fixed = {name: (1, *dims[1:]) for name, dims in found.items() if dims and dims[0] is None}
+        try:
+            bodies = Survey(self.opened, self.input_shapes | fixed).bodies if fixed else []
+        except PbconvError:
+            return {}
+        return {body.instance: sized for body, sized in zip(self.bodies, bodies)}
+
+    def flops(self, body: Body, node: Node) -> int | None:
+        """For one example, of the node itself, without the functions that it calls."""
+        from pbconv.analysis.costs import flops
+
+        body = self._for_one_example.get(body.instance, body)
+        if node.name in body.instance.broken or node.name in body.inferred.problems:
+            return None
+        inputs = [body.inferred[ref].shape for ref in node.inputs]
+        return flops(node, inputs, [fact.shape for fact in body.inferred.facts[node.name]])
+
+    @cached_property
+    def needed(self) -> list[tuple[Body, Node]]:
+        """The nodes between the inputs and the outputs, or all if there are no outputs."""
+        if not self.outputs:
+            return list(self.nodes())
+        main, kept = self.main.instance.function.body.nodes, self._between_ends
+        found = [(self.main, node) for name, node in main.items() if name in kept]
+        waiting = defaultdict(list)
+        for body in self.bodies[1:]:
+            waiting[body.instance.function.name].append(body)
+        for _, node in found:  # It grows as functions are reached.
+            for name in node.may_call():
+                for body in waiting.pop(name, ()):
+                    found.extend((body, n) for n in body.instance.function.body.nodes.values())
+        return found
+
+    @property
+    def _between_ends(self) -> set[str]:
+        fetched = [Ref.parse(tensor) for tensor in self.outputs.values()]
+        fed = [ref for name in self.inputs if (ref := self.find(name))]
+        return {*self._cut(fed, fetched), *(ref.node for ref in fed)}
+
+    def _cut(self, fed: Sequence[Ref], fetched: Sequence[Ref]) -> dict[str, Node]:
+        return extract(self.graph, dict.fromkeys(fed, dtypes.FLOAT32), fetched).body.nodes
+
+    def _with_shape(self, name: str, shape: Ranked) -> Node:
+        ref = self.ref(name)
+        node, fact = self.graph.nodes[ref.node], self.fact(ref)
+        if not shapes.compatible(fact.shape, shape):
+            raise PbconvError(
+                f"input {printable(name)} has shape {shapes.show(fact.shape)}, "
+                f"so --input-shape cannot make it {shapes.show(shape)}"
+            )
+        if ref.port or (node.op not in FEEDABLE and len(self.main.inferred.facts[node.name]) != 1):
+            message = f"--input-shape needs a node with one output, and {name} is not one"
+            raise PbconvError(printable(message))
+        merged = ShapeAttr(shapes.merge(fact.shape, shape))
+        # Until it was retired, only PlaceholderV2 could tell a scalar from an unknown shape.
+        is_old = self.graph.producer < opdefs.get("PlaceholderV2").retired
+        op = "PlaceholderV2" if is_old and merged.dims == () else "Placeholder"
+        return Node(node.name, op, attrs={"dtype": fact.dtype, "shape": merged})
+
+
+def _listed(names: Mapping[str, str]) -> str:
+    return abridged(list(names), _MOST_LISTED) or "none"

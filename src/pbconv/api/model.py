@@ -1,0 +1,224 @@
+"""`load` and `Model`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from pbconv.base.dtypes import Array, DType
+from pbconv.base.errors import PbconvError, did_you_mean, printable
+from pbconv.base.limits import Limits, applied, current
+from pbconv.base.shapes import Shape
+from pbconv.graph import Graph, Ref, ShapeAttr
+from pbconv.graph.endpoints import likely_inputs, likely_outputs
+from pbconv.graph.subgraph import FEEDABLE
+from pbconv.infer.forward import Inference, Inferred
+from pbconv.kernel.state import State
+from pbconv.loading.opening import Opened, Signature, open_model
+from pbconv.runtime.feeds import dtype_of, to_tensor
+from pbconv.runtime.run import Observer
+from pbconv.runtime.session import Callee, Options, Session
+from pbconv.schema.normalize import Normalized, normalize, normalize_alone
+
+_MOST_REQUESTS = 16
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    name: str
+    dtype: np.dtype[Any] | None
+    """The dtype of the arrays that `run` takes and gives, or None if the graph does not say."""
+    shape: Shape
+    """None for an unknown rank, else a tuple with None for each unknown size."""
+
+
+@dataclass(frozen=True)
+class _Request:
+    callee: Callee
+    feeds: Sequence[tuple[str, DType, Shape]]
+    fetched: Sequence[str]
+
+
+class Model:
+    """A loaded graph with its variables. Make one with `load`."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        state: State,
+        options: Options,
+        limits: Limits,
+        signature: Signature | None = None,
+        signature_keys: Sequence[str] = (),
+    ) -> None:
+        self._graph = graph
+        self._signature = signature
+        self._signature_keys = signature_keys
+        self._limits = limits
+        self._session = Session(graph, state, options)
+        self._request = lru_cache(_MOST_REQUESTS)(self._make_request)
+        self._feed_type = lru_cache(1024)(self._find_feed_type)
+
+    @property
+    def inputs(self) -> list[TensorSpec]:
+        return [self._spec(name, self._resolve(name, is_fed=True)) for name in self._input_names]
+
+    @property
+    def outputs(self) -> list[TensorSpec]:
+        return [self.spec(name) for name in self._output_names]
+
+    def spec(self, name: str) -> TensorSpec:
+        """What can be inferred of a tensor without running the graph."""
+        return self._spec(name, self._resolve(name))
+
+    def _spec(self, name: str, ref: Ref) -> TensorSpec:
+        self._check_port(ref)
+        fact = self._inferred[ref]
+        return TensorSpec(name, fact.dtype.numpy if fact.dtype else None, fact.shape)
+
+    def run(
+        self, feeds: Mapping[str, Any] | None = None, fetches: Iterable[str] | None = None
+    ) -> dict[str, Array]:
+        """Compute `fetches`, by default `outputs`. A node with no outputs is run for its effect."""
+        return self._run({} if feeds is None else feeds, fetches)
+
+    def _run(
+        self,
+        feeds: Mapping[str, Any],
+        fetches: Iterable[str] | None,
+        observer: Observer | None = None,
+    ) -> dict[str, Array]:
+        if not isinstance(feeds, Mapping):
+            names = ", ".join(map(repr, self._input_names))
+            raise PbconvError(f"feeds must be a dict from names to values; the inputs are {names}")
+        if fetches is None:
+            if self._signature_keys and not self._signature:
+                keys = printable(", ".join(self._signature_keys))
+                raise PbconvError(f"the model has no default signature; choose one of {keys}")
+            fetches = self._output_names
+            if not fetches:
+                raise PbconvError("the graph has no likely outputs; name the tensors to fetch")
+        with applied(self._limits):
+            fed = [
+                (name, self._feed_type(name) or dtype_of(value, name))
+                for name, value in feeds.items()
+            ]
+            wanted = (fetches,) if isinstance(fetches, str) else tuple(fetches)
+            request = self._request(tuple(fed), wanted)
+            args = [to_tensor(feeds[feed[0]], *feed) for feed in request.feeds]
+            return dict(zip(request.fetched, request.callee(args, observer)))
+
+    def _make_request(
+        self, feeds: tuple[tuple[str, DType], ...], fetches: tuple[str, ...]
+    ) -> _Request:
+        fed: dict[Ref, DType] = {}
+        for name, dtype in feeds:
+            if (ref := self._resolve(name, is_fed=True)) in fed:
+                raise PbconvError(printable(f"{ref} is fed twice, the second time as {name!r}"))
+            fed[ref] = dtype
+        refs = {name: self._resolve(name) for name in fetches}
+        targets = [name for name, ref in refs.items() if self._is_target(name, ref)]
+        fetched = [name for name in refs if name not in targets]
+        callee = self._session.prepare(fed, [refs[name] for name in fetched], targets)
+        specs = [(name, dtype, self._declared_shape(ref)) for (name, dtype), ref in zip(feeds, fed)]
+        return _Request(callee, specs, fetched)
+
+    def _resolve(self, name: str, is_fed: bool = False) -> Ref:
+        if not isinstance(name, str):
+            raise PbconvError(f"a tensor's name must be a str, not {type(name).__name__}")
+        keys = self._signature.tensors(is_fed) if self._signature else {}
+        ref = Ref.parse(keys.get(name, name))
+        if ref.node not in self._graph.nodes:
+            name = keys.get(name, name)
+            hint = did_you_mean(ref.node, [*keys, *self._graph.nodes]) or (
+                f"; its inputs are {self._input_names[:10]} "
+                f"and its likely outputs {self._output_names[:10]}"
+            )
+            raise PbconvError(f"the graph has no tensor {name!r}{hint}")
+        return ref
+
+    def _is_target(self, name: str, ref: Ref) -> bool:
+        return name == ref.node and normalize_alone(self._graph, ref.node).dtypes == ()
+
+    def _find_feed_type(self, name: str) -> DType | None:
+        ref = self._resolve(name, is_fed=True)
+        types = normalize_alone(self._graph, ref.node).dtypes
+        if types is None or ref.port >= len(types) or types[ref.port] is None:
+            self._check_port(ref)
+            types = self._normalized.graph.nodes[ref.node].dtypes
+        return types[ref.port] if types else None
+
+    def _declared_shape(self, ref: Ref) -> Shape:
+        node = normalize_alone(self._graph, ref.node)
+        shape = node.attrs.get("shape") if node.op in FEEDABLE else None
+        return shape.dims if isinstance(shape, ShapeAttr) else None
+
+    def _check_port(self, ref: Ref) -> None:
+        types = self._normalized.graph.nodes[ref.node].dtypes
+        if types is not None and ref.port >= len(types):
+            message = f"there is no {ref.node}:{ref.port}: the node has {len(types)} outputs"
+            raise PbconvError(printable(message))
+
+    @cached_property
+    def _input_names(self) -> list[str]:
+        return list(self._signature.inputs) if self._signature else likely_inputs(self._graph)
+
+    @cached_property
+    def _output_names(self) -> list[str]:
+        return list(self._signature.outputs) if self._signature else likely_outputs(self._graph)
+
+    @cached_property
+    def _normalized(self) -> Normalized:
+        return normalize(self._graph)
+
+    @cached_property
+    def _inferred(self) -> Inferred:
+        with applied(self._limits):
+            inference = Inference(self._session.functions)
+            return inference.graph(self._normalized.graph, {}, self._normalized.broken)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        session, signatures = self._session, (self._signature, self._signature_keys)
+        return Model, (self._graph, session.state, session.options, self._limits, *signatures)
+
+
+def load(
+    source: Any,
+    *,
+    signature: str | None = None,
+    tags: Sequence[str] | None = None,
+    checkpoint: Any = None,
+    optimize: bool = True,
+    threads: int | None = None,
+    seed: int | None = None,
+    limits: Limits | None = None,
+) -> Model:
+    """Load a graph file, a SavedModel's folder, a checkpoint's `.meta`, bytes or a GraphDef.
+
+    signature: the SavedModel signature whose keys name the inputs and outputs.
+    tags: which of a SavedModel's graphs to use.
+    checkpoint: where the variables are, if not beside the model.
+    """
+    with applied(limits):
+        opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
+        return model_of(opened, Options(optimize, threads), seed)
+
+
+def model_of(opened: Opened, options: Options, seed: int | None = None) -> Model:
+    """The limits now in force stay with the model."""
+    state = restored_state(opened, seed)
+    return Model(opened.graph, state, options, current(), opened.signature, [*opened.signatures])
+
+
+def restored_state(opened: Opened, seed: int | None = None) -> State:
+    """With the variables restored and the tables filled."""
+    state = State(seed)
+    if opened.meta_graph or opened.checkpoint:
+        from pbconv.loading.restoring import restore
+
+        restore(opened, state)
+    return state

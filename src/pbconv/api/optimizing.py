@@ -1,0 +1,116 @@
+"""`optimize`: a smaller graph of standard ops that computes the same."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from pbconv.analysis.survey import Survey
+from pbconv.api.model import model_of
+from pbconv.api.rewriting import Rewritten, bound_node, count_nodes, cut, listed, to_graph_def
+from pbconv.api.verifying import verify
+from pbconv.base.errors import PbconvError, UnsupportedError, did_you_mean, printable
+from pbconv.base.limits import Limits, applied
+from pbconv.graph import Function, Node
+from pbconv.loading.opening import Opened, open_model
+from pbconv.passes.canonical.layout import CHANNELS_FIRST
+from pbconv.passes.simplify import cleanup
+from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
+from pbconv.runtime.session import Options
+from pbconv.schema.functions import Functions, Instance
+
+_FIRST_SWEEP = (cleanup.drop_debugging, *SIMPLIFYING)
+PASSES = {
+    "inline_calls": "Replace calls by the bodies of their functions.",
+    "drop_dead_branches": "Keep only the taken branch where the condition is constant.",
+    "drop_identities": "Remove Identity chains and empty control edges.",
+    **{rule.name: rule.rewrite.__doc__ or "" for rule in (*_FIRST_SWEEP, cleanup.merge_duplicates)},
+}
+
+
+def optimize(
+    source: Any,
+    *,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    bind: Mapping[str, Any] | None = None,
+    layout: str | None = None,
+    skip: Collection[str] = (),
+    feeds: Mapping[str, Any] | None = None,
+    limits: Limits | None = None,
+) -> Rewritten:
+    """Simplify a frozen graph, and verify the result.
+
+    inputs: tensors to cut at; placeholders that the outputs still need stay inputs too.
+    outputs: the tensors to keep, by default the likely outputs.
+    bind: constant values for placeholders.
+    layout: "NHWC" to make every op channels-last.
+    skip: names of passes not to make.
+    feeds: inputs to verify with, in place of random ones.
+    """
+    with applied(limits):
+        opened = source if isinstance(source, Opened) else open_model(source)
+        skip = listed(skip)
+        _check_arguments(opened, layout, skip)
+        survey = Survey(opened)
+        fetched = listed(outputs) or list(survey.outputs)
+        if not fetched:
+            raise PbconvError("the graph has no likely outputs; name them with -o")
+        results = [survey.ref(name, is_output=True) for name in fetched]
+        constants = [bound_node(survey, name, value) for name, value in (bind or {}).items()]
+        cuts = [survey.ref(name) for name in listed(inputs)]
+        function, names = cut(survey, cuts, results, constants)
+
+        keep = {*names.values(), *(ref.node for ref in function.results)}
+        new_outputs = dict(zip(map(str, results), map(str, function.results)))
+        rewriter = Rewriter(function, survey.functions, keep=keep, skip=skip)
+        rewriter.flatten()
+        rewriter.sweep(_FIRST_SWEEP)
+        bodies = list(_make_channels_last(rewriter, survey.functions)) if layout else []
+        rewriter.sweep([cleanup.merge_duplicates])
+        graph_def = to_graph_def(rewriter.function.body, opened.graph_def, bodies)
+
+        new_inputs = {str(ref): name for ref, name in names.items()}
+        bound = {node.name: node.attrs["value"].array() for node in constants}
+        original = model_of(opened, Options(optimize=False))
+        return Rewritten(
+            graph_def,
+            list(new_inputs.values()),
+            list(new_outputs.values()),
+            dict(rewriter.applied),
+            count_nodes(opened.graph_def),
+            count_nodes(graph_def),
+            verify(original, graph_def, new_inputs, new_outputs, feeds, bound),
+        )
+
+
+def _check_arguments(opened: Opened, layout: str | None, skip: Collection[str]) -> None:
+    if opened.checkpoint:
+        message = f"{opened.document.name} keeps its weights apart; run `pbconv freeze` on it first"
+        raise PbconvError(printable(message))
+    if layout not in (None, "NHWC"):
+        raise PbconvError(f"layout must be 'NHWC', not {layout!r}")
+    for name in skip:
+        if name not in PASSES:
+            hint = did_you_mean(name, PASSES) or f"; the passes are {', '.join(PASSES)}"
+            raise PbconvError(f"there is no pass {name!r}{hint}")
+
+
+def _channels_first_nodes(function: Function) -> list[Node]:
+    return [n for n in function.body.nodes.values() if n.attrs.get("data_format") in CHANNELS_FIRST]
+
+
+def _make_channels_last(main: Rewriter, functions: Functions) -> Iterator[Function]:
+    """Rewrite the graph, and give the new form of each function that it calls that needs one."""
+    for instance in functions.reachable(Instance(main.function, [], set())):
+        function = instance.function
+        if not _channels_first_nodes(function):
+            continue
+        rewriter = main if function is main.function else Rewriter(function, functions)
+        if not function.parameters and not instance.broken:
+            rewriter.sweep((*SIMPLIFYING, *TO_CHANNELS_LAST))
+        for node in _channels_first_nodes(rewriter.function):
+            raise UnsupportedError(printable(f"cannot make {node.name} ({node.op}) channels-last"))
+        if rewriter is not main:
+            main.applied += rewriter.applied
+            yield rewriter.function

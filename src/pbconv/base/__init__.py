@@ -1,0 +1,1 @@
+"""What every other package shares: errors, dtypes, shapes, limits and optional extras."""

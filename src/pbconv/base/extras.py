@@ -1,0 +1,17 @@
+"""Optional dependencies, imported when first needed."""
+
+import importlib
+from typing import Any
+
+from pbconv.base.errors import UnsupportedError
+
+
+def require(module: str, *, package: str, extra: str) -> Any:
+    """Import `module`, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise UnsupportedError(
+            f"this needs {package}, from pbconv's '{extra}' extra: "
+            f"install it with `pip install {package}`"
+        ) from None

@@ -1,0 +1,1 @@
+"""MLIR's syntax, and its `tf` dialect."""

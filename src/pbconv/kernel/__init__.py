@@ -1,0 +1,1 @@
+"""What an op is: its registration, its shape rule, and how its kernel is called."""

@@ -1,0 +1,50 @@
+"""Inputs that kernels and rules take as Python values. The annotation chooses the conversion."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from pbconv.base import shapes
+from pbconv.base.dtypes import Array
+from pbconv.base.errors import PbconvError
+from pbconv.kernel.facts import Fact
+
+Ints = tuple[int, ...]
+"""A vector of integers, or a scalar standing for a vector of one."""
+Vector = tuple[int, ...]
+"""Strictly a vector of integers."""
+PartialInts = tuple[int | None, ...] | None
+"""For rules: `Ints` with None for each unknown value, or None if even the length is unknown."""
+
+_RANKS = {"Ints": (0, 1), "Vector": (1,), "PartialInts": (0, 1)}
+HOST_VALUES = frozenset({"int", "float", "bool", "bytes", "Ints", "Vector"})
+
+
+def converter(annotation: str, name: str) -> Callable[[Array], Any]:
+    """From an array to what one of `HOST_VALUES` stands for."""
+    ranks = _RANKS.get(annotation, (0,))
+
+    def convert(value: Array) -> Any:
+        if value.ndim not in ranks:
+            raise _wrong_rank(name, ranks, value.shape)
+        return tuple(value.reshape(-1).tolist()) if annotation in _RANKS else value.item()
+
+    return convert
+
+
+def check_rank(annotation: str, name: str, fact: Fact) -> None:
+    ranks = _RANKS.get(annotation, (0,))
+    if fact.shape is not None and len(fact.shape) not in ranks:
+        raise _wrong_rank(name, ranks, fact.shape)
+
+
+def partial_ints(fact: Fact) -> PartialInts:
+    if (value := fact.value) is not None:
+        return tuple(value.reshape(-1).tolist())
+    return fact.items or shapes.unknown(shapes.size(fact.shape))
+
+
+def _wrong_rank(name: str, ranks: tuple[int, ...], shape: shapes.Shape) -> PbconvError:
+    wanted = " or ".join(("a scalar", "a vector")[rank] for rank in ranks)
+    return PbconvError(f"{name} must be {wanted}, but has shape {shapes.show(shape)}")

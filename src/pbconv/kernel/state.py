@@ -1,0 +1,133 @@
+"""What a loaded model remembers between runs."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Protocol
+
+from pbconv.base import shapes
+from pbconv.base.dtypes import Array, DType
+from pbconv.base.errors import PbconvError, UnsupportedError
+from pbconv.base.shapes import Shape
+from pbconv.graph.attrs import FuncRef, read_only
+from pbconv.graph.nodes import Node
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.handles import Handle, Kind
+
+ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+"""TensorFlow's `shared_name` for a resource that is new each time its node runs."""
+CHECKPOINT_PREFIX = b"<checkpoint>"
+"""What a restore op is given for a path. It can read the model's checkpoint and no other."""
+
+_NOT_FROZEN = (
+    "the graph is not frozen. Give its checkpoint (--checkpoint), "
+    "or use the SavedModel or the frozen graph"
+)
+
+
+class Checkpoint(Protocol):
+    def read(self, key: bytes, dtype: DType, shape_and_slice: bytes = b"") -> Array: ...
+
+
+class Assets(Protocol):
+    def read(self, path: bytes) -> bytes: ...
+
+
+class Variable(Handle):
+    """Its value is read-only and replaced whole, so what was read from it never changes."""
+
+    def __init__(self, name: str, dtype: DType, shape: Shape, state: State) -> None:
+        self.name = name
+        self.dtype = dtype
+        self.shape = shape
+        """As declared. Inference relies on it, so every value must fit it."""
+        self.value: Array | None = None
+        self.is_settled = True
+        """No run has replaced its value, so a plan may treat that as a constant."""
+        self.state = state
+
+    def read(self) -> Array:
+        if self.value is None:
+            cause = self.state.missing_checkpoint or _NOT_FROZEN
+            raise PbconvError(f"variable {self.name} has no value: {cause}")
+        return self.value
+
+    def write(self, value: Array) -> None:
+        """Take over `value`, which nothing else may go on to change."""
+        if not shapes.compatible(value.shape, self.shape):
+            raise PbconvError(
+                f"variable {self.name} is declared with shape {shapes.show(self.shape)}, "
+                f"but is given a value of shape {shapes.show(value.shape)}"
+            )
+        if self.value is not None and self.is_settled and not self.state.is_loading:
+            self.is_settled = False
+            self.state.epoch += 1
+        self.value = read_only(value)
+
+    def clear(self) -> None:
+        if self.is_settled:
+            self.is_settled = False
+            self.state.epoch += 1
+        self.value = None
+
+    def dereference(self) -> Array:
+        return self.read()
+
+    def content(self) -> Fact:
+        return Fact(self.dtype, self.shape)
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        if self.value is not None:
+            self.value = read_only(self.value)
+
+
+def resource_key(node: Node) -> tuple[str, str]:
+    """Nodes with the same key stand for the same variable or table."""
+    return node.attrs.get("container", ""), node.attrs.get("shared_name") or node.name
+
+
+class State:
+    def __init__(self, seed: int | None = None) -> None:
+        self.seed = seed
+        self.resources: dict[tuple[type, Hashable], Handle] = {}
+        self.epoch = 0
+        """Changes when a value that plans may have treated as a constant does."""
+        self.lock = threading.RLock()
+        """Held by a kernel that reads, changes and writes a resource."""
+        self.is_loading = False
+        self.checkpoint: Checkpoint | None = None
+        """Set only while the variables are being restored."""
+        self.assets: Assets | None = None
+        self.missing_checkpoint = ""
+        """Why the model's saved values were not restored, if it should have some."""
+        self.unusable: dict[Hashable, str] = {}
+        """By key, the resources that loading could not set up, and why."""
+
+        self.call: Callable[[FuncRef, Sequence[Any], Sequence[Array]], list[Array]]
+        """Applies a library function of scalars, whose results must have the given NumPy types,
+        at each position of arrays of one shape. The session sets it."""
+
+    def resource(self, key: Hashable, kind: type[Kind], create: Callable[[], Kind]) -> Kind:
+        """The resource of that kind under `key`, made on first use."""
+        with self.lock:
+            found = self.resources.get((kind, key))
+            if not isinstance(found, kind):
+                found = self.resources[kind, key] = create()
+            return found
+
+    def resource_of(self, node: Node, kind: type[Kind], create: Callable[[], Kind]) -> Kind:
+        """The variable or table that `node` stands for."""
+        key = resource_key(node)
+        if key[1] == ANONYMOUS or "shared_name" not in node.attrs:
+            return create()
+        if key in self.unusable:
+            raise UnsupportedError(f"{key[1]} was not set up: {self.unusable[key]}")
+        return self.resource(key, kind, create)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("lock", "call")}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, lock=threading.RLock())

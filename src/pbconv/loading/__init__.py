@@ -1,0 +1,1 @@
+"""From a path to a graph with its signatures and state."""

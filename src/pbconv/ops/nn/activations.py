@@ -1,0 +1,125 @@
+"""Biases, activations, softmax and its cross entropies."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pbconv.base import shapes
+from pbconv.base.dtypes import Array
+from pbconv.base.errors import PbconvError
+from pbconv.base.shapes import Shape
+from pbconv.kernel.registry import op
+from pbconv.kernel.rules import same
+
+_SELU_SCALE = 1.0507009873554805
+_SELU_ALPHA = 1.6732632423543772
+
+
+def biased(x: Shape, bias: Shape, *, data_format: str = "NHWC") -> Shape:
+    (length,) = shapes.with_rank(bias, 1, "the bias")
+    shapes.min_rank(x, 2, "the input")
+    if x is None:
+        return None
+    axis = 1 if data_format == "NCHW" else len(x) - 1
+    channels = shapes.same_dim(x[axis], length, "the input's channels and the bias's length")
+    return (*x[:axis], channels, *x[axis + 1 :])
+
+
+def by_channel(vector: Array, rank: int, data_format: str) -> Array:
+    """One value a channel, shaped to broadcast against an image."""
+    return vector.reshape(len(vector), *(1,) * (rank - 2)) if data_format[1] == "C" else vector
+
+
+@op("BiasAdd", "BiasAddV1", shape=biased)
+def bias_add(x: Array, bias: Array, *, data_format: str = "NHWC") -> Array:
+    return x + by_channel(bias, x.ndim, data_format)
+
+
+@op("Relu", shape=same)
+def relu(x: Array) -> Array:
+    return np.maximum(x, np.zeros((), x.dtype))
+
+
+@op("Relu6", shape=same, widen=True)
+def relu6(x: Array) -> Array:
+    return x.clip(x.dtype.type(0), x.dtype.type(6))
+
+
+@op("LeakyRelu", shape=same, widen=True)
+def leaky_relu(x: Array, *, alpha: float) -> Array:
+    return np.where(x > 0, x, x * x.dtype.type(alpha))
+
+
+@op("Elu", shape=same, widen=True)
+def elu(x: Array) -> Array:
+    return np.where(x < 0, np.expm1(x), x)
+
+
+@op("Selu", shape=same, widen=True)
+def selu(x: Array) -> Array:
+    return np.where(x < 0, np.expm1(x) * _SELU_ALPHA, x) * _SELU_SCALE
+
+
+@op("Softplus", shape=same, widen=True)
+def softplus(x: Array) -> Array:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+@op("Softsign", shape=same, widen=True)
+def softsign(x: Array) -> Array:
+    return x / (np.abs(x) + 1)  # type: ignore[no-any-return]
+
+
+def _over_last_axis(logits: Shape) -> Shape:
+    shapes.min_rank(logits, 1, "the logits")
+    return logits
+
+
+def _shifted(logits: Array) -> Array:
+    return logits - logits.max(-1, keepdims=True, initial=-np.inf)  # type: ignore[no-any-return]
+
+
+@op("Softmax", shape=_over_last_axis, widen=True)
+def softmax(logits: Array) -> Array:
+    powers = _shifted(logits)
+    np.exp(powers, out=powers)
+    powers /= powers.sum(-1, keepdims=True)
+    return powers
+
+
+@op("LogSoftmax", shape=_over_last_axis, widen=True)
+def log_softmax(logits: Array) -> Array:
+    shifted = _shifted(logits)
+    shifted -= np.log(np.exp(shifted).sum(-1, keepdims=True))
+    return shifted
+
+
+def _loss_and_gradient(logits: Shape, labels: Shape) -> list[Shape]:
+    both = shapes.with_rank(shapes.broadcast(logits, labels), 2, "logits with labels")
+    return [both[:1], both]
+
+
+@op("SoftmaxCrossEntropyWithLogits", shape=_loss_and_gradient, widen=True)
+def cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
+    logs = log_softmax(np.broadcast_arrays(logits, labels)[0])
+    return (labels * -logs).sum(-1), np.exp(logs) - labels
+
+
+def _sparse_loss_and_gradient(logits: Shape, labels: Shape) -> list[Shape]:
+    rows, classes = shapes.with_rank(logits, 2, "the logits")
+    (count,) = shapes.with_rank(labels, 1, "the labels")
+    if classes == 0:
+        raise PbconvError("the logits must have at least one class")
+    rows = shapes.same_dim(rows, count, "the numbers of logit rows and of labels")
+    return [(rows,), (rows, classes)]
+
+
+@op("SparseSoftmaxCrossEntropyWithLogits", shape=_sparse_loss_and_gradient, widen=True)
+def sparse_cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
+    if (outside := (labels < 0) | (labels >= logits.shape[1])).any():
+        raise PbconvError(f"label {labels[outside][0]} is not in [0, {logits.shape[1]})")
+    logs = log_softmax(logits)
+    chosen = (np.arange(len(labels)), labels)
+    gradient = np.exp(logs)
+    gradient[chosen] -= 1
+    return -logs[chosen], gradient

@@ -1,0 +1,1 @@
+"""Rewrites that leave one spelling for each thing."""

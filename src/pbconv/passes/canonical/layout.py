@@ -1,0 +1,142 @@
+"""Channels-first ops rewritten as channels-last ones between Transposes, which then cancel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pbconv.base import dtypes
+from pbconv.graph import Node, Ref
+from pbconv.kernel import registry
+from pbconv.passes.editor import Editor, as_identity, rule
+
+CHANNELS_FIRST = {"NCHW": "NHWC", "NCDHW": "NDHWC"}
+# By op: the inputs that are images, and those that list something for each dimension.
+_LAID_OUT: dict[str, tuple[Sequence[int], Sequence[int]]] = {
+    **dict.fromkeys(
+        (
+            *("Conv2D", "Conv3D", "DepthwiseConv2dNative", "BiasAdd", "DepthToSpace"),
+            *("SpaceToDepth", "MaxPool", "MaxPool3D", "AvgPool", "AvgPool3D"),
+            *("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"),
+        ),
+        ([0], []),
+    ),
+    **dict.fromkeys(
+        ("Conv2DBackpropInput", "Conv3DBackpropInputV2", "DepthwiseConv2dNativeBackpropInput"),
+        ([2], [0]),
+    ),
+    **dict.fromkeys(("MaxPoolGrad", "MaxPool3DGrad"), ([0, 1, 2], [])),
+    **dict.fromkeys(("AvgPoolGrad", "AvgPool3DGrad"), ([1], [0])),
+    "MaxPoolV2": ([0], [1, 2]),
+    "MaxPoolGradV2": ([0, 1, 2], [3, 4]),
+}
+_POINTWISE = ("Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign", "AddN")
+_REDUCTIONS = ("Mean", "Sum", "Max", "Min")
+
+
+def _to_last(rank: int) -> list[int]:
+    return [0, *range(2, rank), 1]
+
+
+def _to_first(rank: int) -> list[int]:
+    return [0, rank - 1, *range(1, rank - 1)]
+
+
+def _transposed(x: Ref, order: Sequence[int], near: Node, editor: Editor) -> Ref:
+    dtype = editor.fact(x).dtype or near.attrs.get("T")  # An unknown op does not tell.
+    assert dtype
+    permutation = editor.add_constant(np.array(order, np.int32), x)
+    return editor.add(near, "Transpose", [x, permutation], dtype, T=dtype)
+
+
+def _listed_last(vector: Ref, rank: int, near: Node, editor: Editor) -> Ref:
+    """Reorder something that has an entry for each dimension."""
+    dtype = editor.fact(vector).dtype or near.attrs.get("Tshape", dtypes.INT32)
+    order, axis = (editor.add_constant(np.array(v, np.int32), vector) for v in (_to_last(rank), 0))
+    types = {"Tparams": dtype, "Tindices": dtypes.INT32, "Taxis": dtypes.INT32}
+    return editor.add(near, "GatherV2", [vector, order, axis], dtype, **types)
+
+
+def _turned_back(node: Node, last: Node, rank: int, editor: Editor) -> Node:
+    """`node`, as its channels-last form followed by a Transpose."""
+    made = editor.add_node(last)
+    image = _transposed(made, _to_first(rank), node, editor)
+    others = [Ref(made.node, port) for port in range(1, len(node.dtypes or ()))]
+    return as_identity(node, [image, *others])
+
+
+@rule(*_LAID_OUT)
+def turn_channels_last(node: Node, editor: Editor) -> Node | None:
+    """Run a channels-first op channels-last."""
+    layout = node.attrs["data_format"]
+    if layout not in CHANNELS_FIRST:
+        return None
+    rank = len(layout)
+    if node.op == "BiasAdd":
+        if (shape := editor.fact(node.inputs[0]).shape) is None:
+            return None
+        rank = len(shape)
+    images, vectors = _LAID_OUT[node.op]
+    inputs = list(node.inputs)
+    for index in images:
+        inputs[index] = _transposed(inputs[index], _to_last(rank), node, editor)
+    for index in vectors:
+        if editor.fact(inputs[index]).shape != (2,):
+            inputs[index] = _listed_last(inputs[index], rank, node, editor)
+    attrs = {**node.attrs, "data_format": CHANNELS_FIRST[layout]}
+    for name in ("strides", "dilations", "ksize", "explicit_paddings"):
+        if attrs.get(name) and len(attrs[name]) % rank == 0:
+            attrs[name] = tuple(
+                np.reshape(attrs[name], (rank, -1))[_to_last(rank)].ravel().tolist()
+            )
+    return _turned_back(node, node.replace(inputs=tuple(inputs), attrs=attrs), rank, editor)
+
+
+def _before_turning(ref: Ref, editor: Editor) -> tuple[Ref, int] | None:
+    """The channels-last tensor that `ref` is a Transpose of, and its rank."""
+    transpose = editor.producer(ref, "Transpose")
+    order = editor.fact(transpose.inputs[1]).value if transpose else None
+    if transpose and order is not None and order.size > 2:  # noqa: SIM102
+        if order.tolist() == _to_first(order.size):
+            return transpose.inputs[0], order.size
+    return None
+
+
+@rule()
+def postpone_transposes(node: Node, editor: Editor) -> Node | None:
+    """Move a Transpose to channels-first past an op that works in any layout."""
+    op = registry.find(node.op)
+    if not op or not node.inputs or len(node.dtypes or ()) != 1:
+        return None
+    has_setting = node.op in ("ConcatV2", "Pad", "MirrorPad", *_REDUCTIONS)
+    if not (has_setting or op.elementwise or node.op in _POINTWISE):
+        return None
+    operands = node.inputs[: -1 if has_setting else None]
+    turned = [_before_turning(ref, editor) for ref in operands]
+    ranks = {found[1] for found in turned if found}
+    if len(ranks) != 1 or (node.op in _REDUCTIONS and not node.attrs["keep_dims"]):
+        return None
+    (rank,) = ranks
+    constants = [editor.fact(ref).constant for ref, found in zip(operands, turned) if not found]
+    setting = editor.fact(node.inputs[-1]).value if has_setting else None
+    if not all(c and len(c.shape) <= rank for c in constants) or (has_setting and setting is None):
+        return None
+    inputs = [
+        found[0] if found else _turned_constant(ref, rank, editor)
+        for ref, found in zip(operands, turned)
+    ]
+    if setting is not None:
+        is_pad = node.op.endswith("Pad")
+        moved = setting[_to_last(rank)] if is_pad else np.array(_to_first(rank))[setting]
+        inputs.append(editor.add_constant(np.asarray(moved, setting.dtype), node.inputs[-1]))
+    return _turned_back(node, node.replace(inputs=tuple(inputs)), rank, editor)
+
+
+def _turned_constant(ref: Ref, rank: int, editor: Editor) -> Ref:
+    value = editor.constant(ref)
+    assert value is not None
+    if value.size == 1:
+        return ref
+    full = value.reshape((1,) * (rank - value.ndim) + value.shape)
+    return editor.add_constant(full.transpose(_to_last(rank)), ref, editor.fact(ref).dtype)

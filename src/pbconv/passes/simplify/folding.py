@@ -1,0 +1,97 @@
+"""Work that can be done before the run, or not at all."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from pbconv.base import shapes
+from pbconv.graph import Node, Ref, Tensor
+from pbconv.kernel import registry
+from pbconv.kernel.binding import evaluate, is_pure
+from pbconv.kernel.facts import Fact
+from pbconv.passes.editor import FUSED, Editor, as_constant, as_identity, rule
+
+_ALWAYS_FOLDED_BYTES = 2**16
+_KEPT = frozenset({"Const", "Identity", "IdentityN", "LoopCond", "PlaceholderWithDefault", FUSED})
+
+
+@rule()
+def fold_constants(node: Node, editor: Editor) -> Node | None:
+    """Replace a node whose outputs are the same in every run by constants."""
+    return _folded(node, editor, growth=1)
+
+
+@rule("Dequantize", "Cast", "Pad", "Tile")
+def expand_weights(node: Node, editor: Editor) -> Node | None:
+    """Fold what stores weights compactly. That suits a run, but would make a file larger."""
+    return _folded(node, editor, growth=4)
+
+
+def _folded(node: Node, editor: Editor, growth: int) -> Node | None:
+    if node.op in _KEPT or not node.inputs or not node.dtypes:
+        return None
+    inputs = [editor.fact(ref) for ref in node.inputs]
+    outputs = [editor.fact(Ref(node.name, port)) for port in range(len(node.dtypes))]
+    inferred = all(fact.constant for fact in outputs)
+    if not inferred and not all(fact.constant for fact in inputs):
+        return None
+    op = registry.find(node.op)
+    if op is None or not is_pure(op, inputs):
+        return None
+    if any(dtype is None or dtype.kind == "handle" for dtype in node.dtypes):
+        return None
+    if inferred:
+        values = [fact.constant for fact in outputs if fact.constant]
+    elif (op.reads_variable and len(inputs) == 1) or _within_budget(inputs, outputs, growth):
+        try:
+            arrays = [fact.constant.array() for fact in inputs if fact.constant]
+            values = list(map(Tensor, evaluate(op, node, inputs, arrays), node.dtypes))
+        except Exception:  # The run reports it, if the node is reached.
+            return None
+    else:
+        return None
+    if len(values) == 1:
+        return as_constant(node, values[0])
+    like = node.inputs[0]
+    return as_identity(node, [editor.add_constant(v.array(), like, v.dtype) for v in values])
+
+
+def _within_budget(inputs: Sequence[Fact], outputs: Sequence[Fact], growth: int) -> bool:
+    given, made = _bytes(inputs), _bytes(outputs)
+    return made < math.inf and made <= max(_ALWAYS_FOLDED_BYTES, growth * given)
+
+
+def _bytes(facts: Sequence[Fact]) -> float:
+    return sum(
+        math.prod(fact.shape) * fact.dtype.itemsize
+        if fact.dtype and shapes.is_static(fact.shape)
+        else math.inf
+        for fact in facts
+    )
+
+
+@rule("StopGradient", "PreventGradient", "Snapshot", "DebugGradientIdentity", "GuaranteeConst")
+def drop_gradient_markers(node: Node, editor: Editor) -> Node | None:
+    """Remove StopGradient and its kin, which only tell training what to do."""
+    return as_identity(node, node.inputs)
+
+
+@rule("IdentityN", "AddN", "Cast", "Reshape", "Transpose", "Tile", "Pad", "BroadcastTo")
+def drop_no_ops(node: Node, editor: Editor) -> Node | None:
+    """Remove a conversion to the type, shape or order that its input already has."""
+    if not node.inputs:
+        return None
+    given, made = editor.fact(node.inputs[0]), editor.fact(Ref(node.name))
+    if node.op.endswith("N"):
+        same = len(node.inputs) == 1
+    elif node.op == "Cast":
+        same = given.dtype is made.dtype
+    elif node.op == "Transpose":
+        order = editor.fact(node.inputs[1]).value
+        same = order is not None and given.shape is not None
+        same = same and order is not None and order.tolist() == list(range(order.size))
+    else:
+        same = shapes.is_static(given.shape) and given.shape == made.shape
+        same = same and editor.fact(node.inputs[1]).constant is not None
+    return as_identity(node, node.inputs[:1]) if same else None

@@ -1,0 +1,1 @@
+"""Rewrites that only NumPy's back end wants."""

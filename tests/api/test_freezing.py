@@ -1,0 +1,79 @@
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from saved import SAVED, STATELESS, assert_recorded, copy_of, recorded
+
+import pbconv
+from pbconv import PbconvError
+from pbconv.cli import main
+from pbconv.proto.saved_model_pb2 import MetaGraphDef
+
+
+def ops_of(graph):
+    bodies = [graph.node, *(function.node_def for function in graph.library.function)]
+    return {node.op for nodes in bodies for node in nodes}
+
+
+@pytest.mark.parametrize("name", STATELESS)
+def test_the_frozen_graph_gives_the_recorded_results(name):
+    frozen = pbconv.freeze(SAVED / name)
+    assert frozen.unverified is None
+    words = ("Var", "Resource", "Call", "Restore", "TextFile")
+    assert [op for op in ops_of(frozen.graph_def) if any(word in op for word in words)] == []
+    assert_recorded(pbconv.load(frozen.graph_def), name, {"x": "x_1"})
+
+
+def test_a_frozen_graph_with_tables_freezes_again():
+    once = pbconv.freeze(SAVED / "tables").graph_def
+    assert_recorded(pbconv.load(pbconv.freeze(once).graph_def), "tables")
+
+
+def test_a_part_is_cut_out():
+    frozen = pbconv.freeze(SAVED / "checkpoint", inputs=["matmul"], outputs=["y"])
+    assert (frozen.inputs, frozen.changes["freeze_variables"]) == (["matmul"], 2)
+    frozen = pbconv.freeze(SAVED / "same_names", outputs=["label"], feeds={"x": [[1, 2, 3]]})
+    assert (frozen.inputs, frozen.outputs, frozen.unverified) == (["x"], ["label"], None)
+
+
+def test_a_stateful_model_is_explained():
+    with pytest.raises(PbconvError, match=r"stateful: .* changes variable total"):
+        pbconv.freeze(SAVED / "counter")
+
+
+def test_a_model_too_large_for_one_file_is_explained(monkeypatch):
+    monkeypatch.setattr("pbconv.api.rewriting._MOST_BYTES", 1000)
+    with pytest.raises(PbconvError, match="at most 2 GB"):
+        pbconv.freeze(SAVED / "checkpoint")
+
+
+def test_a_graph_without_weights_is_explained():
+    with pytest.raises(PbconvError, match="has no value"):
+        pbconv.freeze(SAVED / "checkpoint/graph.pb")
+
+
+def test_binding_the_training_flag_drops_the_update(tmp_path):
+    path = copy_of("checkpoint", tmp_path) / "model.ckpt-5.meta"
+    meta = MetaGraphDef.FromString(path.read_bytes())
+    add = meta.graph_def.node.add
+    flag = add(name="training", op="Placeholder")
+    flag.attr["dtype"].type = pbconv.base.dtypes.BOOL.enum
+    add(name="switch", op="RefSwitch", input=["a", "training"])
+    add(name="update", op="AssignSub", input=["switch:1", "b"])
+    add(name="z", op="Merge", input=["switch:0", "update"])
+    path.write_bytes(meta.SerializeToString())
+    with pytest.raises(PbconvError, match="--bind"):
+        pbconv.freeze(path, outputs=["z"])
+    frozen = pbconv.freeze(path, outputs=["z"], bind={"training": False})
+    expected = pbconv.load(path).run({}, ["a"])["a"]
+    np.testing.assert_array_equal(pbconv.load(frozen.graph_def).run({}, ["z"])["z"], expected)
+
+
+def test_the_command_writes_only_what_it_can_freeze(tmp_path):
+    target = tmp_path / "frozen.pb"
+    result = CliRunner().invoke(main, ["freeze", str(SAVED / "counter"), str(target)])
+    assert result.exit_code == 1 and "stateful" in result.stderr and not target.exists()
+    result = CliRunner().invoke(main, ["freeze", str(SAVED / "loops"), str(target), "--json"])
+    assert json.loads(result.stdout)["outputs"] == list(recorded("loops", "out"))
+    assert_recorded(pbconv.load(target), "loops")

@@ -1,0 +1,75 @@
+"""TensorFlow's own parser checks the output in tools/check_mlir.py."""
+
+import pytest
+from graph_text import BOOL, FLOAT, choice, const, function, graph, inner, ints, node, placeholder
+
+from pbconv import PbconvError, UnsupportedError
+from pbconv.export.mlir.tf_dialect import to_mlir
+from pbconv.loading.opening import open_model
+
+X = placeholder("x", -1, 4, 4, 3)
+FLAG = placeholder("flag", dtype=BOOL)
+
+
+def mlir(*nodes, **options):
+    return to_mlir(open_model(graph(*nodes, **options)))
+
+
+def test_a_convolution_has_normalized_attrs_and_inferred_types():
+    conv = node("y", "Conv2D", "x", "w", T=FLOAT, strides=ints(1, 2, 2, 1), padding='s: "SAME"')
+    x, w, y = "tensor<?x4x4x3xf32>", "tensor<1x1x3x8xf32>", "tensor<?x2x2x8xf32>"
+    assert mlir(conv, X, const("w", [1, 1, 3, 8], "float_val: 0.5")).splitlines() == [
+        "module attributes {tf.versions = {producer = 2000 : i32}} {",
+        f"  func.func @main(%arg0: {x}) -> {y} attributes "
+        '{tf.entry_function = {inputs = "x", outputs = "y"}} {',
+        f'    %0 = "tf.Const"() {{value = dense<5.0e-01> : {w}}} : () -> {w} loc("w")',
+        '    %1 = "tf.Conv2D"(%arg0, %0) {data_format = "NHWC", dilations = [1, 1, 1, 1], '
+        'explicit_paddings = [], padding = "SAME", strides = [1, 2, 2, 1], '
+        f'use_cudnn_on_gpu = true}} : ({x}, {w}) -> {y} loc("y")',
+        f"    func.return %1 : {y}",
+        "  }",
+        "}",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "sizes", "values", "expected"),
+    [
+        ("INT32", [2, 2], "int_val: [1, -2, 3]", "dense<[[1, -2], [3, 3]]> : tensor<2x2xi32>"),
+        ("UINT8", [101], "int_val: [1, 255]", f'dense<"0x01{"FF" * 100}"> : tensor<101xui8>'),
+        ("FLOAT", [2], "float_val: [inf, -0.0]", "dense<[0x7F800000, -0.0e+00]> : tensor<2xf32>"),
+        ("FLOAT", [10**12], "", f"dense<0.0e+00> : tensor<{10**12}xf32>"),
+        ("FLOAT", [0], "", "dense<> : tensor<0xf32>"),
+        ("BOOL", [], "bool_val: true", "dense<true> : tensor<i1>"),
+        ("STRING", [], r'string_val: "a\"\n"', r'dense<"a\22\0A"> : tensor<!tf_type.string>'),
+    ],
+)
+def test_constants(dtype, sizes, values, expected):
+    assert f"{{value = {expected}}}" in mlir(const("c", sizes, values, f"DT_{dtype}"))
+
+
+def test_outputs_of_one_node_are_numbered():
+    parts = node("parts", "Unpack", "x", T=FLOAT, num="i: 3", axis="i: -1")
+    text = mlir(X, parts, node("y", "Relu", "parts:2", T=FLOAT))
+    assert '%0:3 = "tf.Unpack"(%arg0) {axis = -1 : i64}' in text
+    assert '"tf.Relu"(%0#2)' in text
+
+
+def test_functions_get_their_callers_types_and_names_of_their_own():
+    relu = function("main", inner("r", "Relu", "x", T=FLOAT), "r:activations:0")
+    branch = choice("y", "flag", "x", "main", "same-1")
+    text = mlir(X, FLAG, branch, functions=[relu, function("same-1", "", "x")])
+    assert '{else_branch = @"same-1", is_stateless = true, then_branch = @main_1}' in text
+    assert "func.func private @main_1(%arg0: tensor<?x4x4x3xf32>)" in text
+
+
+def test_tf1_control_flow_is_refused_by_name():
+    switch = node("gate", "Switch", "x", "flag", T=FLOAT)
+    with pytest.raises(UnsupportedError, match=r"Switch \(node gate\)"):
+        mlir(X, FLAG, switch, node("y", "Relu", "gate", T=FLOAT))
+
+
+@pytest.mark.parametrize("broken", [node("y", "Rleu", "x"), node("y", "MatMul", "x", "x", T=FLOAT)])
+def test_a_broken_graph_is_refused(broken):
+    with pytest.raises(PbconvError, match=r"error\[.*\]: y "):
+        mlir(X, broken)
