@@ -7,7 +7,7 @@ VENV := .venv/.installed
 TF_VENV := .venv-tf/.installed
 
 .PHONY: test lint demo fuzz check-limits matrix matrix-oldest matrix-newest install-check \
-	docs interface proto proto-check opdefs goldens saved-models digits \
+	docs interface op-index proto proto-check opdefs goldens saved-models digits \
 	differential proto-compare check-rewritten check-mlir bench bench-run bench-text
 
 # Every day
@@ -58,6 +58,9 @@ docs: $(VENV)
 
 interface: $(VENV)
 	$(BIN)/python tools/describe_interface.py
+
+op-index: $(VENV)
+	$(BIN)/python tools/index_ops.py
 
 proto: $(VENV)
 	$(BIN)/python tools/generate_protos.py

@@ -1,4 +1,4 @@
-"""A module imports only from the layers below its own, and nothing imports TensorFlow."""
+"""A module imports only from the rooms below its own, and nothing imports TensorFlow."""
 
 import ast
 from functools import cache
@@ -7,35 +7,34 @@ from pathlib import Path
 import pbconv
 
 PACKAGE = Path(pbconv.__file__).parent
-LAYERS = [
+ROOMS = [
     "__main__",
     "cli",
     "__init__",
-    "freezing optimizing",
-    "rewriting verifying",
-    "model checking comparing custom_ops",
-    "report restoring hazards",
-    "loading sampling",
+    "api",
+    "report",
+    "data",
+    "export",
+    "analysis",
+    "loading",
     "runtime",
-    "passes",
     "tuned",
+    "passes",
     "infer",
     "ops",
+    "kernel",
     "formats",
     "schema",
     "graph",
     "proto",
-    "workspace",
-    "blas",
-    "dtypes shapes limits extras collector",
-    "errors version",
+    "base",
 ]
-DEPTHS = {unit: depth for depth, layer in enumerate(LAYERS) for unit in layer.split()}
+DEPTHS = {room: depth for depth, room in enumerate(ROOMS)}
 
 
 @cache
 def imports():
-    """Each module's layer name and path, with the parts of each name that it imports, anywhere."""
+    """Each module's room and path, with the parts of each name that it imports, anywhere."""
     found = []
     for path in PACKAGE.rglob("*.py"):
         unit = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
@@ -51,13 +50,13 @@ def test_imports_lead_down_only():
     wrong = []
     for unit, path, (package, *parts) in imports():
         target = parts[0] if parts and parts[0] in DEPTHS else "__init__"
-        assert unit in DEPTHS, f"give {unit} a place in LAYERS"
+        assert unit in DEPTHS, f"give {unit} a place in ROOMS"
         if package == "pbconv" and target != unit and DEPTHS[target] <= DEPTHS[unit]:
             wrong.append(f"{path} imports {target}")
     assert not wrong
 
 
-def test_outside_packages_keep_to_their_layers():
+def test_outside_packages_keep_to_their_rooms():
     users = {}
     for unit, _, name in imports():
         users.setdefault(name[1] if name[:2] == ["pbconv", "proto"] else name[0], set()).add(unit)

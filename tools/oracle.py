@@ -219,13 +219,18 @@ def _plain(result):
 
 
 def family_names():
-    return sorted(path.stem for path in Path(__file__).with_name("cases").glob("[!_]*.py"))
+    paths = Path(__file__).with_name("cases").glob("*/[!_]*.py")
+    return sorted(f"{path.parent.name}/{path.stem}" for path in paths)
+
+
+def family_module(family):
+    return importlib.import_module(f"cases.{family.replace('/', '.')}")
 
 
 def recordings_of(family, seeds):
-    module = importlib.import_module(f"cases.{family}")
+    module = family_module(family)
     for seed in seeds:
-        draw = Draw([seed, zlib.crc32(family.encode())])
+        draw = Draw([seed, zlib.crc32(Path(family).name.encode())])
         for index, case in enumerate(module.cases(draw)):
             if recording := record(case, f"{case.name}-{seed}.{index}"):
                 yield recording

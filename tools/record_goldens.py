@@ -1,6 +1,5 @@
 """Record TensorFlow's results for tools/cases into testdata/goldens: [FAMILY...]."""
 
-import importlib
 import sys
 
 import oracle
@@ -9,7 +8,7 @@ import recordings
 ROUNDS = 3
 
 for family in sys.argv[1:] or oracle.family_names():
-    rounds = getattr(importlib.import_module(f"cases.{family}"), "ROUNDS", ROUNDS)
+    rounds = getattr(oracle.family_module(family), "ROUNDS", ROUNDS)
     recorded = list(oracle.recordings_of(family, range(rounds)))
     recordings.save(family, recorded)
     refused = sum(item.results is None for item in recorded)

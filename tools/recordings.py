@@ -41,7 +41,7 @@ class Recording:
 
 def save(family, recordings):
     text = "".join(json.dumps(asdict(item), default=_encode) + "\n" for item in recordings)
-    GOLDENS.mkdir(exist_ok=True)
+    (GOLDENS / family).parent.mkdir(exist_ok=True)
     (GOLDENS / f"{family}.jsonl.xz").write_bytes(lzma.compress(text.encode()))
 
 
@@ -51,7 +51,9 @@ def load(family):
 
 
 def families():
-    return sorted(path.name.split(".")[0] for path in GOLDENS.glob("*.jsonl.xz"))
+    return sorted(
+        f"{path.parent.name}/{path.name.split('.')[0]}" for path in GOLDENS.glob("*/*.xz")
+    )
 
 
 def _encode(value):

@@ -23,7 +23,7 @@ else:
         """Running a model does not pay for importing these."""
         if name not in _LAZY:
             raise AttributeError(f"module 'pbconv' has no attribute {name!r}")
-        return getattr(import_module(f"pbconv.{_LAZY[name]}"), name)
+        return getattr(import_module(f"pbconv.api.{_LAZY[name]}"), name)
 
 
 __all__ = [

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from pbconv.base import dtypes, shapes
 from pbconv.base.errors import PbconvError, did_you_mean, printable
+from pbconv.base.phrases import abridged
 from pbconv.base.shapes import Ranked
 from pbconv.graph import Function, Node, Ref, ShapeAttr
 from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS, extract
 from pbconv.kernel.facts import Fact
 from pbconv.loading.opening import Opened
-from pbconv.report.text import abridged
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
 from pbconv.schema.normalize import normalize_alone

@@ -11,7 +11,9 @@ from typing import Any, NoReturn
 import click
 
 from pbconv.base.errors import PbconvError, did_you_mean, printable
+from pbconv.base.listening import Listener, listening
 from pbconv.base.version import __version__
+from pbconv.cli.output import counting, note
 
 _COMMANDS = ("inspect", "run", "check", "convert", "diff", "draw", "freeze", "optimize", "ops")
 _INTERNAL_ERROR = 70
@@ -44,7 +46,8 @@ class _Group(click.Group):
         if os.environ.get("NO_COLOR"):
             ctx.color = False
         try:
-            return super().invoke(ctx)
+            with listening(Listener(note, counting)):
+                return super().invoke(ctx)
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
         except KeyboardInterrupt:

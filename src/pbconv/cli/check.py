@@ -9,9 +9,9 @@ import click
 
 from pbconv.api.checking import check
 from pbconv.base.errors import Diagnostic, PbconvError
+from pbconv.base.phrases import counted
 from pbconv.cli import options
 from pbconv.cli.output import note, print_json, print_lines
-from pbconv.report.text import counted
 
 
 @click.command("check", cls=options.Command)

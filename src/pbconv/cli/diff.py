@@ -7,10 +7,10 @@ import sys
 import click
 
 from pbconv.api.comparing import Change, compare
+from pbconv.base.phrases import counted
 from pbconv.cli import options
 from pbconv.cli.output import print_json, print_lines
 from pbconv.loading.opening import open_model
-from pbconv.report.text import counted
 
 _MARKS = {"added": "+", "removed": "-", "rewired": "~", "changed": "~"}
 

@@ -42,3 +42,8 @@ def progress(items: Iterable[T], label: str, length: int | None = None) -> Itera
     hidden = not sys.stderr.isatty()
     with click.progressbar(items, length, label=label, hidden=hidden, file=sys.stderr) as bar:
         yield bar
+
+
+def counting(items: Iterable[T], label: str, length: int | None = None) -> Iterator[T]:
+    with progress(items, label, length) as bar:
+        yield from bar

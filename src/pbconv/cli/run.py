@@ -14,6 +14,7 @@ from pbconv.analysis.survey import Survey
 from pbconv.api.model import model_of
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
+from pbconv.base.phrases import counted
 from pbconv.cli import options
 from pbconv.cli.output import note, print_json, print_lines
 from pbconv.data.arrays import Archive, write_archive, write_array
@@ -21,7 +22,6 @@ from pbconv.data.values import Pixels, complete_feeds, read_feeds, read_labels
 from pbconv.graph import Ref
 from pbconv.loading.opening import open_model
 from pbconv.report.results import output_lines, output_records
-from pbconv.report.text import counted
 from pbconv.runtime.session import Options
 
 if TYPE_CHECKING:

@@ -16,7 +16,8 @@ from pbconv.analysis.survey import Survey
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
-from pbconv.cli.output import note
+from pbconv.base.listening import note
+from pbconv.base.phrases import abridged, show_type
 from pbconv.data.arrays import Archive, read_array
 from pbconv.data.sampling import random_input
 from pbconv.formats import detect
@@ -24,7 +25,6 @@ from pbconv.formats.files import read_bytes
 from pbconv.graph import Ref
 from pbconv.kernel.facts import Fact
 from pbconv.loading.opening import Opened
-from pbconv.report.text import abridged, show_type
 from pbconv.runtime.feeds import dtype_of, to_tensor
 
 _IMAGE_SUFFIXES = (

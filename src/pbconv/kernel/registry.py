@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -13,23 +14,7 @@ Kernel = Callable[..., Any]
 Rule = Callable[..., Any]
 Decorated = TypeVar("Decorated", bound=Kernel)
 
-# Modules are imported until an op is found, these first, so start-up pays for little else.
-_COMMON_FAMILIES = (
-    "basic",
-    "arithmetic",
-    "casts",
-    "logic",
-    "activations",
-    "convolution",
-    "matmul",
-    "reshaping",
-    "reductions",
-    "padding",
-    "slicing",
-    "joining",
-    "normalization",
-    "pooling",
-)
+INDEX = os.path.join(os.path.dirname(__file__), "index.tsv")
 
 # The runtime itself carries these out: they decide what else runs.
 CONTROL_FLOW = frozenset(
@@ -47,6 +32,8 @@ class Op:
     name: str
     kernel: Kernel
     rule: Rule
+    module: str
+    """The module that registered it."""
     ignores: tuple[str, ...] = ()
     widen: bool = False
     moves: tuple[int, ...] = ()
@@ -79,6 +66,7 @@ def op(
     reads_variable: the op's only tie to state is that it reads the variable that it is given.
     writes_variable: the op may change a variable.
     """
+    module = sys._getframe(1).f_globals["__name__"]
 
     def register(kernel: Decorated) -> Decorated:
         for name in names:
@@ -86,6 +74,7 @@ def op(
                 name,
                 kernel,
                 shape,
+                module,
                 tuple(ignores),
                 widen,
                 tuple(moves),
@@ -99,25 +88,24 @@ def op(
 
 
 def find(name: str) -> Op | None:
-    if name not in _ops and name not in CONTROL_FLOW and name != "_Arg":
-        for family in _family_order():
-            importlib.import_module(f"pbconv.ops.{family}")
-            if name in _ops:
-                break
+    """Imports the op's family, and no other."""
+    if name not in _ops and (family := _index().get(name)):
+        importlib.import_module(f"pbconv.ops.{family}")
     return _ops.get(name)
 
 
 def all_ops() -> dict[str, Op]:
-    find("")
+    for name in _index():
+        find(name)
     return dict(_ops)
 
 
 def is_supported(name: str) -> bool:
-    return name in CONTROL_FLOW or name == "_Arg" or find(name) is not None
+    return name in CONTROL_FLOW or name == "_Arg" or name in _ops or name in _index()
 
 
 @cache
-def _family_order() -> list[str]:
-    files = os.listdir(os.path.dirname(__file__))
-    families = sorted(name[:-3] for name in files if name.endswith(".py") and name[0] != "_")
-    return [*_COMMON_FAMILIES, *families]
+def _index() -> dict[str, str]:
+    """Each op's family, as `make op-index` recorded it."""
+    with open(INDEX, encoding="utf-8") as rows:
+        return dict(map(str.split, rows))

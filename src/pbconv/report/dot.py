@@ -12,11 +12,11 @@ from pbconv.analysis.costs import weights
 from pbconv.analysis.dataflow import Dataflow
 from pbconv.base import dtypes, shapes
 from pbconv.base.errors import printable
+from pbconv.base.phrases import counted
 from pbconv.graph import Ref
 from pbconv.graph.order import NEXT_ITERATIONS, TF1_CONTROL_FLOW
 from pbconv.kernel.facts import Fact
 from pbconv.report.scopes import Box, Path
-from pbconv.report.text import counted
 
 Edges = Mapping[tuple[str, str], Mapping[Ref, Fact]]
 

@@ -14,13 +14,14 @@ from pbconv.analysis.survey import Survey
 from pbconv.base import shapes
 from pbconv.base.dtypes import in_numpy_type
 from pbconv.base.errors import PbconvError, did_you_mean, printable
+from pbconv.base.phrases import show_type
 from pbconv.graph import Node, Ref, ShapeAttr, Tensor
 from pbconv.infer.bodies import Body
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.state import State
 from pbconv.report.encoding import plain
 from pbconv.report.statistics import statistics_text
-from pbconv.report.text import Figure, show_type, table
+from pbconv.report.text import Figure, table
 from pbconv.report.weights import Weights
 from pbconv.schema import opdefs
 

@@ -12,8 +12,9 @@ from typing import Any
 from pbconv.analysis.costs import flops
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array
+from pbconv.base.phrases import counted
 from pbconv.graph import Node
-from pbconv.report.text import Figure, counted, table
+from pbconv.report.text import Figure, table
 from pbconv.runtime.run import Observer
 
 Record = dict[str, Any]

@@ -10,8 +10,9 @@ import numpy as np
 from pbconv.base import dtypes
 from pbconv.base.dtypes import Array, in_numpy_type
 from pbconv.base.errors import PbconvError, printable
+from pbconv.base.phrases import show_type
 from pbconv.report.statistics import statistics, statistics_text
-from pbconv.report.text import Figure, show_type, table
+from pbconv.report.text import Figure, table
 
 Record = dict[str, Any]
 

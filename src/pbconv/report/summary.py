@@ -11,11 +11,12 @@ from pbconv.analysis.costs import weights
 from pbconv.analysis.survey import Survey
 from pbconv.base import shapes
 from pbconv.base.errors import PbconvError
+from pbconv.base.phrases import amount, counted, show_type
 from pbconv.graph import Node, Ref
 from pbconv.graph.endpoints import optional_inputs
 from pbconv.infer.bodies import called
 from pbconv.kernel import registry
-from pbconv.report.text import amount, counted, show_type, table
+from pbconv.report.text import table
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Instance
 

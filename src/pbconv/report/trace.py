@@ -11,9 +11,9 @@ import numpy as np
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array, in_numpy_type
 from pbconv.base.errors import PbconvError, printable
+from pbconv.base.phrases import abridged, counted
 from pbconv.graph import Node, Ref
 from pbconv.kernel.handles import Handle
-from pbconv.report.text import abridged, counted
 
 Tensors = dict[Ref, tuple[str, Array]]
 """The op that made each tensor, and its value."""

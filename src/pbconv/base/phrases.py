@@ -1,0 +1,27 @@
+"""Small pieces of messages."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pbconv.base import shapes
+
+
+def show_type(dtype: object, shape: shapes.Shape) -> str:
+    return f"{dtype or '?'}{shapes.show(shape)}"
+
+
+def abridged(items: Sequence[str], most: int) -> str:
+    return ", ".join([*items[:most], "..."] if len(items) > most else items)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def amount(value: float, unit: str) -> str:
+    """Three digits or so, with a decimal prefix: 14.2 MB."""
+    for power, prefix in enumerate(("", "k", "M", "G", "T", "P")):
+        if value < 999.5 * 1000**power:
+            return f"{value / 1000**power:.3g} {prefix}{unit}"
+    return f"over 1,000 P{unit}"
