@@ -16,9 +16,7 @@ from pbconv.kernel.rules import is_decided
 from pbconv.kernel.state import State
 from pbconv.ops.state.branching import truth
 from pbconv.passes.editor import FUSED
-from pbconv.passes.simplify.cleanup import use_defaults
-from pbconv.passes.simplify.folding import expand_weights
-from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
+from pbconv.passes.standard import Rewriter
 from pbconv.passes.variables import settle_unwritten, settle_variables
 from pbconv.runtime.actions import guarded
 from pbconv.runtime.control import ControlKernels
@@ -30,8 +28,7 @@ from pbconv.runtime.threads import LEAST_SPLIT_VALUES, SplitPlan
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance
 from pbconv.tuned.passes.batching import for_any_part
-from pbconv.tuned.passes.fusion import FUSING
-from pbconv.tuned.passes.idioms import IDIOMS
+from pbconv.tuned.passes.pipeline import tune
 
 
 class Planner:
@@ -69,8 +66,7 @@ class Planner:
         rewriter = Rewriter(instance.function, self.functions, args)
         if self.optimize:
             rewriter.flatten(self._settled)
-            rewriter.sweep((*SIMPLIFYING, expand_weights, use_defaults, *TO_CHANNELS_LAST, *IDIOMS))
-            rewriter.sweep(FUSING)
+            tune(rewriter)
         return rewriter.function, rewriter.inferred
 
     def _scheduled(self, function: Function, inferred: Inferred) -> Plan:
