@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
+from pbconv.kernel import costs
+
 Kernel = Callable[..., Any]
-Rule = Callable[..., Any]
+ShapeRule = Callable[..., Any]
 Decorated = TypeVar("Decorated", bound=Kernel)
 
 INDEX = os.path.join(os.path.dirname(__file__), "index.tsv")
@@ -29,17 +31,27 @@ CONTROL_FLOW = frozenset(
 
 @dataclass(frozen=True, eq=False)
 class Op:
+    """A kernel with its traits, which `op` explains."""
+
     name: str
     kernel: Kernel
-    rule: Rule
+    rule: ShapeRule
     module: str
     """The module that registered it."""
     ignores: tuple[str, ...] = ()
     widen: bool = False
     moves: tuple[int, ...] = ()
     elementwise: bool = False
+    by_item: int | None = None
+    by_matrix: bool = False
+    over_axes: bool = False
+    pads: bool = False
+    reshapes: bool = False
+    images: tuple[int, ...] = ()
+    per_axis: tuple[int, ...] = ()
     reads_variable: bool = False
     writes_variable: bool = False
+    cost: costs.Cost = costs.free
 
 
 _ops: dict[str, Op] = {}
@@ -47,15 +59,25 @@ _ops: dict[str, Op] = {}
 
 def op(
     *names: str,
-    shape: Rule,
+    shape: ShapeRule,
     ignores: Sequence[str] = (),
     widen: bool = False,
     moves: Sequence[int] = (),
     elementwise: bool = False,
+    by_item: int | None = None,
+    by_matrix: bool = False,
+    over_axes: bool = False,
+    pads: bool = False,
+    reshapes: bool = False,
+    images: Sequence[int] = (),
+    per_axis: Sequence[int] = (),
     reads_variable: bool = False,
     writes_variable: bool = False,
+    cost: costs.Cost | None = None,
 ) -> Callable[[Decorated], Decorated]:
     """Register a kernel for the ops `names`. `pbconv.kernel.binding` says how it is called.
+
+    Passes go by these traits, and leave alone an op that has none.
 
     shape: the rule that gives the outputs' shapes and refuses inputs that do not fit.
     ignores: attrs that make no difference to the result.
@@ -63,8 +85,16 @@ def op(
     moves: positions of the parameters whose elements are only copied about, never computed on.
     elementwise: each output element depends only on the broadcast inputs at its own position.
         This and `moves` let inference carry partly known shape vectors through the op.
+    by_item: from this rank on, the items along the first input's first axis are treated apart.
+    by_matrix: it works on the last two axes of its inputs, and broadcasts the others.
+    over_axes: it works along the axes that its last input names, and leaves the others apart.
+    pads: its second input says how much is added before and after each axis of the first.
+    reshapes: it gives its first input's elements in the same order, in another shape.
+    images: positions of the inputs that `data_format` lays out, as it does the first output.
+    per_axis: positions of the inputs that have an entry for each axis of those images.
     reads_variable: the op's only tie to state is that it reads the variable that it is given.
     writes_variable: the op may change a variable.
+    cost: counts its floating-point operations. By default, one an element if it is elementwise.
     """
     module = sys._getframe(1).f_globals["__name__"]
 
@@ -75,12 +105,20 @@ def op(
                 kernel,
                 shape,
                 module,
-                tuple(ignores),
-                widen,
-                tuple(moves),
-                elementwise,
-                reads_variable,
-                writes_variable,
+                ignores=tuple(ignores),
+                widen=widen,
+                moves=tuple(moves),
+                elementwise=elementwise,
+                by_item=by_item,
+                by_matrix=by_matrix,
+                over_axes=over_axes,
+                pads=pads,
+                reshapes=reshapes,
+                images=tuple(images),
+                per_axis=tuple(per_axis),
+                reads_variable=reads_variable,
+                writes_variable=writes_variable,
+                cost=cost or (costs.per_output if elementwise else costs.free),
             )
         return kernel
 

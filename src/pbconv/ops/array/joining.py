@@ -49,7 +49,7 @@ def concatenated_shape(values: list[Shape], axis: Ints | None) -> Shape:
     return _with_dim(common, at, shapes.total(shape[at] if shape else None for shape in values))
 
 
-@op("ConcatV2", shape=concatenated_shape, moves=[0])
+@op("ConcatV2", shape=concatenated_shape, moves=[0], over_axes=True)
 def concat(values: list[Array], axis: Ints) -> Array:
     first = values[0]
     if first.size < _LEAST_REUSED_SIZE:
@@ -162,7 +162,7 @@ def _split_by_sizes(
     return [_with_dim(x, at, rest if size == -1 else size) for size in sizes]
 
 
-@op("SplitV", shape=_split_by_sizes, moves=[0])
+@op("SplitV", shape=_split_by_sizes, moves=[0], over_axes=True)
 def split_by_sizes(x: Array, sizes: Vector, axis: Ints) -> list[Array]:
     before, rest = (_ALL,) * (axis[0] % x.ndim), x.shape[axis[0]] - sum(sizes) - 1
     edges = accumulate((rest if size == -1 else size for size in sizes), initial=0)

@@ -49,7 +49,7 @@ def pad_with(x: Array, pairs: Pairs, value: Array | None = None) -> Array:
     return result
 
 
-@op("Pad", "PadV2", shape=_padded)
+@op("Pad", "PadV2", shape=_padded, pads=True)
 def pad(x: Array, paddings: Array, value: Array | None = None) -> Array:
     return pad_with(x, paddings.tolist(), value)
 
@@ -66,7 +66,7 @@ def mirrored_shape(x: Shape, paddings: Array | None, *, mode: str) -> Shape:
     return result
 
 
-@op("MirrorPad", shape=mirrored_shape)
+@op("MirrorPad", shape=mirrored_shape, pads=True)
 def mirror_pad(x: Array, paddings: Array, *, mode: str) -> Array:
     if x.size == 0 or x.ndim == 0:
         return pad(x, paddings)

@@ -91,7 +91,7 @@ def _missing_dim(x: Ranked, target: Ranked) -> Dim:
     return size and size // math.prod(dim for dim in target if dim and dim > 0)
 
 
-@op("Reshape", shape=reshaped_shape, moves=[0])
+@op("Reshape", shape=reshaped_shape, moves=[0], reshapes=True)
 def reshape(x: Array, target: Ints) -> Array:
     if 0 in target and -1 in target:
         target = tuple(_missing_dim(x.shape, target) or 0 if dim < 0 else dim for dim in target)
@@ -108,7 +108,7 @@ def _squeezed(x: Ranked, *, squeeze_dims: Ints) -> Shape:
     return tuple(dim for axis, dim in enumerate(x) if axis not in axes)
 
 
-@op("Squeeze", shape=_squeezed, moves=[0])
+@op("Squeeze", shape=_squeezed, moves=[0], reshapes=True)
 def squeeze(x: Array, *, squeeze_dims: Ints) -> Array:
     if len(squeeze_dims) > 1:
         squeeze_dims = tuple({axis % x.ndim for axis in squeeze_dims})
@@ -124,7 +124,7 @@ def _expanded(x: Ranked, axis: Array | None) -> Shape:
     return (*x[:at], 1, *x[at:])
 
 
-@op("ExpandDims", shape=_expanded, moves=[0])
+@op("ExpandDims", shape=_expanded, moves=[0], reshapes=True)
 def expand_dims(x: Array, axis: Array) -> Array:
     at = axis.item() % (x.ndim + 1)
     return x.reshape((*x.shape[:at], 1, *x.shape[at:]))

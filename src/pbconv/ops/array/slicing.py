@@ -226,7 +226,7 @@ def _reversed(x: Shape, axes: Vector | None) -> Shape:
     return x
 
 
-@op("ReverseV2", shape=_reversed, moves=[0])
+@op("ReverseV2", shape=_reversed, moves=[0], over_axes=True)
 def reverse(x: Array, axes: Vector) -> Array:
     return np.flip(x, axes) if x.ndim else x
 

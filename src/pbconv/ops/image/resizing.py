@@ -60,7 +60,7 @@ def _sources(old: int, new: int, align_corners: bool, half_pixel_centers: bool) 
     return (pixels + 0.5) * scale - 0.5 if half_pixel_centers else pixels * scale
 
 
-@op("ResizeNearestNeighbor", shape=resized)
+@op("ResizeNearestNeighbor", shape=resized, by_item=4)
 def resize_nearest(
     images: Array, size: Vector, *, align_corners: bool, half_pixel_centers: bool
 ) -> Array:
@@ -107,7 +107,7 @@ def bilinear(
     return _blend(_blend(images, 2, *_neighbours(xs, width)), 1, above, below, down)
 
 
-@op("ResizeBilinear", shape=resized)
+@op("ResizeBilinear", shape=resized, by_item=4)
 def resize_bilinear(
     images: Array, size: Vector, *, align_corners: bool, half_pixel_centers: bool
 ) -> Array:
@@ -156,7 +156,7 @@ def _bicubic_taps(old: int, new: int, align_corners: bool, half_pixel_centers: b
     return pixels, _normalized(_bicubic_table(-0.5)[steps] * ((pixels >= 0) & (pixels < old)))
 
 
-@op("ResizeBicubic", shape=resized)
+@op("ResizeBicubic", shape=resized, by_item=4)
 def resize_bicubic(
     images: Array, size: Vector, *, align_corners: bool, half_pixel_centers: bool
 ) -> Array:
@@ -184,7 +184,7 @@ def _area_taps(old: int, new: int, align_corners: bool) -> Taps:
     return pixels, (covered * real / scale).astype(np.float32)
 
 
-@op("ResizeArea", shape=resized)
+@op("ResizeArea", shape=resized, by_item=4)
 def resize_area(images: Array, size: Vector, *, align_corners: bool) -> Array:
     taps = partial(_area_taps, align_corners=align_corners)
     return _resample(images, *map(taps, images.shape[1:3], size))

@@ -8,6 +8,7 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import BFLOAT16, FLOAT32, Array, DType
 from pbconv.base.errors import UnsupportedError
 from pbconv.base.shapes import Ranked, Shape
+from pbconv.kernel import costs
 from pbconv.kernel.registry import op
 from pbconv.kernel.rules import broadcast, same
 from pbconv.ops.math.arithmetic import unary
@@ -18,7 +19,7 @@ _MANTISSA_BITS = {
 }
 
 
-@op("Cast", shape=same, elementwise=True)
+@op("Cast", shape=same, elementwise=True, cost=costs.free)
 def cast(x: Array, *, SrcT: DType, DstT: DType, Truncate: bool) -> Array:
     if SrcT is DstT:
         return x

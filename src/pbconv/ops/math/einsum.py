@@ -13,6 +13,7 @@ from pbconv.base import limits, shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Dim, Shape
+from pbconv.kernel import costs
 from pbconv.kernel.registry import op
 from pbconv.ops.math.matmul import multiply
 
@@ -75,7 +76,7 @@ def einsum_shape(operands: list[Shape], *, equation: str) -> Shape:
     return tuple(sizes[label] for label in output)
 
 
-@op("Einsum", shape=einsum_shape, widen=True)
+@op("Einsum", shape=einsum_shape, widen=True, cost=costs.einsum)
 def einsum(operands: list[Array], *, equation: str) -> Array:
     inputs, output = _labels(equation, tuple([x.ndim for x in operands]))
     if len(operands) == 1:

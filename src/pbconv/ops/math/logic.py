@@ -8,6 +8,7 @@ from pbconv.base import shapes, workspace
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Shape
+from pbconv.kernel import costs
 from pbconv.kernel.registry import op
 from pbconv.kernel.rules import broadcast, identical, same
 from pbconv.ops.math.arithmetic import binary, unary
@@ -94,7 +95,7 @@ def select(condition: Array, then: Array, otherwise: Array) -> Array:
     return _where(condition, then, otherwise)
 
 
-@op("SelectV2", shape=broadcast, elementwise=True)
+@op("SelectV2", shape=broadcast, elementwise=True, cost=costs.free)
 def select_broadcasting(condition: Array, then: Array, otherwise: Array) -> Array:
     return _where(condition, then, otherwise)
 

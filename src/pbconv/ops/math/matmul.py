@@ -9,6 +9,7 @@ import numpy as np
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.shapes import Ranked, Shape
+from pbconv.kernel import costs
 from pbconv.kernel.registry import op
 
 
@@ -49,8 +50,14 @@ def product_shape(a: Shape, b: Shape, *, transpose_a: bool, transpose_b: bool) -
     return _product_dims(a, b, transpose_a, transpose_b)
 
 
-@op("MatMul", shape=product_shape, widen=True, ignores=["grad_a", "grad_b"])
-@op("SparseMatMul", shape=product_shape, widen=True, ignores=["a_is_sparse", "b_is_sparse"])
+@op("MatMul", shape=product_shape, widen=True, ignores=["grad_a", "grad_b"], cost=costs.matmul)
+@op(
+    "SparseMatMul",
+    shape=product_shape,
+    widen=True,
+    ignores=["a_is_sparse", "b_is_sparse"],
+    cost=costs.matmul,
+)
 def mat_mul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
     return multiply(a.T if transpose_a else a, b.T if transpose_b else b)
 
@@ -74,13 +81,34 @@ def _paired_products(x: Shape, y: Shape, *, adj_x: bool, adj_y: bool) -> Shape:
 _HINTS = ["grad_x", "grad_y"]
 
 
-@op("BatchMatMul", shape=_paired_products, widen=True, ignores=_HINTS)
-@op("BatchMatMulV2", shape=_broadcast_products, widen=True, ignores=_HINTS)
+@op(
+    "BatchMatMul",
+    shape=_paired_products,
+    widen=True,
+    ignores=_HINTS,
+    by_matrix=True,
+    cost=costs.matmul,
+)
+@op(
+    "BatchMatMulV2",
+    shape=_broadcast_products,
+    widen=True,
+    ignores=_HINTS,
+    by_matrix=True,
+    cost=costs.matmul,
+)
 def batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
     return multiply(adjoint_of(x) if adj_x else x, adjoint_of(y) if adj_y else y)
 
 
-@op("BatchMatMulV3", shape=_broadcast_products, widen=True, ignores=_HINTS)
+@op(
+    "BatchMatMulV3",
+    shape=_broadcast_products,
+    widen=True,
+    ignores=_HINTS,
+    by_matrix=True,
+    cost=costs.matmul,
+)
 def mixed_batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool, Tout: DType) -> Array:
     dtype = np.float32 if Tout.is_narrow_float else Tout.numpy
     x, y = x.astype(dtype, copy=False), y.astype(dtype, copy=False)

@@ -11,6 +11,7 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Ranked, Shape
+from pbconv.kernel import costs
 from pbconv.kernel.inputs import Ints
 from pbconv.kernel.registry import op
 from pbconv.kernel.rules import scalar
@@ -32,7 +33,7 @@ def reduced(x: Ranked, axes: Ints | None, *, keep_dims: bool) -> Shape:
     return tuple(dim for axis, dim in enumerate(x) if axis not in chosen)
 
 
-@op("Sum", shape=reduced, widen=True)
+@op("Sum", shape=reduced, widen=True, over_axes=True, cost=costs.per_input(1))
 def reduce_sum(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
     if x.size < _LARGE or x.dtype.kind != "f" or not axes or not x.flags.c_contiguous:
         return x.sum(axes, x.dtype, keepdims=keep_dims)
@@ -63,7 +64,7 @@ def _sum_of_rows(x: Array) -> Any:
     return partial.sum(1)
 
 
-@op("Mean", shape=reduced, widen=True)
+@op("Mean", shape=reduced, widen=True, over_axes=True, cost=costs.per_input(1))
 def reduce_mean(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
     count = math.prod([x.shape[axis] for axis in axes])
     if x.dtype.kind != "f":
@@ -74,34 +75,34 @@ def reduce_mean(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
     return divide(total, np.array(count, total.dtype)).astype(x.dtype)
 
 
-@op("Prod", shape=reduced, widen=True)
+@op("Prod", shape=reduced, widen=True, over_axes=True, cost=costs.per_input(1))
 def reduce_prod(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
     return x.prod(axes, x.dtype, keepdims=keep_dims)
 
 
-@op("All", shape=reduced)
+@op("All", shape=reduced, over_axes=True)
 def reduce_all(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
     return x.all(axes, keepdims=keep_dims)
 
 
-@op("Any", shape=reduced)
+@op("Any", shape=reduced, over_axes=True)
 def reduce_any(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
     return x.any(axes, keepdims=keep_dims)
 
 
-@op("Max", shape=reduced, widen=True)
+@op("Max", shape=reduced, widen=True, over_axes=True, cost=costs.per_input(1))
 def reduce_max(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     return np.max(x, axes, keepdims=keep_dims, initial=lowest)
 
 
-@op("Min", shape=reduced, widen=True)
+@op("Min", shape=reduced, widen=True, over_axes=True, cost=costs.per_input(1))
 def reduce_min(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
     highest = np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).max
     return np.min(x, axes, keepdims=keep_dims, initial=highest)
 
 
-@op("EuclideanNorm", shape=reduced, widen=True)
+@op("EuclideanNorm", shape=reduced, widen=True, over_axes=True, cost=costs.per_input(2))
 def euclidean_norm(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
     total = reduce_sum(x * x.conj(), axes, keep_dims=keep_dims)
     return np.sqrt(total, dtype=np.float64 if x.dtype.kind in "iu" else None).astype(x.dtype)
@@ -129,12 +130,12 @@ def _without_nan(x: Array, stand_in: float) -> Array:
     return x
 
 
-@op("ArgMax", shape=_searched, widen=True)
+@op("ArgMax", shape=_searched, widen=True, over_axes=True, cost=costs.per_input(1))
 def arg_max(x: Array, axis: int, *, output_type: DType) -> Any:
     return _without_nan(x, -np.inf).argmax(axis).astype(output_type.numpy, copy=False)
 
 
-@op("ArgMin", shape=_searched, widen=True)
+@op("ArgMin", shape=_searched, widen=True, over_axes=True, cost=costs.per_input(1))
 def arg_min(x: Array, axis: int, *, output_type: DType) -> Any:
     return _without_nan(x, np.inf).argmin(axis).astype(output_type.numpy, copy=False)
 
@@ -146,7 +147,7 @@ def _scanned(x: Ranked, axis: int | None) -> Shape:
 
 
 def _scanner(name: str, combine: np.ufunc, start: float, widen: bool = False) -> None:
-    @op(name, shape=_scanned, widen=widen)
+    @op(name, shape=_scanned, widen=widen, over_axes=True, cost=costs.per_input(1))
     def kernel(x: Array, axis: int, *, exclusive: bool, reverse: bool) -> Array:
         result = np.empty(x.shape, x.dtype)
         step = -1 if reverse else 1

@@ -8,6 +8,7 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Shape
+from pbconv.kernel import costs
 from pbconv.kernel.registry import op
 from pbconv.kernel.rules import same
 
@@ -30,42 +31,42 @@ def by_channel(vector: Array, rank: int, data_format: str) -> Array:
     return vector.reshape(len(vector), *(1,) * (rank - 2)) if data_format[1] == "C" else vector
 
 
-@op("BiasAdd", "BiasAddV1", shape=biased)
+@op("BiasAdd", "BiasAddV1", shape=biased, by_item=2, images=[0], cost=costs.per_input(1))
 def bias_add(x: Array, bias: Array, *, data_format: str = "NHWC") -> Array:
     return x + by_channel(bias, x.ndim, data_format)
 
 
-@op("Relu", shape=same)
+@op("Relu", shape=same, elementwise=True)
 def relu(x: Array) -> Array:
     return np.maximum(x, np.zeros((), x.dtype))
 
 
-@op("Relu6", shape=same, widen=True)
+@op("Relu6", shape=same, widen=True, elementwise=True)
 def relu6(x: Array) -> Array:
     return x.clip(x.dtype.type(0), x.dtype.type(6))
 
 
-@op("LeakyRelu", shape=same, widen=True)
+@op("LeakyRelu", shape=same, widen=True, elementwise=True)
 def leaky_relu(x: Array, *, alpha: float) -> Array:
     return np.where(x > 0, x, x * x.dtype.type(alpha))
 
 
-@op("Elu", shape=same, widen=True)
+@op("Elu", shape=same, widen=True, elementwise=True)
 def elu(x: Array) -> Array:
     return np.where(x < 0, np.expm1(x), x)
 
 
-@op("Selu", shape=same, widen=True)
+@op("Selu", shape=same, widen=True, elementwise=True)
 def selu(x: Array) -> Array:
     return np.where(x < 0, np.expm1(x) * _SELU_ALPHA, x) * _SELU_SCALE
 
 
-@op("Softplus", shape=same, widen=True)
+@op("Softplus", shape=same, widen=True, elementwise=True)
 def softplus(x: Array) -> Array:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-@op("Softsign", shape=same, widen=True)
+@op("Softsign", shape=same, widen=True, elementwise=True)
 def softsign(x: Array) -> Array:
     return x / (np.abs(x) + 1)  # type: ignore[no-any-return]
 
@@ -79,7 +80,7 @@ def _shifted(logits: Array) -> Array:
     return logits - logits.max(-1, keepdims=True, initial=-np.inf)  # type: ignore[no-any-return]
 
 
-@op("Softmax", shape=_over_last_axis, widen=True)
+@op("Softmax", shape=_over_last_axis, widen=True, by_item=2, cost=costs.per_input(5))
 def softmax(logits: Array) -> Array:
     powers = _shifted(logits)
     np.exp(powers, out=powers)
@@ -87,7 +88,7 @@ def softmax(logits: Array) -> Array:
     return powers
 
 
-@op("LogSoftmax", shape=_over_last_axis, widen=True)
+@op("LogSoftmax", shape=_over_last_axis, widen=True, by_item=2, cost=costs.per_input(5))
 def log_softmax(logits: Array) -> Array:
     shifted = _shifted(logits)
     shifted -= np.log(np.exp(shifted).sum(-1, keepdims=True))

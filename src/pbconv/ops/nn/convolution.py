@@ -10,6 +10,7 @@ from pbconv.base import limits, shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Dim, Ranked, Shape
+from pbconv.kernel import costs
 from pbconv.kernel.registry import op
 from pbconv.ops.nn.sliding import channels_last, image_dims, in_layout, patches, slid_shape, taps
 from pbconv.schema.window import Window, checked_window
@@ -57,7 +58,16 @@ def convolve(x: Array, filters: Array, window: Window) -> Array:
     return result
 
 
-@op("Conv2D", "Conv3D", shape=convolved, widen=True, ignores=["use_cudnn_on_gpu"])
+@op(
+    "Conv2D",
+    "Conv3D",
+    shape=convolved,
+    widen=True,
+    ignores=["use_cudnn_on_gpu"],
+    by_item=4,
+    images=[0],
+    cost=costs.convolution,
+)
 def conv(x: Array, filters: Array, *, window: Window) -> Array:
     return in_layout(convolve(channels_last(x, window), filters, window), window)
 
@@ -69,7 +79,14 @@ def convolved_by_channel(x: Shape, filters: Shape, *, window: Window) -> Shape:
     return slid_shape(x, kernel, shapes.size((channels, multiplier)), window)
 
 
-@op("DepthwiseConv2dNative", shape=convolved_by_channel, widen=True)
+@op(
+    "DepthwiseConv2dNative",
+    shape=convolved_by_channel,
+    widen=True,
+    by_item=4,
+    images=[0],
+    cost=costs.depthwise,
+)
 def depthwise_conv(x: Array, filters: Array, *, window: Window) -> Array:
     x = channels_last(x, window)
     if filters.shape[3] > 1:
@@ -123,7 +140,7 @@ def _convolved_batches(
     return x[:batch_dims] + (convolved(image, filters, window=window) or ())[1:]
 
 
-@op("Conv", shape=_convolved_batches, widen=True)
+@op("Conv", shape=_convolved_batches, widen=True, cost=costs.convolution)
 def conv_any_rank(
     x: Array,
     filters: Array,

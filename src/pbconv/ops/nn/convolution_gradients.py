@@ -10,8 +10,9 @@ import numpy as np
 from pbconv.base import limits, shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.shapes import Shape
+from pbconv.kernel import costs
 from pbconv.kernel.inputs import PartialInts, Vector
-from pbconv.kernel.registry import Rule, op
+from pbconv.kernel.registry import ShapeRule, op
 from pbconv.ops.nn.convolution import convolved, convolved_by_channel, filter_dims
 from pbconv.ops.nn.sliding import channels_last, image_dims, in_layout, overlap_add, patches, taps
 from pbconv.schema.window import Window
@@ -19,7 +20,7 @@ from pbconv.schema.window import Window
 _FITS = "the shapes of the gradient and of the convolution's result"
 
 
-def _input_rule(forward: Callable[..., Shape]) -> Rule:
+def _input_rule(forward: Callable[..., Shape]) -> ShapeRule:
     def rule(sizes: PartialInts, filters: Shape, gradient: Shape, *, window: Window) -> Shape:
         batch = image_dims(gradient, window, "the gradient")[0]
         taken = filter_dims(filters, window)[1]
@@ -34,7 +35,7 @@ def _input_rule(forward: Callable[..., Shape]) -> Rule:
     return rule
 
 
-def _filter_rule(forward: Callable[..., Shape]) -> Rule:
+def _filter_rule(forward: Callable[..., Shape]) -> ShapeRule:
     def rule(x: Shape, sizes: PartialInts, gradient: Shape, *, window: Window) -> Shape:
         filters = shapes.non_negative(sizes, "filter_sizes")
         shapes.merge(forward(x, filters, window=window), gradient, _FITS)
@@ -49,6 +50,9 @@ def _filter_rule(forward: Callable[..., Shape]) -> Rule:
     shape=_input_rule(convolved),
     widen=True,
     ignores=["use_cudnn_on_gpu"],
+    images=[2],
+    per_axis=[0],
+    cost=costs.transposed_convolution,
 )
 def transposed_conv(sizes: Vector, filters: Array, gradient: Array, *, window: Window) -> Array:
     gradient = channels_last(gradient, window)
@@ -63,7 +67,13 @@ def transposed_conv(sizes: Vector, filters: Array, gradient: Array, *, window: W
     return in_layout(overlap_add(parts.reshape(shape), tuple(spatial), window), window)
 
 
-@op("DepthwiseConv2dNativeBackpropInput", shape=_input_rule(convolved_by_channel), widen=True)
+@op(
+    "DepthwiseConv2dNativeBackpropInput",
+    shape=_input_rule(convolved_by_channel),
+    widen=True,
+    images=[2],
+    per_axis=[0],
+)
 def transposed_depthwise_conv(
     sizes: Vector, filters: Array, gradient: Array, *, window: Window
 ) -> Array:

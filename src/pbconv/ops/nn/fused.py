@@ -12,7 +12,7 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, UnsupportedError
 from pbconv.base.shapes import Shape
-from pbconv.kernel import registry
+from pbconv.kernel import costs, registry
 from pbconv.kernel.registry import op
 from pbconv.kernel.rules import same
 from pbconv.ops.math.matmul import product_shape
@@ -38,12 +38,12 @@ def _approximate_gelu(x: Array) -> Array:
     return 0.5 * x * (1 + np.tanh(inner))  # type: ignore[no-any-return]
 
 
-@op("_MklSwish", shape=same, widen=True)
+@op("_MklSwish", shape=same, widen=True, elementwise=True)
 def _swish(x: Array) -> Array:
     return x * _kernel("Sigmoid")(x)
 
 
-@op("_MklFusedMish", shape=same, widen=True)
+@op("_MklFusedMish", shape=same, widen=True, elementwise=True)
 def _mish(x: Array) -> Array:
     return x * np.tanh(_kernel("Softplus")(x))
 
@@ -60,7 +60,7 @@ def _composed(x: Shape, *, op_names: Names) -> Shape:
     return x
 
 
-@op("_UnaryOpsComposition", shape=_composed, widen=True)
+@op("_UnaryOpsComposition", shape=_composed, widen=True, elementwise=True)
 def unary_composition(x: Array, *, op_names: Names) -> Array:
     for name in op_names:
         x = np.asarray(_kernel(name)(x), x.dtype)
@@ -113,7 +113,9 @@ def _finished(
     return x
 
 
-def _register_convolution(name: str, kernel: Callable[..., Array], rule: registry.Rule) -> None:
+def _register_convolution(
+    name: str, kernel: Callable[..., Array], rule: registry.ShapeRule, cost: costs.Cost
+) -> None:
     def fused_rule(
         x: Shape,
         filters: Shape,
@@ -132,7 +134,14 @@ def _register_convolution(name: str, kernel: Callable[..., Array], rule: registr
             raise UnsupportedError("pbconv does not run a fused convolution with a padding_list")
         return _with_arguments(rule(x, filters, window=window), args, fused_ops, data_format)
 
-    @op(name, shape=fused_rule, widen=True, ignores=["use_cudnn_on_gpu", "num_args"])
+    @op(
+        name,
+        shape=fused_rule,
+        widen=True,
+        ignores=["use_cudnn_on_gpu", "num_args"],
+        by_item=4,
+        cost=cost,
+    )
     def fused_conv(
         x: Array,
         filters: Array,
@@ -150,10 +159,13 @@ def _register_convolution(name: str, kernel: Callable[..., Array], rule: registr
         return _finished(product, args, fused_ops, data_format, epsilon, leakyrelu_alpha)
 
 
-_register_convolution("_FusedConv2D", convolution.conv, convolution.convolved)
-_register_convolution("_FusedConv3D", convolution.conv, convolution.convolved)
+_register_convolution("_FusedConv2D", convolution.conv, convolution.convolved, costs.convolution)
+_register_convolution("_FusedConv3D", convolution.conv, convolution.convolved, costs.convolution)
 _register_convolution(
-    "_FusedDepthwiseConv2dNative", convolution.depthwise_conv, convolution.convolved_by_channel
+    "_FusedDepthwiseConv2dNative",
+    convolution.depthwise_conv,
+    convolution.convolved_by_channel,
+    costs.depthwise,
 )
 
 
@@ -164,7 +176,7 @@ def _fused_product(
     return _with_arguments(product, args, fused_ops, "NHWC")
 
 
-@op("_FusedMatMul", shape=_fused_product, widen=True)
+@op("_FusedMatMul", shape=_fused_product, widen=True, cost=costs.matmul)
 def fused_matmul(
     a: Array,
     b: Array,

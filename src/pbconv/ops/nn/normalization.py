@@ -9,6 +9,7 @@ from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Dim, Shape
 from pbconv.graph import Node
+from pbconv.kernel import costs
 from pbconv.kernel.registry import op
 from pbconv.ops.nn.activations import by_channel
 
@@ -41,7 +42,15 @@ def _batch_normalized(
     return [tuple(dims), *statistics, ()][: len(node.dtypes or ())]
 
 
-@op("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", shape=_batch_normalized, widen=True)
+@op(
+    "FusedBatchNorm",
+    "FusedBatchNormV2",
+    "FusedBatchNormV3",
+    shape=_batch_normalized,
+    widen=True,
+    images=[0],
+    cost=costs.per_input(2),
+)
 def batch_norm(
     x: Array,
     scale: Array,
@@ -102,7 +111,7 @@ def _locally_normalized(x: Shape, *, depth_radius: int) -> Shape:
     return shapes.with_rank(x, 4, "the input")
 
 
-@op("LRN", shape=_locally_normalized, widen=True)
+@op("LRN", shape=_locally_normalized, widen=True, by_item=4)
 def local_response_norm(
     x: Array, *, depth_radius: int, bias: float, alpha: float, beta: float
 ) -> Array:

@@ -12,6 +12,7 @@ from pbconv.base import shapes, workspace
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Shape
+from pbconv.kernel import costs
 from pbconv.kernel.inputs import Vector
 from pbconv.kernel.registry import op
 from pbconv.ops.nn.sliding import (
@@ -66,7 +67,7 @@ def cell_counts(sizes: Sizes, window: Window) -> Array:
     return np.asarray(reduce(np.multiply.outer, counts))[..., None]
 
 
-@op("MaxPool", "MaxPool3D", shape=pooled, widen=True)
+@op("MaxPool", "MaxPool3D", shape=pooled, widen=True, by_item=4, images=[0], cost=costs.pool)
 def max_pool(x: Array, *, window: Window) -> Array:
     x = channels_last(x, window)
     if window.depth > 1:
@@ -77,7 +78,7 @@ def max_pool(x: Array, *, window: Window) -> Array:
     return in_layout(pool(np.maximum, canvas, positions, window), window)
 
 
-@op("AvgPool", "AvgPool3D", shape=pooled, widen=True)
+@op("AvgPool", "AvgPool3D", shape=pooled, widen=True, by_item=4, images=[0], cost=costs.pool)
 def average_pool(x: Array, *, window: Window) -> Array:
     x = channels_last(x, window)
     sizes = x.shape[1:-1]
@@ -102,7 +103,7 @@ def _pooled_as_fed(
     return pooled(x, window=fed_window("MaxPoolV2", ksize, strides, padding, data_format))
 
 
-@op("MaxPoolV2", shape=_pooled_as_fed, widen=True)
+@op("MaxPoolV2", shape=_pooled_as_fed, widen=True, images=[0], per_axis=[1, 2])
 def max_pool_v2(
     x: Array, ksize: Vector, strides: Vector, *, padding: str, data_format: str
 ) -> Array:
@@ -161,7 +162,7 @@ def _patched(x: Shape, *, window: Window) -> Shape:
     return slid_shape(x, window.size, channels, window)
 
 
-@op("ExtractImagePatches", shape=_patched)
+@op("ExtractImagePatches", shape=_patched, by_item=4)
 def extract_patches(x: Array, *, window: Window) -> Array:
     view = patches(x, window.size, window)
     return view.reshape(*view.shape[: x.ndim - 1], math.prod(view.shape[x.ndim - 1 :]))

@@ -8,7 +8,7 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.shapes import Shape
 from pbconv.kernel.inputs import PartialInts, Vector
-from pbconv.kernel.registry import Kernel, Rule, op
+from pbconv.kernel.registry import Kernel, ShapeRule, op
 from pbconv.ops.nn.pooling import cell_counts, fed_window, pooled, winners
 from pbconv.ops.nn.sliding import channels_last, in_layout, overlap_add
 from pbconv.schema.window import Window
@@ -27,7 +27,7 @@ def _like_result(x: Shape, result: Shape, gradient: Shape, *, window: Window) ->
     return shapes.merge(pooled(x, window=window), result, _FITS.format("orig_output"))
 
 
-@op("MaxPoolGrad", "MaxPool3DGrad", shape=_like_input, widen=True)
+@op("MaxPoolGrad", "MaxPool3DGrad", shape=_like_input, widen=True, images=[0, 1, 2])
 def max_pool_gradient(x: Array, _result: Array, gradient: Array, *, window: Window) -> Array:
     x = channels_last(x, window)
     sums = np.zeros(x.size, gradient.dtype)
@@ -35,13 +35,13 @@ def max_pool_gradient(x: Array, _result: Array, gradient: Array, *, window: Wind
     return in_layout(sums.reshape(x.shape), window)
 
 
-@op("MaxPoolGradGrad", "MaxPool3DGradGrad", shape=_like_result, widen=True)
+@op("MaxPoolGradGrad", "MaxPool3DGradGrad", shape=_like_result, widen=True, images=[0, 1, 2])
 def max_pool_second_gradient(x: Array, _result: Array, gradient: Array, *, window: Window) -> Array:
     found = winners(channels_last(x, window), window)
     return in_layout(channels_last(gradient, window).take(found), window)
 
 
-def _register_fed(name: str, kernel: Kernel, rule: Rule) -> None:
+def _register_fed(name: str, kernel: Kernel, rule: ShapeRule) -> None:
     """The form of an op that takes ksize and strides as inputs."""
 
     def fed_rule(
@@ -60,7 +60,7 @@ def _register_fed(name: str, kernel: Kernel, rule: Rule) -> None:
         shape: Shape = rule(x, result, gradient, window=window)
         return shape
 
-    @op(name, shape=fed_rule, widen=True)
+    @op(name, shape=fed_rule, widen=True, images=[0, 1, 2], per_axis=[3, 4])
     def fed_kernel(
         x: Array,
         result: Array,
@@ -85,7 +85,7 @@ def _unpooled(sizes: PartialInts, gradient: Shape, *, window: Window) -> Shape:
     return shapes.with_rank(x, len(window.size) + 2, "the input")
 
 
-@op("AvgPoolGrad", "AvgPool3DGrad", shape=_unpooled, widen=True)
+@op("AvgPoolGrad", "AvgPool3DGrad", shape=_unpooled, widen=True, images=[1], per_axis=[0])
 def average_pool_gradient(sizes: Vector, gradient: Array, *, window: Window) -> Array:
     spatial = window.to_channels_last(sizes)[1:-1]
     shares = channels_last(gradient, window) / cell_counts(spatial, window).astype(gradient.dtype)

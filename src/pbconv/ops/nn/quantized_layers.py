@@ -10,6 +10,7 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import QINT32, Array, DType
 from pbconv.base.errors import UnsupportedError
 from pbconv.base.shapes import Shape
+from pbconv.kernel import costs
 from pbconv.kernel.inputs import Ints, PartialInts, Vector
 from pbconv.kernel.registry import op
 from pbconv.ops.array import joining, reshaping
@@ -55,7 +56,7 @@ def _convolved(x: Shape, filters: Shape, *ends: Shape, window: Window) -> list[S
     return with_range(convolved(x, filters, window=window), *ends)
 
 
-@op("QuantizedConv2D", shape=_convolved)
+@op("QuantizedConv2D", shape=_convolved, cost=costs.convolution)
 def conv(x: Array, filters: Array, *ends: Array, window: Window, out_type: DType) -> Quantized:
     _check_wide(out_type, x, filters)
     a, b = (x, ends[0], ends[1]), (filters, ends[2], ends[3])
@@ -68,7 +69,7 @@ def _multiplied(
     return with_range(product_shape(a, b, transpose_a=transpose_a, transpose_b=transpose_b), *ends)
 
 
-@op("QuantizedMatMul", shape=_multiplied, ignores=["Tactivation"])
+@op("QuantizedMatMul", shape=_multiplied, ignores=["Tactivation"], cost=costs.matmul)
 def multiply_matrices(
     x: Array, y: Array, *ends: Array, transpose_a: bool, transpose_b: bool, Toutput: DType
 ) -> Quantized:

@@ -9,6 +9,7 @@ from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Dim, Ranked, Shape
 from pbconv.graph import Node
+from pbconv.kernel import costs
 from pbconv.kernel.registry import op
 from pbconv.ops.math.arithmetic import sigmoid
 
@@ -66,7 +67,7 @@ def _cell_shape(x: Shape, *others: Shape) -> Shape:
     return state
 
 
-@op("LSTMBlockCell", shape=_cell_shape, widen=True)
+@op("LSTMBlockCell", shape=_cell_shape, widen=True, cost=costs.lstm)
 def lstm_cell(
     x: Array,
     cs: Array,
@@ -88,7 +89,7 @@ def _sequence_shape(steps: Shape, x: Shape, *others: Shape) -> Shape:
     return x[0], *_lstm_state(x, *others)
 
 
-@op("BlockLSTM", "BlockLSTMV2", shape=_sequence_shape, widen=True)
+@op("BlockLSTM", "BlockLSTMV2", shape=_sequence_shape, widen=True, cost=costs.lstm)
 def lstm_sequence(
     steps: int,
     x: Array,

@@ -12,27 +12,6 @@ from pbconv.kernel import registry
 from pbconv.passes.editor import Editor, as_identity, rule
 
 CHANNELS_FIRST = {"NCHW": "NHWC", "NCDHW": "NDHWC"}
-# By op: the inputs that are images, and those that list something for each dimension.
-_LAID_OUT: dict[str, tuple[Sequence[int], Sequence[int]]] = {
-    **dict.fromkeys(
-        (
-            *("Conv2D", "Conv3D", "DepthwiseConv2dNative", "BiasAdd", "DepthToSpace"),
-            *("SpaceToDepth", "MaxPool", "MaxPool3D", "AvgPool", "AvgPool3D"),
-            *("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"),
-        ),
-        ([0], []),
-    ),
-    **dict.fromkeys(
-        ("Conv2DBackpropInput", "Conv3DBackpropInputV2", "DepthwiseConv2dNativeBackpropInput"),
-        ([2], [0]),
-    ),
-    **dict.fromkeys(("MaxPoolGrad", "MaxPool3DGrad"), ([0, 1, 2], [])),
-    **dict.fromkeys(("AvgPoolGrad", "AvgPool3DGrad"), ([1], [0])),
-    "MaxPoolV2": ([0], [1, 2]),
-    "MaxPoolGradV2": ([0, 1, 2], [3, 4]),
-}
-_POINTWISE = ("Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign", "AddN")
-_REDUCTIONS = ("Mean", "Sum", "Max", "Min")
 
 
 def _to_last(rank: int) -> list[int]:
@@ -66,22 +45,23 @@ def _turned_back(node: Node, last: Node, rank: int, editor: Editor) -> Node:
     return as_identity(node, [image, *others])
 
 
-@rule(*_LAID_OUT)
+@rule()
 def turn_channels_last(node: Node, editor: Editor) -> Node | None:
     """Run a channels-first op channels-last."""
-    layout = node.attrs["data_format"]
-    if layout not in CHANNELS_FIRST:
+    layout = node.attrs.get("data_format")
+    if not isinstance(layout, str) or layout not in CHANNELS_FIRST:
+        return None
+    if not (op := registry.find(node.op)) or not op.images:
         return None
     rank = len(layout)
     if node.op == "BiasAdd":
         if (shape := editor.fact(node.inputs[0]).shape) is None:
             return None
         rank = len(shape)
-    images, vectors = _LAID_OUT[node.op]
     inputs = list(node.inputs)
-    for index in images:
+    for index in op.images:
         inputs[index] = _transposed(inputs[index], _to_last(rank), node, editor)
-    for index in vectors:
+    for index in op.per_axis:
         if editor.fact(inputs[index]).shape != (2,):
             inputs[index] = _listed_last(inputs[index], rank, node, editor)
     attrs = {**node.attrs, "data_format": CHANNELS_FIRST[layout]}
@@ -109,15 +89,17 @@ def postpone_transposes(node: Node, editor: Editor) -> Node | None:
     op = registry.find(node.op)
     if not op or not node.inputs or len(node.dtypes or ()) != 1:
         return None
-    has_setting = node.op in ("ConcatV2", "Pad", "MirrorPad", *_REDUCTIONS)
-    if not (has_setting or op.elementwise or node.op in _POINTWISE):
+    has_setting = op.over_axes or (op.pads and len(node.inputs) == 2)
+    if not (has_setting or op.elementwise):
         return None
     operands = node.inputs[: -1 if has_setting else None]
     turned = [_before_turning(ref, editor) for ref in operands]
     ranks = {found[1] for found in turned if found}
-    if len(ranks) != 1 or (node.op in _REDUCTIONS and not node.attrs["keep_dims"]):
+    if len(ranks) != 1:
         return None
     (rank,) = ranks
+    if op.over_axes and len(editor.fact(Ref(node.name)).shape or ()) != rank:
+        return None
     constants = [editor.fact(ref).constant for ref, found in zip(operands, turned) if not found]
     setting = editor.fact(node.inputs[-1]).value if has_setting else None
     if not all(c and len(c.shape) <= rank for c in constants) or (has_setting and setting is None):
@@ -127,8 +109,7 @@ def postpone_transposes(node: Node, editor: Editor) -> Node | None:
         for ref, found in zip(operands, turned)
     ]
     if setting is not None:
-        is_pad = node.op.endswith("Pad")
-        moved = setting[_to_last(rank)] if is_pad else np.array(_to_first(rank))[setting]
+        moved = setting[_to_last(rank)] if op.pads else np.array(_to_first(rank))[setting]
         inputs.append(editor.add_constant(np.asarray(moved, setting.dtype), node.inputs[-1]))
     return _turned_back(node, node.replace(inputs=tuple(inputs)), rank, editor)
 

@@ -20,19 +20,6 @@ from pbconv.kernel.binding import is_pure
 from pbconv.kernel.facts import Fact
 from pbconv.passes.editor import FUSED, as_constant
 
-# Ops that treat the items of their first input apart, with the rank that they need for it.
-_BY_ITEM = {
-    **dict.fromkeys(("Identity", "Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Softplus"), 1),
-    **dict.fromkeys(("Softmax", "LogSoftmax", "BiasAdd", "TopKV2"), 2),
-    **dict.fromkeys(("Conv2D", "Conv3D", "DepthwiseConv2dNative", "LRN", "_FusedConv2D"), 4),
-    **dict.fromkeys(("MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D", "ExtractImagePatches"), 4),
-    **dict.fromkeys(("ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic"), 4),
-    **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), 4),
-}
-_OVER_AXES = ("Sum", "Mean", "Max", "Min", "Prod", "ArgMax", "ArgMin", "Cumsum", "ReverseV2")
-# These only relabel the dimensions, so they are all rewritten as a Reshape.
-_RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
-
 
 class Batch(NamedTuple):
     size: int
@@ -84,13 +71,13 @@ def _keeps_items_apart(node: Node, inputs: list[Fact], output: Fact, flags: list
         size = shapes.size(output.shape)
         others = [output if shapes.size(fact.shape) == size else fact for fact in inputs[1:]]
         return flags[0] and _broadcast_by_item(others, output, flags[1:])
-    if name == "AddN" or ((op := registry.find(name)) and op.elementwise):
+    if not (op := registry.find(name)):
+        return False
+    if op.elementwise:
         return _broadcast_by_item(inputs, output, flags)
-    if name in _BY_ITEM:
-        return (
-            only_first and rank >= _BY_ITEM[name] and "Add" not in node.attrs.get("fused_ops", ())
-        )
-    if name in ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"):
+    if op.by_item:
+        return only_first and rank >= op.by_item and "Add" not in node.attrs.get("fused_ops", ())
+    if op.by_matrix:
         return len(output.shape or ()) > 2 and _broadcast_by_item(inputs, output, flags)
     if name == "Einsum":
         given, _, made = node.attrs["equation"].replace(" ", "").partition("->")
@@ -110,11 +97,11 @@ def _keeps_items_apart(node: Node, inputs: list[Fact], output: Fact, flags: list
         )
     if not only_first or not all(fact.constant for fact in inputs[1:]):
         return False
-    if name in (*_OVER_AXES, "SplitV"):
+    if op.over_axes:
         return _spares_first_axis(inputs[-1], rank)
-    if name in ("Transpose", "Pad", "PadV2", "MirrorPad"):
+    if op.pads or name == "Transpose":
         return (setting := inputs[1].value) is not None and not setting[0].any()
-    return name in _RESHAPES
+    return op.reshapes
 
 
 def _broadcast_by_item(inputs: Sequence[Fact], output: Fact, flags: Sequence[bool]) -> bool:
@@ -137,7 +124,8 @@ def _with_open_reshapes(
 ) -> dict[str, Node]:
     opened = {}
     for name, node in nodes.items():
-        if name in batched and node.op in _RESHAPES:
+        op = registry.find(node.op)
+        if name in batched and op and op.reshapes:
             sizes = Tensor(np.array([-1, *(inferred[Ref(name)].shape or ())[1:]], np.int64))
             holder = as_constant(Node(unused_name(f"{name}/open", nodes), ""), sizes)
             opened[holder.name] = holder
