@@ -1,98 +1,106 @@
 """Graphs that ask for too much, and graphs that are merely large. Each has the output y."""
 
-from itertools import pairwise
+from functools import partial
+from itertools import cycle, pairwise
 
-from graph_text import BOOL, FLOAT, INT, call, const, function, graph, inner, node, placeholder
+import numpy as np
+from sketches import BOOL, FLOAT, INT, Sketch, float_function
+
+from pbconv.graph import FuncRef
 
 HUGE = 10**6
+IMAGE = np.ones((1, 2, 2, 1))
 
 
-def integers(name, *values, sizes=None):
-    return const(name, sizes or [len(values)], f"int_val: {list(values)}", "DT_INT32")
+def one_op(op, *inputs, **attrs):
+    sketch = Sketch()
+    sketch.add(op, *inputs, name="y", **attrs)
+    return sketch.proto()
 
 
-ONE, IMAGE = const("one", values="float_val: 1"), const("image", [1, 2, 2, 1], "float_val: 1")
+def of_ones(op, *shapes):
+    """An op on constants, each of which stores one value."""
+    sketch = Sketch()
+    inputs = [sketch.stored(f"ones{i}", shape, float_val=[1]) for i, shape in enumerate(shapes)]
+    sketch.add(op, *inputs, name="y")
+    return sketch.proto()
+
+
 BOMBS = {
-    "Const": [const("big", [HUGE, HUGE], "float_val: 1"), node("y", "Neg", "big", T=FLOAT)],
-    "Fill": [ONE, integers("n", HUGE, HUGE), node("y", "Fill", "n", "one", T=FLOAT)],
-    "Tile": [IMAGE, integers("n", 1, HUGE, HUGE, 1), node("y", "Tile", "image", "n", T=FLOAT)],
-    "Pad": [IMAGE, integers("n", HUGE, sizes=[4, 2]), node("y", "Pad", "image", "n", T=FLOAT)],
-    "Broadcast": [
-        const("row", [HUGE], "float_val: 1"),
-        const("column", [HUGE, 1], "float_val: 2"),
-        node("y", "AddV2", "row", "column", T=FLOAT),
-    ],
-    "Resize": [
-        IMAGE,
-        integers("n", HUGE, HUGE),
-        node("y", "ResizeBilinear", "image", "n", T=FLOAT),
-    ],
-    "Window": [
-        IMAGE,
-        node(
-            "y",
-            "MaxPool",
-            "image",
-            ksize=f"list {{ i: [1, {HUGE}, {HUGE}, 1] }}",
-            strides="list { i: [1, 1, 1, 1] }",
-            padding='s: "SAME"',
-        ),
-    ],
+    "Const": partial(of_ones, "Neg", (HUGE, HUGE)),
+    "Fill": partial(one_op, "Fill", [HUGE, HUGE], 1.0),
+    "Tile": partial(one_op, "Tile", IMAGE, [1, HUGE, HUGE, 1]),
+    "Pad": partial(one_op, "Pad", IMAGE, np.full((4, 2), HUGE)),
+    "Broadcast": partial(of_ones, "AddV2", (HUGE,), (HUGE, 1)),
+    "Resize": partial(one_op, "ResizeBilinear", IMAGE, [HUGE, HUGE]),
+    "Window": partial(
+        one_op, "MaxPool", IMAGE, ksize=(1, HUGE, HUGE, 1), strides=(1, 1, 1, 1), padding="SAME"
+    ),
 }
 
 
+def calling(callee, *functions):
+    sketch = Sketch()
+    sketch.call(callee, sketch.feed("x", FLOAT, (2,)), name="y")
+    return sketch.proto(*functions)
+
+
+def negate(body, x):
+    return body.add("Neg", x)
+
+
+def call_twice(callee, body, x):
+    return body.call(callee, body.call(callee, x))
+
+
 def recursion():
-    endless = function("f", call("a", "f", "x", inner), "a:output:0")
-    return graph(placeholder("x", 2), call("y", "f", "x"), functions=[endless])
+    return calling("f", float_function("f", lambda body, x: body.call("f", x)))
 
 
 def doubling_calls(depth):
     """Each function calls the one below it twice."""
-    functions = [function("f0", inner("a", "Neg", "x", T=FLOAT), "a:y:0")]
-    for level in range(depth):
-        body = call("a", f"f{level}", "x", inner) + call("b", f"f{level}", "a:output:0", inner)
-        functions.append(function(f"f{level + 1}", body, "b:output:0"))
-    return graph(placeholder("x", 2), call("y", f"f{depth}", "x"), functions=functions)
+    above = [float_function(f"f{i + 1}", partial(call_twice, f"f{i}")) for i in range(depth)]
+    return calling(f"f{depth}", float_function("f0", negate), *above)
 
 
 def endless_while():
-    yes = const("yes", values="bool_val: true", dtype="DT_BOOL").replace("node", "node_def")
-    cond = function("cond", yes, "yes:output:0").replace(f'"y" {FLOAT}', f'"y" {BOOL}')
-    body = function("body", inner("a", "Neg", "x", T=FLOAT), "a:y:0")
-    named = {name: f'func {{ name: "{name}" }}' for name in ("cond", "body")}
-    loop = node("y", "While", "x", T=f"list {{ {FLOAT} }}", **named)
-    return graph(placeholder("x", 2), loop, functions=[cond, body])
+    cond, sketch = Sketch(), Sketch()
+    cond.arg(FLOAT)
+    always = cond.function("cond", [cond.const(True)], [BOOL])
+    x = sketch.feed("x", FLOAT, (2,))
+    sketch.add("While", x, name="y", T=(FLOAT,), cond=FuncRef("cond"), body=FuncRef("body"))
+    return sketch.proto(always, float_function("body", negate))
 
 
 def endless_tf1_loop():
-    return graph(
-        ONE,
-        node("enter", "Enter", "one", T=FLOAT, frame_name='s: "loop"'),
-        node("merge", "Merge", "enter", "next", T=FLOAT, N="i: 2"),
-        node("same", "Equal", "merge", "merge", T=FLOAT),
-        node("cond", "LoopCond", "same"),
-        node("switch", "Switch", "merge", "cond", T=FLOAT),
-        node("step", "Neg", "switch:1", T=FLOAT),
-        node("next", "NextIteration", "step", T=FLOAT),
-        node("y", "Exit", "switch", T=FLOAT),
+    sketch = Sketch()
+    (last,) = sketch.tf1_loop(
+        "loop", [1.0], [], lambda x: sketch.add("Equal", x, x), lambda x: [negate(sketch, x)]
     )
+    sketch.add("Identity", last, name="y")
+    return sketch.proto()
 
 
 def braces(count):
+    """Text, since no message can nest as deep."""
     return b"node { " + b'attr { key: "a" value { func { ' * (count // 3) + b"}" * count
 
 
 def chain(length):
     """Stored last node first."""
-    names, ops = ["x", *map(str, range(length - 1)), "y"], ("Neg", "Identity", "Neg")
-    nodes = [node(b, ops[i % 3], a, T=FLOAT) for i, (a, b) in enumerate(pairwise(names))]
-    return graph(placeholder("x", 2), *nodes[::-1])
+    names = ["x", *map(str, range(length - 1)), "y"]
+    steps = list(zip(pairwise(names), cycle(["Neg", "Identity", "Neg"])))
+    sketch = Sketch()
+    sketch.feed("x", FLOAT, (2,))
+    for (source, name), op in reversed(steps):
+        sketch.add(op, source, name=name, T=FLOAT)
+    return sketch.proto()
 
 
 def concat(width):
     """Each input is a node of its own."""
-    names = list(map(str, range(width)))
-    parts = [node(name, "Abs", "x", T=FLOAT) for name in names]
-    axis = const("axis", values="int_val: 0", dtype="DT_INT32")
-    joined = node("y", "ConcatV2", *names, "axis", T=FLOAT, N=f"i: {width}", Tidx=INT)
-    return graph(placeholder("x", 2), *parts, axis, joined)
+    sketch = Sketch()
+    x = sketch.feed("x", FLOAT, (2,))
+    parts = [sketch.add("Abs", x, name=str(index), T=FLOAT) for index in range(width)]
+    sketch.add("ConcatV2", *parts, 0, name="y", T=FLOAT, N=width, Tidx=INT)
+    return sketch.proto()

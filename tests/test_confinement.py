@@ -2,34 +2,29 @@
 
 import pytest
 from click.testing import CliRunner
-from graph_text import const, graph, node
+from sketches import STRING, Sketch
 
+from pbconv.base.dtypes import INT64
 from pbconv.cli import main
+from pbconv.graph import ShapeAttr
 
-STRING, STRINGS = "type: DT_STRING", "list { type: DT_STRING }"
-COMMON = [
-    const("old", values='string_val: "old.txt"', dtype="DT_STRING"),
-    const("new", values='string_val: "new.txt"', dtype="DT_STRING"),
-    const("names", [1], 'string_val: "a"', "DT_STRING"),
-    const("slices", [1], 'string_val: ""', "DT_STRING"),
-    node("table", "HashTableV2", key_dtype="type: DT_INT64", value_dtype=STRING),
-]
+STRINGS = (STRING,)
 OPS = {
     "ReadFile": (["old"], {}),
     "WriteFile": (["old", "new"], {}),
     "MatchingFiles": (["old"], {}),
     "SaveV2": (["new", "names", "slices", "old"], {"dtypes": STRINGS}),
     "RestoreV2": (["old", "names", "slices"], {"dtypes": STRINGS}),
-    "PyFunc": (["old"], {"token": 's: "print"', "Tin": STRINGS, "Tout": STRINGS}),
+    "PyFunc": (["old"], {"token": "print", "Tin": STRINGS, "Tout": STRINGS}),
     "ImmutableConst": (
         [],
-        {"dtype": STRING, "shape": "shape {}", "memory_region_name": 's: "old.txt"'},
+        {"dtype": STRING, "shape": ShapeAttr(()), "memory_region_name": "old.txt"},
     ),
     "InitializeTableFromTextFileV2": (
         ["table", "old"],
-        {"key_index": "i: -1", "value_index": "i: -2"},
+        {"key_index": -1, "value_index": -2},
     ),
-    "PrintV2": (["old"], {"output_stream": 's: "file://new.txt"'}),
+    "PrintV2": (["old"], {"output_stream": "file://new.txt"}),
 }
 
 
@@ -38,7 +33,14 @@ def test_a_graph_reaches_no_file(op, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "old.txt").write_text("secret")
     inputs, attrs = OPS[op]
-    (tmp_path / "graph.pbtxt").write_bytes(graph(*COMMON, node("y", op, *inputs, **attrs)))
+    sketch = Sketch()
+    sketch.stored("old", (), STRING, string_val=[b"old.txt"])
+    sketch.stored("new", (), STRING, string_val=[b"new.txt"])
+    sketch.stored("names", (1,), STRING, string_val=[b"a"])
+    sketch.stored("slices", (1,), STRING)
+    sketch.add("HashTableV2", name="table", key_dtype=INT64, value_dtype=STRING)
+    sketch.add(op, *inputs, name="y", **attrs)
+    sketch.write(tmp_path / "graph.pbtxt")
     result = CliRunner().invoke(main, ["run", "graph.pbtxt", "-o", "y"])
     assert result.exit_code == (0 if op == "PrintV2" else 1), result.output
     assert "secret" not in result.output

@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path
 
 import hostile
-from graph_text import graph
+
+import pbconv
 
 CAP_BYTES = 2 * 10**9
 CAP_SECONDS = 120
@@ -19,7 +20,7 @@ COMMANDS = {"inspect": [], "check": [], "optimize": ["out.pb"], "run": ["--rando
 # What makes each graph, and words of the refusal to run it, if it is refused. They are made late
 # because a child's peak memory includes what its parent held.
 GRAPHS = {
-    **{n: (partial(graph, *nodes), "--max-tensor-bytes") for n, nodes in hostile.BOMBS.items()},
+    **{n: (make, "--max-tensor-bytes") for n, make in hostile.BOMBS.items()},
     "endless While": (hostile.endless_while, "--max-loop-steps"),
     "endless TF1 loop": (hostile.endless_tf1_loop, "--max-loop-steps"),
     "recursion": (hostile.recursion, "--max-call-depth"),
@@ -31,6 +32,13 @@ GRAPHS = {
         for make in (hostile.chain, hostile.concat)
     },
 }
+
+
+def write(graph: object, path: Path) -> int:
+    if isinstance(graph, bytes):
+        return path.write_bytes(graph)
+    pbconv.write_graph(graph, path)
+    return path.stat().st_size
 
 
 def cap() -> None:
@@ -64,7 +72,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name, (make, refusal) in GRAPHS.items():
             if part in name:
-                print(f"{name}, {Path(folder, 'graph.pbtxt').write_bytes(make()):,} bytes")
+                print(f"{name}, {write(make(), Path(folder, 'graph.pbtxt')):,} bytes")
                 failed += [f"{c} of {name}" for c in COMMANDS if not is_sound(c, refusal, folder)]
     sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
 

@@ -4,90 +4,82 @@ from pathlib import Path
 
 import pytest
 import recordings
-from graph_text import (
-    BOOL,
-    FLOAT,
-    INT,
-    call,
-    choice,
-    const,
-    function,
-    graph,
-    inner,
-    ints,
-    node,
-    placeholder,
-)
+from sketches import BOOL, FLOAT, INT, STRING, Sketch, float_function
 
 import pbconv
+from pbconv.base.dtypes import INT64
+from pbconv.proto.saved_model_pb2 import MetaGraphDef
 
 ROOT = Path(__file__).parents[2]
-X = placeholder("x", 2, 3)
-NAME = const("name", dtype="DT_STRING")
-MISFIT = function("misfit", inner("m", "MatMul", "x", "x", T=FLOAT), "m:product:0")
-SAME = function("same", "", "x")
-FLOATS = f"list {{ {FLOAT} }}"
-SAVER = (
-    NAME,
-    const("names", [1], dtype="DT_STRING"),
-    node("save", "SaveV2", "name", "names", "names", "x", dtypes=FLOATS),
-    node("restore", "RestoreV2", "name", "names", "names", dtypes=FLOATS),
-)
+MISFIT = float_function("misfit", lambda body, x: body.add("MatMul", x, x))
+SAME = float_function("same")
+FLOATS = (FLOAT,)
 
 
-def meta_graph(nodes, output="y:0", restore=""):
-    signature = f'value {{ outputs {{ key: "out" value {{ name: "{output}" }} }} }}'
-    saver = f'saver_def {{ restore_op_name: "{restore}" }}' if restore else ""
-    rest = f'}} signature_def {{ key: "serving_default" {signature} }} {saver}'
-    return b"graph_def {\n" + graph(*nodes) + rest.encode()
+def with_input():
+    sketch = Sketch()
+    sketch.feed("x", FLOAT, (2, 3))
+    return sketch
+
+
+def meta_graph(sketch, output="y:0", restore=""):
+    meta = MetaGraphDef(graph_def=sketch.proto())
+    meta.signature_def["serving_default"].outputs["out"].name = output
+    meta.saver_def.restore_op_name = restore
+    return meta
 
 
 def summary(source):
     return [(found.severity, found.code) for found in pbconv.check(source)]
 
 
-POOL = {"T": FLOAT, "ksize": ints(2, 1, 1, 1), "strides": ints(1, 1, 1, 1), "padding": 's: "SAME"'}
+def text(sketch):
+    return sketch.stored("text", (), STRING)
+
+
+POOL = {"T": FLOAT, "ksize": (2, 1, 1, 1), "strides": (1, 1, 1, 1), "padding": "SAME"}
 ERRORS = {
-    "unknown-op": node("y", "Rleu", "x"),
-    "retired-op": node("y", "TopK", "x", T=FLOAT, k="i: 1"),
-    "duplicate-name": X,
-    "node-name": node("a b", "NoOp"),
-    "dangling-input": node("y", "Relu", "z", T=FLOAT),
-    "output-index": node("y", "Relu", "x:1", T=FLOAT),
-    "input-count": node("y", "Relu", "x", "x", T=FLOAT),
-    "input-dtype": node("y", "Relu", "x", T=INT),
-    "input-order": node("y", "Relu", "^x", "x", T=FLOAT),
-    "cycle": node("y", "Relu", "y", T=FLOAT),
-    "frame": node("y", "Exit", "x", T=FLOAT),
-    "missing-attr": node("y", "Cast", "x", SrcT=FLOAT),
-    "attr-type": node("y", "LeakyRelu", "x", alpha="i: 1"),
-    "attr-value": node("y", "BiasAdd", "x", "x", T=FLOAT, data_format='s: "nhwc"'),
-    "window": node("y", "MaxPool", "x", **POOL),
-    "bad-tensor": const("y", [2], 'tensor_content: "abc"'),
-    "missing-function": call("y", "gone", "x"),
-    "shape": node("y", "MatMul", "x", "x", T=FLOAT),
+    "unknown-op": lambda s: s.add("Rleu", "x"),
+    "retired-op": lambda s: s.add("TopK", "x", T=FLOAT, k=1),
+    "duplicate-name": lambda s: s.nodes.update(again=s.nodes["x"]),
+    "node-name": lambda s: s.add("NoOp", name="a b"),
+    "dangling-input": lambda s: s.add("Relu", "z", T=FLOAT),
+    "output-index": lambda s: s.add("Relu", "x:1", T=FLOAT),
+    "input-count": lambda s: s.add("Relu", "x", "x", T=FLOAT),
+    "input-dtype": lambda s: s.add("Relu", "x", T=INT),
+    "input-order": lambda s: s.add("Relu", "^x", "x", T=FLOAT),
+    "cycle": lambda s: s.add("Relu", "y", name="y", T=FLOAT),
+    "frame": lambda s: s.add("Exit", "x", T=FLOAT),
+    "missing-attr": lambda s: s.add("Cast", "x", SrcT=FLOAT),
+    "attr-type": lambda s: s.add("LeakyRelu", "x", alpha=1),
+    "attr-value": lambda s: s.add("BiasAdd", "x", "x", T=FLOAT, data_format="nhwc"),
+    "window": lambda s: s.add("MaxPool", "x", **POOL),
+    "bad-tensor": lambda s: s.stored("y", [2], tensor_content=b"abc"),
+    "missing-function": lambda s: s.call("gone", "x"),
+    "shape": lambda s: s.add("MatMul", "x", "x", T=FLOAT),
 }
 WARNINGS = {
-    "unknown-attr": node("y", "Relu", "x", T=FLOAT, alpha="f: 1"),
-    "inferred-attr": node("y", "Relu", "x"),
-    "colocation": node("y", "NoOp", _class='list { s: "loc:@gone" }'),
-    "node-name": node("_y", "NoOp"),
-    "file-access": NAME + node("y", "ReadFile", "name"),
-    "runs-python": node("y", "PyFunc", "x", Tin=FLOATS, Tout=FLOATS, token='s: "f"'),
-    "network-access": NAME + const("ms", dtype="DT_INT64") + node("y", "RpcClient", "name", "ms"),
+    "unknown-attr": lambda s: s.add("Relu", "x", T=FLOAT, alpha=1.0),
+    "inferred-attr": lambda s: s.add("Relu", "x"),
+    "colocation": lambda s: s.add("NoOp", _class=("loc:@gone",)),
+    "node-name": lambda s: s.add("NoOp", name="_y"),
+    "file-access": lambda s: s.add("ReadFile", text(s)),
+    "runs-python": lambda s: s.add("PyFunc", "x", Tin=FLOATS, Tout=FLOATS, token="f"),
+    "network-access": lambda s: s.add("RpcClient", text(s), s.stored("ms", (), INT64)),
 }
 
 
 @pytest.mark.parametrize(
-    ("severity", "code", "text"),
+    ("severity", "code", "build"),
     [
-        pytest.param(severity, code, text, id=f"{severity}-{code}")
-        for severity, texts in (("error", ERRORS), ("warning", WARNINGS))
-        for code, text in texts.items()
+        pytest.param(severity, code, build, id=f"{severity}-{code}")
+        for severity, builds in (("error", ERRORS), ("warning", WARNINGS))
+        for code, build in builds.items()
     ],
 )
-def test_each_problem_is_found_alone(severity, code, text):
-    assert summary(graph(X, text)) == [(severity, code)]
+def test_each_problem_is_found_alone(severity, code, build):
+    build(sketch := with_input())
+    assert summary(sketch.wire()) == [(severity, code)]
 
 
 def test_the_docs_list_every_code():
@@ -114,59 +106,69 @@ def test_no_graph_that_tensorflow_ran_has_an_error():
 
 
 def test_text_problems_point_at_their_attr_or_node_in_file_order(tmp_path):
-    body = inner("leak", "LeakyRelu", "x", alpha="i: 1")
-    nodes = node("z", "Relu", "gone", T=FLOAT), X, call("y", "f", "x")
-    path = tmp_path / "graph.pbtxt"
-    path.write_bytes(graph(*nodes, functions=[function("f", body, "leak:activations:0")]))
+    sketch = Sketch()
+    sketch.add("Relu", "gone", name="z", T=FLOAT)
+    sketch.call("f", sketch.feed("x", FLOAT))
+    leaky = float_function("f", lambda body, x: body.add("LeakyRelu", x, name="leak", alpha=1))
+    path = sketch.write(tmp_path / "graph.pbtxt", leaky)
     lines = path.read_text().splitlines()
     first, second = pbconv.check(path)
     assert str(first).startswith(f"{path}:1:1: error[dangling-input]: z (Relu): ")
     assert (second.function, second.node, second.severity) == ("f", "leak", "error")
-    assert lines[second.line - 1][second.column - 1 :].startswith('attr { key: "alpha"')
+    assert lines[second.line - 1][second.column - 1 :] == "attr {"
+    assert lines[second.line].strip() == 'key: "alpha"'
 
 
 def test_binary_problems_have_no_position():
-    (found,) = pbconv.check(pbconv.read_graph(graph(X, ERRORS["cycle"])).SerializeToString())
+    ERRORS["cycle"](sketch := with_input())
+    (found,) = pbconv.check(sketch.wire())
     assert (found.line, found.column) == (None, None)
 
 
 def test_a_misfit_is_an_error_only_where_it_always_runs():
-    flag = placeholder("flag", dtype=BOOL)
-    functions = [MISFIT, SAME]
-    assert summary(graph(X, call("y", "misfit", "x"), functions=functions)) == [("error", "shape")]
-    branch = choice("y", "flag", "x", "misfit", "same")
-    assert summary(graph(X, flag, branch, functions=functions)) == [("warning", "shape")]
-    switched = node("s", "Switch", "x", "flag", T=FLOAT), node("y", "MatMul", "s", "s", T=FLOAT)
-    assert summary(graph(X, flag, *switched)) == [("warning", "shape")]
+    calling, choosing, switching = with_input(), with_input(), with_input()
+    calling.call("misfit", "x")
+    assert summary(calling.wire(MISFIT, SAME)) == [("error", "shape")]
+    choosing.choose(choosing.feed("flag", BOOL), "x", "misfit", "same")
+    assert summary(choosing.wire(MISFIT, SAME)) == [("warning", "shape")]
+    switched = switching.add("Switch", "x", switching.feed("flag", BOOL), T=FLOAT)
+    switching.add("MatMul", switched, switched, T=FLOAT)
+    assert summary(switching.wire()) == [("warning", "shape")]
 
 
 def test_a_function_that_nothing_calls_gives_only_warnings():
-    broken = function("f", inner("r", "Rleu", "x"), "x")
-    assert summary(graph(X, functions=[broken])) == [("warning", "unknown-op")]
+    graph = with_input().proto(SAME)
+    graph.library.function[0].node_def.add(name="r", op="Rleu")
+    assert summary(graph) == [("warning", "unknown-op")]
 
 
 def test_a_huge_constant_is_never_written_out():
-    huge = const("c", [10**6, 10**6], "float_val: [1, 2]")
-    assert summary(graph(huge, node("y", "Relu", "c", T=FLOAT))) == []
+    sketch = Sketch()
+    sketch.add("Relu", sketch.stored("c", [10**6, 10**6], float_val=[1, 2]), T=FLOAT)
+    assert summary(sketch.wire()) == []
 
 
 def test_a_signature_must_name_tensors():
-    assert summary(meta_graph([X], "gone:0")) == [("error", "signature")]
+    assert summary(meta_graph(with_input(), "gone:0")) == [("error", "signature")]
 
 
 @pytest.mark.parametrize(
     ("output_needs", "restore_needs", "expected"),
     [
         ((), (), []),
-        (("^save",), (), ["save"]),
-        ((), ("^save",), ["save"]),
-        (("^restore",), (), ["restore"]),
+        (("save",), (), ["save"]),
+        ((), ("save",), ["save"]),
+        (("restore",), (), ["restore"]),
     ],
 )
 def test_the_saver_is_a_hazard_only_where_it_runs_unasked(output_needs, restore_needs, expected):
-    y = node("y", "Relu", "x", *output_needs, T=FLOAT)
-    restore_all = node("restore_all", "NoOp", "^restore", *restore_needs)
-    found = pbconv.check(meta_graph([X, *SAVER, y, restore_all], restore="restore_all"))
+    sketch = with_input()
+    saved = text(sketch), sketch.stored("names", [1], STRING), "names"
+    sketch.add("SaveV2", *saved, "x", name="save", dtypes=FLOATS)
+    sketch.add("RestoreV2", *saved, name="restore", dtypes=FLOATS)
+    sketch.add("Relu", "x", name="y", after=output_needs, T=FLOAT)
+    sketch.add("NoOp", name="restore_all", after=["restore", *restore_needs])
+    found = pbconv.check(meta_graph(sketch, restore="restore_all"))
     assert [problem.node for problem in found if problem.code == "file-access"] == expected
 
 

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from graph_text import FLOAT, call, const, function, graph, inner, node, placeholder
+from sketches import FLOAT, Sketch, float_function
 
-from pbconv import read_graph
 from pbconv.api.comparing import Change, compare
+from pbconv.base import dtypes
+from pbconv.graph import ShapeAttr
 from pbconv.loading.opening import open_model
 
 TESTDATA = Path(__file__).parents[2] / "testdata"
-X, W = placeholder("x", 2), const("w", [2], "float_val: [1, 2]")
 
 
 def changes(a, b):
@@ -19,29 +19,48 @@ def changes(a, b):
 
 
 def content(*values):
-    return 'tensor_content: "{}"'.format(
-        "".join(f"\\{b:03o}" for b in np.float32(values).tobytes())
-    )
+    return {"tensor_content": np.float32(values).tobytes()}
+
+
+def with_inputs():
+    sketch = Sketch()
+    sketch.feed("x", FLOAT, (2,))
+    sketch.stored("w", [2], float_val=[1, 2])
+    return sketch
+
+
+def weight(shape, dtype=FLOAT, **fields):
+    sketch = Sketch()
+    sketch.stored("w", shape, dtype, **fields)
+    return sketch.wire()
 
 
 def test_spelling_does_not_count():
-    a = graph(X, W, node("y", "LeakyRelu", "x", "^w", "^x"))
-    shapes = "list { shape { dim { size: 2 } } }"
-    y = node("y", "LeakyRelu", "x:0", "^x", "^w", T=FLOAT, alpha="f: 0.2", _output_shapes=shapes)
-    b = graph(y, const("w", [2], content(1, 2)), X, producer=1000)
-    assert changes(a, read_graph(b).SerializeToString()) == []
+    a, b = with_inputs(), Sketch()
+    a.add("LeakyRelu", "x", name="y", after=["w", "x"])
+    spelt_out = {"T": FLOAT, "alpha": 0.2, "_output_shapes": (ShapeAttr((2,)),)}
+    b.add("LeakyRelu", "x", name="y", after=["x", "w"], **spelt_out)
+    b.stored("w", [2], **content(1, 2))
+    b.feed("x", FLOAT, (2,))
+    other = b.proto(producer=1000)
+    other.node[0].input[0] = "x:0"
+    assert changes(a.wire(), other) == []
 
 
 def test_the_producer_counts_where_it_changes_the_meaning():
-    (change,) = changes(graph(placeholder("x"), producer=21), graph(placeholder("x"), producer=22))
+    sketch = Sketch()
+    sketch.feed("x", FLOAT, ())
+    (change,) = changes(sketch.wire(producer=21), sketch.wire(producer=22))
     assert (change.part, change.before, change.after) == ("shape", "[*]", "[]")
 
 
 def test_nodes_added_removed_rewired_and_changed():
-    a = graph(X, W, node("old", "NoOp"), node("y", "Sub", "x", "w"), node("z", "LeakyRelu", "y"))
-    z = node("z", "LeakyRelu", "y", alpha="f: 0.5", extra='device: "/cpu:0"')
-    b = graph(X, W, node("y", "Div", "w", "x"), z, node("new", "Relu", "z"))
-    assert [(c.kind, c.name, c.part, c.after) for c in changes(a, b)] == [
+    a, b = with_inputs(), with_inputs()
+    a.add("NoOp", name="old")
+    a.add("LeakyRelu", a.add("Sub", "x", "w", name="y"), name="z")
+    b.add("LeakyRelu", b.add("Div", "w", "x", name="y"), name="z", alpha=0.5, device="/cpu:0")
+    b.add("Relu", "z", name="new")
+    assert [(c.kind, c.name, c.part, c.after) for c in changes(a.wire(), b.wire())] == [
         ("removed", "old", None, None),
         ("changed", "y", "op", "Div"),
         ("rewired", "y", "inputs", "[w, x]"),
@@ -54,40 +73,44 @@ def test_nodes_added_removed_rewired_and_changed():
 @pytest.mark.parametrize(
     ("dtype", "size", "a", "b", "expected"),
     [
-        ("FLOAT", 3, "float_val: 2", content(2, 2, 2), None),
-        ("FLOAT", 2, "", content(0, 0), None),
-        ("FLOAT", 0, "", "float_val: 1", None),
-        ("FLOAT", 1, "float_val: nan", content(-math.nan), None),
-        ("FLOAT", 3, "float_val: [1, 2]", content(1.5, 2, 0), (2, 2.0)),
-        ("FLOAT", 1, "float_val: 0", "float_val: -0.0", (1, 0.0)),
-        ("FLOAT", 1, "float_val: 0", "float_val: inf", (1, math.inf)),
-        ("FLOAT", 10**12, "float_val: [1, 2]", "float_val: [1, 2, 2]", None),
-        ("FLOAT", 10**12, "float_val: [1, 2]", "float_val: [1, 2, 5]", (10**12 - 2, 3.0)),
-        ("INT64", 1, f"int64_val: {2**62}", f"int64_val: {2**62 + 1}", (1, 1.0)),
-        ("INT8", 1, "int_val: -128", "int_val: 127", (1, 255.0)),
-        ("BFLOAT16", 2, "half_val: [0, 16256]", "", (1, 1.0)),
-        ("COMPLEX64", 1, "scomplex_val: [3, 4]", "", (1, 5.0)),
-        ("STRING", 2, 'string_val: ["", "a"]', "", (1, None)),
-        ("FLOAT", 1, 'tensor_content: "x"', 'tensor_content: "x"', None),
-        ("FLOAT", 1, 'tensor_content: "x"', 'tensor_content: "y"', (None, None)),
+        ("float32", 3, {"float_val": [2]}, content(2, 2, 2), None),
+        ("float32", 2, {}, content(0, 0), None),
+        ("float32", 0, {}, {"float_val": [1]}, None),
+        ("float32", 1, {"float_val": [math.nan]}, content(-math.nan), None),
+        ("float32", 3, {"float_val": [1, 2]}, content(1.5, 2, 0), (2, 2.0)),
+        ("float32", 1, {"float_val": [0]}, {"float_val": [-0.0]}, (1, 0.0)),
+        ("float32", 1, {"float_val": [0]}, {"float_val": [math.inf]}, (1, math.inf)),
+        ("float32", 10**12, {"float_val": [1, 2]}, {"float_val": [1, 2, 2]}, None),
+        ("float32", 10**12, {"float_val": [1, 2]}, {"float_val": [1, 2, 5]}, (10**12 - 2, 3.0)),
+        ("int64", 1, {"int64_val": [2**62]}, {"int64_val": [2**62 + 1]}, (1, 1.0)),
+        ("int8", 1, {"int_val": [-128]}, {"int_val": [127]}, (1, 255.0)),
+        ("bfloat16", 2, {"half_val": [0, 16256]}, {}, (1, 1.0)),
+        ("complex64", 1, {"scomplex_val": [3, 4]}, {}, (1, 5.0)),
+        ("string", 2, {"string_val": [b"", b"a"]}, {}, (1, None)),
+        ("float32", 1, {"tensor_content": b"x"}, {"tensor_content": b"x"}, None),
+        ("float32", 1, {"tensor_content": b"x"}, {"tensor_content": b"y"}, (None, None)),
     ],
 )
 def test_weights_are_compared_by_value(dtype, size, a, b, expected):
-    found = changes(*(graph(const("w", [size], values, f"DT_{dtype}")) for values in (a, b)))
-    assert [(c.values_changed, c.largest_difference) for c in found] == [expected] * bool(expected)
+    found = changes(*(weight([size], dtypes.BY_NAME[dtype], **fields) for fields in (a, b)))
+    differences = [(c.values_changed, c.largest_difference) for c in found]
+    assert differences == ([expected] if expected else [])
 
 
 def test_a_reshaped_weight_shows_both_shapes():
-    (change,) = changes(graph(W), graph(const("w", [2, 1], "float_val: [1, 2]")))
+    (change,) = changes(weight([2], float_val=[1, 2]), weight([2, 1], float_val=[1, 2]))
     assert (change.before, change.after) == ("float32[2]", "float32[2,1]")
 
 
 def test_functions_are_compared_too():
-    def calling(op, result, *others):
-        body = inner("r", op, "x", T=FLOAT)
-        return graph(X, call("y", "f", "x"), functions=[function("f", body, result), *others])
+    def elu_unused(body, x):
+        body.add("Elu", x, name="r")
+        return x
 
-    found = changes(calling("Relu", "r:activations:0"), calling("Elu", "x", function("g", "", "x")))
+    sketch = with_inputs()
+    sketch.call("f", "x")
+    a = sketch.wire(float_function("f", lambda body, x: body.add("Relu", x, name="r")))
+    found = changes(a, sketch.wire(float_function("f", elu_unused), float_function("g")))
     assert [(c.subject, c.name, c.function, c.part) for c in found] == [
         ("function", "f", None, "outputs"),
         ("node", "r", "f", "op"),
@@ -96,7 +119,9 @@ def test_functions_are_compared_too():
 
 
 def test_a_duplicate_is_not_overlooked():
-    assert [change.kind for change in changes(graph(X), graph(X, X))] == ["added"]
+    once, twice = with_inputs().proto(), with_inputs().proto()
+    twice.node.append(once.node[0])
+    assert [change.kind for change in changes(once, twice)] == ["added"]
 
 
 def test_variables_and_assets_count(tmp_path):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from command_line import MODEL
-from graph_text import graph, node
+from sketches import Sketch
 
 import pbconv
 from pbconv import PbconvError
@@ -13,7 +13,9 @@ def test_a_bare_array_for_the_feeds_is_told_the_inputs():
 
 
 def test_the_output_of_an_unknown_op_takes_the_type_of_its_feed():
-    model = pbconv.load(graph(node("a", "Unheard"), node("y", "Identity", "a")))
+    sketch = Sketch()
+    sketch.add("Identity", sketch.add("Unheard", name="a"), name="y")
+    model = sketch.load()
     assert model.run({"a": np.ones(2, np.int8)}, ["y"])["y"].dtype == np.int8
     with pytest.raises(PbconvError, match="input a is not an array"):
         model.run({"a": [[1], [1, 2]]}, ["y"])

@@ -1,7 +1,7 @@
 import gc
 
 import pytest
-from graph_text import graph, placeholder
+from sketches import FLOAT, Sketch
 
 import pbconv
 
@@ -14,7 +14,9 @@ def collecting(request):
 
 
 def test_the_collector_is_left_as_found(collecting):
-    model = pbconv.load(graph(placeholder("x")))
+    sketch = Sketch()
+    sketch.feed("x", FLOAT)
+    model = sketch.load()
     model.run({"x": 1.0}, ["x"])
     assert gc.isenabled() == collecting
     with pytest.raises(pbconv.PbconvError, match="x"):

@@ -8,8 +8,8 @@ import fuzz_graphs
 import numpy as np
 import pytest
 from command_line import DIGITS, invoke, refusal
-from graph_text import FLOAT, graph, node, placeholder
-from hostile import BOMBS, ONE, chain, concat, integers
+from hostile import BOMBS, chain, concat
+from sketches import FLOAT, Sketch
 
 import pbconv
 from pbconv import Limits
@@ -17,7 +17,7 @@ from pbconv import Limits
 
 @pytest.mark.parametrize("name", BOMBS)
 def test_a_huge_tensor_is_refused_but_can_be_looked_at(name, tmp_path):
-    (path := tmp_path / "bomb.pbtxt").write_bytes(graph(*BOMBS[name]))
+    pbconv.write_graph(BOMBS[name](), path := tmp_path / "bomb.pbtxt")
     assert "--max-tensor-bytes" in refusal("run", path)
     for command in ("inspect", "check"):
         invoke(command, path)
@@ -26,8 +26,9 @@ def test_a_huge_tensor_is_refused_but_can_be_looked_at(name, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
 def test_running_out_of_memory_below_the_limit_is_a_message(tmp_path):
-    nodes = [ONE, integers("n", 40_000, 40_000), node("f", "Fill", "n", "one", T=FLOAT)]
-    (path := tmp_path / "big.pbtxt").write_bytes(graph(*nodes, node("y", "Exp", "f", T=FLOAT)))
+    sketch = Sketch()
+    sketch.add("Exp", sketch.add("Fill", [40_000, 40_000], 1.0), name="y")
+    path = sketch.write(tmp_path)
     capped = "import resource; resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))"
     command = [sys.executable, "-c", f"{capped}; import pbconv.cli; pbconv.cli.main()", "run", path]
     done = subprocess.run(command, capture_output=True, text=True)
@@ -38,11 +39,13 @@ def test_running_out_of_memory_below_the_limit_is_a_message(tmp_path):
 @pytest.mark.parametrize("name", ["load", "check", "read_graph", "optimize", "freeze"])
 def test_all_that_read_a_model_take_limits(name):
     with pytest.raises(pbconv.PbconvError, match="file_bytes"):
-        getattr(pbconv, name)(chain(3), limits=Limits(file_bytes=10))
+        getattr(pbconv, name)(chain(3).SerializeToString(), limits=Limits(file_bytes=10))
 
 
 def test_limits_can_be_changed():
-    wire = graph(placeholder("x", -1), node("y", "Neg", "x", T=FLOAT))
+    sketch = Sketch()
+    sketch.add("Neg", sketch.feed("x", FLOAT, (None,)), name="y")
+    wire = sketch.wire()
     with pytest.raises(pbconv.PbconvError, match="tensor_bytes"):
         pbconv.load(wire, limits=Limits(tensor_bytes=39)).run({"x": np.ones(10)})
     assert pbconv.load(wire, limits=Limits(tensor_bytes=40)).run({"x": np.ones(10)})["y"][0] == -1
@@ -52,7 +55,7 @@ def test_limits_can_be_changed():
     ("make", "size", "expected"), [(chain, 6000, [1, 2]), (concat, 10_000, [1, 2] * 10_000)]
 )
 def test_graphs_far_larger_than_the_recursion_limit(make, size, expected, tmp_path):
-    (path := tmp_path / "large.pbtxt").write_bytes(make(size))
+    pbconv.write_graph(make(size), path := tmp_path / "large.pbtxt")
     invoke("inspect", path)
     assert "Verified" in invoke("optimize", path, tmp_path / "out.pb").stdout
     assert pbconv.load(path).run({"x": [1, 2]})["y"].tolist() == expected

@@ -2,15 +2,17 @@ import json
 
 import pytest
 from click.testing import CliRunner
-from graph_text import FLOAT, graph, node, placeholder
 
 from pbconv.cli import main
 
-X = placeholder("x")
+X = b'node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }\n'
+ODD = b"""node { name: "y" op: "Relu" input: "x" attr { key: "T" value { type: DT_FLOAT } }
+  attr { key: "alpha" value { f: 1 } } }
+"""
 FILES = {
-    "good.pbtxt": graph(X),
-    "odd.pbtxt": graph(X, node("y", "Relu", "x", T=FLOAT, alpha="f: 1")),
-    "bad.pbtxt": graph(node("y\\033[2J", "Rleu")),
+    "good.pbtxt": X,
+    "odd.pbtxt": X + ODD,
+    "bad.pbtxt": rb'node { name: "y\033[2J" op: "Rleu" }',
     "syntax.pbtxt": b'node {\n  nmae: "x"\n}\n',
 }
 
@@ -47,7 +49,7 @@ def test_it_goes_on_after_a_file_that_cannot_be_read():
     assert syntax.startswith("syntax.pbtxt:2:3: error[syntax]: ")
     assert shown.index("nmae") == caret.index("^")
     assert gone.startswith("gone.pb: error[unreadable]: ")
-    assert odd.startswith("odd.pbtxt:7:3: warning[unknown-attr]: y (Relu): ")
+    assert odd.startswith("odd.pbtxt:3:3: warning[unknown-attr]: y (Relu): ")
     assert result.stderr == "2 errors, 1 warning in 3 models.\n"
 
 
@@ -59,6 +61,6 @@ def test_json():
     report = json.loads(check("--json", "odd.pbtxt", "syntax.pbtxt").stdout)
     assert (report["errors"], report["warnings"]) == (1, 1)
     assert [(d["code"], d["file"], d["line"], d["attr"]) for d in report["diagnostics"]] == [
-        ("unknown-attr", "odd.pbtxt", 7, "alpha"),
+        ("unknown-attr", "odd.pbtxt", 3, "alpha"),
         ("syntax", "syntax.pbtxt", 2, None),
     ]

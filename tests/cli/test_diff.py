@@ -2,19 +2,20 @@ import json
 
 import pytest
 from click.testing import CliRunner
-from graph_text import const, graph, node
+from sketches import Sketch
 
 from pbconv.cli import main
-
-A = graph(const("w", [2], "float_val: [1, 2]"), node("y", "LeakyRelu", "w"), node("n", "NoOp"))
-B = graph(const("w", [2], "float_val: [1, 2.5]"), node("y", "LeakyRelu", "w", "^w", alpha="f: 0.1"))
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "a").write_bytes(A)
-    (tmp_path / "b").write_bytes(B)
+    a, b = Sketch(), Sketch()
+    a.add("LeakyRelu", a.const([1.0, 2.0], name="w"), name="y")
+    a.add("NoOp", name="n")
+    b.add("LeakyRelu", b.const([1.0, 2.5], name="w"), name="y", after=["w"], alpha=0.1)
+    (tmp_path / "a").write_bytes(a.wire())
+    (tmp_path / "b").write_bytes(b.wire())
 
 
 def diff(*args):

@@ -4,7 +4,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from command_line import MODEL, Builder, calling_graph, invoke, refusal
+from command_line import MODEL, calling_graph, invoke, refusal
+from sketches import FLOAT, Sketch
 
 needs_graphviz = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 
@@ -18,13 +19,13 @@ def dot(model, *flags):
 
 
 def blocks(folder, count):
-    builder = Builder()
-    name = builder.input("x", (None, 2))
+    sketch = Sketch()
+    name = sketch.feed("x", FLOAT, (None, 2))
     for block in range(count):
         for layer in ("expand", "mix", "project"):
-            weights = builder.const(f"w{block}{layer}", np.ones((2, 2)))
-            name = builder.op(f"net/block_{block}_{layer}/MatMul", "MatMul", name, weights)
-    return builder.write(folder)
+            weights = sketch.const(np.ones((2, 2)), name=f"w{block}{layer}")
+            name = sketch.add("MatMul", name, weights, name=f"net/block_{block}_{layer}/MatMul")
+    return sketch.write(folder)
 
 
 def test_weights_are_folded_and_edges_have_shapes():
@@ -62,11 +63,11 @@ def test_calls_are_opened(tmp_path):
 @needs_graphviz
 def test_names_stay_text(tmp_path):
     names = ['"]; a -> b [', '<img src="x"/>&lt;', "\\N\\", "\x1b[2J", " "]
-    builder = Builder()
-    last = builder.input("x")
+    sketch = Sketch()
+    last = sketch.feed("x", FLOAT, None)
     for name in names:
-        last = builder.op(name, "Cos", last)
-    invoke("draw", builder.write(tmp_path), out := tmp_path / "out.svg", "--depth", 9)
+        last = sketch.add("Cos", last, name=name)
+    invoke("draw", sketch.write(tmp_path), out := tmp_path / "out.svg", "--depth", 9)
     texts = [element.text for element in ElementTree.parse(out).iterfind(".//{*}text")]
     assert {'"]; a -> b [', "\\N\\", "\\x1b[2J"} <= set(texts)
     assert any(text.endswith(">&lt;") for text in texts)

@@ -8,7 +8,8 @@ import zipfile
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from command_line import DIGITS, MODEL, Builder, as_json, invoke, refusal
+from command_line import DIGITS, MODEL, as_json, invoke, refusal
+from sketches import FLOAT, Sketch
 
 import pbconv
 from pbconv.cli import main
@@ -51,10 +52,10 @@ def test_no_color(no_color, is_colored):
 
 def test_escape_codes_in_names_stay_text(tmp_path):
     name = "a\x1b]0;title\x07\r\x9b\u202e"
-    builder = Builder()
-    builder.op(f"{name}y", "Log", builder.input(name, (1,)), note=name)
-    builder.op(f"{name}z", name, name)
-    path = str(builder.write(tmp_path))
+    sketch = Sketch()
+    sketch.add("Log", sketch.feed(name, FLOAT, (1,)), name=f"{name}y", note=name)
+    sketch.add(name, name, name=f"{name}z")
+    path = str(sketch.write(tmp_path))
     for args in (
         ["inspect", path],
         ["inspect", path, "--json"],
@@ -83,11 +84,11 @@ def test_names_are_harmless_npz_keys(tmp_path):
         "%41",
         "k.npy",
     ]
-    builder = Builder()
-    last = builder.input("x")
+    sketch = Sketch()
+    last = sketch.feed("x", FLOAT, None)
     for name in names:
-        last = builder.op(name, "Neg", last)
-    run = ("run", builder.write(tmp_path), "-i", "1")
+        last = sketch.add("Neg", last, name=name)
+    run = ("run", sketch.write(tmp_path), "-i", "1")
     invoke(*run, "--save-all", out := tmp_path / "all.npz")
     with zipfile.ZipFile(out) as archive:
         members = archive.namelist()

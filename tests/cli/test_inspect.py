@@ -2,10 +2,12 @@ import shlex
 
 import numpy as np
 import pytest
-from command_line import MODEL, Builder, as_json, calling_graph, echo_graph, invoke, refusal
+from command_line import MODEL, as_json, calling_graph, echo_graph, invoke, refusal
 from saved import SAVED, copy_of
+from sketches import FLOAT, Sketch
 
 from pbconv.base import dtypes
+from pbconv.graph import ShapeAttr
 from pbconv.loading.opening import open_model
 
 
@@ -31,9 +33,9 @@ def test_summary():
 @pytest.mark.parametrize("shape", [None, (), (None, None, None, 3)])
 def test_the_run_line_runs(tmp_path, name, shape):
     (folder := tmp_path / "modèle 1").mkdir()
-    builder = Builder()
-    builder.op(f"{name}/out", "Neg", builder.input(name, shape))
-    program, *args = shlex.split(as_json("inspect", builder.write(folder))["run"])
+    sketch = Sketch()
+    sketch.add("Neg", sketch.feed(name, FLOAT, shape), name=f"{name}/out")
+    program, *args = shlex.split(as_json("inspect", sketch.write(folder))["run"])
     assert program == "pbconv"
     assert list(as_json(*args)["outputs"]) == [f"{name}/out"]
 
@@ -46,20 +48,21 @@ def test_the_run_line_keeps_the_tags():
 
 
 def test_the_run_line_finds_a_shape_that_fits(tmp_path):
-    builder = Builder()
-    inputs = builder.input("x"), builder.const("w", np.ones((3, 3, 1, 2)))
-    builder.op("y", "Conv2D", *inputs, strides=[1] * 4, padding="SAME")
-    assert "x=1,64,64,1" in as_json("inspect", builder.write(tmp_path))["run"]
+    sketch = Sketch()
+    inputs = sketch.feed("x", FLOAT, None), sketch.const(np.ones((3, 3, 1, 2)), name="w")
+    sketch.add("Conv2D", *inputs, name="y", strides=(1, 1, 1, 1), padding="SAME")
+    assert "x=1,64,64,1" in as_json("inspect", sketch.write(tmp_path))["run"]
 
 
 def test_a_broken_graph(tmp_path):
-    builder = Builder()
-    builder.op("a", "Conv2D", "b", "missing")
-    builder.op("b", "Einsum", "a")
-    builder.op("b", "Const")
-    builder.op("odd", "NoSuchOp", "b:7", "^gone")
-    builder.op("", "Placeholder")
-    path = builder.write(tmp_path)
+    sketch = Sketch()
+    sketch.add("Conv2D", "b", "missing", name="a")
+    sketch.add("Einsum", "a", name="b")
+    sketch.add("NoSuchOp", "b:7", name="odd", after=["gone"])
+    proto = sketch.proto()
+    proto.node.add(name="b", op="Const")
+    proto.node.add(op="Placeholder")
+    (path := tmp_path / "graph.pb").write_bytes(proto.SerializeToString())
     summary = as_json("inspect", path)
     assert summary["unsupported_ops"] == ["NoSuchOp"]
     assert summary["broken_nodes"] == 4
@@ -70,11 +73,9 @@ def test_a_broken_graph(tmp_path):
 
 
 def test_a_huge_constant_is_not_expanded(tmp_path):
-    builder = Builder()
-    builder.op("y", "Neg", builder.const("huge", 2.0))
-    for _ in range(2):
-        builder.graph.node[0].attr["value"].tensor.tensor_shape.dim.add(size=10**6)
-    path = builder.write(tmp_path)
+    sketch = Sketch()
+    sketch.add("Neg", sketch.stored("huge", (10**6, 10**6), float_val=[2]), name="y")
+    path = sketch.write(tmp_path)
     assert as_json("inspect", path)["parameter_bytes"] == 4 * 10**12
     (weights,) = as_json("inspect", path, "--node", "huge")["nodes"][0]["weights"]
     assert (weights["mean"], weights["std"], weights["zeros"]) == (2, 0, 0)
@@ -98,11 +99,13 @@ def test_input_shape():
 
 
 def test_one_node(tmp_path):
-    builder = Builder()
+    sketch = Sketch()
     values = np.array([[0, 1], [np.nan, 5]])
-    read = builder.op("read", "Identity", builder.const("w", values))
-    builder.op("z", "Relu", builder.op("y", "MatMul", builder.input("x", (1, 2)), read))
-    (node,) = as_json("inspect", builder.write(tmp_path), "--node", "y")["nodes"]
+    read = sketch.add("Identity", sketch.const(values, name="w"), name="read")
+    sketch.add(
+        "Relu", sketch.add("MatMul", sketch.feed("x", FLOAT, (1, 2)), read, name="y"), name="z"
+    )
+    (node,) = as_json("inspect", sketch.write(tmp_path), "--node", "y")["nodes"]
     assert node["users"] == [{"name": "z", "op": "Relu"}]
     assert node["attrs"]["transpose_a"] is False
     (found,) = node["weights"]
@@ -124,26 +127,31 @@ def test_functions(tmp_path):
         ("MatMul", [(5, 3), (5, 7)], {"transpose_a": True}, 2 * 3 * 5 * 7),
         ("BatchMatMulV2", [(4, 3, 5), (5, 7)], {}, 2 * 4 * 3 * 5 * 7),
         ("Einsum", [(2, 3, 5), (5, 7)], {"equation": "...k,kn->...n"}, 2 * 6 * 5 * 7),
-        ("Conv2D", [(1, 8, 8, 4), (3, 3, 2, 6)], {"strides": [1, 2, 2, 1]}, 2 * 16 * 6 * 18),
-        ("DepthwiseConv2dNative", [(1, 8, 8, 4), (3, 3, 4, 2)], {"strides": [1] * 4}, 2 * 512 * 9),
+        ("Conv2D", [(1, 8, 8, 4), (3, 3, 2, 6)], {"strides": (1, 2, 2, 1)}, 2 * 16 * 6 * 18),
+        (
+            "DepthwiseConv2dNative",
+            [(1, 8, 8, 4), (3, 3, 4, 2)],
+            {"strides": (1, 1, 1, 1)},
+            2 * 512 * 9,
+        ),
         ("AddV2", [(4, 1), (5,)], {}, 20),
         ("AddV2", [(4, None), ()], {}, None),
         ("Identity", [(4,)], {}, 0),
     ],
 )
 def test_flops(tmp_path, op, shapes, attrs, flops):
-    builder = Builder()
-    inputs = [builder.input(f"x{index}", shape) for index, shape in enumerate(shapes)]
-    builder.op("y", op, *inputs, **attrs, **{"padding": "SAME"} if "Conv" in op else {})
-    assert as_json("inspect", builder.write(tmp_path))["flops"] == flops
+    sketch = Sketch()
+    inputs = [sketch.feed(f"x{index}", FLOAT, shape) for index, shape in enumerate(shapes)]
+    sketch.add(op, *inputs, name="y", **attrs, **{"padding": "SAME"} if "Conv" in op else {})
+    assert as_json("inspect", sketch.write(tmp_path))["flops"] == flops
 
 
 def test_a_long_chain(tmp_path):
-    builder = Builder()
-    name = builder.input("x", (2,))
+    sketch = Sketch()
+    name = sketch.feed("x", FLOAT, (2,))
     for index in range(3000):
-        name = builder.op(f"n{index}", "Neg", name)
-    assert as_json("inspect", path := builder.write(tmp_path))["outputs"][0]["name"] == name
+        name = sketch.add("Neg", name, name=f"n{index}")
+    assert as_json("inspect", path := sketch.write(tmp_path))["outputs"][0]["name"] == name
     assert invoke("draw", path, "-").stdout.endswith("}\n")
 
 
@@ -192,12 +200,9 @@ def test_a_node_is_shown_without_its_weights_if_the_checkpoint_is_damaged(tmp_pa
 
 
 def test_the_run_line_feeds_what_an_input_pipeline_would(tmp_path):
-    builder = Builder()
-    builder.op(
-        "y", "Neg", builder.op("next", "IteratorGetNext", builder.input("it", (), "resource"))
-    )
-    attrs = builder.graph.node[1].attr
-    attrs["output_types"].list.type.append(dtypes.FLOAT32.enum)
-    attrs["output_shapes"].list.shape.add()
-    line = as_json("inspect", builder.write(tmp_path))["run"].replace("FILE.npy", "2")
+    sketch = Sketch()
+    iterator = sketch.feed("it", dtypes.RESOURCE)
+    items = {"output_types": (FLOAT,), "output_shapes": (ShapeAttr(()),)}
+    sketch.add("Neg", sketch.add("IteratorGetNext", iterator, name="next", **items), name="y")
+    line = as_json("inspect", sketch.write(tmp_path))["run"].replace("FILE.npy", "2")
     assert as_json(*shlex.split(line)[1:])["outputs"]["y"]["values"] == -2

@@ -9,7 +9,8 @@ import sys
 
 import hostile
 import pytest
-from command_line import DIGITS, MODEL, Builder, echo_graph, invoke
+from command_line import DIGITS, MODEL, echo_graph, invoke
+from sketches import FLOAT, Sketch
 
 PBCONV = (sys.executable, "-m", "pbconv")
 
@@ -33,11 +34,11 @@ def test_other_line_ends_a_bom_and_odd_paths(line_end, tmp_path):
 
 
 def test_a_terminal_that_lacks_a_character(tmp_path):
-    builder = Builder()
-    builder.op("出", "Neg", builder.input("x"))
+    sketch = Sketch()
+    sketch.add("Neg", sketch.feed("x", FLOAT, None), name="出")
     env = {**os.environ, "PYTHONIOENCODING": "cp1252"}
     assert b"\\u51fa" in subprocess.check_output(
-        [*PBCONV, "inspect", builder.write(tmp_path)], env=env
+        [*PBCONV, "inspect", sketch.write(tmp_path)], env=env
     )
 
 
@@ -56,6 +57,7 @@ def test_a_run_needs_no_posix_module(tmp_path):
 
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
 def test_ctrl_c_ends_an_endless_run(tmp_path):
+    text = str(hostile.endless_while()).encode()
     (out := tmp_path / "out.npz").write_text("old")
     with subprocess.Popen(
         [
@@ -75,7 +77,7 @@ def test_ctrl_c_ends_an_endless_run(tmp_path):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as child:
         # More than a pipe holds, so the command has begun when this returns.
-        child.stdin.write(hostile.endless_while() + b"\n" * 2**21)
+        child.stdin.write(text + b"\n" * 2**21)
         child.stdin.close()
         child.send_signal(signal.SIGINT)
         assert (child.stderr.read(), child.wait()) == (b"Error: interrupted\n", 130)

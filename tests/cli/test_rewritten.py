@@ -1,6 +1,7 @@
 import pytest
-from command_line import MODEL, Builder, as_json, invoke, refusal
+from command_line import MODEL, as_json, invoke, refusal
 from saved import SAVED
+from sketches import STRING, Sketch
 
 BOTH = pytest.mark.parametrize("command", ["freeze", "optimize"])
 
@@ -23,9 +24,9 @@ def test_a_graph_is_not_written_under_the_suffix_of_another_format(tmp_path, com
 
 @BOTH
 def test_a_graph_that_refuses_random_inputs_asks_for_real_ones(tmp_path, command):
-    builder = Builder()
-    builder.op("y", "StringToNumber", builder.input("x", (), "string"))
-    args = (command, builder.write(tmp_path), tmp_path / "out.pb")
+    sketch = Sketch()
+    sketch.add("StringToNumber", sketch.feed("x", STRING), name="y")
+    args = (command, sketch.write(tmp_path), tmp_path / "out.pb")
     assert "--feed" in invoke(*args).stderr
     assert "Verified" in invoke(*args, "--feed", '"1.5"').stdout
 

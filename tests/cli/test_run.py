@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from command_line import DIGITS, MODEL, Builder, as_json, calling_graph, echo_graph, invoke, refusal
+from command_line import DIGITS, MODEL, as_json, calling_graph, echo_graph, invoke, refusal
+from sketches import FLOAT, STRING, Sketch
 
 DIGIT = ("run", MODEL, "-i", DIGITS / "digit.npy")
 RECORDED = dict(np.load(DIGITS / "digit.npz"))
@@ -70,10 +71,12 @@ def test_labels_that_do_not_fit(tmp_path):
 
 
 def test_missing_inputs_are_listed_at_once_or_made_up(tmp_path):
-    builder = Builder()
-    builder.op("y", "AddV2", builder.input("a", (None, 2)), builder.input("b", (None, None)))
-    builder.input("unused")
-    run = ("run", builder.write(tmp_path), "-o", "y")
+    sketch = Sketch()
+    sketch.add(
+        "AddV2", sketch.feed("a", FLOAT, (None, 2)), sketch.feed("b", FLOAT, (None, None)), name="y"
+    )
+    sketch.feed("unused", FLOAT, None)
+    run = ("run", sketch.write(tmp_path), "-o", "y")
     assert "a (float32[?,2]), b (float32[?,?]);" in refusal(*run)
     assert "--input-shape" in refusal(*run, "--random")
     run += ("--random", "--input-shape", "b=?,1")
@@ -131,9 +134,9 @@ def test_tensors_in_functions_are_named_after_their_callers(tmp_path):
 
 
 def test_check_finite(tmp_path):
-    builder = Builder()
-    builder.op("y", "Exp", builder.op("log", "Log", builder.input("x")))
-    run = ("run", builder.write(tmp_path), "--check-finite", "-i")
+    sketch = Sketch()
+    sketch.add("Exp", sketch.add("Log", sketch.feed("x", FLOAT, None), name="log"), name="y")
+    run = ("run", sketch.write(tmp_path), "--check-finite", "-i")
     invoke(*run, "[1,2]")
     assert "log (Log) is the first" in (message := refusal(*run, "[1,0]"))
     assert "1 infinite of 2 values, the first at [1]" in message
@@ -153,20 +156,20 @@ def test_profile_and_repeat(tmp_path):
 
 
 def test_a_value_without_a_name_goes_to_the_one_input_that_the_outputs_need(tmp_path):
-    builder = Builder()
-    builder.op("y", "Neg", builder.input("x"))
-    builder.op("loss", "Sub", "y", builder.input("label"))
-    args = ("run", builder.write(tmp_path), "-i", "[2]")
+    sketch = Sketch()
+    sketch.add("Neg", sketch.feed("x", FLOAT, None), name="y")
+    sketch.add("Sub", "y", sketch.feed("label", FLOAT, None), name="loss")
+    args = ("run", sketch.write(tmp_path), "-i", "[2]")
     assert as_json(*args, "-o", "y")["outputs"]["y"]["values"] == [-2]
     assert "write NAME=" in refusal(*args)
 
 
 def test_a_classifier_names_its_own_top_classes(tmp_path):
-    builder = Builder()
-    builder.op("scores", "Identity", builder.input("x"))
-    builder.op("classes", "Identity", builder.input("names", dtype="string"))
+    sketch = Sketch()
+    sketch.add("Identity", sketch.feed("x", FLOAT, None), name="scores")
+    sketch.add("Identity", sketch.feed("names", STRING, None), name="classes")
     feeds = ("-i", "x=[[1,2],[4,3]]", "-i", 'names=[["a","b"],["c","d"]]')
-    top = as_json("run", builder.write(tmp_path), *feeds, "--top", 1)["outputs"]["scores"]["top"]
+    top = as_json("run", sketch.write(tmp_path), *feeds, "--top", 1)["outputs"]["scores"]["top"]
     assert [best["label"] for (best,) in top] == ["b", "c"]
 
 

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command_line import Builder, as_json, echo_graph, invoke, refusal
+from command_line import as_json, echo_graph, invoke, refusal
 from fuzz_values import fuzz
 from PIL import Image
+from sketches import FLOAT, Sketch
 
 from pbconv.base import dtypes
 from pbconv.data.sampling import random_input
@@ -43,10 +44,10 @@ def test_strings():
 
 
 def test_an_archive_feeds_inputs_by_its_keys():
-    builder = Builder()
-    builder.op("y", "Sub", builder.input("a"), builder.input("b"))
+    sketch = Sketch()
+    sketch.add("Sub", sketch.feed("a", FLOAT, None), sketch.feed("b", FLOAT, None), name="y")
     np.savez("in.npz", b=1, a=3, other=0)
-    path = builder.write(Path())
+    path = sketch.write(Path())
     assert as_json("run", path, "-i", "in.npz")["outputs"]["y"]["values"] == 2
     assert "2 inputs (a, b), so write NAME=" in refusal("run", path, "-i", "1")
     assert "twice" in refusal("run", path, "-i", "a=1", "-i", "a:0=1")

@@ -1,26 +1,33 @@
+import numpy as np
 import pytest
-from graph_text import FLOAT, INT, const, dims, graph, ints, node, placeholder
+from sketches import FLOAT, INT, STRING, Sketch
 
-from pbconv import read_graph
 from pbconv.base import dtypes
 from pbconv.formats.graphdef import decode_graph
-from pbconv.graph import ShapeAttr
+from pbconv.graph import ShapeAttr, Tensor
+from pbconv.graph.attrs import NO_VALUE
 from pbconv.schema.normalize import normalize
 
-X = placeholder("x", 1, 4, 4, 1)
+
+def with_image():
+    sketch = Sketch()
+    sketch.feed("x", FLOAT, (1, 4, 4, 1))
+    return sketch
 
 
-def normalized(*nodes, **options):
-    return normalize(decode_graph(read_graph(graph(*nodes, **options))))
+def normalized(sketch, **options):
+    return normalize(decode_graph(sketch.proto(**options)))
 
 
-def conv(**changes):
-    attrs = {"T": FLOAT, "strides": ints(1, 1, 1, 1), "padding": 's: "SAME"'} | changes
-    return node("y", "Conv2D", "x", "x", **{k: v for k, v in attrs.items() if v is not None})
+def conv(sketch=None, **changes):
+    attrs = {"T": FLOAT, "strides": (1, 1, 1, 1), "padding": "SAME"} | changes
+    sketch = sketch or with_image()
+    sketch.add("Conv2D", "x", "x", name="y", **{k: v for k, v in attrs.items() if v is not None})
+    return sketch
 
 
 def test_defaults_and_output_types_are_filled_in():
-    result = normalized(X, conv())
+    result = normalized(conv())
     y = result.graph.nodes["y"]
     assert (result.problems, result.broken) == ([], set())
     assert y.attrs["data_format"] == "NHWC"
@@ -29,7 +36,9 @@ def test_defaults_and_output_types_are_filled_in():
 
 
 def test_nodes_are_sorted_and_normalizing_again_changes_nothing():
-    once = normalized(conv(), X).graph
+    sketch = conv(Sketch())
+    sketch.feed("x", FLOAT, (1, 4, 4, 1))
+    once = normalized(sketch).graph
     assert list(once.nodes) == ["x", "y"]
     assert normalize(once).graph.nodes["y"].attrs == once.nodes["y"].attrs
 
@@ -39,22 +48,22 @@ def test_nodes_are_sorted_and_normalizing_again_changes_nothing():
     [
         ({"strides": None}, "missing-attr", "list(int)"),
         ({"padding": None}, "missing-attr", "'SAME', 'VALID'"),
-        ({"padding": 's: "same"'}, "attr-value", "'SAME'"),
-        ({"padding": "i: 1"}, "attr-type", "the int 1"),
-        ({"padding": ""}, "attr-type", "no value"),
-        ({"strides": "i: 1"}, "attr-type", "list(int)"),
-        ({"strides": "list { f: 1 }"}, "attr-type", "list(int)"),
-        ({"strides": "list { i: 1 f: 1 }"}, "attr-type", "mixed"),
-        ({"use_cudnn_on_gpu": "i: 1"}, "attr-type", "bool"),
-        ({"T": "type: DT_STRING"}, "attr-value", "float32"),
-        ({"strides": ints(1, 1)}, "window", "4 positive values"),
-        ({"strides": ints(2, 1, 1, 1)}, "window", "1 for the batch"),
-        ({"dilations": "list {}"}, "window", "4 positive values"),
-        ({"explicit_paddings": ints(*[0] * 8)}, "window", "must be empty"),
+        ({"padding": "same"}, "attr-value", "'SAME'"),
+        ({"padding": 1}, "attr-type", "the int 1"),
+        ({"padding": NO_VALUE}, "attr-type", "no value"),
+        ({"strides": 1}, "attr-type", "list(int)"),
+        ({"strides": (1.0,)}, "attr-type", "list(int)"),
+        ({"strides": (1, 1.0)}, "attr-type", "mixed"),
+        ({"use_cudnn_on_gpu": 1}, "attr-type", "bool"),
+        ({"T": STRING}, "attr-value", "float32"),
+        ({"strides": (1, 1)}, "window", "4 positive values"),
+        ({"strides": (2, 1, 1, 1)}, "window", "1 for the batch"),
+        ({"dilations": ()}, "window", "4 positive values"),
+        ({"explicit_paddings": (0,) * 8}, "window", "must be empty"),
     ],
 )
 def test_a_bad_attr_is_named(changes, code, words):
-    result = normalized(X, conv(**changes))
+    result = normalized(conv(**changes))
     (problem,) = result.problems
     assert (problem.code, problem.node, problem.attr) == (code, "y", *changes)
     assert words in problem.message
@@ -62,68 +71,78 @@ def test_a_bad_attr_is_named(changes, code, words):
 
 
 def test_every_problem_of_a_node_is_reported():
-    found = normalized(X, conv(padding='s: "x"', data_format="i: 1", strides=None)).problems
+    found = normalized(conv(padding="x", data_format=1, strides=None)).problems
     assert {problem.attr for problem in found} == {"padding", "data_format", "strides"}
 
 
 def test_an_unknown_attr_is_a_warning_with_a_suggestion():
-    result = normalized(X, conv(dilation=ints(1, 2, 2, 1), _private="i: 1"))
+    result = normalized(conv(dilation=(1, 2, 2, 1), _private=1))
     (problem,) = result.problems
     assert (problem.code, problem.severity, result.broken) == ("unknown-attr", "warning", set())
     assert "'dilations'" in problem.message
 
 
 def test_types_and_lengths_are_inferred_from_the_inputs():
-    result = normalized(X, node("y", "AddN", "x", "x", "x"))
+    sketch = with_image()
+    sketch.add("AddN", "x", "x", "x", name="y")
+    result = normalized(sketch)
     assert result.graph.nodes["y"].attrs == {"N": 3, "T": dtypes.FLOAT32}
     assert {(p.code, p.severity) for p in result.problems} == {("inferred-attr", "warning")}
 
 
 @pytest.mark.parametrize(("producer", "expected"), [(0, None), (21, None), (22, ())])
 def test_an_empty_placeholder_shape_depends_on_the_producer(producer, expected):
-    nodes = normalized(placeholder("x"), producer=producer).graph.nodes
+    sketch = Sketch()
+    sketch.feed("x", FLOAT, ())
+    nodes = normalized(sketch, producer=producer).graph.nodes
     assert nodes["x"].attrs["shape"] == ShapeAttr(expected)
 
 
 @pytest.mark.parametrize(("producer", "codes"), [(6, []), (7, ["retired-op"])])
 def test_an_op_is_retired_by_producer(producer, codes):
-    found = normalized(X, node("y", "TopK", "x", T=FLOAT, k="i: 1"), producer=producer).problems
+    sketch = with_image()
+    sketch.add("TopK", "x", T=FLOAT, k=1)
+    found = normalized(sketch, producer=producer).problems
     assert [problem.code for problem in found] == codes
 
 
 @pytest.mark.parametrize(
-    ("text", "code"),
+    ("build", "code"),
     [
-        (node("y", "AddN", T=FLOAT, N="i: 0"), "attr-value"),
-        (node("y", "AddN", "x", T=FLOAT, N=f"i: {2**62}"), "input-count"),
-        (node("y", "Unpack", "x", T=FLOAT, num=f"i: {2**62}"), "attr-value"),
-        (node("y", "Placeholder", dtype="type: DT_INVALID"), "attr-value"),
-        (node("y", "Placeholder", dtype=FLOAT, shape=f"shape {{ {dims(-2)} }}"), "attr-value"),
-        (const("y", [-1]), "bad-tensor"),
-        (const("y", [2], 'tensor_content: "abc"'), "bad-tensor"),
-        (node("y", "Const", dtype=INT, value="tensor { dtype: DT_FLOAT }"), "bad-tensor"),
-        (node("y", "NoOp", "^gone"), "dangling-input"),
-        (node("y", "Relu", "y", T=FLOAT), "cycle"),
+        (lambda s: s.add("AddN", T=FLOAT, N=0), "attr-value"),
+        (lambda s: s.add("AddN", "x", T=FLOAT, N=2**62), "input-count"),
+        (lambda s: s.add("Unpack", "x", T=FLOAT, num=2**62), "attr-value"),
+        (lambda s: s.feed("y", dtypes.from_enum(0)), "attr-value"),
+        (lambda s: s.feed("y", FLOAT, (-2,)), "attr-value"),
+        (lambda s: s.stored("y", [-1]), "bad-tensor"),
+        (lambda s: s.stored("y", [2], tensor_content=b"abc"), "bad-tensor"),
+        (lambda s: s.add("Const", dtype=INT, value=Tensor(np.float32(0))), "bad-tensor"),
+        (lambda s: s.add("NoOp", after=["gone"]), "dangling-input"),
+        (lambda s: s.add("Relu", "y", name="y", T=FLOAT), "cycle"),
     ],
 )
-def test_impossible_nodes(text, code):
-    assert [problem.code for problem in normalized(X, text).problems] == [code]
+def test_impossible_nodes(build, code):
+    build(sketch := with_image())
+    assert [problem.code for problem in normalized(sketch).problems] == [code]
 
 
 def test_a_problem_does_not_spread_to_the_users_of_its_node():
-    assert normalized(X, node("y", "Rleu", "x"), node("z", "Relu", "y", T=FLOAT)).broken == {"y"}
+    sketch = with_image()
+    sketch.add("Relu", sketch.add("Rleu", "x", name="y"), T=FLOAT)
+    assert normalized(sketch).broken == {"y"}
 
 
 def test_a_loop_through_next_iteration_is_no_cycle():
-    result = normalized(
-        X,
-        node("enter", "Enter", "x", T=FLOAT, frame_name='s: "loop"'),
-        node("merge", "Merge", "enter", "next", T=FLOAT, N="i: 2"),
-        node("next", "NextIteration", "merge", T=FLOAT),
-    )
-    assert result.problems == []
+    sketch = with_image()
+    entered = sketch.add("Enter", "x", T=FLOAT, frame_name="loop")
+    merged = sketch.add("Merge", entered, "next", T=FLOAT, N=2)
+    sketch.add("NextIteration", merged, name="next", T=FLOAT)
+    assert normalized(sketch).problems == []
 
 
 def test_a_long_chain_needs_no_recursion():
-    chain = [node(f"n{i}", "Relu", f"n{i + 1}", T=FLOAT) for i in range(3000)]
-    assert next(iter(normalized(*chain, placeholder("n3000")).graph.nodes)) == "n3000"
+    sketch = Sketch()
+    for i in range(3000):
+        sketch.add("Relu", f"n{i + 1}", name=f"n{i}", T=FLOAT)
+    sketch.feed("n3000", FLOAT)
+    assert next(iter(normalized(sketch).graph.nodes)) == "n3000"

@@ -1,24 +1,34 @@
 """TensorFlow's own parser checks the output in tools/check_mlir.py."""
 
+from math import inf
+
 import pytest
-from graph_text import BOOL, FLOAT, choice, const, function, graph, inner, ints, node, placeholder
+from sketches import BOOL, FLOAT, INT, STRING, Sketch, float_function
 
 from pbconv import PbconvError, UnsupportedError
+from pbconv.base.dtypes import UINT8
 from pbconv.export.mlir.tf_dialect import to_mlir
 from pbconv.loading.opening import open_model
 
-X = placeholder("x", -1, 4, 4, 3)
-FLAG = placeholder("flag", dtype=BOOL)
+
+def with_inputs(flag=False):
+    sketch = Sketch()
+    sketch.feed("x", FLOAT, (None, 4, 4, 3))
+    if flag:
+        sketch.feed("flag", BOOL)
+    return sketch
 
 
-def mlir(*nodes, **options):
-    return to_mlir(open_model(graph(*nodes, **options)))
+def mlir(sketch, *functions):
+    return to_mlir(open_model(sketch.wire(*functions)))
 
 
 def test_a_convolution_has_normalized_attrs_and_inferred_types():
-    conv = node("y", "Conv2D", "x", "w", T=FLOAT, strides=ints(1, 2, 2, 1), padding='s: "SAME"')
+    sketch = with_inputs()
+    sketch.add("Conv2D", "x", "w", name="y", T=FLOAT, strides=(1, 2, 2, 1), padding="SAME")
+    sketch.stored("w", [1, 1, 3, 8], float_val=[0.5])
     x, w, y = "tensor<?x4x4x3xf32>", "tensor<1x1x3x8xf32>", "tensor<?x2x2x8xf32>"
-    assert mlir(conv, X, const("w", [1, 1, 3, 8], "float_val: 0.5")).splitlines() == [
+    assert mlir(sketch).splitlines() == [
         "module attributes {tf.versions = {producer = 2000 : i32}} {",
         f"  func.func @main(%arg0: {x}) -> {y} attributes "
         '{tf.entry_function = {inputs = "x", outputs = "y"}} {',
@@ -35,41 +45,49 @@ def test_a_convolution_has_normalized_attrs_and_inferred_types():
 @pytest.mark.parametrize(
     ("dtype", "sizes", "values", "expected"),
     [
-        ("INT32", [2, 2], "int_val: [1, -2, 3]", "dense<[[1, -2], [3, 3]]> : tensor<2x2xi32>"),
-        ("UINT8", [101], "int_val: [1, 255]", f'dense<"0x01{"FF" * 100}"> : tensor<101xui8>'),
-        ("FLOAT", [2], "float_val: [inf, -0.0]", "dense<[0x7F800000, -0.0e+00]> : tensor<2xf32>"),
-        ("FLOAT", [10**12], "", f"dense<0.0e+00> : tensor<{10**12}xf32>"),
-        ("FLOAT", [0], "", "dense<> : tensor<0xf32>"),
-        ("BOOL", [], "bool_val: true", "dense<true> : tensor<i1>"),
-        ("STRING", [], r'string_val: "a\"\n"', r'dense<"a\22\0A"> : tensor<!tf_type.string>'),
+        (INT, [2, 2], {"int_val": [1, -2, 3]}, "dense<[[1, -2], [3, 3]]> : tensor<2x2xi32>"),
+        (UINT8, [101], {"int_val": [1, 255]}, f'dense<"0x01{"FF" * 100}"> : tensor<101xui8>'),
+        (FLOAT, [2], {"float_val": [inf, -0.0]}, "dense<[0x7F800000, -0.0e+00]> : tensor<2xf32>"),
+        (FLOAT, [10**12], {}, f"dense<0.0e+00> : tensor<{10**12}xf32>"),
+        (FLOAT, [0], {}, "dense<> : tensor<0xf32>"),
+        (BOOL, [], {"bool_val": [True]}, "dense<true> : tensor<i1>"),
+        (STRING, [], {"string_val": [b'a"\n']}, r'dense<"a\22\0A"> : tensor<!tf_type.string>'),
     ],
 )
 def test_constants(dtype, sizes, values, expected):
-    assert f"{{value = {expected}}}" in mlir(const("c", sizes, values, f"DT_{dtype}"))
+    sketch = Sketch()
+    sketch.stored("c", sizes, dtype, **values)
+    assert f"{{value = {expected}}}" in mlir(sketch)
 
 
 def test_outputs_of_one_node_are_numbered():
-    parts = node("parts", "Unpack", "x", T=FLOAT, num="i: 3", axis="i: -1")
-    text = mlir(X, parts, node("y", "Relu", "parts:2", T=FLOAT))
+    sketch = with_inputs()
+    sketch.add("Unpack", "x", name="parts", T=FLOAT, num=3, axis=-1)
+    sketch.add("Relu", "parts:2", T=FLOAT)
+    text = mlir(sketch)
     assert '%0:3 = "tf.Unpack"(%arg0) {axis = -1 : i64}' in text
     assert '"tf.Relu"(%0#2)' in text
 
 
 def test_functions_get_their_callers_types_and_names_of_their_own():
-    relu = function("main", inner("r", "Relu", "x", T=FLOAT), "r:activations:0")
-    branch = choice("y", "flag", "x", "main", "same-1")
-    text = mlir(X, FLAG, branch, functions=[relu, function("same-1", "", "x")])
+    relu = float_function("main", lambda body, x: body.add("Relu", x))
+    sketch = with_inputs(flag=True)
+    sketch.choose("flag", "x", "main", "same-1")
+    text = mlir(sketch, relu, float_function("same-1"))
     assert '{else_branch = @"same-1", is_stateless = true, then_branch = @main_1}' in text
     assert "func.func private @main_1(%arg0: tensor<?x4x4x3xf32>)" in text
 
 
 def test_tf1_control_flow_is_refused_by_name():
-    switch = node("gate", "Switch", "x", "flag", T=FLOAT)
+    sketch = with_inputs(flag=True)
+    sketch.add("Relu", sketch.add("Switch", "x", "flag", name="gate"))
     with pytest.raises(UnsupportedError, match=r"Switch \(node gate\)"):
-        mlir(X, FLAG, switch, node("y", "Relu", "gate", T=FLOAT))
+        mlir(sketch)
 
 
-@pytest.mark.parametrize("broken", [node("y", "Rleu", "x"), node("y", "MatMul", "x", "x", T=FLOAT)])
+@pytest.mark.parametrize("broken", [("Rleu", "x"), ("MatMul", "x", "x")])
 def test_a_broken_graph_is_refused(broken):
+    sketch = with_inputs()
+    sketch.add(*broken, name="y")
     with pytest.raises(PbconvError, match=r"error\[.*\]: y "):
-        mlir(X, broken)
+        mlir(sketch)
