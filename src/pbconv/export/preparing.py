@@ -1,0 +1,163 @@
+"""From a frozen function to the canonical graph that a back end's table takes."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from pbconv.base import dtypes, limits
+from pbconv.base.errors import raise_errors
+from pbconv.export.program import Body, Refusal, Refused
+from pbconv.export.table import WIRING, Table
+from pbconv.export.trimming import trimmed
+from pbconv.graph import Function, Node, Ref
+from pbconv.graph.order import TF1_CONTROL_FLOW, ancestors
+from pbconv.graph.subgraph import FEEDABLE
+from pbconv.infer.calls import CASES, IFS, WHILES, branches
+from pbconv.kernel.facts import Fact
+from pbconv.passes.canonical.decomposing import decompose
+from pbconv.passes.editor import Rule, as_identity
+from pbconv.passes.simplify import cleanup, folding
+from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
+from pbconv.schema.functions import Functions
+
+# Simplifying uncovers more to decompose, and the other way round.
+_MOST_ROUNDS = 3
+_TABLE_FILLERS = ("LookupTableImport", "InitializeTable")
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a back end asks of the preparation."""
+
+    table: Table
+    plain_lists: bool = True
+    """Whether lists become tensors wherever they can."""
+    rules: Sequence[Rule] = ()
+    """Rewrites of the back end's own, made after the idioms and before decomposing."""
+    passes: Sequence[Callable[[Rewriter], None]] = ()
+    """The same, for rewrites that need a whole function. Lists are still lists."""
+
+
+def prepare(function: Function, inputs: Sequence[str], needs: Needs) -> Body:
+    """`inputs` names placeholders, which become the arguments. Other optional ones are fixed.
+
+    Assertions and other checks are dropped: no target can fail a run.
+    """
+    nodes = dict(function.body.nodes)
+    args = []
+    for index, name in enumerate(inputs):
+        assert nodes[name].op in FEEDABLE
+        dtype, shape = nodes[name].attrs["dtype"], nodes[name].attrs["shape"].dims
+        nodes[name] = Node(name, "_Arg", (), {"T": dtype, "index": index}, dtypes=(dtype,))
+        args.append(Fact(dtype, shape))
+    for name, node in nodes.items():
+        if node.op == "PlaceholderWithDefault":
+            nodes[name] = as_identity(node, node.inputs)
+    function = dataclasses.replace(function, body=function.body.with_nodes(nodes), args=(*inputs,))
+    preparer = _Preparer(needs)
+    body = preparer.body(function, args, ())
+    if preparer.refusals:
+        raise Refused(preparer.refusals)
+    return body
+
+
+class _Preparer:
+    def __init__(self, needs: Needs) -> None:
+        self.refusals: list[Refusal] = []
+        self._needs = needs
+
+    def body(self, function: Function, args: Sequence[Fact], callers: tuple[Node, ...]) -> Body:
+        if len(callers) > limits.current().call_depth:
+            raise limits.current().exceeded("call_depth", "loops and branches are nested deeply")
+        rewriter = self._canonical(function, args)
+        table, keep = self._needs.table, _ends(function)
+        for round_ in range(_MOST_ROUNDS + 1):
+            before = rewriter.function
+            rewriter.function, reasons = decompose(before, rewriter.inferred, table.objection)
+            if rewriter.function is before or round_ == _MOST_ROUNDS:
+                break
+            rewriter = _rewriter(rewriter.function, args, keep)
+            last = round_ == _MOST_ROUNDS - 1
+            rewriter.sweep([folding.fold_constants] if last else _simplifying())
+        body = Body(rewriter.function, rewriter.inferred)
+        nodes = body.function.body.nodes
+        if not callers:
+            raise_errors(found for name, found in body.inferred.problems.items() if name in nodes)
+        for name, node in nodes.items():
+            why = reasons.get(name) or _fault(body, node, table)
+            if why:
+                self.refusals.append(Refusal(node, why, (*callers, node)[0].name))
+            elif node.op in IFS | CASES | WHILES:
+                body.callees[name] = self._callees(body, node, (*callers, node))
+        return body if self.refusals else trimmed(body)
+
+    def _canonical(self, function: Function, args: Sequence[Fact]) -> Rewriter:
+        keep = _ends(function)
+        rewriter = _rewriter(function, args, keep)
+        rewriter.flatten()
+        if any(node.op in TF1_CONTROL_FLOW for node in rewriter.function.body.nodes.values()):
+            from pbconv.passes.canonical.functional import to_functional
+
+            rewriter.sweep([folding.fold_constants])
+            rewriter = _rewriter(to_functional(rewriter.function), args, keep)
+            rewriter.flatten()
+        rewriter = _rewriter(_without_controls(rewriter.function), args, keep)
+        rewriter.sweep([cleanup.drop_debugging, *_simplifying(), *TO_CHANNELS_LAST])
+        rewriter.sweep([cleanup.merge_duplicates, *self._needs.rules])
+        for make in self._needs.passes:
+            make(rewriter)
+        return rewriter
+
+    def _callees(self, body: Body, node: Node, callers: tuple[Node, ...]) -> list[Body]:
+        if node.op in WHILES:
+            refs, args = (node.attrs["cond"], node.attrs["body"]), body.inferred.facts[node.name]
+        else:
+            refs, args = tuple(branches(node)), tuple(body.inferred[x] for x in node.inputs[1:])
+        library = body.function.body.functions
+        functions = [Functions(library).instance(ref).function for ref in refs]
+        return [
+            self.body(
+                dataclasses.replace(f, body=dataclasses.replace(f.body, functions=library)),
+                args,
+                callers,
+            )
+            for f in functions
+        ]
+
+
+def _simplifying() -> list[Rule]:
+    return [*SIMPLIFYING, folding.expand_weights]
+
+
+def _ends(function: Function) -> set[str]:
+    return set() if function.name else {ref.node for ref in function.results}
+
+
+def _rewriter(function: Function, args: Sequence[Fact], keep: Collection[str]) -> Rewriter:
+    return Rewriter(function, Functions(function.body.functions), args, keep=keep)
+
+
+def _without_controls(function: Function) -> Function:
+    """All that is left to order is that a table is filled before it is read."""
+    nodes = function.body.nodes
+    fillers = [name for name, node in nodes.items() if node.op.startswith(_TABLE_FILLERS)]
+    bare = {name: node.replace(controls=()) for name, node in nodes.items()}
+    needed = ancestors(bare, [*function.args, *(ref.node for ref in function.results)])
+    fillers = [name for name in fillers if bare[name].inputs[0].node in needed]
+    needed |= ancestors(bare, fillers)
+    body = function.body.with_nodes({name: bare[name] for name in bare if name in needed})
+    return dataclasses.replace(function, body=body, control_results=tuple(fillers))
+
+
+def _fault(body: Body, node: Node, table: Table) -> str | None:
+    if problem := body.inferred.problems.get(node.name):
+        return problem.message
+    ends = [ref for ref in body.function.results if ref.node == node.name]
+    if node.op == "_Arg" and not body.function.name:
+        ends.append(Ref(node.name))
+    facts = [body.inferred[ref] for ref in ends if node.op in WIRING]
+    if not body.function.name and any(fact.dtype is dtypes.VARIANT for fact in facts):
+        return "a file's inputs and outputs must be tensors"
+    return next(filter(None, map(table.holds, facts)), None)
