@@ -131,6 +131,14 @@ class Editor:
         node = self.producer(ref, *ops)
         return node if node and self._users[node.name] == 1 and self._may_go(node) else None
 
+    def go_with(self, user: Node, nodes: Iterable[Node]) -> bool:
+        """Whether `nodes` would all go if `user` did, because they serve only it and each other."""
+        inner = {node.name: node for node in nodes}
+        uses = Counter(ref.node for node in (user, *inner.values()) for ref in node.inputs)
+        return all(
+            uses[name] == self._users[name] and self._may_go(node) for name, node in inner.items()
+        )
+
     def add(self, near: Node, op: str, inputs: Sequence[Ref], dtype: DType, **attrs: Any) -> Ref:
         """Add a node with one output, named after `near`. Attrs that are left out get defaults."""
         op_def = opdefs.find(op)

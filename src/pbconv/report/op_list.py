@@ -6,6 +6,7 @@ from typing import Any
 
 from pbconv.kernel import registry
 from pbconv.schema import opdefs
+from pbconv.schema.internal_ops import INTERNAL_OPS
 
 
 def supported_ops() -> list[dict[str, Any]]:
@@ -19,5 +20,5 @@ def supported_ops() -> list[dict[str, Any]]:
             "attrs": list(op_def.attrs),
         }
         for op_def in map(opdefs.find, names)
-        if op_def
+        if op_def and op_def.name not in INTERNAL_OPS
     ]
