@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -60,8 +61,10 @@ class Model:
         self._signature_keys = signature_keys
         self._limits = limits
         self._session = Session(graph, state, options)
-        self._request = lru_cache(_MOST_REQUESTS)(self._make_request)
-        self._feed_type = lru_cache(1024)(self._find_feed_type)
+        # Caches of bound methods would be a cycle, and keep a dropped model's memory.
+        this = weakref.proxy(self)
+        self._request = lru_cache(_MOST_REQUESTS)(partial(Model._make_request, this))
+        self._feed_type = lru_cache(1024)(partial(Model._find_feed_type, this))
 
     @property
     def inputs(self) -> list[TensorSpec]:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 _MOST_LISTED = 20
+_MOST_COMPARED_LETTERS = 200
+_MOST_LETTER_PAIRS = 50_000
 
 
 class PbconvError(Exception):
@@ -21,6 +24,10 @@ class UnsupportedError(PbconvError):
 
 class LimitError(PbconvError):
     """The work is past one of the `Limits`."""
+
+
+class TimeUpError(LimitError):
+    """It says nothing of the node at which it is noticed, so nothing may remember it as a fault."""
 
 
 @dataclass(frozen=True)
@@ -84,5 +91,21 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A clause that suggests near matches for `word`, or nothing."""
     import difflib
 
-    near = difflib.get_close_matches(word[:200], list(choices), n=3)
+    word, candidates = word[:_MOST_COMPARED_LETTERS], list(choices)
+    # difflib takes quadratic time for each candidate, so a quicker measure picks those it sees.
+    most = max(_MOST_LETTER_PAIRS // (len(word) + 1) ** 2, 4)
+    if len(candidates) > most:
+        candidates = _most_alike(word, candidates, most)
+    near = difflib.get_close_matches(word, candidates, n=3)
     return f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+
+def _most_alike(word: str, candidates: list[str], count: int) -> list[str]:
+    """Those that share most pairs of neighbouring letters with `word`, for their length."""
+    pairs = set(pairwise(word))
+
+    def likeness(candidate: str) -> float:
+        shared = pairs.intersection(pairwise(candidate[:_MOST_COMPARED_LETTERS]))
+        return len(shared) - abs(len(candidate) - len(word)) / 2
+
+    return sorted(candidates, key=likeness, reverse=True)[:count]

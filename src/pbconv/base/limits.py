@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from pbconv.base.errors import LimitError
+import numpy as np
+
+from pbconv.base.errors import LimitError, PbconvError, TimeUpError, UnsupportedError
+
+_NUMPY_RANK = 32 if np.__version__.startswith("1.") else 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,13 +30,16 @@ class Limits:
     """Nodes that expanding function calls may add to a graph."""
     tensor_bytes: int = 16 * 2**30
     """Size of one tensor."""
+    live_bytes: int | None = None
+    """Sum of the tensors that one run has made and still holds, checked between ops."""
     loop_steps: int = 1_000_000
     """Iterations of all loops, and function calls, in one run."""
     timeout: float | None = None
-    """Seconds for one run, checked between ops."""
+    """Seconds for loading or rewriting a model, and for each run with its planning."""
 
     def exceeded(self, name: str, what: str) -> LimitError:
-        return LimitError(
+        kind = TimeUpError if name == "timeout" else LimitError
+        return kind(
             f"{what}, past the limit of {getattr(self, name):,}; "
             f"if that is intended, raise it with {flag_for(name)} or Limits({name}=...)"
         )
@@ -42,24 +50,67 @@ def flag_for(name: str) -> str:
     return "--timeout" if name == "timeout" else f"--max-{name.replace('_', '-')}"
 
 
+@dataclass
+class _Clock:
+    deadline: float
+
+
 _DEFAULTS = Limits()
 _current = ContextVar("limits", default=_DEFAULTS)
+_clock: ContextVar[_Clock | None] = ContextVar("clock", default=None)
 current = _current.get
 
 
 @contextmanager
 def applied(limits: Limits | None) -> Iterator[Limits]:
-    """Make `limits` the current ones. None keeps those already in force."""
+    """Make `limits` the current ones, and start their clock. None keeps those already in force.
+
+    All work on a model is done within this, so here a lack of memory becomes a PbconvError.
+    """
     token = _current.set(limits or current())
     try:
-        yield current()
+        if limits and (limits.timeout is not None or _clock.get()):
+            with _timed(limits.timeout):
+                yield limits
+        else:
+            yield current()
+    except MemoryError as error:
+        raise PbconvError(f"out of memory: {str(error) or 'an allocation failed'}") from error
     finally:
         _current.reset(token)
 
 
+@contextmanager
+def _timed(seconds: float | None) -> Iterator[None]:
+    """An outer clock stands still meanwhile, so a command may make any number of runs."""
+    outer, start = _clock.get(), time.monotonic()
+    token = _clock.set(None if seconds is None else _Clock(start + seconds))
+    try:
+        yield
+    finally:
+        _clock.reset(token)
+        if outer:
+            outer.deadline += time.monotonic() - start
+
+
+def check_time() -> None:
+    """Raise if the timeout has passed. It is cheap enough to call for each node."""
+    clock = _clock.get()
+    if clock and time.monotonic() > clock.deadline:
+        raise current().exceeded("timeout", "the time in seconds is up")
+
+
 def check_tensor(shape: Sequence[int], itemsize: int) -> None:
     """Refuse to make a tensor that is too large. Call it before allocating."""
-    size = math.prod(shape) * itemsize
-    if size > current().tensor_bytes:
-        what = f"a tensor of shape {list(shape)} takes {size:,} bytes"
-        raise current().exceeded("tensor_bytes", what)
+    if len(shape) > _NUMPY_RANK:
+        raise UnsupportedError(
+            f"a tensor has {len(shape)} dimensions, and NumPy holds no more than {_NUMPY_RANK}"
+        )
+    size, limits = math.prod(shape) * itemsize, current()
+    if size > limits.tensor_bytes:
+        name = "tensor_bytes"
+    elif limits.live_bytes is not None and size > limits.live_bytes:
+        name = "live_bytes"
+    else:
+        return
+    raise limits.exceeded(name, f"a tensor of shape {list(shape)} takes {size:,} bytes")

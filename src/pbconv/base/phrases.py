@@ -16,7 +16,7 @@ def abridged(items: Sequence[str], most: int) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def amount(value: float, unit: str) -> str:

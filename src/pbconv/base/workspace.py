@@ -1,15 +1,16 @@
 """Large arrays that reuse their memory: fresh pages cost as much as a pass over them.
 
 A buffer is free again when no array refers to it any more, so nothing need be given back, and
-whatever keeps an array keeps its values.
+whatever keeps an array keeps its values. Each use of a buffer is one array, of which all others
+are views, so a weak reference to that array tells.
 """
 
 from __future__ import annotations
 
 import math
-import sys
 import threading
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,8 +25,19 @@ _MOST_BYTES = 2**28
 _MOST_BUFFERS = 32
 _ALIGNMENT = 64
 
-Pool = list[tuple[int, int, Array]]
-"""Each buffer's capacity, the offset at which it is aligned, and itself; the last used first."""
+
+class _Buffer:
+    __slots__ = ("memory", "size", "user")
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        # Were it an array, NumPy would make views refer to it, and not to the user.
+        self.memory = _aligned(size).data
+        self.user: Callable[[], Array | None] = lambda: None
+
+
+Pool = list[_Buffer]
+"""The last used first."""
 
 
 class _Local(threading.local):
@@ -37,13 +49,6 @@ _local = _Local()
 _spare_pools: list[Pool] = []
 
 
-def _references(entry: tuple[int, int, Array]) -> int:
-    return sys.getrefcount(entry[2])
-
-
-_UNUSED = _references((0, 0, np.empty(0)))
-
-
 def empty(shape: Sequence[int], dtype: np.dtype[Any] = _FLOAT32) -> Array:
     size = math.prod(shape) * dtype.itemsize
     if size < _LEAST_BYTES:
@@ -52,36 +57,38 @@ def empty(shape: Sequence[int], dtype: np.dtype[Any] = _FLOAT32) -> Array:
     if size > _MOST_BYTES // 4 or dtype.hasobject:
         return np.empty(shape, dtype)
     pool = _local.pool
-    for index, entry in enumerate(pool):
-        if entry[0] >= size and _references(entry) == _UNUSED:
+    for index, buffer in enumerate(pool):
+        if buffer.size >= size and buffer.user() is None:
             del pool[index]
             break
     else:
-        entry = _grown(pool, size)
-    pool.insert(0, entry)
-    return np.ndarray(shape, dtype, entry[2], entry[1])
+        buffer = _grown(pool, size)
+    pool.insert(0, buffer)
+    user = np.frombuffer(buffer.memory, dtype, size // dtype.itemsize)
+    buffer.user = weakref.ref(user)
+    return user.reshape(shape)
 
 
-def _grown(pool: Pool, size: int) -> tuple[int, int, Array]:
+def _grown(pool: Pool, size: int) -> _Buffer:
     """A new buffer, which takes the place of one that is free but too small."""
-    for index, entry in enumerate(pool):
-        if _references(entry) == _UNUSED:
+    for index, buffer in enumerate(pool):
+        if buffer.user() is None:
             del pool[index]
             break
-    while len(pool) >= _MOST_BUFFERS or size + sum(entry[0] for entry in pool) > _MOST_BYTES:
+    while len(pool) >= _MOST_BUFFERS or size + sum(held.size for held in pool) > _MOST_BYTES:
         pool.pop()
-    return _buffer(size)
+    return _Buffer(size)
 
 
-def _buffer(size: int) -> tuple[int, int, Array]:
-    buffer = np.empty(size + _ALIGNMENT, np.uint8)
-    return size, -buffer.__array_interface__["data"][0] % _ALIGNMENT, buffer
+def _aligned(size: int) -> Array:
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    offset = -memory.__array_interface__["data"][0] % _ALIGNMENT
+    return memory[offset : offset + size]
 
 
 def aligned_copy(values: Array) -> Array:
     """C-contiguous, starting on a cache line, and not part of any pool."""
-    _, offset, buffer = _buffer(values.nbytes)
-    copy: Array = np.ndarray(values.shape, values.dtype, buffer, offset)
+    copy: Array = np.ndarray(values.shape, values.dtype, _aligned(values.nbytes))
     copy[...] = values
     return copy
 

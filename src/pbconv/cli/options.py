@@ -64,12 +64,13 @@ def _seconds(text: str) -> float:
 
 _COUNT = click.IntRange(min=0)
 _LIMITS: dict[str, tuple[Any, str, str]] = {
-    "timeout": (_seconds, "SECONDS", "Time for one run of the graph."),
+    "timeout": (_seconds, "SECONDS", "Time for loading or rewriting, and for each run."),
     "file_bytes": (_byte_count, "SIZE", "Size of a graph file, such as 512M."),
     "nesting_depth": (_COUNT, "N", "Messages within messages in a text file."),
     "call_depth": (_COUNT, "N", "Functions, branches and loops within one another."),
     "inlined_nodes": (_COUNT, "N", "Nodes that expanding calls may add."),
     "tensor_bytes": (_byte_count, "SIZE", "Size of one tensor."),
+    "live_bytes": (_byte_count, "SIZE", "Sum of the tensors that a run holds at once."),
     "loop_steps": (_COUNT, "N", "Iterations and calls in one run."),
 }
 

@@ -24,7 +24,7 @@ _DEEPEST = 40
 
 class Calls:
     def __init__(
-        self, functions: Functions, infer: Callable[[Instance, Sequence[Fact]], list[Fact]]
+        self, functions: Functions, infer: Callable[[Calls, Instance, Sequence[Fact]], list[Fact]]
     ) -> None:
         self.functions = functions
         self._infer = infer
@@ -81,7 +81,7 @@ class Calls:
             self._times[instance] += 1
             self._active.add(instance)
             try:
-                self._known[key] = self._infer(instance, args)
+                self._known[key] = self._infer(self, instance, args)
             finally:
                 self._active.remove(instance)
         return [fact if fact.dtype else Fact(t) for fact, t in zip(self._known[key], types)]

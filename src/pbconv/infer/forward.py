@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 from pbconv.base import dtypes
-from pbconv.base.errors import Diagnostic, PbconvError, UnsupportedError
+from pbconv.base.errors import Diagnostic, PbconvError, TimeUpError, UnsupportedError
+from pbconv.base.limits import check_time
 from pbconv.graph import Graph, Node, Ref
 from pbconv.graph.order import MERGES, NEXT_ITERATIONS, SWITCHES, TF1_CONTROL_FLOW
 from pbconv.infer.calls import Calls
@@ -36,8 +37,8 @@ class Inferred:
 class Inference:
     """Infers graphs that share one function library."""
 
-    def __init__(self, functions: Functions) -> None:
-        self.calls = Calls(functions, self._results)
+    def __init__(self, functions: Functions, calls: Calls | None = None) -> None:
+        self.calls = calls or Calls(functions, _results)
 
     def graph(
         self, graph: Graph, given: Mapping[str, Fact], broken: Container[str] = ()
@@ -76,13 +77,16 @@ class Inference:
 
     def update(self, node: Node, inferred: Inferred) -> None:
         """Infer one sound node from the facts of its inputs."""
+        check_time()
         inputs = [inferred[ref] for ref in node.inputs if node.op not in MERGES]
         inferred.problems.pop(node.name, None)
         try:
             if node.op in MERGES:
                 inputs = [inferred[ref] for ref in node.inputs if ref.node in inferred.facts]
             outputs = self._outputs(node, inputs)
-        except (PbconvError, ArithmeticError, LookupError, ValueError, TypeError) as error:
+        except TimeUpError:
+            raise
+        except PbconvError as error:
             outputs = _unknown_outputs(node)
             if not isinstance(error, UnsupportedError):
                 inferred.problems[node.name] = node.problem("shape", str(error))
@@ -104,7 +108,10 @@ class Inference:
         op = registry.find(node.op)
         if op is None:
             return _unknown_outputs(node)
-        outputs = with_values(op, node, inputs, apply_rule(op, node, inputs))
+        outputs = apply_rule(op, node, inputs)
+        if node.op == "PlaceholderWithDefault":  # It may be fed, so its default says nothing.
+            return outputs
+        outputs = with_values(op, node, inputs, outputs)
         op_def = opdefs.get(node.op)
         # Freezing leaves reference ops on constants; those pass plain values on.
         if op_def.outputs and op_def.outputs[0].is_ref and (is_ref or not inputs):
@@ -112,11 +119,13 @@ class Inference:
             return (Fact(first.dtype, first.shape, is_ref=True), *outputs[1:])
         return outputs
 
-    def _results(self, instance: Instance, args: Sequence[Fact]) -> list[Fact]:
-        function = instance.function
-        inferred = self.graph(function.body, dict(zip(function.args, args)), instance.broken)
-        results = [inferred[ref] for ref in function.results]
-        return [Fact(fact.dtype, fact.shape) if fact.is_ref else fact for fact in results]
+
+def _results(calls: Calls, instance: Instance, args: Sequence[Fact]) -> list[Fact]:
+    function = instance.function
+    given = dict(zip(function.args, args))
+    inferred = Inference(calls.functions, calls).graph(function.body, given, instance.broken)
+    results = [inferred[ref] for ref in function.results]
+    return [Fact(fact.dtype, fact.shape) if fact.is_ref else fact for fact in results]
 
 
 def dereferenced(node: Node, inputs: Sequence[Fact]) -> list[bool]:

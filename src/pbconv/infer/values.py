@@ -8,6 +8,7 @@ import numpy as np
 
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array
+from pbconv.base.errors import PbconvError
 from pbconv.graph import Node
 from pbconv.kernel.binding import evaluate, is_pure
 from pbconv.kernel.facts import Fact
@@ -33,7 +34,7 @@ def with_values(
             return tuple(Fact.of(value, fact.dtype) for value, fact in zip(results, outputs))
         if (op.moves or op.elementwise) and any(fact.constant or fact.items for fact in inputs):
             return _partly_known(op, node, inputs, outputs)
-    except Exception:  # The run reports it, if the node is reached.
+    except PbconvError:  # The run reports it, if the node is reached.
         pass
     return outputs
 

@@ -1,6 +1,7 @@
 """Calling a kernel for a node.
 
 A kernel takes the op's inputs by position, a list for each list input, and attrs by keyword.
+By keyword it may also ask for its `node`, its `window`, the model's `state`, and `apply`.
 An input annotated `int`, `float`, `bool`, `bytes`, `Ints`, `Vector` or a `Handle` class is checked
 and converted, once if it is constant; others come as arrays, which the kernel must not write to.
 It returns one value, or a flat sequence of all outputs, and each is converted to its TensorFlow
@@ -18,12 +19,12 @@ from typing import Any
 import numpy as np
 
 from pbconv.base.dtypes import Array
-from pbconv.base.errors import PbconvError
+from pbconv.base.errors import PbconvError, at_node
 from pbconv.graph import Node
 from pbconv.kernel import inputs
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.handles import Handle, unbox
-from pbconv.kernel.parameters import Parameter, keyword_values, parameters_of
+from pbconv.kernel.parameters import Apply, Parameter, keyword_values, parameters_of
 from pbconv.kernel.registry import Kernel, Op
 from pbconv.kernel.state import State
 from pbconv.schema import opdefs
@@ -31,11 +32,13 @@ from pbconv.schema import opdefs
 Convert = Callable[[Array], Any]
 
 
-def bind(op: Op, node: Node, facts: Sequence[Fact], state: State | None) -> Kernel:
+def bind(
+    op: Op, node: Node, facts: Sequence[Fact], state: State | None, apply: Apply | None = None
+) -> Kernel:
     """The kernel as a function of the node's flat inputs."""
     op_def = opdefs.get(node.op)
     parameters = parameters_of(op.kernel)
-    keywords = keyword_values(parameters, node, state)
+    keywords = keyword_values(parameters, node, state, apply)
     kernel = partial(op.kernel, **keywords) if keywords else op.kernel
     places: Sequence[Any] = range(len(facts))
     if op_def.takes_lists:
@@ -74,14 +77,19 @@ def bind(op: Op, node: Node, facts: Sequence[Fact], state: State | None) -> Kern
 
 
 def evaluate(op: Op, node: Node, facts: Sequence[Fact], values: Sequence[Array]) -> list[Array]:
-    """Run a stateless node once, outside any plan."""
-    with np.errstate(all="ignore"):
-        result = bind(op, node, facts, None)(*values)
-        results = [result] if opdefs.get(node.op).gives_one else result or ()
-        return [
-            np.asarray(item, dtype.numpy if dtype else None)
-            for item, dtype in zip(results, node.dtypes or (), strict=True)
-        ]
+    """Run a stateless node once, outside any plan. It fails as a run would: by a PbconvError."""
+    kernel = bind(op, node, facts, None)
+    gives_one = opdefs.get(node.op).gives_one
+    try:
+        with np.errstate(all="ignore"):
+            result = kernel(*values)
+            results = [result] if gives_one else result or ()
+            return [
+                np.asarray(item, dtype.numpy if dtype else None)
+                for item, dtype in zip(results, node.dtypes or (), strict=True)
+            ]
+    except Exception as error:
+        raise at_node(node.name, node.op, error) from error
 
 
 def is_pure(op: Op, facts: Sequence[Fact]) -> bool:
@@ -94,7 +102,7 @@ def is_pure(op: Op, facts: Sequence[Fact]) -> bool:
         or op_def.is_open
         or op.writes_variable
         or any(fact.is_ref for fact in facts)
-        or any(keyword.name == "state" for keyword in parameters_of(op.kernel).keywords)
+        or any(keyword.name in ("state", "apply") for keyword in parameters_of(op.kernel).keywords)
     )
 
 

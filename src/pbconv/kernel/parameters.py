@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pbconv.graph import Node, ShapeAttr
+from pbconv.base.dtypes import Array
+from pbconv.graph import FuncRef, Node, ShapeAttr
 from pbconv.graph.attrs import to_bytes
 from pbconv.kernel.state import State
 from pbconv.schema import opdefs
 from pbconv.schema.window import window_of
+
+Apply = Callable[[FuncRef, Sequence[Any], Sequence[Array]], list[Array]]
+"""Applies a library function of scalars, whose results must have the given NumPy types, at each
+position of arrays of one shape."""
 
 
 class Parameter(NamedTuple):
@@ -54,14 +59,18 @@ def parameters_of(function: Callable[..., Any]) -> Parameters:
     return Parameters(tuple(positional), rest, tuple(keywords))
 
 
-def keyword_values(parameters: Parameters, node: Node, state: State | None) -> dict[str, Any]:
-    """Attrs by name, and `window`, `state` and `node`. What the op lacks keeps its default."""
+def keyword_values(
+    parameters: Parameters, node: Node, state: State | None, apply: Apply | None = None
+) -> dict[str, Any]:
+    """Attrs, `window`, `state`, `apply` and `node`. What the op lacks keeps its default."""
     values: dict[str, Any] = {}
     for name, kind, _ in parameters.keywords:
         if name == "window":
             values[name] = window_of(node.op, node.attrs)
         elif name == "state":
             values[name] = state
+        elif name == "apply":
+            values[name] = apply
         elif name == "node":
             values[name] = node
         elif name in opdefs.get(node.op).attrs:

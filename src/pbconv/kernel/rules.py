@@ -72,7 +72,12 @@ def apply_rule(op: Op, node: Node, facts: Sequence[Fact]) -> tuple[Fact, ...]:
             arguments.append(_argument(parameter, given))
     result = None
     if not any(argument is _SKIP for argument in arguments):
-        result = op.rule(*arguments, **keyword_values(parameters_of(op.rule), node, None))
+        keywords = keyword_values(parameters_of(op.rule), node, None)
+        try:
+            result = op.rule(*arguments, **keywords)
+        except (ArithmeticError, LookupError, ValueError) as error:
+            # Rules leave it to Python to refuse a zero divisor, or a missing axis or entry.
+            raise PbconvError(f"the inputs and attrs do not fit: {error}") from error
     results = result if isinstance(result, list) else [result] * len(types)
     return tuple(
         [

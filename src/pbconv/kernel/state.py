@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable, Sequence
+import weakref
+from collections.abc import Callable, Hashable
 from typing import Any, Protocol
 
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError, UnsupportedError
 from pbconv.base.shapes import Shape
-from pbconv.graph.attrs import FuncRef, read_only
+from pbconv.graph.attrs import read_only
 from pbconv.graph.nodes import Node
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.handles import Handle, Kind
@@ -45,7 +46,13 @@ class Variable(Handle):
         self.value: Array | None = None
         self.is_settled = True
         """No run has replaced its value, so a plan may treat that as a constant."""
-        self.state = state
+        self._state = weakref.ref(state)  # A cycle would keep a dropped model's values.
+
+    @property
+    def state(self) -> State:
+        state = self._state()
+        assert state, "a variable has outlived its model"
+        return state
 
     def read(self) -> Array:
         if self.value is None:
@@ -77,8 +84,11 @@ class Variable(Handle):
     def content(self) -> Fact:
         return Fact(self.dtype, self.shape)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_state": self.state}
+
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        vars(self).update(attributes)
+        vars(self).update(attributes, _state=weakref.ref(attributes["_state"]))
         if self.value is not None:
             self.value = read_only(self.value)
 
@@ -105,10 +115,6 @@ class State:
         self.unusable: dict[Hashable, str] = {}
         """By key, the resources that loading could not set up, and why."""
 
-        self.call: Callable[[FuncRef, Sequence[Any], Sequence[Array]], list[Array]]
-        """Applies a library function of scalars, whose results must have the given NumPy types,
-        at each position of arrays of one shape. The session sets it."""
-
     def resource(self, key: Hashable, kind: type[Kind], create: Callable[[], Kind]) -> Kind:
         """The resource of that kind under `key`, made on first use."""
         with self.lock:
@@ -127,7 +133,7 @@ class State:
         return self.resource(key, kind, create)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("lock", "call")}
+        return {name: value for name, value in vars(self).items() if name != "lock"}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes, lock=threading.RLock())

@@ -117,7 +117,9 @@ def check_sizes(facts: Sequence[Fact]) -> None:
 def failing(error: Exception) -> Kernel:
     """For a node that cannot work, which is no error until it is reached."""
 
+    kind, args = type(error), error.args  # Its traceback would keep all of planning alive.
+
     def fail(*_: Array) -> None:
-        raise type(error)(*error.args)
+        raise kind(*args)
 
     return fail

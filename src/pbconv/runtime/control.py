@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,24 +18,17 @@ from pbconv.infer.forward import Inference
 from pbconv.kernel import inputs
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.registry import Kernel
-from pbconv.kernel.state import State
 from pbconv.ops.state.branching import truth
 from pbconv.runtime.cache import ShapeCache
 from pbconv.runtime.plan import Plan
 from pbconv.runtime.run import current_run
 from pbconv.runtime.shortcuts import Test
-from pbconv.schema.functions import Functions, Instance
+from pbconv.schema.functions import Instance
+
+if TYPE_CHECKING:
+    from pbconv.runtime.planner import Planner
 
 _scalar_index = inputs.converter("int", "the index")
-
-
-class Planner(Protocol):
-    functions: Functions
-    state: State
-
-    def plan(self, instance: Instance, args: Sequence[Fact]) -> Plan: ...
-
-    def plan_test(self, instance: Instance, args: Sequence[Fact]) -> Test: ...
 
 
 class ControlKernels:
@@ -44,7 +38,7 @@ class ControlKernels:
     """
 
     def __init__(self, planner: Planner) -> None:
-        self._planner = planner
+        self._planner: Planner = weakref.proxy(planner)  # It owns this, and outlives its plans.
         self._epoch = planner.state.epoch
         self._made: dict[Hashable, dict[Hashable, Kernel]] = defaultdict(dict)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,9 @@ def to_tensor(value: Any, name: str, dtype: DType, shape: Shape) -> Array:
             raise UnsupportedError(printable(f"cannot feed {name}: it is a {dtype}, not an array"))
         else:
             array = np.asarray(value)
-            if array.dtype != dtype.numpy:
+            if _may_have_lost_digits(value, array, dtype):
+                array = _integers(value, dtype)
+            elif array.dtype != dtype.numpy:
                 array = _converted(array, dtype)
     except ValueError as error:
         raise PbconvError(printable(f"input {name} must be {dtype}: {error}")) from None
@@ -53,6 +56,28 @@ def _strings(value: Any) -> Array:
     return flat.reshape(array.shape)
 
 
+def _may_have_lost_digits(value: Any, array: Array, dtype: DType) -> bool:
+    """NumPy makes floats of a list that holds a float, or both signed and unsigned integers."""
+    if dtype.numpy not in (np.int64, np.uint64) or not isinstance(value, Sequence | int):
+        return False
+    return array.dtype.kind in "fO"
+
+
+def _integers(value: Any, dtype: DType) -> Array:
+    """Converted one by one, with no common type between."""
+    array = np.array(value, object)
+    bounds = np.iinfo(dtype.numpy)
+    numbers = []
+    for item in array.reshape(-1):
+        number = item.item() if isinstance(item, np.generic | np.ndarray) else item
+        if not isinstance(number, int | float):
+            raise ValueError(f"it holds {type(number).__name__} values")
+        if not bounds.min <= number <= bounds.max or number != int(number):
+            raise ValueError(f"it holds {number}, which that type cannot represent")
+        numbers.append(int(number))
+    return np.array(numbers, dtype.numpy).reshape(array.shape)
+
+
 def _converted(array: Array, dtype: DType) -> Array:
     if array.dtype.kind in "OSUTMm" or array.dtype.names:
         raise ValueError(f"it holds {'text' if array.dtype.kind in 'SUT' else array.dtype} values")
@@ -65,5 +90,5 @@ def _converted(array: Array, dtype: DType) -> Array:
         else:
             lost = (converted.astype(array.dtype) != array) | ((converted < 0) != (array < 0))
     if lost.any():
-        raise ValueError(f"it holds {array[lost].flat[0]}, which that type cannot represent")
+        raise ValueError(f"it holds {array[lost][0]}, which that type cannot represent")
     return converted

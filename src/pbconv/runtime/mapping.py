@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,8 +15,11 @@ from pbconv.infer.calls import check_call
 from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.registry import Kernel
-from pbconv.runtime.control import Planner, call
+from pbconv.runtime.control import call
 from pbconv.schema.functions import Instance
+
+if TYPE_CHECKING:
+    from pbconv.runtime.planner import Planner
 
 _PASSIVE = frozenset({"_Arg", "Identity", "IdentityN", "NoOp"})
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import at_node
+from pbconv.base.limits import check_time
 from pbconv.graph import Node
 from pbconv.runtime.run import Run
 
@@ -65,7 +66,9 @@ class Block:
                 start = time.perf_counter()
                 action(slots)
                 seconds = time.perf_counter() - start
-                run.check_time()
+                check_time()
+                if run.live:
+                    run.live.add([slots[slot] for slot in step.writes])
             except Exception as error:
                 raise at_node(node.name, node.op, error) from error
             if run.observer and step.is_visible and slots[step.writes[0]] is not DEAD:

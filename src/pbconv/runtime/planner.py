@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
+from functools import cached_property
 
 from pbconv.base.collector import collector_paused
 from pbconv.base.errors import PbconvError
@@ -20,6 +22,7 @@ from pbconv.passes.standard import Rewriter
 from pbconv.passes.variables import settle_unwritten, settle_variables
 from pbconv.runtime.actions import guarded
 from pbconv.runtime.control import ControlKernels
+from pbconv.runtime.mapping import Mapper
 from pbconv.runtime.plan import Plan
 from pbconv.runtime.run import current_run
 from pbconv.runtime.schedule import schedule
@@ -32,6 +35,8 @@ from pbconv.tuned.passes.pipeline import tune
 
 
 class Planner:
+    """Makes the plans for one set of feeds and fetches. They work only while it is kept."""
+
     def __init__(
         self, functions: Functions, state: State, optimize: bool, writes_variables: bool = True
     ) -> None:
@@ -62,6 +67,10 @@ class Planner:
                 return SplitPlan(self._scheduled(opened, inferred), batch)
         return self._scheduled(function, inferred)
 
+    @cached_property
+    def _mapper(self) -> Mapper:
+        return Mapper(Planner(self.functions, self.state, optimize=False))
+
     def _rewritten(self, instance: Instance, args: Sequence[Fact]) -> tuple[Function, Inferred]:
         rewriter = Rewriter(instance.function, self.functions, args)
         if self.optimize:
@@ -73,6 +82,7 @@ class Planner:
         return schedule(function, inferred, lambda node, facts: self._kernel(node, facts, inferred))
 
     def _settled(self, function: Function) -> Function:
+        function = _with_defaults_taken(function)
         if not self.writes_variables:
             return settle_variables(function, self.state)
         return function if function.name else settle_unwritten(function, self.functions, self.state)
@@ -88,7 +98,22 @@ class Planner:
             return kernel, False
         op = registry.find(node.op)
         assert op
-        kernel = bind(op, node, facts, self.state)
+        kernel = bind(op, node, facts, self.state, self._mapper)
         if not is_decided(op, node, facts):
             kernel = guarded(kernel, op, node, facts)
         return kernel, opdefs.get(node.op).gives_one
+
+
+def _with_defaults_taken(function: Function) -> Function:
+    """What a run feeds is an argument by now, so an optional input that is left is its default."""
+    nodes = function.body.nodes
+    taken = {
+        name: node.replace(
+            op="EnsureShape", attrs={"T": node.attrs["dtype"], "shape": node.attrs["shape"]}
+        )
+        for name, node in nodes.items()
+        if node.op == "PlaceholderWithDefault"
+    }
+    if not taken:
+        return function
+    return dataclasses.replace(function, body=function.body.with_nodes({**nodes, **taken}))

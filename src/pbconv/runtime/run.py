@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 
 from pbconv.base.dtypes import Array
-from pbconv.base.limits import Limits
+from pbconv.base.limits import Limits, check_time
 from pbconv.graph import Node
+from pbconv.runtime.live import LiveTensors
 
 Observer = Callable[[Node, Sequence[Array], Sequence[Array], float, int], None]
 """Told of each node that ran: it, its inputs, its outputs, its seconds, and the call depth.
@@ -19,13 +19,13 @@ runs functions include those of the nodes inside, which come first and one level
 
 
 class Run:
-    __slots__ = ("deadline", "depth", "is_watched", "limits", "observer", "steps_left")
+    __slots__ = ("depth", "is_watched", "limits", "live", "observer", "steps_left")
 
     def __init__(self, limits: Limits, observer: Observer | None = None) -> None:
         self.limits = limits
         self.observer = observer
-        self.deadline = None if limits.timeout is None else time.monotonic() + limits.timeout
-        self.is_watched = observer is not None or self.deadline is not None
+        self.live = None if limits.live_bytes is None else LiveTensors(limits, limits.live_bytes)
+        self.is_watched = bool(observer is not None or self.live or limits.timeout is not None)
         self.steps_left = limits.loop_steps
         self.depth = 0
 
@@ -34,12 +34,8 @@ class Run:
         self.steps_left -= 1
         if self.steps_left < 0:
             raise self.limits.exceeded("loop_steps", "loops and calls are still taking steps")
-        if self.deadline is not None:
-            self.check_time()
-
-    def check_time(self) -> None:
-        if self.deadline is not None and time.monotonic() > self.deadline:
-            raise self.limits.exceeded("timeout", "the run's time in seconds is up")
+        if self.is_watched:
+            check_time()
 
     def __enter__(self) -> Run:
         """Go one function deeper."""

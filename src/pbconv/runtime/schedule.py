@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from pbconv.base import limits
-from pbconv.base.errors import PbconvError, at_node, located, printable, raise_errors
+from pbconv.base.errors import PbconvError, TimeUpError, at_node, located, printable, raise_errors
 from pbconv.graph import Function, Node, Ref
 from pbconv.graph.frames import Frame, find_frames
 from pbconv.graph.order import ENTERS, EXITS, MERGES, NEXT_ITERATIONS, SWITCHES, depth_first
@@ -39,7 +39,9 @@ class _Scheduler:
             if name not in self.outputs:
                 node = self.nodes[name]
                 # The last slot tells control edges whether the node was dead.
-                count = max(len(node.dtypes or ()) + (node.op in SWITCHES), 1)
+                count = len(node.dtypes or ())
+                if node.op in SWITCHES or not count:
+                    count += 1
                 self.outputs[name] = self._allocate(count)
 
     def plan(self) -> Plan:
@@ -47,6 +49,7 @@ class _Scheduler:
         raise_errors(self.inferred.problems[name] for name in self.nodes if name in certain)
         steps: dict[Frame | None, list[Step]] = defaultdict(list)
         for node in self.nodes.values():
+            limits.check_time()
             frame = self.frames.running_in.get(node.name)
             # An Enter runs once, just before its loop.
             steps[frame.parent if frame and node.op in ENTERS else frame] += self._steps(node)
@@ -99,7 +102,7 @@ class _Scheduler:
             actions.check_sizes(outputs)
             kernel, bare = self.kernel_for(node, inputs)
         except PbconvError as error:
-            if node.name not in self.frames.conditional:
+            if node.name not in self.frames.conditional or isinstance(error, TimeUpError):
                 raise at_node(node.name, node.op, error) from error
             kernel, bare = actions.failing(error), False
         if any(read):

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -21,7 +22,6 @@ from pbconv.kernel.handles import Handle
 from pbconv.kernel.state import State
 from pbconv.passes.variables import writes_variables
 from pbconv.runtime.cache import ShapeCache
-from pbconv.runtime.mapping import Mapper
 from pbconv.runtime.planner import Planner
 from pbconv.runtime.run import Observer, Run, current_run
 from pbconv.schema import opdefs
@@ -46,7 +46,6 @@ class Session:
         self.state = state
         self.options = options
         self.functions = Functions(graph.functions)
-        state.call = Mapper(Planner(self.functions, state, optimize=False))
 
     @collector_paused()
     def prepare(
@@ -78,8 +77,8 @@ class Callee:
         self._reset()
 
     def _reset(self) -> None:
-        planner, epoch = self._planner, self._session.state.epoch
-        self._plans = ShapeCache(self._args, lambda facts: planner.plan_main(self._instance, facts))
+        epoch = self._session.state.epoch
+        self._plans = ShapeCache(self._args, partial(self._planner.plan_main, self._instance))
         self._epoch = epoch
 
     def __call__(self, args: Sequence[Array], observer: Observer | None = None) -> list[Array]:
@@ -98,8 +97,8 @@ class Callee:
 
 
 def _owned(value: Array, name: str) -> Array:
-    if value.dtype == object and value.size and isinstance(value.flat[0], Handle):
-        kind = type(value.flat[0]).__name__
+    if value.dtype == object and value.size and isinstance(value.item(0), Handle):
+        kind = type(value.item(0)).__name__
         raise UnsupportedError(printable(f"cannot fetch {name}: it is a {kind}, not an array"))
     # Feeds, constants and variables are read-only, and reused buffers are reached through views.
     return value if value.base is None and value.flags.writeable else value.copy()
@@ -110,7 +109,7 @@ def _check_supported(nodes: Iterable[Node], functions: Container[str]) -> None:
     for node in nodes:
         by_op[node.op].append(node)
     missing = [
-        f"{op} (node {found[0].name}{f' and {len(found) - 1} more' * (len(found) > 1)})"
+        f"{op} ({_some(found)})"
         for op, found in sorted(by_op.items())
         if (op not in functions or opdefs.find(op)) and not registry.is_supported(op)
     ]
@@ -119,6 +118,11 @@ def _check_supported(nodes: Iterable[Node], functions: Container[str]) -> None:
             printable(f"pbconv cannot run these ops: {', '.join(missing)}. ")
             + "Feed the tensors that they make, fetch others, or add a kernel with register_op"
         )
+
+
+def _some(nodes: Sequence[Node]) -> str:
+    first = f"node {nodes[0].name}"
+    return first if len(nodes) == 1 else f"{first} and {len(nodes) - 1} more"
 
 
 def _check_fed(nodes: Iterable[Node]) -> None:

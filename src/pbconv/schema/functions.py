@@ -15,6 +15,8 @@ from pbconv.schema import opdefs
 from pbconv.schema.normalize import normalize, signature
 
 CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+_MOST_SUGGESTIONS = 100
+"""For all of a library's functions together."""
 _COST_OF_COPY = 20
 """In inlined nodes, which need not be normalized again."""
 
@@ -118,7 +120,8 @@ def instantiate(function: Function, given: Mapping[str, Any]) -> Function:
 
 
 def normalize_function(function: Function) -> Instance:
-    normalized = normalize(function.body)
+    sharers = len(function.body.functions) if function.name else 1
+    normalized = normalize(function.body, _MOST_SUGGESTIONS // max(sharers, 1))
     nodes = normalized.graph.nodes
     problems = normalized.problems
     for name, ref, dtype in zip(function.result_names, function.results, function.result_dtypes):
@@ -158,7 +161,9 @@ def _pruned(function: Function) -> Function:
 
 def _op_as_function(ref: FuncRef) -> Function:
     """TensorFlow takes the name of an op wherever it takes that of a function."""
-    op_def = opdefs.get(ref.name)
+    op_def = opdefs.find(ref.name)
+    if op_def is None:
+        raise PbconvError(f"function {ref.name!r} is not in the graph's library")
     if any(arg.is_list for arg in op_def.inputs + op_def.outputs):
         raise PbconvError(f"op {ref.name} has list arguments, so it cannot stand for a function")
     attrs = {**op_def.defaults, **ref.attrs}

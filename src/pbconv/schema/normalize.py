@@ -8,7 +8,8 @@ from typing import Any
 
 from pbconv.base.dtypes import DType
 from pbconv.base.errors import Diagnostic, did_you_mean
-from pbconv.graph import AttrParameter, Function, Graph, Node, Ref, ShapeAttr, Tensor
+from pbconv.base.limits import check_time
+from pbconv.graph import AttrParameter, FuncRef, Function, Graph, Node, Ref, ShapeAttr, Tensor
 from pbconv.graph.attrs import NO_VALUE
 from pbconv.graph.frames import find_frames
 from pbconv.graph.order import sort_nodes
@@ -20,6 +21,8 @@ from pbconv.schema.window import window_problems
 _LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS = 21
 _MOST_OUTPUTS = 2**17
 _MOST_SUGGESTIONS = 20
+# Other attrs, as of ops for TPUs, may be left without a function.
+_CALLED_ATTRS = frozenset({"f", "cond", "body", "then_branch", "else_branch"})
 
 
 @dataclass
@@ -31,9 +34,10 @@ class Normalized:
     """The nodes with an error, whose attrs and inputs cannot be trusted."""
 
 
-def normalize(graph: Graph) -> Normalized:
+def normalize(graph: Graph, suggestions: int = _MOST_SUGGESTIONS) -> Normalized:
+    """Near names are looked for in the first `suggestions` problems, and in no more than 20."""
     nodes, cycles = sort_nodes(graph.nodes)
-    normalizer = _Normalizer(graph, nodes)
+    normalizer = _Normalizer(graph, nodes, min(suggestions, _MOST_SUGGESTIONS))
     problems = normalizer.problems
     for node in graph.duplicates:
         problems.append(node.problem("duplicate-name", "an earlier node has the same name"))
@@ -41,6 +45,7 @@ def normalize(graph: Graph) -> Normalized:
         message = f"its input {source} depends on it; only NextIteration into Merge may loop"
         problems.append(nodes[name].problem("cycle", message))
     for name, node in nodes.items():
+        check_time()
         nodes[name] = normalizer.normalized(node)
     for node in nodes.values():
         normalizer.check_edges(node)
@@ -75,8 +80,9 @@ def _function_signature(function: Function) -> OpDef:
 
 
 class _Normalizer:
-    def __init__(self, graph: Graph, nodes: Mapping[str, Node]) -> None:
+    def __init__(self, graph: Graph, nodes: Mapping[str, Node], suggestions: int) -> None:
         self.graph = graph
+        self._suggestions = suggestions
         self.nodes = nodes
         self.problems: list[Diagnostic] = []
         self._expected: dict[str, list[DType | None]] = {}
@@ -112,6 +118,10 @@ class _Normalizer:
         self.problems += window_problems(node, sound)
         if node.op == "Const" and "value" in sound and "dtype" in sound:
             self._check_constant(node, sound["value"], sound["dtype"])
+        for name in sorted(_CALLED_ATTRS.intersection(sound)):
+            if type(sound[name]) is FuncRef and not sound[name].name:
+                message = f"attr {name} names no function"
+                self.problems.append(node.problem("missing-function", message, name))
         for ref in node.function_refs():
             if ref.name not in self.graph.functions and not opdefs.find(ref.name):
                 message = f"function {ref.name} is not in the graph's library"
@@ -225,7 +235,7 @@ class _Normalizer:
 
     def _suggest(self, word: str, choices: Sequence[str] | Mapping[str, Any]) -> str:
         # Each search reads all the choices, so a thoroughly broken graph gets only a few.
-        if len(self.problems) >= _MOST_SUGGESTIONS or len(choices) > 5000:
+        if len(self.problems) >= self._suggestions or len(choices) > 5000:
             return ""
         return did_you_mean(word, choices)
 

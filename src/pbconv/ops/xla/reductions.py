@@ -14,9 +14,9 @@ from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Ranked, Shape
 from pbconv.graph import FuncRef
 from pbconv.kernel.inputs import Vector
+from pbconv.kernel.parameters import Apply
 from pbconv.kernel.registry import op
 from pbconv.kernel.rules import identical
-from pbconv.kernel.state import State
 from pbconv.ops.xla.common import (
     Combine,
     combine_into,
@@ -61,13 +61,13 @@ def variadic_reduce(
     *,
     dimensions_to_reduce: Vector,
     reducer: FuncRef,
-    state: State,
+    apply: Apply,
 ) -> list[Array]:
     axes, shape = sorted(dimensions_to_reduce), inputs[0].shape
     kept = other_axes(axes, len(shape), "dimensions_to_reduce")
     sizes = [math.prod(shape[axis] for axis in axes), *(shape[axis] for axis in kept)]
     rows = [x.transpose(axes + kept).reshape(sizes) for x in inputs]
-    return _fold(rows, initial, partial(state.call, reducer, [x.dtype for x in inputs]))
+    return _fold(rows, initial, partial(apply, reducer, [x.dtype for x in inputs]))
 
 
 def _reduced_shape(x: Shape, initial: Shape, *, dimensions_to_reduce: Vector) -> Shape:
@@ -76,10 +76,10 @@ def _reduced_shape(x: Shape, initial: Shape, *, dimensions_to_reduce: Vector) ->
 
 @op("XlaReduce", shape=_reduced_shape)
 def reduce(
-    x: Array, initial: Array, *, dimensions_to_reduce: Vector, reducer: FuncRef, state: State
+    x: Array, initial: Array, *, dimensions_to_reduce: Vector, reducer: FuncRef, apply: Apply
 ) -> Array:
     return variadic_reduce(
-        [x], [initial], dimensions_to_reduce=dimensions_to_reduce, reducer=reducer, state=state
+        [x], [initial], dimensions_to_reduce=dimensions_to_reduce, reducer=reducer, apply=apply
     )[0]
 
 
@@ -118,7 +118,7 @@ def reduce_window(
     padding: Array,
     *,
     computation: FuncRef,
-    state: State,
+    apply: Apply,
 ) -> Array:
     shape = _windows_shape(x.shape, (), taps, strides, spreads, gaps, padding)
     if 0 in shape:
@@ -126,7 +126,7 @@ def reduce_window(
     ones = (1,) * x.ndim
     x = padded(x, initial, pad_pairs(padding, x.ndim), spreads or ones)
     cells = windows(x, taps, strides, gaps or ones)
-    return _fold([cells], [initial], partial(state.call, computation, [x.dtype]))[0]
+    return _fold([cells], [initial], partial(apply, computation, [x.dtype]))[0]
 
 
 def _selected_shape(
@@ -148,7 +148,7 @@ def select_and_scatter(
     *,
     select: FuncRef,
     scatter: FuncRef,
-    state: State,
+    apply: Apply,
 ) -> Array:
     result = np.full(x.size, initial, x.dtype)
     if source.size and x.size:
@@ -157,9 +157,9 @@ def select_and_scatter(
         cells = windows(places, taps, strides, ones).reshape(-1, source.size)
         best = cells[0]
         for cell in cells[1:]:
-            (stays,) = state.call(select, [np.dtype(bool)], [values[best], values[cell]])
+            (stays,) = apply(select, [np.dtype(bool)], [values[best], values[cell]])
             best = np.where((cell < 0) | (stays & (best >= 0)), best, cell)
-        combine = partial(state.call, scatter, [x.dtype])
+        combine = partial(apply, scatter, [x.dtype])
         combine_into(result, best[best >= 0], source.ravel()[best >= 0], combine)
     return result.reshape(x.shape)
 

@@ -16,9 +16,9 @@ from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Dim, Ranked, Shape
 from pbconv.graph import FuncRef
 from pbconv.kernel.inputs import Ints, Vector
+from pbconv.kernel.parameters import Apply
 from pbconv.kernel.registry import op
 from pbconv.kernel.rules import all_forwarded, forwarded
-from pbconv.kernel.state import State
 from pbconv.ops.array import basic
 from pbconv.ops.xla.common import combine_into, dilated, one_each, other_axes, padded, parsed
 from pbconv.proto.xla_pb2 import GatherDimensionNumbers
@@ -208,7 +208,7 @@ def scatter(
     *,
     dimension_numbers: bytes,
     update_computation: FuncRef,
-    state: State,
+    apply: Apply,
 ) -> Array:
     """An update that would reach outside is left out."""
     if not operand.size or not updates.size:
@@ -221,6 +221,6 @@ def scatter(
     places = _taken(np.arange(operand.size).reshape(operand.shape), starts[:, inside], sizes)
     rows = updates.transpose(slices.axes).reshape(inside.size, -1)[inside]
     result = operand.flatten()
-    combine = partial(state.call, update_computation, [operand.dtype])
+    combine = partial(apply, update_computation, [operand.dtype])
     combine_into(result, places.ravel(), rows.ravel(), combine)
     return result.reshape(operand.shape)
