@@ -1,0 +1,84 @@
+"""Making normalized nodes, and refusing those that have no functional form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pbconv.base import dtypes
+from pbconv.base.dtypes import DType
+from pbconv.base.errors import UnsupportedError, located, printable
+from pbconv.graph import Function, Node, Ref, Tensor
+from pbconv.schema import opdefs
+from pbconv.schema.normalize import signature
+
+
+def refusal(node: Node, reason: str) -> Exception:
+    message = f"node {node.name} ({node.op}) has no form with If and While: {reason}"
+    return located(UnsupportedError(printable(message)))
+
+
+def make(
+    name: str,
+    op: str,
+    inputs: Iterable[Ref],
+    types: Iterable[DType | None],
+    controls: Iterable[str] = (),
+    **attrs: Any,
+) -> Node:
+    """A node whose outputs have `types`. Attrs that are left out get their defaults."""
+    attrs = {**opdefs.get(op).defaults, **attrs}
+    return Node(name, op, tuple(inputs), attrs, tuple(dict.fromkeys(controls)), "", tuple(types))
+
+
+def constant(
+    name: str, value: Any, dtype: DType = dtypes.INT32, controls: Iterable[str] = ()
+) -> Node:
+    tensor = Tensor(np.array(value, dtype.numpy), dtype)
+    return make(name, "Const", (), [dtype], controls, value=tensor, dtype=dtype)
+
+
+def copy_of(
+    name: str, sources: Sequence[Ref], types: Sequence[DType | None], controls: Iterable[str] = ()
+) -> Node:
+    """A node that only passes `sources` on."""
+    if not sources:
+        return make(name, "NoOp", (), (), controls)
+    if len(sources) == 1:
+        return make(name, "Identity", sources, types, controls, T=types[0])
+    return make(name, "IdentityN", sources, types, controls, T=tuple(types))
+
+
+def opened_switch(switch: Node, controls: Iterable[str] = ()) -> Node:
+    """A Switch that gives its data on every side."""
+    types = switch.dtypes or ()
+    sources = [switch.inputs[0]] * len(types)
+    return copy_of(switch.name, sources, types, [*switch.controls, *controls])
+
+
+def has_effect(node: Node, library: Mapping[str, Function]) -> bool:
+    """Whether it matters when, and how often, the node runs."""
+    if node.op == "_Arg":
+        return False
+    op_def = signature(node.op, library)
+    if op_def is None or op_def.is_open:
+        return True
+    return op_def.stateful or any(arg.is_ref for arg in op_def.inputs)
+
+
+class Names:
+    """Hands out names that are not yet taken."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._taken = set(taken)
+        self._numbers: dict[str, int] = {}
+
+    def new(self, stem: str) -> str:
+        name = stem
+        while name in self._taken:
+            self._numbers[stem] = self._numbers.get(stem, 0) + 1
+            name = f"{stem}_{self._numbers[stem]}"
+        self._taken.add(name)
+        return name
