@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.kernel.facts import Fact
 
-Ints = tuple[int, ...]
+Ints = Annotated[tuple[int, ...], "Ints"]
 """A vector of integers, or a scalar standing for a vector of one."""
-Vector = tuple[int, ...]
+Vector = Annotated[tuple[int, ...], "Vector"]
 """Strictly a vector of integers."""
-PartialInts = tuple[int | None, ...] | None
+PartialInts = Annotated[tuple[int | None, ...] | None, "PartialInts"]
 """For rules: `Ints` with None for each unknown value, or None if even the length is unknown."""
 
 _RANKS = {"Ints": (0, 1), "Vector": (1,), "PartialInts": (0, 1)}

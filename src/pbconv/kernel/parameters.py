@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Container, Sequence
+from functools import cache, partial
+from types import FunctionType, NoneType, UnionType
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 import numpy as np
 
 from pbconv.base.dtypes import Array
+from pbconv.base.shapes import Ranked, Shape
 from pbconv.graph import FuncRef, Node, ShapeAttr
 from pbconv.graph.attrs import to_bytes
 from pbconv.kernel.state import State
@@ -20,11 +22,14 @@ Apply = Callable[[FuncRef, Sequence[Any], Sequence[Array]], list[Array]]
 """Applies a library function of scalars, whose results must have the given NumPy types, at each
 position of arrays of one shape."""
 
+_UNKNOWN = "an unknown type"
+_kinds: dict[tuple[str, Any], tuple[str, bool]] = {}
+
 
 class Parameter(NamedTuple):
     name: str
     kind: str
-    """The annotation, less any `list[...]` and `| None`."""
+    """The name of the annotated type, less any `list[...]` and `| None`. Empty without one."""
     optional: bool = False
 
 
@@ -46,10 +51,7 @@ def parameters_of(function: Callable[..., Any]) -> Parameters:
         return Parameters(rest=Parameter("x", "Array"))
     positional, rest, keywords = [], None, []
     for name, found in inspect.signature(function).parameters.items():
-        text = found.annotation if isinstance(found.annotation, str) else ""
-        if text.startswith("list["):
-            text = text[5:-1]
-        parameter = Parameter(name, text.removesuffix(" | None"), text.endswith(" | None"))
+        parameter = Parameter(name, *_kind_in(function, found.annotation))
         if found.kind is found.KEYWORD_ONLY:
             keywords.append(parameter)
         elif found.kind is found.VAR_POSITIONAL:
@@ -57,6 +59,54 @@ def parameters_of(function: Callable[..., Any]) -> Parameters:
         elif found.kind is not found.VAR_KEYWORD:
             positional.append(parameter)
     return Parameters(tuple(positional), rest, tuple(keywords))
+
+
+def check_inputs(function: Callable[..., Any], kinds: Container[str], what: str) -> None:
+    """Refuse an input that is annotated with none of `kinds`: it would silently go unconverted.
+
+    Every op of a family is checked at start-up, so this does without `inspect.signature`.
+    """
+    if not isinstance(function, FunctionType):
+        return
+    code = function.__code__
+    keywords = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+    for name, annotation in function.__annotations__.items():
+        is_input = name != "return" and name not in keywords
+        if is_input and _kind_in(function, annotation)[0] not in kinds:
+            raise TypeError(f"{what} cannot take its input {name} as {annotation}")
+
+
+def _kind_in(function: Callable[..., Any], annotation: Any) -> tuple[str, bool]:
+    """As `_kind_of`, for an annotation that may still be the text in the function's module."""
+    if annotation is inspect.Parameter.empty:
+        return "", False
+    while isinstance(function, partial):
+        function = function.func
+    key = function.__module__, annotation
+    if key not in _kinds:
+        try:
+            if isinstance(annotation, str):
+                annotation = eval(annotation, getattr(inspect.unwrap(function), "__globals__", {}))
+            _kinds[key] = _kind_of(annotation)
+        except NameError:  # Imported for the type checker alone, so no type that is converted.
+            return _UNKNOWN, False
+    return _kinds[key]
+
+
+def _kind_of(hint: Any) -> tuple[str, bool]:
+    """The name of a type, and whether None may stand for it."""
+    for name, alias in (("Array", Array), ("Shape", Shape), ("Ranked", Ranked)):
+        if hint == alias:
+            return name, False
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return parts[1], False
+    if origin is list or (origin is tuple and parts[:1] == (bytes,)):
+        return _kind_of(parts[0])
+    if origin in (Union, UnionType):
+        others = [part for part in parts if part is not NoneType]
+        return (_kind_of(others[0])[0], True) if len(others) == 1 else (_UNKNOWN, False)
+    return getattr(hint, "__name__", _UNKNOWN), False
 
 
 def keyword_values(
@@ -74,7 +124,7 @@ def keyword_values(
         elif name == "node":
             values[name] = node
         elif name in opdefs.get(node.op).attrs:
-            values[name] = plain_attr(node.attrs[name], "bytes" in kind)
+            values[name] = plain_attr(node.attrs[name], kind == "bytes")
     return values
 
 

@@ -11,12 +11,18 @@ from functools import cache
 from typing import Any, TypeVar
 
 from pbconv.kernel import costs
+from pbconv.kernel.handles import Handle
+from pbconv.kernel.inputs import HOST_VALUES
+from pbconv.kernel.parameters import check_inputs
 
 Kernel = Callable[..., Any]
 ShapeRule = Callable[..., Any]
 Decorated = TypeVar("Decorated", bound=Kernel)
 
 INDEX = os.path.join(os.path.dirname(__file__), "index.tsv")
+
+_KERNEL_INPUTS = HOST_VALUES | {"Array"}
+_RULE_INPUTS = _KERNEL_INPUTS | {"Shape", "Ranked", "PartialInts", "Fact"}
 
 # The runtime itself carries these out: they decide what else runs.
 CONTROL_FLOW = frozenset(
@@ -99,6 +105,8 @@ def op(
     module = sys._getframe(1).f_globals["__name__"]
 
     def register(kernel: Decorated) -> Decorated:
+        check_inputs(kernel, _KERNEL_INPUTS.union(Handle.classes), f"the kernel of {names[0]}")
+        check_inputs(shape, _RULE_INPUTS, f"the shape rule of {names[0]}")
         for name in names:
             _ops[name] = Op(
                 name,

@@ -64,8 +64,9 @@ def _split(count: int, axis: Fact, whole: Fact) -> Kernel | None:
     at = axis.value.item() % len(whole.shape)
     if not (size := (whole.shape[at] or 0) // count):
         return None
-    spans = (slice(part * size, part * size + size) for part in range(count))
-    parts = operator.itemgetter(*((*(slice(None),) * at, span) for span in spans))
+    before = (slice(None),) * at
+    indices = [(*before, slice(start, start + size)) for start in range(0, count * size, size)]
+    parts = operator.itemgetter(*indices)
     return lambda _, x: parts(x)
 
 

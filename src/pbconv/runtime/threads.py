@@ -7,7 +7,7 @@ leaves the cores to BLAS, and a batch is dealt out whole, with BLAS held to one 
 from __future__ import annotations
 
 import contextvars
-import threading
+import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
@@ -36,9 +36,8 @@ class SplitPlan:
         sizes = [batch.item_values.get(step.node.name, 0) for step in steps]
         large = [i for i, size in enumerate(sizes) if size * _LEAST_LATE_ITEMS > _MOST_PART_VALUES]
         cut = max(large, default=-1) + 1
-        self._early_items, self._late_items = (
-            max(_MOST_PART_VALUES // max([1, *part]), 1) for part in (sizes, sizes[cut:])
-        )
+        self._early_items = _items_in_cache(sizes)
+        self._late_items = _items_in_cache(sizes[cut:])
         needed = {*plan.results, *(slot for step in steps[cut:] for slot in step.reads)}
         self._handed_over = {
             slot: step.node.name in batch.item_values
@@ -53,7 +52,8 @@ class SplitPlan:
             return self._plan(args, run)
         size = self._batch.size
         workers = min(blas.usable_cores(), size)
-        parts = _parts(size, workers * -(-size // (workers * self._late_items)))
+        rounds = math.ceil(size / (workers * self._late_items))
+        parts = _parts(size, workers * rounds)
         with blas.bounded(1):
             results = _map(lambda part: self._run(args, part, run), parts, workers)
         return [np.concatenate(pieces) for pieces in zip(*results)]
@@ -65,16 +65,21 @@ class SplitPlan:
             return given + self._plan.initial[len(args) :]
 
         pieces = []
-        for few in _parts(len(part), -(-len(part) // self._early_items)):
+        for few in _parts(len(part), math.ceil(len(part) / self._early_items)):
             pieces.append(slots_for(part[few.start : few.stop]))
             self._early.execute(pieces[-1], run)
         slots = slots_for(part)
         for slot, is_batched in self._handed_over.items():
             values = [piece[slot] for piece in pieces]
-            slots[slot] = np.concatenate(values) if is_batched and values[1:] else values[0]
+            slots[slot] = np.concatenate(values) if is_batched and len(values) > 1 else values[0]
         pieces.clear()
         self._late.execute(slots, run)
         return [np.array(slots[slot]) for slot in self._plan.results]
+
+
+def _items_in_cache(item_values: Sequence[int]) -> int:
+    largest = max([1, *item_values])
+    return max(_MOST_PART_VALUES // largest, 1)
 
 
 def _parts(size: int, count: int) -> list[range]:
@@ -85,32 +90,15 @@ def _parts(size: int, count: int) -> list[range]:
 def _map(
     function: Callable[[range], list[Array]], parts: Sequence[range], workers: int
 ) -> list[list[Array]]:
-    """The calling thread is one of the workers. All of them stop at the first failure."""
-    results: list[list[Array]] = [[]] * len(parts)
-    failures: list[BaseException] = []
-    waiting = iter(range(len(parts)))
+    """The pool lasts for one call, so no forked process inherits it. A failure cancels the rest."""
+    if workers == 1:
+        return list(map(function, parts))
+    from concurrent.futures import ThreadPoolExecutor
 
-    def work() -> None:
-        try:
-            for index in waiting:
-                if not failures:
-                    results[index] = function(parts[index])
-        except BaseException as error:
-            failures.append(error)
+    def work(part: range) -> list[Array]:
+        with blas.bounded(1), workspace.borrowed(), np.errstate(all="ignore"):
+            return function(part)
 
-    def assist() -> None:
-        with workspace.borrowed(), np.errstate(all="ignore"):
-            work()
-
-    others = [
-        threading.Thread(target=contextvars.copy_context().run, args=(assist,))
-        for _ in range(workers - 1)
-    ]
-    for thread in others:
-        thread.start()
-    work()
-    for thread in others:
-        thread.join()
-    if failures:
-        raise failures[0]
-    return results
+    with ThreadPoolExecutor(workers) as pool:
+        contexts = [contextvars.copy_context() for _ in parts]
+        return list(pool.map(lambda context, part: context.run(work, part), contexts, parts))
