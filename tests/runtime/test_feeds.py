@@ -6,7 +6,9 @@ from sketches import BOOL, FLOAT, INT, Sketch
 
 import pbconv
 from pbconv.base import dtypes
+from pbconv.data.values import read_feeds
 from pbconv.graph import FuncRef, ShapeAttr
+from pbconv.loading.opening import open_model
 from pbconv.runtime.feeds import to_tensor
 
 INT64, UINT64 = dtypes.BY_NAME["int64"], dtypes.BY_NAME["uint64"]
@@ -67,3 +69,13 @@ def test_a_call_of_no_function_is_an_error(op):
     assert "missing-function" in [found.code for found in pbconv.check(g.wire())]
     with pytest.raises(pbconv.PbconvError, match="names no function"):
         g.load().run({"x": 1}, ["y"])
+
+
+def test_json_reaches_64_bit_integers_exactly():
+    g = Sketch()
+    g.feed("x", UINT64, None)
+    opened = open_model(g.wire())
+    feeds = read_feeds(["x=[9223372036854775809, 1, 9007199254740993.0, 1e19]"], opened)
+    assert feeds["x"].tolist() == [2**63 + 1, 1, 2**53 + 1, 10**19]
+    with pytest.raises(pbconv.PbconvError, match="not a whole number"):
+        read_feeds(["x=[9007199254740993.5]"], opened)

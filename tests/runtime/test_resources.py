@@ -14,7 +14,7 @@ from pbconv.base import dtypes, limits
 from pbconv.base.errors import LimitError, did_you_mean
 from pbconv.graph import FuncRef, ShapeAttr
 from pbconv.kernel import registry
-from pbconv.kernel.state import State
+from pbconv.kernel.state import State, Variable
 from pbconv.runtime import planner
 
 MEGABYTE = np.ones(2**18, np.float32)
@@ -56,8 +56,6 @@ def test_a_dropped_model_leaves_nothing_to_the_cycle_collector(optimize, no_coll
 
 
 def test_a_variable_does_not_keep_its_state(no_collector):
-    from pbconv.kernel.state import Variable
-
     state = State()
     variable = weakref.ref(state.resource("v", Variable, lambda: Variable("v", INT, (), state)))
     state = None

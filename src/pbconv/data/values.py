@@ -162,7 +162,7 @@ def _read_value(text: str, name: str, fact: Fact, pixels: Pixels) -> Any:
     if text.lower().endswith(".npy"):
         return read_array(_path(text))
     if text.lower().endswith(".json"):
-        return _literal(read_bytes(_path(text)), name, f"{text} is not JSON")
+        return _literal(read_bytes(_path(text)), name, fact, f"{text} is not JSON")
     if _is_image(text) and fact.dtype is not dtypes.STRING:
         from pbconv.data.images import read_image
 
@@ -175,7 +175,7 @@ def _read_value(text: str, name: str, fact: Fact, pixels: Pixels) -> Any:
         hint = "write text as JSON, such as '\"text\"', and a file's bytes as @FILE"
     else:
         hint = f"give {_FORMS}"
-    return _literal(text, name, f"cannot read {_short(text)}; {hint}")
+    return _literal(text, name, fact, f"cannot read {_short(text)}; {hint}")
 
 
 def _is_image(text: str) -> bool:
@@ -207,9 +207,10 @@ def _key_for(name: str, archive: Archive) -> str | None:
     return next((k for k in (name, str(ref), f"{ref.node}:{ref.port}") if k in archive), None)
 
 
-def _literal(source: str | bytes, name: str, failure: str) -> Any:
+def _literal(source: str | bytes, name: str, fact: Fact, failure: str) -> Any:
+    is_integer = fact.dtype is not None and fact.dtype.numpy in (np.int64, np.uint64)
     try:
-        return json.loads(source, parse_float=_finite)
+        return json.loads(source, parse_float=_whole if is_integer else _finite)
     except (ValueError, RecursionError) as error:
         is_attempt = isinstance(source, bytes) or source.lstrip().startswith(("[", '"'))
         reason = f" ({error})" if is_attempt or type(error) is ValueError else ""
@@ -220,6 +221,17 @@ def _finite(text: str) -> float:
     if math.isinf(number := float(text)):
         raise ValueError(f"{_short(text)} is too large for any type")
     return number
+
+
+def _whole(text: str) -> int | float:
+    """A number such as 1e18 or 9007199254740993.0, which a float would round."""
+    from decimal import Decimal
+
+    if abs(number := _finite(text)) < 2**53:
+        return number
+    if (exact := Decimal(text)) != int(exact):
+        raise ValueError(f"{_short(text)} is not a whole number")
+    return int(exact)
 
 
 def _short(text: str) -> str:

@@ -67,8 +67,8 @@ class Editor:
         self._inferred = inferred
         self._keep = keep
         self._drop_identities = drop_identities
-        self._general_rules = [found for found in rules if not found.ops]
-        self._rules: dict[str, list[Rule]] = defaultdict(lambda: list(self._general_rules))
+        general_rules = [found for found in rules if not found.ops]
+        self._rules: dict[str, list[Rule]] = defaultdict(general_rules.copy)
         for found in rules:
             for op in found.ops:
                 self._rules[op].append(found)
