@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pbconv.base import dtypes, shapes
-from pbconv.base.errors import PbconvError, did_you_mean, printable
-from pbconv.base.phrases import abridged
+from pbconv.analysis.names import Names, listed_names
+from pbconv.base import shapes
+from pbconv.base.errors import PbconvError, printable
 from pbconv.base.shapes import Ranked
 from pbconv.graph import Function, Node, Ref, ShapeAttr
-from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS, extract
+from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS, between
 from pbconv.kernel.facts import Fact
 from pbconv.loading.opening import Opened
 from pbconv.schema import opdefs
@@ -22,8 +23,6 @@ from pbconv.schema.normalize import normalize_alone
 if TYPE_CHECKING:
     from pbconv.infer.bodies import Body
 
-_MOST_LISTED = 10
-
 
 class Survey:
     """Each part is worked out when first asked for, so a plain run pays for no inference."""
@@ -32,21 +31,34 @@ class Survey:
         self.opened = opened
         self.graph = opened.graph
         self.functions = Functions(self.graph.functions)
+        self.names = Names(opened.graph, opened.signature)
         given = (input_shapes or {}).items()
         self.input_shapes = {name or self.only_input("the shape"): shape for name, shape in given}
-        fixed = [self._with_shape(name, shape) for name, shape in self.input_shapes.items()]
-        if fixed:
+        if self.input_shapes:
+            self.graph = self.names.graph_with(map(self.ref, self.input_shapes))
+            fixed = [self._with_shape(name, shape) for name, shape in self.input_shapes.items()]
             self.graph = self.graph.with_nodes(self.graph.nodes | {n.name: n for n in fixed})
             self.__dict__.pop("bodies", None)
 
-    @cached_property
+    @property
     def inputs(self) -> dict[str, str]:
         """Tensor names by the names that users give them."""
-        return self.opened.inputs()
+        return self.names.inputs
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        return self.names.outputs
+
+    def holding(self, refs: Iterable[Ref]) -> Survey:
+        """The survey whose own graph has these tensors, which may lie within functions."""
+        return self if all(ref.node in self.graph.nodes for ref in refs) else self._expanded
 
     @cached_property
-    def outputs(self) -> dict[str, str]:
-        return self.opened.outputs()
+    def _expanded(self) -> Survey:
+        if self.names.expanded is self.names.graph:
+            return self
+        opened = dataclasses.replace(self.opened, graph=self.names.expanded)
+        return Survey(opened, self.input_shapes)
 
     def only_input(self, what: str, fetched: Sequence[Ref] = ()) -> str:
         """The input that is meant where the user named none: the model's, or the fetches'."""
@@ -54,26 +66,16 @@ class Survey:
             return next(iter(self.inputs))
         if fetched and len(needed := self.needed_inputs([], fetched)) == 1:
             return needed[0]
-        found = (
-            f"{len(self.inputs)} inputs ({_listed(self.inputs)})" if self.inputs else "no inputs"
-        )
+        found = "no inputs"
+        if self.inputs:
+            found = f"{len(self.inputs)} inputs ({listed_names(self.inputs)})"
         raise PbconvError(printable(f"the model has {found}, so write NAME= before {what}"))
 
     def find(self, name: str, *, is_output: bool = False) -> Ref | None:
-        """The tensor that a user means by a signature's key or by a name in the graph."""
-        if signature := self.opened.signature:
-            name = signature.tensors(is_fed=not is_output).get(name, name)
-        return next((r for r in (Ref.parse(name), Ref(name)) if r.node in self.graph.nodes), None)
+        return self.names.find(name, is_output=is_output)
 
     def ref(self, name: str, *, is_output: bool = False) -> Ref:
-        if ref := self.find(name, is_output=is_output):
-            return ref
-        names = dict.fromkeys([*self.inputs, *self.outputs, *self.graph.nodes])
-        hint = did_you_mean(name, names) or (
-            f"; its inputs are {_listed(self.inputs)}, its outputs {_listed(self.outputs)}, "
-            "and `pbconv inspect --nodes` lists the rest"
-        )
-        raise PbconvError(printable(f"the graph has no tensor {name[:200]!r}{hint}"))
+        return self.names.ref(name, is_output=is_output)
 
     def fact(self, ref: Ref) -> Fact:
         node = self.graph.nodes.get(ref.node)
@@ -84,19 +86,17 @@ class Survey:
             if dims and any(dim is not None and dim < 0 for dim in dims):
                 dims = None
             return Fact(node.dtypes[0] if node.dtypes else None, dims)
-        return self.main.inferred[ref]
+        return self.holding([ref]).main.inferred[ref]
 
     def needed_inputs(self, fed: Sequence[Ref], fetched: Sequence[Ref]) -> list[str]:
         """What else must be fed to compute these tensors, by the names that users give them."""
-        if not any(node.op in PLACEHOLDERS for node in self._cut(fed, fetched).values()):
+        graph = self.holding([*fed, *fetched]).graph
+        if not any(node.op in PLACEHOLDERS for node in between(graph, fed, fetched).nodes.values()):
             return []
         # A signature's input may lie downstream of a placeholder, and then stands in for it.
         others = {ref: n for n in self.inputs if (ref := self.find(n)) and ref not in fed}
-        nodes = self._cut([*fed, *others], fetched)
-        used = set(fetched)
-        for name in nodes.keys() & self.graph.nodes.keys():
-            original = self.graph.nodes[name]
-            used.update(original.inputs, map(Ref, original.controls))
+        nodes, used = between(graph, [*fed, *others], fetched)
+        used |= {Ref(control) for name in nodes for control in graph.nodes[name].controls}
         rest = [name for name, node in nodes.items() if node.op in PLACEHOLDERS]
         return [name for ref, name in others.items() if ref in used] + rest
 
@@ -160,10 +160,7 @@ class Survey:
     def _between_ends(self) -> set[str]:
         fetched = [Ref.parse(tensor) for tensor in self.outputs.values()]
         fed = [ref for name in self.inputs if (ref := self.find(name))]
-        return {*self._cut(fed, fetched), *(ref.node for ref in fed)}
-
-    def _cut(self, fed: Sequence[Ref], fetched: Sequence[Ref]) -> dict[str, Node]:
-        return extract(self.graph, dict.fromkeys(fed, dtypes.FLOAT32), fetched).body.nodes
+        return {*between(self.graph, fed, fetched).nodes, *(ref.node for ref in fed)}
 
     def _with_shape(self, name: str, shape: Ranked) -> Node:
         ref = self.ref(name)
@@ -181,7 +178,3 @@ class Survey:
         is_old = self.graph.producer < opdefs.get("PlaceholderV2").retired
         op = "PlaceholderV2" if is_old and merged.dims == () else "Placeholder"
         return Node(node.name, op, attrs={"dtype": fact.dtype, "shape": merged})
-
-
-def _listed(names: Mapping[str, str]) -> str:
-    return abridged(list(names), _MOST_LISTED) or "none"

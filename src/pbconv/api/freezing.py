@@ -7,21 +7,16 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pbconv.analysis.survey import Survey
-from pbconv.api.model import Model, restored_state
-from pbconv.api.rewriting import Rewritten, bound_node, count_nodes, cut, listed, to_graph_def
-from pbconv.api.verifying import verify
-from pbconv.base import dtypes
-from pbconv.base.errors import PbconvError, UnsupportedError, printable
-from pbconv.base.limits import Limits, applied, current
+from pbconv.api.parts import Part, part_of
+from pbconv.api.rewriting import Rewritten, finished
+from pbconv.base.errors import UnsupportedError, printable
+from pbconv.base.limits import Limits, applied
 from pbconv.formats.files import PathLike
-from pbconv.graph import Function, Node, Ref
+from pbconv.graph import Node, Ref
 from pbconv.graph.order import unused_name
-from pbconv.graph.subgraph import extract
 from pbconv.loading.opening import Opened, Signature, open_model
 from pbconv.passes.editor import as_identity
 from pbconv.passes.resources import Freezer
-from pbconv.runtime.session import Options
 
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_./>-]")
 
@@ -37,6 +32,7 @@ def freeze(
     bind: Mapping[str, Any] | None = None,
     feeds: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
+    expose_state: bool = False,
 ) -> Rewritten:
     """Put a model's variables into its graph as constants, and verify the result.
 
@@ -44,111 +40,83 @@ def freeze(
     inputs: tensors to cut at; placeholders that the outputs still need stay inputs too.
     outputs: the tensors to keep, by default the signature's or else the likely outputs.
     bind: constant values for placeholders.
-    feeds: inputs to verify with, in place of random ones.
+    feeds: inputs to verify with, in place of made-up ones.
+    expose_state: give each variable that a run changes an input and an output.
     """
     with applied(limits):
         opened = source
         if not isinstance(opened, Opened):
             opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
-        survey = Survey(opened)
-        wanted = listed(outputs) or _default_outputs(opened)
-        results = [survey.ref(name, is_output=True) for name in wanted]
-        constants = [bound_node(survey, name, value) for name, value in (bind or {}).items()]
-        function, names = _cut(survey, listed(inputs), results, constants, not (inputs or outputs))
-        if opened.signature:
-            function, names = _named_by_keys(function, names, opened.signature, wanted)
-
-        state = restored_state(opened)
-        freezer = Freezer(survey.functions, state)
-        keep = [*names.values(), *(ref.node for ref in function.results)]
-        function = freezer.frozen(function, keep=keep)
-        graph_def = to_graph_def(function.body, opened.graph_def, freezer.clones.values())
-
-        new_outputs = list(map(str, function.results))
-        unverified = verify(
-            Model(opened.graph, state, Options(optimize=False), current()),
-            graph_def,
-            {str(ref): name for ref, name in names.items()},
-            dict(zip(map(str, results), new_outputs)),
-            {names.get(survey.find(name) or Ref(""), name): x for name, x in (feeds or {}).items()},
-            {node.name: node.attrs["value"].array() for node in constants},
-        )
-        sizes = count_nodes(opened.graph_def), count_nodes(graph_def)
-        changes = dict(+freezer.applied)
-        return Rewritten(graph_def, list(names.values()), new_outputs, changes, *sizes, unverified)
+        part = part_of(opened, inputs=inputs, outputs=outputs, bind=bind)
+        freezer = _freeze(part, expose_state)
+        return finished(part, feeds, freezer.clones.values())
 
 
-def _default_outputs(opened: Opened) -> list[str]:
-    if opened.signatures and not opened.signature:
-        keys = printable(", ".join(opened.signatures))
-        raise PbconvError(f"the model has no default signature; choose one of {keys}")
-    if outputs := list(opened.outputs()):
-        return outputs
-    raise PbconvError("the graph has no likely outputs; name them with -o")
+def frozen_part(
+    opened: Opened,
+    *,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    bind: Mapping[str, Any] | None = None,
+    input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+    expose_state: bool = False,
+) -> Part:
+    """The first half of an export: a part without variables, calls or optional inputs.
+
+    It is no GraphDef, so it may be of any size. Its functions are in `function.body.functions`.
+    """
+    part = part_of(
+        opened,
+        inputs=inputs,
+        outputs=outputs,
+        bind=bind,
+        input_shapes=input_shapes,
+        keep_optional=False,
+    )
+    _freeze(part, expose_state)
+    return part
 
 
-def _cut(
-    survey: Survey,
-    inputs: Sequence[str],
-    results: Sequence[Ref],
-    constants: Sequence[Node],
-    keep_unused: bool,
-) -> tuple[Function, dict[Ref, str]]:
-    """The part to freeze, and the name in it of each input."""
-    cuts = [survey.ref(name) for name in inputs]
-    bound = {node.name for node in constants}
-    # A signature's inputs need not be placeholders.
-    if signature := survey.opened.signature:
-        declared = [ref for ref in map(survey.ref, signature.inputs) if ref.node not in bound]
-        fed = [*cuts, *declared]
-        needed = extract(survey.graph, dict.fromkeys(fed, dtypes.FLOAT32), results)
-        used = {ref.node for node in needed.body.nodes.values() for ref in node.inputs}
-        used.update(ref.node for ref in needed.results)
-        args = dict(zip(dict.fromkeys(fed), needed.args))
-        cuts += [ref for ref in declared if keep_unused or args[ref] in used]
-    return cut(survey, list(dict.fromkeys(cuts)), results, constants)
+def _freeze(part: Part, expose_state: bool) -> Freezer:
+    if expose_state:
+        raise UnsupportedError("state cannot be exposed yet")
+    if signature := part.survey.opened.signature:
+        _name_by_keys(part, signature)
+    freezer = Freezer(part.survey.functions, part.state)
+    part.function = freezer.frozen(part.function, keep=part.end_nodes)
+    part.changes += freezer.applied
+    return freezer
 
 
-def _named_by_keys(
-    function: Function, inputs: Mapping[Ref, str], signature: Signature, outputs: Sequence[str]
-) -> tuple[Function, dict[Ref, str]]:
+def _name_by_keys(part: Part, signature: Signature) -> None:
     """Rename the inputs, add a node for each output, and move aside what had those names."""
-    nodes = function.body.nodes
     taken: set[str] = set()
 
     def claim(key: str) -> str:
-        name = unused_name(re.sub(r"^(?![A-Za-z0-9.])", "x", _NOT_IN_NAMES.sub("_", key)), taken)
+        name = unused_name(node_name(key), taken)
         taken.add(name)
         return name
 
-    renamed: dict[str, str] = {}
-    for key, tensor in signature.inputs.items():
-        if (old := inputs.get(Ref.parse(tensor))) and old not in renamed:
-            renamed[old] = claim(key)
-    labels = [claim(key) if key in signature.outputs else None for key in outputs]
-    displaced = sorted((taken & nodes.keys()) - renamed.keys())
-    taken.update(nodes)
-    renamed |= {name: claim(name) for name in displaced}
+    renamed = {end.new.node: claim(end.name) for end in part.inputs if end.name in signature.inputs}
+    labels = [claim(end.name) if end.name in signature.outputs else None for end in part.outputs]
+    displaced = sorted((taken & part.function.body.nodes.keys()) - renamed.keys())
+    taken.update(part.function.body.nodes)
+    part.rename(renamed | {name: claim(name) for name in displaced})
 
-    def moved(ref: Ref) -> Ref:
-        return Ref(renamed.get(ref.node, ref.node), ref.port)
-
-    new = [
-        node.replace(
-            name=renamed.get(name, name),
-            inputs=tuple(map(moved, node.inputs)),
-            controls=tuple(renamed.get(control, control) for control in node.controls),
-        )
-        for name, node in nodes.items()
-    ]
-    results = []
-    for label, ref in zip(labels, function.results):
-        results.append(Ref(label) if label else moved(ref))
+    nodes = dict(part.function.body.nodes)
+    for index, (label, end) in enumerate(zip(labels, part.outputs)):
         if label:
-            types = nodes[ref.node].dtypes
-            if not types:
+            if not (types := nodes[end.new.node].dtypes):
                 raise UnsupportedError(printable(f"the type of output {label} is not known"))
-            new.append(as_identity(Node(label, "", dtypes=(types[ref.port],)), [moved(ref)]))
-    body = function.body.with_nodes({node.name: node for node in new})
-    function = dataclasses.replace(function, body=body, results=tuple(results))
-    return function, {ref: renamed.get(name, name) for ref, name in inputs.items()}
+            nodes[label] = as_identity(Node(label, "", dtypes=(types[end.new.port],)), [end.new])
+            part.outputs[index] = dataclasses.replace(end, new=Ref(label))
+    part.function = dataclasses.replace(
+        part.function,
+        body=part.function.body.with_nodes(nodes),
+        results=tuple(end.new for end in part.outputs),
+    )
+
+
+def node_name(text: str) -> str:
+    """The nearest name that TensorFlow takes."""
+    return re.sub(r"^(?![A-Za-z0-9.])", "x", _NOT_IN_NAMES.sub("_", text))

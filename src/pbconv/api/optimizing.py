@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from pbconv.analysis.survey import Survey
-from pbconv.api.model import model_of
-from pbconv.api.rewriting import Rewritten, bound_node, count_nodes, cut, listed, to_graph_def
-from pbconv.api.verifying import verify
+from pbconv.api.parts import listed, part_of
+from pbconv.api.rewriting import Rewritten, finished
 from pbconv.base.errors import PbconvError, UnsupportedError, did_you_mean, printable
 from pbconv.base.limits import Limits, applied
 from pbconv.graph import Function, Node
@@ -16,7 +14,6 @@ from pbconv.loading.opening import Opened, open_model
 from pbconv.passes.canonical.layout import CHANNELS_FIRST
 from pbconv.passes.simplify import cleanup
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
-from pbconv.runtime.session import Options
 from pbconv.schema.functions import Functions, Instance
 
 _FIRST_SWEEP = (cleanup.drop_debugging, *SIMPLIFYING)
@@ -46,42 +43,21 @@ def optimize(
     bind: constant values for placeholders.
     layout: "NHWC" to make every op channels-last.
     skip: names of passes not to make.
-    feeds: inputs to verify with, in place of random ones.
+    feeds: inputs to verify with, in place of made-up ones.
     """
     with applied(limits):
         opened = source if isinstance(source, Opened) else open_model(source)
         skip = listed(skip)
         _check_arguments(opened, layout, skip)
-        survey = Survey(opened)
-        fetched = listed(outputs) or list(survey.outputs)
-        if not fetched:
-            raise PbconvError("the graph has no likely outputs; name them with -o")
-        results = [survey.ref(name, is_output=True) for name in fetched]
-        constants = [bound_node(survey, name, value) for name, value in (bind or {}).items()]
-        cuts = [survey.ref(name) for name in listed(inputs)]
-        function, names = cut(survey, cuts, results, constants)
-
-        keep = {*names.values(), *(ref.node for ref in function.results)}
-        new_outputs = dict(zip(map(str, results), map(str, function.results)))
-        rewriter = Rewriter(function, survey.functions, keep=keep, skip=skip)
+        part = part_of(opened, inputs=inputs, outputs=outputs, bind=bind)
+        functions = part.survey.functions
+        rewriter = Rewriter(part.function, functions, keep=set(part.end_nodes), skip=skip)
         rewriter.flatten()
         rewriter.sweep(_FIRST_SWEEP)
-        bodies = list(_make_channels_last(rewriter, survey.functions)) if layout else []
+        bodies = list(_make_channels_last(rewriter, functions)) if layout else []
         rewriter.sweep([cleanup.merge_duplicates])
-        graph_def = to_graph_def(rewriter.function.body, opened.graph_def, bodies)
-
-        new_inputs = {str(ref): name for ref, name in names.items()}
-        bound = {node.name: node.attrs["value"].array() for node in constants}
-        original = model_of(opened, Options(optimize=False))
-        return Rewritten(
-            graph_def,
-            list(new_inputs.values()),
-            list(new_outputs.values()),
-            dict(rewriter.applied),
-            count_nodes(opened.graph_def),
-            count_nodes(graph_def),
-            verify(original, graph_def, new_inputs, new_outputs, feeds, bound),
-        )
+        part.function, part.changes = rewriter.function, rewriter.applied
+        return finished(part, feeds, bodies)
 
 
 def _check_arguments(opened: Opened, layout: str | None, skip: Collection[str]) -> None:

@@ -1,31 +1,35 @@
-"""What `optimize` and `freeze` share: cutting a graph, and making a GraphDef of it."""
+"""What `optimize`, `freeze` and `edit` share: making a verified GraphDef of a part."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pbconv.analysis.survey import Survey
-from pbconv.base.errors import PbconvError, printable, raise_errors
+from pbconv.analysis.unrunnable import why_unrunnable
+from pbconv.api.model import model_of
+from pbconv.api.parts import Part
+from pbconv.api.verifying import verify
+from pbconv.base.dtypes import Array
+from pbconv.base.errors import PbconvError
+from pbconv.base.phrases import abridged
 from pbconv.formats.graphdef import encode_function, encode_graph
-from pbconv.graph import Function, Graph, Node, Ref, ShapeAttr, Tensor
-from pbconv.graph.order import ancestors, reachable, unused_name
-from pbconv.graph.subgraph import FEEDABLE
-from pbconv.passes.editor import as_constant
+from pbconv.graph import Function, Graph, Node, Tensor
+from pbconv.graph.order import reachable
+from pbconv.loading.opening import open_model
 from pbconv.proto.graph_pb2 import FunctionDef, GraphDef, NodeDef
-from pbconv.runtime.feeds import to_tensor
+from pbconv.runtime.session import Options
 from pbconv.schema import opdefs
-from pbconv.schema.functions import normalize_function
 
 _MOST_BYTES = 2**31 - 1
 # Colocation names nodes that may be gone, and the recorded shapes may no longer hold.
 _STALE_ATTRS = ("_class", "_output_shapes")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Rewritten:
-    """The result of `optimize` or `freeze`."""
+    """The result of `optimize`, `freeze` or `edit`."""
 
     graph_def: GraphDef
     inputs: list[str]
@@ -36,78 +40,56 @@ class Rewritten:
     nodes_after: int
     unverified: str | None
     """Why the old and the new graph could not be compared; None if they were, and agree."""
+    tried: list[str] = field(default_factory=list)
+    """The sets of inputs on which they agree."""
+    caveats: list[str] = field(default_factory=list)
+    """What their agreement does not show."""
+    error: float = 0.0
+    """The largest difference in a float output, as a share of that output's largest magnitude."""
+
+    def __repr__(self) -> str:
+        return (
+            f"<Rewritten: {self.nodes_before:,} nodes became {self.nodes_after:,}; "
+            f"inputs {abridged([repr(name[:80]) for name in self.inputs], 5) or 'none'}; "
+            f"outputs {abridged([repr(name[:80]) for name in self.outputs], 5)}; "
+            f"{'unverified' if self.unverified else 'verified'}>"
+        )
+
+
+def finished(
+    part: Part,
+    feeds: Mapping[str, Any] | None,
+    functions: Iterable[Function] = (),
+    tolerance: float | None = None,
+) -> Rewritten:
+    """Encode a part, and verify what was encoded. `functions` are those that passes have made."""
+    source = part.survey.opened.graph_def
+    graph_def = to_graph_def(part.function.body, source, functions)
+    opened = open_model(graph_def)
+    model = model_of(opened, Options(optimize=False))
+    inputs = {end.name: str(end.new) for end in part.inputs}
+    outputs = [str(end.new) for end in part.outputs]
+
+    def run(values: Mapping[str, Array]) -> list[Array]:
+        results = model.run({inputs[name]: value for name, value in values.items()}, outputs)
+        return [results[name] for name in outputs]
+
+    found = verify(part, run, feeds, tolerance=tolerance)
+    if not found.tried and (cause := why_unrunnable(Survey(opened))):
+        raise PbconvError(f"the graph cannot run on any input, so nothing is written: {cause}")
+    return Rewritten(
+        graph_def,
+        list(inputs.values()),
+        outputs,
+        dict(+part.changes),
+        count_nodes(source),
+        count_nodes(graph_def),
+        **vars(found),
+    )
 
 
 def count_nodes(graph_def: GraphDef) -> int:
     return len(graph_def.node) + sum(len(found.node_def) for found in graph_def.library.function)
-
-
-def listed(names: Iterable[str] | None) -> list[str]:
-    """One name stands for a list of it, not for its letters."""
-    return [names] if isinstance(names, str) else list(names or ())
-
-
-def bound_node(survey: Survey, name: str, value: Any) -> Node:
-    ref = survey.ref(name)
-    node, fact = survey.graph.nodes[ref.node], survey.fact(ref)
-    if fact.dtype is None or (
-        node.op not in FEEDABLE and len(survey.main.inferred.facts[ref.node]) > 1
-    ):
-        raise PbconvError(printable(f"cannot bind {name}: it is not its node's one, typed output"))
-    tensor = Tensor(to_tensor(value, name, fact.dtype, fact.shape), fact.dtype)
-    return as_constant(Node(node.name, ""), tensor)
-
-
-def cut(
-    survey: Survey,
-    inputs: Sequence[Ref],
-    outputs: Sequence[Ref],
-    replaced: Sequence[Node] = (),
-) -> tuple[Function, dict[Ref, str]]:
-    """The normalized graph between the inputs, now placeholders, and the outputs.
-
-    Also gives each input's node name, which is its old one where that can be kept.
-    The placeholders that are still needed count as inputs.
-    The nodes of `replaced` take the place of those with their names.
-    """
-    if both := {ref.node for ref in inputs} & {node.name for node in replaced}:
-        raise PbconvError(printable(f"{min(both)} is bound, so it cannot be an input too"))
-    nodes = survey.graph.nodes | {node.name: node for node in replaced}
-    severed = {
-        name: node.replace(inputs=tuple(ref for ref in node.inputs if ref not in inputs))
-        for name, node in nodes.items()
-    }
-    computed = ancestors(severed, [ref.node for ref in outputs if ref not in inputs])
-    names = {}
-    for ref in inputs:
-        fact, is_feedable = survey.fact(ref), severed[ref.node].op in FEEDABLE
-        is_alone = is_feedable or len(survey.main.inferred.facts[ref.node]) <= 1
-        is_whole = is_alone or not (ref.port or ref.node in computed)
-        names[ref] = ref.node if is_whole else unused_name(f"{ref.node}_{ref.port}", nodes)
-        if not is_feedable:
-            if fact.dtype is None:
-                raise PbconvError(printable(f"cannot cut at {ref}: its type is not known"))
-            attrs = {"dtype": fact.dtype, "shape": ShapeAttr(fact.shape)}
-            nodes[names[ref]] = Node(names[ref], "Placeholder", attrs=attrs)
-    moved = {ref: Ref(name) for ref, name in names.items()}
-    nodes = {
-        name: node.replace(inputs=tuple(moved.get(ref, ref) for ref in node.inputs))
-        for name, node in nodes.items()
-    }
-    results = tuple(moved.get(ref, ref) for ref in outputs)
-    needed = ancestors(nodes, [*names.values(), *(ref.node for ref in results)])
-    body = Graph(
-        {name: node for name, node in nodes.items() if name in needed},
-        survey.graph.functions,
-        survey.graph.producer,
-        tuple(node for node in survey.graph.duplicates if node.name in needed),
-    )
-    instance = normalize_function(Function.of(body, results))
-    raise_errors(found for found in instance.problems if found.code != "unknown-op")
-    for name, node in instance.function.body.nodes.items():
-        if node.op in FEEDABLE and name not in names.values():
-            names[Ref(name)] = name
-    return instance.function, names
 
 
 def to_graph_def(graph: Graph, source: GraphDef, functions: Iterable[Function] = ()) -> GraphDef:

@@ -7,9 +7,10 @@ import sys
 import click
 
 from pbconv.cli.options import PATH, Command, limit_options
-from pbconv.cli.targets import format_of, write_as
+from pbconv.cli.targets import graph_format, write_as
 from pbconv.formats import defaults
 from pbconv.formats.reading import read_document
+from pbconv.formats.targets import format_of
 
 
 @click.command("convert", cls=Command)
@@ -40,7 +41,9 @@ def command(
       pbconv convert model.pb - | less
       pbconv convert new.pb old.pb --strip-defaults
     """
-    if not (to := to or format_of(target)):
+    # Of a SavedModel, this command makes one.
+    is_saved_model = not to and format_of(target) == "saved-model"
+    if not (to := "pb" if is_saved_model else to or graph_format(target)):
         raise click.UsageError(
             f"cannot tell the format from the name {target!r}; "
             "end it in .pb, .pbtxt or .mlir, or use --to"
@@ -55,6 +58,8 @@ def command(
         write_as(to, source, target)
         return
     document = read_document(source)
+    if is_saved_model and document.kind != "SavedModel":
+        graph_format(target)
     for graph_def in document.graphs():
         if normalize:
             defaults.add_defaults(graph_def)

@@ -8,7 +8,7 @@ import click
 
 from pbconv.api.freezing import freeze
 from pbconv.cli.options import PATH, Command, limit_options, model_options
-from pbconv.cli.rewritten import deliver, rewrite_options, target_argument
+from pbconv.cli.rewritten import deliver, expose_state_option, rewrite_options, target_argument
 from pbconv.data.values import read_feeds
 from pbconv.loading.opening import open_model
 
@@ -18,6 +18,7 @@ from pbconv.loading.opening import open_model
 @target_argument
 @model_options
 @rewrite_options
+@expose_state_option
 @limit_options
 def command(
     source: str,
@@ -30,6 +31,7 @@ def command(
     feeds: Sequence[str],
     as_json: bool,
     bind: Sequence[str],
+    expose_state: bool,
 ) -> None:
     """Make one GraphDef of a SavedModel or a checkpoint.
 
@@ -48,5 +50,6 @@ def command(
         outputs=outputs,
         bind=read_feeds(bind, opened),
         feeds=read_feeds(feeds, opened),
+        expose_state=expose_state,
     )
     deliver(result, target, as_json)

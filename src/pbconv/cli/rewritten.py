@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
 
 from pbconv.cli.options import PATH, json_option, stacked
 from pbconv.cli.output import note, print_json, print_lines
-from pbconv.cli.targets import format_of, write_as
+from pbconv.cli.targets import graph_format, write_as
 from pbconv.report.text import table
 
 if TYPE_CHECKING:
     from pbconv.api.rewriting import Rewritten
-
-_OTHER_FORMATS = (".onnx", ".tflite", ".h5", ".keras", ".json", ".npz")
+    from pbconv.api.verifying import Verification
 
 
 def _check_target(_context: object, _param: object, path: str) -> str:
-    if (suffix := Path(path).suffix.lower()) in _OTHER_FORMATS:
-        raise click.BadParameter(f"pbconv writes .pb, .pbtxt or .mlir, not {suffix}")
+    graph_format(path)
     return path
 
 
@@ -48,7 +46,7 @@ rewrite_options = stacked(
         "feeds",
         multiple=True,
         metavar="[NAME=]VALUE",
-        help="Verify with this input, given as for `run -i`, instead of a random one. Repeatable.",
+        help="Verify with this input, given as for `run -i`, instead of made-up ones. Repeatable.",
     ),
     click.option(
         "--bind",
@@ -60,13 +58,17 @@ rewrite_options = stacked(
 )
 """Gives the command `inputs`, `outputs`, `feeds`, `bind` and `as_json`."""
 
+expose_state_option = click.option(
+    "--expose-state",
+    is_flag=True,
+    help="Give each variable that a run changes an input and an output.",
+)
+
 
 def deliver(result: Rewritten, path: str, as_json: bool) -> None:
     """Write the graph, and say what changed."""
-    write_as(format_of(path) or "pb", result.graph_def, path)
-    if result.unverified:
-        hint = "; give real inputs with --feed" * ("random inputs" in result.unverified)
-        note(f"warning: the result is unverified: {result.unverified}{hint}")
+    write_as(graph_format(path) or "pb", result.graph_def, path)
+    warn_if_unverified(result)
     if path == "-":
         return
     if as_json:
@@ -78,6 +80,26 @@ def deliver(result: Rewritten, path: str, as_json: bool) -> None:
             *table(result.changes.items(), indent="  "),
             f"Inputs: {', '.join(result.inputs) or 'none'}",
             f"Outputs: {', '.join(result.outputs)}",
-            "Unverified" if result.unverified else "Verified: it gives the original's results",
+            *verdict(result),
         ]
     )
+
+
+def warn_if_unverified(found: Rewritten | Verification) -> None:
+    if found.unverified:
+        hint = "; give real inputs with --feed" if "random inputs" in found.unverified else ""
+        note(f"warning: the result is unverified: {found.unverified}{hint}")
+
+
+def verdict(found: Rewritten | Verification, is_lossy: bool = False) -> Iterator[str]:
+    """What was compared, and what that does not show."""
+    if found.unverified:
+        yield "Unverified"
+        return
+    if is_lossy:
+        yield f"Lossy: it differs by up to {found.error:.2g} of an output's largest value"
+    else:
+        yield "Verified: it gives the original's results"
+    if found.tried:
+        yield f"  with {'; '.join(found.tried)}"
+    yield from (f"  but {caveat}" for caveat in found.caveats)

@@ -157,7 +157,7 @@ def command(model: str, **flags: Any) -> None:
     loaded = model_of(opened, Options(optimize, flags["threads"]), flags["seed"])
 
     start = time.perf_counter()
-    results = loaded._run(feeds, fetches, trace)
+    results = loaded.run_watched(feeds, fetches, trace)
     first = time.perf_counter() - start
 
     top = flags["top"] or (_TOP_FOR_LABELS if labels else None)
@@ -173,7 +173,7 @@ def command(model: str, **flags: Any) -> None:
     if flags["repeat"] or flags["profile"]:
         from pbconv.report.profile import measure
 
-        run = partial(loaded._run, feeds, fetches)
+        run = partial(loaded.run_watched, feeds, fetches)
         document |= measure(run, first, flags["repeat"], flags["profile"])
 
     if flags["as_json"]:

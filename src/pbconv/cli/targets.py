@@ -3,18 +3,31 @@
 from __future__ import annotations
 
 from functools import partial
-from pathlib import Path
 from typing import Any
+
+import click
 
 from pbconv.cli.output import note, progress
 from pbconv.formats import writing
 from pbconv.formats.files import atomic_write
+from pbconv.formats.targets import EXPORTED, format_of
 
-_BY_SUFFIX = {".pb": "pb", ".binpb": "pb", ".graphdef": "pb", ".meta": "pb", ".mlir": "mlir"}
+_FOREIGN_SUFFIXES = (".h5", ".keras", ".json")
 
 
-def format_of(target: str) -> str | None:
-    return "pbtxt" if writing.names_text(target) else _BY_SUFFIX.get(Path(target).suffix.lower())
+def graph_format(target: str) -> str | None:
+    """Which of "pb", "pbtxt" and "mlir" a name asks for. It must not ask for something else."""
+    to = format_of(target)
+    if to in EXPORTED:
+        raise click.BadParameter(
+            f"this command writes a graph as .pb, .pbtxt or .mlir; "
+            f"for {to}, use `pbconv export MODEL {target}`",
+            param_hint="OUT",
+        )
+    if target.lower().endswith(_FOREIGN_SUFFIXES):
+        suffix = target[target.rindex(".") :]
+        raise click.BadParameter(f"pbconv writes .pb, .pbtxt or .mlir, not {suffix}", param_hint="OUT")
+    return to
 
 
 def write_as(to: str, source: Any, target: str) -> None:

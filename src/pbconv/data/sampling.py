@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from pbconv.base import limits, shapes
@@ -9,30 +11,55 @@ from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError, UnsupportedError
 
 
-def random_input(dtype: DType, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
-    """Values that most graphs accept.
+@dataclass(frozen=True)
+class Spread:
+    """The ranges that numbers are drawn from."""
 
-    Floats are uniform from 0 to 1. Bytes and quantized types span their range, as pixels do. Other
-    integers are 0 or 1, since they are often indices. Strings are short words.
-    """
+    name: str
+    floats: tuple[float, float]
+    ints: tuple[int, int]
+    """Both ends included. They stay small, since they are often indices or sizes."""
+
+    def with_usual_ints(self) -> Spread:
+        return replace(self, ints=USUAL.ints)
+
+
+USUAL = Spread("values from 0 to 1", (0, 1), (0, 1))
+SIGNED = Spread("both signs", (-2, 2), (-3, 3))
+LARGE = Spread("large values of both signs", (-255, 255), (-9, 9))
+NEGATIVE = Spread("negative values", (-2, -1), (-3, -1))
+ZEROS = Spread("zeros", (0, 0), (0, 0))
+
+
+def random_input(
+    dtype: DType, shape: tuple[int, ...], rng: np.random.Generator, spread: Spread = USUAL
+) -> Array:
+    """Bytes and quantized types span their range, as pixels do. Strings are short words."""
     if dtype.kind in ("handle", "bad"):
         raise UnsupportedError(f"pbconv cannot make up a value of type {dtype}")
     limits.check_tensor(shape, dtype.itemsize)
     try:
-        return np.asarray(_draw(dtype, shape, rng)).astype(dtype.numpy, copy=False)
+        return np.asarray(_draw(dtype, shape, rng, spread)).astype(dtype.numpy, copy=False)
     except ValueError as error:
         raise PbconvError(f"cannot make a tensor of shape {shapes.show(shape)}: {error}") from None
 
 
-def _draw(dtype: DType, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+def _draw(dtype: DType, shape: tuple[int, ...], rng: np.random.Generator, spread: Spread) -> Array:
+    low, high = spread.floats
     if dtype.kind == "float":
-        return rng.random(shape, np.float64 if dtype.itemsize == 8 else np.float32)
+        values = np.asarray(rng.random(shape, np.float64 if dtype.itemsize == 8 else np.float32))
+        values *= high - low
+        values += low
+        return values
     if dtype.kind == "complex":
-        return rng.random(shape) + 1j * rng.random(shape)
+        return rng.uniform(low, high, shape) + 1j * rng.uniform(low, high, shape)
     if dtype.kind == "string":
         letters = rng.integers(ord("a"), ord("z"), (*shape, 5), np.uint8, endpoint=True)
         return letters.view("S5").reshape(shape)
     if dtype.kind == "quantized" or dtype.name == "uint8":
         span = np.iinfo(dtype.numpy)
         return rng.integers(span.min, span.max, shape, dtype.numpy, endpoint=True)
-    return rng.integers(0, 2, shape, np.uint8)
+    if dtype.numpy.kind == "b" or spread.ints == USUAL.ints:
+        return rng.integers(0, 2, shape, np.uint8)
+    values = rng.integers(*spread.ints, shape, np.int8, endpoint=True)
+    return np.abs(values) if dtype.numpy.kind == "u" else values

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from pbconv.base.dtypes import DType
 from pbconv.graph.nodes import Function, Graph, Node, Ref
@@ -12,8 +13,28 @@ PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
 FEEDABLE = PLACEHOLDERS | {"PlaceholderWithDefault"}
 
 
+class Between(NamedTuple):
+    nodes: dict[str, Node]
+    """Those that must run."""
+    used: set[Ref]
+    """The fed tensors whose values matter."""
+
+
+def between(graph: Graph, fed: Iterable[Ref], fetches: Sequence[Ref]) -> Between:
+    """What `extract` would keep, for questions that need no types."""
+    feeds = dict.fromkeys(fed)
+    function = extract(graph, feeds, fetches)
+    args = dict(zip(function.args, feeds))
+    nodes = {name: node for name, node in function.body.nodes.items() if name not in args}
+    read = [*function.results, *(ref for node in nodes.values() for ref in node.inputs)]
+    return Between(nodes, {args[ref.node] for ref in read if ref.node in args})
+
+
 def extract(
-    graph: Graph, feeds: Mapping[Ref, DType], fetches: Sequence[Ref], targets: Sequence[str] = ()
+    graph: Graph,
+    feeds: Mapping[Ref, DType | None],
+    fetches: Sequence[Ref],
+    targets: Sequence[str] = (),
 ) -> Function:
     """What it takes to compute `fetches` and run `targets`, as a function of the `feeds`."""
     nodes: dict[str, Node] = {}
@@ -53,3 +74,34 @@ def extract(
         result_dtypes=(None,) * len(results),
         control_results=targets,
     )
+
+
+def cut(
+    graph: Graph, placeholders: Mapping[Ref, Node], fetches: Sequence[Ref]
+) -> tuple[Function, dict[Ref, str]]:
+    """As `extract`, but a graph of its own, with a placeholder where each tensor would be fed.
+
+    Also gives each placeholder's name. It is that of the tensor's node, unless that still runs.
+    """
+    optional = {ref: node for ref, node in placeholders.items() if node.inputs}
+    plain = {ref: node for ref, node in placeholders.items() if ref not in optional}
+    nodes = graph.nodes | {ref.node: node for ref, node in optional.items()}
+    # A node that is only waited for need not run: what waits for it can wait for its placeholder.
+    running = between(graph.with_nodes(nodes), plain, [*fetches, *optional]).nodes
+    read = {ref for node in running.values() for ref in node.inputs}.union(fetches)
+    still_read = {ref.node for ref in read if ref not in plain}
+    whole = {ref: node for ref, node in plain.items() if not ref.port and ref.node not in still_read}
+    names = {ref: ref.node for ref in (*optional, *whole)}
+    for ref in plain.keys() - whole.keys():
+        names[ref] = unused_name(f"{ref.node}_{ref.port}", nodes)
+    nodes |= {names[ref]: node.replace(name=names[ref]) for ref, node in plain.items()}
+
+    moved = {ref: Ref(name) for ref, name in names.items()}
+    nodes |= {
+        name: node.replace(inputs=tuple(moved.get(ref, ref) for ref in node.inputs))
+        for name, node in nodes.items()
+        if not moved.keys().isdisjoint(node.inputs)
+    }
+    results = [moved.get(ref, ref) for ref in fetches]
+    body = extract(graph.with_nodes(nodes), {}, results, list(names.values())).body
+    return Function.of(body, results), names

@@ -244,7 +244,7 @@ def _types(facts: Sequence[Fact], declared: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def _stateful(node: Node, changed: str) -> PbconvError:
-    return PbconvError(
+    return UnsupportedError(
         printable(f"the model is stateful: node {node.name} ({node.op}) changes {changed}, ")
         + "which a frozen graph cannot do. Choose another signature or outputs, "
         "or if that happens only in training, fix the flag with --bind"

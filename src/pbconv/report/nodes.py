@@ -48,6 +48,7 @@ def list_nodes(survey: Survey, pattern: str) -> list[Record]:
 def describe_node(survey: Survey, name: str, state: State) -> list[Record]:
     """The node of the main graph with this name, or else those of the functions."""
     if ref := survey.find(name):
+        survey = survey.holding([ref])
         found = [(survey.main, survey.main.instance.function.body.nodes[ref.node])]
     else:
         found = [(body, n) for body, n in survey.nodes() if n.name == Ref.parse(name).node]

@@ -1,0 +1,117 @@
+"""How much of a graph some runs have exercised."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from pbconv.base.dtypes import Array
+from pbconv.graph import Function, Node
+from pbconv.graph.order import MERGES, NEXT_ITERATIONS, SWITCHES, reachable
+from pbconv.infer.calls import CASES, IFS
+from pbconv.ops.state.branching import truth
+
+_RANDOM = re.compile(r"Random\w+|TruncatedNormal|Multinomial")
+_VALUES_PER_NODE = 200
+"""What running a node at all costs."""
+
+
+class Watcher:
+    """An observer of one run."""
+
+    def __init__(self) -> None:
+        self.values = 0
+        """How many were read and written."""
+        self.taken: set[tuple[str, int]] = set()
+        """Each node that chose, and the number of the branch."""
+
+    def __call__(
+        self, node: Node, inputs: Sequence[Array], outputs: Sequence[Array], *_: object
+    ) -> None:
+        self.values += _VALUES_PER_NODE + sum(getattr(x, "size", 0) for x in (*inputs, *outputs))
+        if node.op in IFS:
+            self.taken.add((node.name, int(truth(np.asarray(inputs[0])))))
+        elif node.op in CASES:
+            count, index = len(node.attrs["branches"]), int(inputs[0])
+            self.taken.add((node.name, index if 0 <= index < count else count - 1))
+        elif node.op in MERGES:
+            self.taken.add((node.name, int(outputs[1])))
+
+
+class Coverage:
+    """The branches of a rewritten function, and those that runs of the original have taken."""
+
+    def __init__(self, function: Function) -> None:
+        self._taken: set[tuple[str, int]] = set()
+        self._choosers = [
+            node
+            for body in _bodies(function)
+            for node in body.values()
+            if _branches(node, body) and "Assert" not in node.name
+        ]
+
+    def add(self, watcher: Watcher) -> None:
+        self._taken |= watcher.taken
+
+    def unreached(self) -> list[str]:
+        """Of the nodes that chose at all: the others lie in one of these branches."""
+        taken: dict[str, set[int]] = {}
+        for name, branch in self._taken:
+            taken.setdefault(name, set()).add(branch)
+        found = {}
+        for node in self._choosers:
+            # Inlining has put the names of calls before a node's own.
+            parts = node.name.split("/")
+            endings = ("/".join(parts[start:]) for start in range(len(parts)))
+            if seen := next((taken[ending] for ending in endings if ending in taken), None):
+                for branch, label in enumerate(_labels(node)):
+                    if branch not in seen:
+                        # A TF1 conditional has a Merge for each of its results.
+                        place = node.name.rpartition("/")[0] if node.op in MERGES else node.name
+                        found[place or node.name, branch] = label
+        return list(found.values())
+
+
+def _branches(node: Node, body: dict[str, Node]) -> bool:
+    if node.op in MERGES:
+        return not any(body[ref.node].op in NEXT_ITERATIONS for ref in node.inputs)
+    return node.op in IFS or node.op in CASES
+
+
+def _labels(node: Node) -> list[str]:
+    if node.op in IFS:
+        return [f"the {branch} branch of {node.name}" for branch in ("else", "then")]
+    if node.op in CASES:
+        return [f"branch {index} of {node.name}" for index in range(len(node.attrs["branches"]))]
+    return [f"the branch from {ref} into {node.name}" for ref in node.inputs]
+
+
+def _bodies(function: Function) -> Iterator[dict[str, Node]]:
+    library = function.body.functions
+
+    def callees(nodes: dict[str, Node]) -> list[str]:
+        return [name for node in nodes.values() for name in node.may_call() if name in library]
+
+    yield function.body.nodes
+    called = reachable(callees(function.body.nodes), lambda f: callees(library[f].body.nodes))
+    yield from (library[name].body.nodes for name in sorted(called))
+
+
+def is_random(function: Function) -> bool:
+    ops = {node.op for body in _bodies(function) for node in body.values()}
+    return any(map(_RANDOM.fullmatch, ops))
+
+
+def independent_results(function: Function, inputs: Collection[str]) -> set[int]:
+    """The positions of the results that none of these nodes has a say in."""
+    nodes = function.body.nodes
+    # Only in a TF1 branch does a control edge decide a value.
+    has_branches = any(node.op in SWITCHES for node in nodes.values())
+    users: dict[str, list[str]] = {}
+    for name, node in nodes.items():
+        for source in node.sources() if has_branches else [ref.node for ref in node.inputs]:
+            users.setdefault(source, []).append(name)
+    swayed = reachable(inputs, lambda name: users.get(name, ()))
+    return {index for index, ref in enumerate(function.results) if ref.node not in swayed}
