@@ -18,7 +18,10 @@ def test_the_suffix_picks_the_format(tmp_path, command, name, held):
 
 @BOTH
 def test_a_graph_is_not_written_under_the_suffix_of_another_format(tmp_path, command):
-    assert "not .onnx" in refusal(command, MODEL, tmp_path / "out.onnx", code=2)
+    assert "not .h5" in refusal(command, MODEL, tmp_path / "out.h5", code=2)
+    for name in ("out.onnx", "out.tflite", "saved_model.pb"):
+        assert "pbconv export" in refusal(command, MODEL, tmp_path / name, code=2)
+        assert "pbconv export" in refusal("convert", MODEL, tmp_path / name, code=2)
     assert not list(tmp_path.iterdir())
 
 

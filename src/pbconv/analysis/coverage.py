@@ -30,7 +30,8 @@ class Watcher:
     def __call__(
         self, node: Node, inputs: Sequence[Array], outputs: Sequence[Array], *_: object
     ) -> None:
-        self.values += _VALUES_PER_NODE + sum(getattr(x, "size", 0) for x in (*inputs, *outputs))
+        arrays = [x for x in (*inputs, *outputs) if isinstance(x, np.ndarray)]
+        self.values += _VALUES_PER_NODE + sum(x.size for x in arrays)
         if node.op in IFS:
             self.taken.add((node.name, int(truth(np.asarray(inputs[0])))))
         elif node.op in CASES:

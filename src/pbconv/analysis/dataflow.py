@@ -8,14 +8,11 @@ from dataclasses import dataclass
 
 from pbconv.analysis.costs import READS, VARIABLES, weights
 from pbconv.analysis.survey import Survey
-from pbconv.base.errors import PbconvError, did_you_mean
-from pbconv.graph import Function, Node, Ref
+from pbconv.graph import Node, Ref
 from pbconv.graph.endpoints import MEASURES
 from pbconv.graph.order import SWITCHES, reachable
 from pbconv.graph.subgraph import FEEDABLE
-from pbconv.infer.forward import Inference, Inferred
-from pbconv.passes.simplify.inline import inline_calls
-from pbconv.schema.functions import normalize_function
+from pbconv.infer.forward import Inferred
 
 Users = Mapping[str, list[tuple[Node, int]]]
 
@@ -41,11 +38,16 @@ def dataflow(survey: Survey, around: str | None = None) -> Dataflow:
     """From the inputs to the outputs, or else the neighbourhood of one node."""
     outputs = {name: ref for name in survey.outputs if (ref := survey.find(name, is_output=True))}
     inputs = {ref.node: name for name in survey.inputs if (ref := survey.find(name))}
-    if around is not None and (ref := survey.find(around)):
-        nodes, inferred = survey.main.instance.function.body.nodes, survey.main.inferred
-        around = ref.node
+    center = survey.ref(around) if around is not None else None
+    if center and center.node in survey.graph.nodes:
+        nodes = survey.main.instance.function.body.nodes
     else:
-        nodes, inferred, outputs = _inlined(survey, outputs)
+        survey = survey.expanded
+        nodes = {node.name: node for body, node in survey.needed if body is survey.main}
+    if center:
+        around = center.node
+        if around not in nodes:
+            nodes = survey.main.instance.function.body.nodes
     if around is None:
         nodes, outputs = _without_copies(nodes, outputs, inputs)
     users = defaultdict(list)
@@ -56,9 +58,6 @@ def dataflow(survey: Survey, around: str | None = None) -> Dataflow:
     ends = {ref.node for ref in outputs.values()}
     shown = _computed(nodes, ends | {around or ""})
     if around is not None:
-        if around not in nodes:
-            hint = did_you_mean(around, nodes) or "; `pbconv inspect --nodes` lists them"
-            raise PbconvError(f"the graph has no node {around!r}{hint}")
         held = _folded(nodes, shown)
         shown = _neighbours(around, nodes, users, shown)
     else:
@@ -68,35 +67,12 @@ def dataflow(survey: Survey, around: str | None = None) -> Dataflow:
         held = _folded(nodes, shown)
     return Dataflow(
         {name: node for name, node in nodes.items() if name in shown},
-        inferred,
+        survey.main.inferred,
         held,
         inputs,
         {name: ref for name, ref in outputs.items() if ref.node in shown},
         around,
     )
-
-
-def _inlined(
-    survey: Survey, outputs: dict[str, Ref]
-) -> tuple[dict[str, Node], Inferred, dict[str, Ref]]:
-    """What the outputs need, with the calls expanded where the graph is sound."""
-    main = survey.main
-    needed = {node.name: node for body, node in survey.needed if body is main}
-    called = {body.instance for body, _ in survey.needed if body is not main}
-    is_sound = main.instance.broken.isdisjoint(needed) and not any(
-        problem.severity == "error" for instance in called for problem in instance.problems
-    )
-    if not (is_sound and outputs and any(map(survey.functions.callee, needed.values()))):
-        return needed, main.inferred, outputs
-    whole = Function.of(survey.graph.with_nodes(needed), list(outputs.values()))
-    try:
-        function = inline_calls(normalize_function(whole).function, survey.functions)
-    except PbconvError:
-        return needed, main.inferred, outputs
-    instance = normalize_function(function)
-    body = instance.function.body
-    inferred = Inference(survey.functions).graph(body, {}, instance.broken)
-    return body.nodes, inferred, dict(zip(outputs, function.results))
 
 
 def _without_copies(

@@ -51,10 +51,11 @@ class Survey:
 
     def holding(self, refs: Iterable[Ref]) -> Survey:
         """The survey whose own graph has these tensors, which may lie within functions."""
-        return self if all(ref.node in self.graph.nodes for ref in refs) else self._expanded
+        return self if all(ref.node in self.graph.nodes for ref in refs) else self.expanded
 
     @cached_property
-    def _expanded(self) -> Survey:
+    def expanded(self) -> Survey:
+        """With the calls inlined, where the graph is sound."""
         if self.names.expanded is self.names.graph:
             return self
         opened = dataclasses.replace(self.opened, graph=self.names.expanded)

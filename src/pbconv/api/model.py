@@ -6,16 +6,16 @@ import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from pbconv.analysis.names import Names
 from pbconv.base.dtypes import Array, DType
-from pbconv.base.errors import PbconvError, did_you_mean, printable
+from pbconv.base.errors import PbconvError, printable
 from pbconv.base.limits import Limits, applied, current
 from pbconv.base.shapes import Shape
 from pbconv.graph import Graph, Ref, ShapeAttr
-from pbconv.graph.endpoints import likely_inputs, likely_outputs
 from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.forward import Inference, Inferred
 from pbconv.kernel.state import State
@@ -24,6 +24,8 @@ from pbconv.runtime.feeds import dtype_of, to_tensor
 from pbconv.runtime.run import Observer
 from pbconv.runtime.session import Callee, Options, Session
 from pbconv.schema.normalize import Normalized, normalize, normalize_alone
+
+Kind = TypeVar("Kind", bound="Model")
 
 _MOST_REQUESTS = 16
 
@@ -57,7 +59,7 @@ class Model:
         signature_keys: Sequence[str] = (),
     ) -> None:
         self._graph = graph
-        self._signature = signature
+        self._names = Names(graph, signature)
         self._signature_keys = signature_keys
         self._limits = limits
         self._session = Session(graph, state, options)
@@ -68,19 +70,20 @@ class Model:
 
     @property
     def inputs(self) -> list[TensorSpec]:
-        return [self._spec(name, self._resolve(name, is_fed=True)) for name in self._input_names]
+        return [self._spec(name, self._names.ref(name)) for name in self._names.inputs]
 
     @property
     def outputs(self) -> list[TensorSpec]:
-        return [self.spec(name) for name in self._output_names]
+        return [self.spec(name) for name in self._names.outputs]
 
     def spec(self, name: str) -> TensorSpec:
         """What can be inferred of a tensor without running the graph."""
-        return self._spec(name, self._resolve(name))
+        return self._spec(name, self._names.ref(name, is_output=True))
 
     def _spec(self, name: str, ref: Ref) -> TensorSpec:
-        self._check_port(ref)
-        fact = self._inferred[ref]
+        holder = self._holding([ref])
+        holder._check_port(ref)
+        fact = holder._inferred[ref]
         return TensorSpec(name, fact.dtype.numpy if fact.dtype else None, fact.shape)
 
     def run(
@@ -96,13 +99,13 @@ class Model:
         observer: Observer | None = None,
     ) -> dict[str, Array]:
         if not isinstance(feeds, Mapping):
-            names = ", ".join(map(repr, self._input_names))
+            names = ", ".join(map(repr, self._names.inputs))
             raise PbconvError(f"feeds must be a dict from names to values; the inputs are {names}")
         if fetches is None:
-            if self._signature_keys and not self._signature:
+            if self._signature_keys and not self._names.signature:
                 keys = printable(", ".join(self._signature_keys))
                 raise PbconvError(f"the model has no default signature; choose one of {keys}")
-            fetches = self._output_names
+            fetches = self._names.outputs
             if not fetches:
                 raise PbconvError("the graph has no likely outputs; name the tensors to fetch")
         with applied(self._limits):
@@ -120,35 +123,37 @@ class Model:
     ) -> _Request:
         fed: dict[Ref, DType] = {}
         for name, dtype in feeds:
-            if (ref := self._resolve(name, is_fed=True)) in fed:
+            if (ref := self._names.ref(name)) in fed:
                 raise PbconvError(printable(f"{ref} is fed twice, the second time as {name!r}"))
             fed[ref] = dtype
-        refs = {name: self._resolve(name) for name in fetches}
-        targets = [name for name, ref in refs.items() if self._is_target(name, ref)]
+        refs = {name: self._names.ref(name, is_output=True) for name in fetches}
+        holder = self._holding([*fed, *refs.values()])
+        targets = [name for name, ref in refs.items() if holder._is_target(name, ref)]
         fetched = [name for name in refs if name not in targets]
-        callee = self._session.prepare(fed, [refs[name] for name in fetched], targets)
-        specs = [(name, dtype, self._declared_shape(ref)) for (name, dtype), ref in zip(feeds, fed)]
+        callee = holder._session.prepare(
+            fed, [refs[name] for name in fetched], [refs[name].node for name in targets]
+        )
+        shapes = map(holder._declared_shape, fed)
+        specs = [(name, dtype, shape) for (name, dtype), shape in zip(feeds, shapes)]
         return _Request(callee, specs, fetched)
 
-    def _resolve(self, name: str, is_fed: bool = False) -> Ref:
-        if not isinstance(name, str):
-            raise PbconvError(f"a tensor's name must be a str, not {type(name).__name__}")
-        keys = self._signature.tensors(is_fed) if self._signature else {}
-        ref = Ref.parse(keys.get(name, name))
-        if ref.node not in self._graph.nodes:
-            name = keys.get(name, name)
-            hint = did_you_mean(ref.node, [*keys, *self._graph.nodes]) or (
-                f"; its inputs are {self._input_names[:10]} "
-                f"and its likely outputs {self._output_names[:10]}"
-            )
-            raise PbconvError(f"the graph has no tensor {name!r}{hint}")
-        return ref
+    def _holding(self, refs: Iterable[Ref]) -> Model:
+        """The model whose own graph has these tensors."""
+        return self if self._names.graph_with(refs) is self._graph else self._expanded
+
+    @cached_property
+    def _expanded(self) -> Model:
+        session = self._session
+        return Model(self._names.expanded, session.state, session.options, self._limits)
 
     def _is_target(self, name: str, ref: Ref) -> bool:
-        return name == ref.node and normalize_alone(self._graph, ref.node).dtypes == ()
+        return ref.node.endswith(name) and normalize_alone(self._graph, ref.node).dtypes == ()
 
     def _find_feed_type(self, name: str) -> DType | None:
-        ref = self._resolve(name, is_fed=True)
+        ref = self._names.ref(name)
+        return self._holding([ref])._type_of(ref)
+
+    def _type_of(self, ref: Ref) -> DType | None:
         types = normalize_alone(self._graph, ref.node).dtypes
         if types is None or ref.port >= len(types) or types[ref.port] is None:
             self._check_port(ref)
@@ -167,14 +172,6 @@ class Model:
             raise PbconvError(printable(message))
 
     @cached_property
-    def _input_names(self) -> list[str]:
-        return list(self._signature.inputs) if self._signature else likely_inputs(self._graph)
-
-    @cached_property
-    def _output_names(self) -> list[str]:
-        return list(self._signature.outputs) if self._signature else likely_outputs(self._graph)
-
-    @cached_property
     def _normalized(self) -> Normalized:
         return normalize(self._graph)
 
@@ -185,8 +182,17 @@ class Model:
             return inference.graph(self._normalized.graph, {}, self._normalized.broken)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        session, signatures = self._session, (self._signature, self._signature_keys)
+        session, signatures = self._session, (self._names.signature, self._signature_keys)
         return Model, (self._graph, session.state, session.options, self._limits, *signatures)
+
+
+class WatchedModel(Model):
+    """A model whose runs pbconv's own tools can follow node by node."""
+
+    def run_watched(
+        self, feeds: Mapping[str, Any], fetches: Iterable[str], observer: Observer | None
+    ) -> dict[str, Array]:
+        return self._run(feeds, fetches, observer)
 
 
 def load(
@@ -208,13 +214,17 @@ def load(
     """
     with applied(limits):
         opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
-        return model_of(opened, Options(optimize, threads), seed)
+        return _made(Model, opened, Options(optimize, threads), seed)
 
 
-def model_of(opened: Opened, options: Options, seed: int | None = None) -> Model:
+def model_of(opened: Opened, options: Options, seed: int | None = None) -> WatchedModel:
+    return _made(WatchedModel, opened, options, seed)
+
+
+def _made(kind: type[Kind], opened: Opened, options: Options, seed: int | None) -> Kind:
     """The limits now in force stay with the model."""
     state = restored_state(opened, seed)
-    return Model(opened.graph, state, options, current(), opened.signature, [*opened.signatures])
+    return kind(opened.graph, state, options, current(), opened.signature, [*opened.signatures])
 
 
 def restored_state(opened: Opened, seed: int | None = None) -> State:

@@ -96,10 +96,10 @@ def verdict(found: Rewritten | Verification, is_lossy: bool = False) -> Iterator
     if found.unverified:
         yield "Unverified"
         return
+    if found.tried:
+        yield f"Tried: {'; '.join(found.tried)}"
     if is_lossy:
         yield f"Lossy: it differs by up to {found.error:.2g} of an output's largest value"
     else:
         yield "Verified: it gives the original's results"
-    if found.tried:
-        yield f"  with {'; '.join(found.tried)}"
     yield from (f"  but {caveat}" for caveat in found.caveats)

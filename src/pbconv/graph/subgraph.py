@@ -94,7 +94,8 @@ def cut(
     names = {ref: ref.node for ref in (*optional, *whole)}
     for ref in plain.keys() - whole.keys():
         names[ref] = unused_name(f"{ref.node}_{ref.port}", nodes)
-    nodes |= {names[ref]: node.replace(name=names[ref]) for ref, node in plain.items()}
+    for ref, node in plain.items():
+        nodes[names[ref]] = node.replace(name=names[ref], controls=())
 
     moved = {ref: Ref(name) for ref, name in names.items()}
     nodes |= {
