@@ -53,7 +53,8 @@ def test_around(tmp_path):
     assert source.count("penwidth") == 1
     assert "block_9" in source
     assert "block_19" not in source
-    assert center in refusal("draw", path, "-", "--around", "block_10_mix/MatMul")
+    assert dot(path, "--around", "block_10_mix/MatMul") == source
+    assert center in refusal("draw", path, "-", "--around", "net/block_10_mix/Matmul")
 
 
 def test_calls_are_opened(tmp_path):
