@@ -17,3 +17,7 @@ def test_a_miss_imports_no_family():
         "assert registry.find('Missing') is None; assert set(sys.modules) == before"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_an_op_that_a_helper_registers_belongs_to_the_family_that_calls_the_helper():
+    assert registry.find("Less").module == "pbconv.ops.math.logic"

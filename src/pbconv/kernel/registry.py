@@ -102,7 +102,7 @@ def op(
     writes_variable: the op may change a variable.
     cost: counts its floating-point operations. By default, one an element if it is elementwise.
     """
-    module = sys._getframe(1).f_globals["__name__"]
+    module = _module_being_imported()
 
     def register(kernel: Decorated) -> Decorated:
         check_inputs(kernel, _KERNEL_INPUTS.union(Handle.classes), f"the kernel of {names[0]}")
@@ -131,6 +131,14 @@ def op(
         return kernel
 
     return register
+
+
+def _module_being_imported() -> str:
+    """Not simply the caller's, which may be a helper from another family."""
+    frame = sys._getframe(1)
+    while frame.f_code.co_name != "<module>" and frame.f_back:
+        frame = frame.f_back
+    return str(frame.f_globals["__name__"])
 
 
 def find(name: str) -> Op | None:
