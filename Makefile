@@ -125,7 +125,8 @@ $(VENV): pyproject.toml
 
 $(TF_VENV): pyproject.toml tools/requirements.txt
 	$(PYTHON) -m venv .venv-tf
-	$(TF) -m pip install --quiet --requirement tools/requirements.txt --editable ".[all]"
+	$(TF) -m pip install --quiet --requirement tools/requirements.txt \
+		--editable ".[image,special,strings,snappy]"
 	touch $@
 
 .venv-tf/.peers: $(TF_VENV) benchmarks/requirements.txt

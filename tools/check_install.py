@@ -1,4 +1,8 @@
-"""Install the wheel, the sdist and the last commit, each in a new environment, and run a model."""
+"""Check that pbconv installs.
+
+Every extra must resolve to wheels alone on each common platform. Then the wheel, the sdist and the
+last commit are each installed in a new environment, and run a model.
+"""
 
 import json
 import os
@@ -13,6 +17,15 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 MOST_MEGABYTES = 100
+PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
+PLATFORMS = (
+    "aarch64-apple-darwin",
+    "x86_64-apple-darwin",
+    "aarch64-manylinux_2_28",
+    "x86_64-manylinux_2_28",
+    "x86_64-pc-windows-msvc",
+)
+OLDEST_MACOS = "14.0"
 # Megabytes of each distribution's files: as shipped, and of the bytecode that pip adds.
 SIZES = """
 import importlib.metadata as m, json
@@ -25,6 +38,19 @@ print(json.dumps({d.name: [size(d, False), size(d, True)] for d in m.distributio
 def output(*args: object, cwd: Path) -> str:
     env = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     return subprocess.check_output(list(map(str, args)), cwd=cwd, env=env, text=True)
+
+
+def check_wheels() -> None:
+    resolve = [sys.executable, "-m", "uv", "pip", "compile", "--quiet", "pyproject.toml"]
+    resolve += ["--extra", "all", "--only-binary", ":all:"]
+    env = os.environ | {"MACOSX_DEPLOYMENT_TARGET": OLDEST_MACOS}
+    for platform in PLATFORMS:
+        for python in PYTHONS:
+            target = ["--python-platform", platform, "--python-version", python]
+            done = subprocess.run(resolve + target, cwd=ROOT, env=env, stdout=subprocess.DEVNULL)
+            if done.returncode:
+                sys.exit(f"{platform}, Python {python}: a dependency has no wheel")
+        print(f"{platform}: wheels for Python {PYTHONS[0]} to {PYTHONS[-1]}", flush=True)
 
 
 def check_contents(wheel: Path, sdist: Path) -> None:
@@ -56,6 +82,7 @@ def install_and_run(source: str, folder: Path) -> dict[str, list[float]]:
 
 
 def main() -> None:
+    check_wheels()
     with tempfile.TemporaryDirectory() as scratch:
         dist = Path(scratch, "dist")
         output(sys.executable, "-m", "build", "--quiet", "--outdir", dist, cwd=ROOT)

@@ -7,6 +7,7 @@ compares many other rounds on the spot.
 
 import importlib
 import os
+import sys
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -178,8 +179,12 @@ def built(name, build, *inputs, v1=False):
     return Case(name, graph.as_graph_def().SerializeToString(deterministic=True), feeds, fetches)
 
 
+class NoKernelError(Exception):
+    """TensorFlow can neither run the case nor say that it is invalid."""
+
+
 def record(case, name):
-    """TensorFlow's answer, or None if it has no kernel for the case."""
+    """TensorFlow's answer."""
     arrays = {key: tensor.array() for key, tensor in case.feeds.items()}
     try:
         if case.reference:
@@ -187,15 +192,21 @@ def record(case, name):
         else:
             results = _run(case)
         results = [_plain(result) for result in results]
-    except (tf.errors.UnimplementedError, tf.errors.NotFoundError):
-        return None
     except (tf.errors.OpError, ValueError) as error:
-        if any(words in str(error) for words in _NO_KERNEL):
-            return None
+        is_missing = isinstance(error, tf.errors.UnimplementedError | tf.errors.NotFoundError)
+        if is_missing or any(words in str(error) for words in _NO_KERNEL):
+            raise NoKernelError(_reason(error, arrays.values())) from None
         results = None
     return Recording(
         name, case.graph, arrays, case.fetches, results, case.tolerance, case.static_shapes
     )
+
+
+def _reason(error, arrays):
+    lines = [line.strip() for line in str(error).splitlines()]
+    telling = [line for line in lines if line and not line.startswith(("Graph exec", "Detected"))]
+    types = ", ".join(dict.fromkeys(array.dtype.name for array in arrays))
+    return f"({types}) {telling[0][:100]}"
 
 
 def _run(case):
@@ -228,9 +239,13 @@ def family_module(family):
 
 
 def recordings_of(family, seeds):
+    """Each case that TensorFlow cannot run is left out, and named on standard error."""
     module = family_module(family)
     for seed in seeds:
         draw = Draw([seed, zlib.crc32(Path(family).name.encode())])
         for index, case in enumerate(module.cases(draw)):
-            if recording := record(case, f"{case.name}-{seed}.{index}"):
-                yield recording
+            name = f"{case.name}-{seed}.{index}"
+            try:
+                yield record(case, name)
+            except NoKernelError as error:
+                print(f"{family}: TensorFlow cannot run {name}: {error}", file=sys.stderr)

@@ -8,7 +8,7 @@ import sys
 import fuzz_wav
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 import pbconv
 from pbconv.base import dtypes
@@ -43,7 +43,7 @@ def test_damaged_wav_files_are_decoded_or_refused():
     assert 0 < fuzz_wav.fuzz(2000) < 2000
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP", "WEBP"])
 def test_damaged_images_are_decoded_or_refused(kind):
     chance = random.Random(kind)
     for _ in range(60):
@@ -68,7 +68,7 @@ def test_an_images_size_is_checked_before_it_is_decoded():
 
 
 def test_pillows_other_formats_are_refused():
-    with pytest.raises(pbconv.PbconvError, match="JPEG, PNG, GIF or BMP"):
+    with pytest.raises(pbconv.PbconvError, match="JPEG, PNG, GIF, BMP or WebP"):
         run("DecodeImage", text(image_file("PPM")))
 
 
@@ -109,3 +109,10 @@ def test_quantizing_to_32_bits_saturates():
 def test_mfcc_refuses_frequencies_that_the_spectrogram_lacks():
     with pytest.raises(pbconv.PbconvError, match=r"ends at 2000\.0 Hz"):
         run("Mfcc", np.ones((1, 1, 33), np.float32), np.int32(4000))
+
+
+def test_a_png_with_a_long_text_is_decoded():
+    notes, file = PngImagePlugin.PngInfo(), io.BytesIO()
+    notes.add_text("workflow", "x" * 3_000_000, zip=True)
+    Image.new("L", (2, 1), 7).save(file, "PNG", pnginfo=notes)
+    assert run("DecodePng", text(file.getvalue())).tolist() == [[[7], [7]]]

@@ -92,3 +92,16 @@ def _cases(draw):
     yield raw("DecodeImage", _saved(_picture(draw, "RGB"), "TIFF"))
     yield raw("DecodeJpeg", _jpeg(draw), **draw.one({"channels": 4}, {"ratio": 3}))
     yield raw("DecodePng", np.array([_png(draw)], object))
+    for name, body in ((b"tEXt", b"a\0b"), (b"tRNS", b"\0\1"), (b"gAMA", b"\0\0\x80\0")):
+        png, damaged = _png(draw, 2), struct.pack(">I", len(body)) + name + body + b"oops"
+        yield raw("DecodePng", png[:33] + damaged + png[33:], channels=draw.one(1, 4))
+    for mode in ("RGB", "RGBA"):
+        webp = _saved(_picture(draw, mode, most=20), "WEBP", lossless=draw.bool())
+        yield raw("DecodeWebP", webp, channels=draw.one(0, 1, 3, 4))
+        yield raw("DecodeImage", webp, expand_animations=draw.bool())
+        yield raw("DecodeImage", webp, dtype="float32")
+    # An animation without alpha crashes TensorFlow.
+    first, *others = [_picture(draw, "RGBA", (5, 4)) for _ in range(3)]
+    animation = _saved(first, "WEBP", save_all=True, append_images=others)
+    yield raw("DecodeWebP", animation)
+    yield raw("DecodeImage", animation)

@@ -32,3 +32,9 @@ def cases(draw):
         yield raw(op, z, Tout=real)
     yield raw("Conj", z)
     yield raw("Complex", *[draw.array(s, real) for s in broadcastable(draw)], Tout=complex_type)
+
+    # TensorFlow saturates in its vectorized loop, so the length is a multiple of any vector's.
+    for target in ("uint8", "int8", "uint16", "int16"):
+        x = draw.array([64], draw.one("float32", "bfloat16"), -1, 1) * draw.one(400, 90_000)
+        x[draw.int(0, 63)] = np.nan
+        yield raw("Cast", x.astype("float32"), DstT=target)

@@ -60,3 +60,8 @@ def cases(draw):
     yield raw(
         "ExtractVolumePatches", draw.array([1, 4, 3, 5, 2]), ksizes=attrs.pop("ksize"), **attrs
     )
+
+    x = draw.array([1, 4, 4, 2], draw.one("float32", "float16", "bfloat16", "float64"))
+    x[draw.rng.random(x.shape) < 0.4] = np.nan
+    x[0, :2, :2] = np.nan, -np.inf
+    yield raw("MaxPool", x, ksize=[1, 2, 2, 1], strides=[1, 2, 2, 1], padding="VALID").within(0)

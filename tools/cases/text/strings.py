@@ -84,6 +84,8 @@ def _hashes_and_patterns(draw):
         pattern = draw.one(*PATTERNS)
         yield raw("StaticRegexReplace", x, pattern=pattern, rewrite=rewrite, **everywhere)
     yield raw("RegexFullMatch", x, ["a"])
+    every_length = [draw.rng.bytes(length) for length in range(draw.int(0, 2), 200, 3)]
+    yield raw("StringToHashBucketFast", np.array(every_length, object), num_buckets=buckets)
 
 
 def cases(draw):

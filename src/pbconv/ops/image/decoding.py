@@ -1,10 +1,11 @@
-"""Decoding JPEG, PNG, GIF and BMP files. No other of Pillow's parsers ever sees a model's bytes."""
+"""Decoding JPEG, PNG, GIF, BMP and WebP. No other of Pillow's parsers ever sees a model's bytes."""
 
 from __future__ import annotations
 
 import io
 import struct
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -23,6 +24,7 @@ _SIGNATURES = {"JPEG": b"\xff\xd8\xff", "PNG": b"\x89PNG\r\n\x1a\n", "GIF": b"GI
 _BMP_HEADER = struct.Struct("<10xI4xii2xHI")
 _BMP_PLAIN, _BMP_BIT_FIELDS = 0, 3
 _PNG_DEPTH_OFFSET = 24
+_PNG_USED_EXTRAS = (b"tRNS", b"gAMA", b"sRGB")
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}
 _GRAY_WEIGHTS = np.array([9797, 19234, 3737], np.int32)  # Of red, green and blue, out of 2**15.
 
@@ -31,7 +33,11 @@ def _format_of(contents: bytes) -> str:
     for name, signature in _SIGNATURES.items():
         if contents.startswith(signature):
             return name
-    raise PbconvError(f"contents must be a JPEG, PNG, GIF or BMP file, but starts {contents[:8]!r}")
+    if contents[:4] == b"RIFF" and contents[8:12] == b"WEBP":
+        return "WEBP"
+    raise PbconvError(
+        f"contents must be a JPEG, PNG, GIF, BMP or WebP file, but starts {contents[:8]!r}"
+    )
 
 
 @contextmanager
@@ -64,7 +70,24 @@ def _to_gray(rgb: Array, gamma: float) -> Array:
     return np.where(rgb.min(2) == rgb.max(2), rgb[..., 0], gray).astype(np.uint8)
 
 
+def _without_metadata(png: bytes) -> bytes:
+    """Drop the ancillary chunks that change no pixel, and damaged ones, as libpng does.
+
+    Pillow would refuse the file for a wrong checksum in one, or for a long text.
+    """
+    start = len(_SIGNATURES["PNG"])
+    kept = [png[:start]]
+    while (end := start + 12 + int.from_bytes(png[start : start + 4], "big")) <= len(png):
+        chunk, start = png[start:end], end
+        name, checksum = chunk[4:8], int.from_bytes(chunk[-4:], "big")
+        is_ancillary = name[:1].islower()
+        if not is_ancillary or (name in _PNG_USED_EXTRAS and zlib.crc32(chunk[4:-4]) == checksum):
+            kept.append(chunk)
+    return b"".join([*kept, png[start:]])
+
+
 def _read_png(contents: bytes, channels: int, dtype: DType) -> Array:
+    contents = _without_metadata(contents)
     with _opened(contents, "PNG") as image:
         depth, color_type = contents[_PNG_DEPTH_OFFSET : _PNG_DEPTH_OFFSET + 2]
         stored, transparent = _PNG_CHANNELS[color_type], image.info.get("transparency")
@@ -112,6 +135,24 @@ def _read_gif(contents: bytes, channels: int, first_only: bool) -> Array:
     return frames
 
 
+def _read_webp(contents: bytes, channels: int, dtype: DType, first_only: bool) -> Array:
+    if dtype is not UINT8:
+        raise PbconvError(f"a WebP image is decoded only to uint8, but dtype is {dtype}")
+    with _opened(contents, "WEBP") as image:
+        stored = len(image.getbands())
+        if channels not in (0, stored):
+            raise PbconvError(
+                f"this WebP image gives {stored} channels, but channels is {channels}"
+            )
+        shape = (1 if first_only else image.n_frames, image.height, image.width, stored)
+        limits.check_tensor(shape, 1)
+        frames = np.empty(shape, np.uint8)
+        for index in range(len(frames)):
+            image.seek(index)
+            frames[index] = np.asarray(image)
+    return frames
+
+
 def _read_bmp(contents: bytes, channels: int) -> Array:
     """The stored bytes, as TensorFlow gives them. Pillow would drop the fourth of each pixel."""
     if channels == 1:
@@ -155,12 +196,12 @@ def _decoded(
         raise PbconvError(
             f"dct_method must be INTEGER_FAST or INTEGER_ACCURATE, not {dct_method!r}"
         )
-    if node.op == "DecodeGif":
-        return None, None, None, channels
+    if node.op in ("DecodeGif", "DecodeWebP"):
+        return None, None, None, channels or None
     return None if expand_animations else (None, None, channels or None)
 
 
-@op("DecodeImage", "DecodePng", "DecodeGif", "DecodeBmp", shape=_decoded)
+@op("DecodeImage", "DecodePng", "DecodeGif", "DecodeBmp", "DecodeWebP", shape=_decoded)
 @op("DecodeJpeg", shape=_decoded, ignores=["acceptable_fraction"])
 def decode_image(
     contents: bytes,
@@ -174,7 +215,7 @@ def decode_image(
     try_recover_truncated: bool = False,
     dct_method: str = "",
 ) -> Array:
-    """The ops for JPEG, PNG and GIF each read all three, and differ in the rank of the result."""
+    """The ops for JPEG, PNG, GIF and WebP each read all four, and differ in the result's rank."""
     kind = _format_of(contents)
     if node.op != "DecodeImage" and (kind == "BMP") != (node.op == "DecodeBmp"):
         raise PbconvError(f"this op does not read {kind} files; DecodeImage does")
@@ -186,15 +227,20 @@ def decode_image(
             pixels = read_jpeg(image, channels, ratio, fancy_upscaling, fast)
     elif kind == "PNG":
         pixels = _read_png(contents, channels, dtype)
+    elif kind == "WEBP":
+        pixels = _read_webp(contents, channels, dtype, not expand_animations)
     elif kind == "BMP":
         pixels = _read_bmp(contents, channels)
     else:
         pixels = _read_gif(contents, channels, not expand_animations)
 
-    if node.op == "DecodeGif":
-        pixels = pixels if kind == "GIF" else pixels[None]
-    elif kind == "GIF" and not (node.op == "DecodeImage" and expand_animations):
+    has_frames = kind in ("GIF", "WEBP")
+    if node.op in ("DecodeGif", "DecodeWebP"):
+        pixels = pixels if has_frames else pixels[None]
+    elif has_frames and not (node.op == "DecodeImage" and expand_animations):
         if len(pixels) != 1:
-            raise PbconvError(f"the GIF file has {len(pixels)} frames; DecodeGif reads animations")
+            raise PbconvError(
+                f"the {kind} file has {len(pixels)} frames; DecodeImage reads animations"
+            )
         pixels = pixels[0]
     return _converted(pixels, dtype)

@@ -11,6 +11,7 @@ from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Shape
 from pbconv.kernel.registry import op
+from pbconv.ops.math.totals import add_at
 
 
 def _bins(values: Shape, size: int | None, weights: Shape) -> Shape:
@@ -25,7 +26,7 @@ def _tally(values: Array, offsets: Array | int, size: int, weights: Array, out: 
         raise PbconvError(f"the values to count must not be negative, but one is {values.min()}")
     kept = values < size
     places: Array = values + offsets
-    np.add.at(out.reshape(-1), places[kept], weights[kept] if weights.size else 1)
+    add_at(out.reshape(-1), places[kept], weights[kept] if weights.size else 1)
 
 
 @op("Bincount", shape=_bins)

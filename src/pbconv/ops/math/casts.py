@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from pbconv.base import shapes
@@ -34,7 +36,14 @@ def cast(x: Array, *, SrcT: DType, DstT: DType, Truncate: bool) -> Array:
         x = _truncated(x, DstT)
     if DstT.is_narrow_float:
         x = x.astype(np.float32, copy=False)
+    elif SrcT.kind == "float" and DstT.numpy.kind in "iu" and DstT.itemsize <= 2:
+        x = _saturated(x, np.iinfo(DstT.numpy))
     return x.astype(DstT.numpy, copy=False)
+
+
+def _saturated(x: Array, bounds: np.iinfo[Any]) -> Array:
+    """NaN becomes the least value, as in TensorFlow."""
+    return np.asarray(np.fmin(np.fmax(x, bounds.min), bounds.max))
 
 
 def _truncated(x: Array, target: DType) -> Array:

@@ -16,6 +16,7 @@ from pbconv.base.shapes import Dim, Shape
 from pbconv.kernel import costs
 from pbconv.kernel.registry import op
 from pbconv.ops.math.matmul import multiply
+from pbconv.ops.math.totals import total
 
 Label = str | int
 """A letter, or for an axis under the ellipsis its negative position there."""
@@ -88,10 +89,13 @@ def einsum(operands: list[Array], *, equation: str) -> Array:
 
 def _simplified(x: Array, labels: Labels, needed: Labels) -> tuple[Array, Labels]:
     """Take the diagonal over repeated labels, and sum over those that nothing else has."""
-    kept = tuple([label for label in dict.fromkeys(labels) if label in needed])
-    if kept != labels:
+    distinct = tuple(dict.fromkeys(labels))
+    if distinct != labels:
         numbers = [labels.index(label) for label in labels]
-        x = np.asarray(np.einsum(x, numbers, [labels.index(label) for label in kept]))
+        x = np.asarray(np.einsum(x, numbers, [labels.index(label) for label in distinct]))
+    kept = tuple([label for label in distinct if label in needed])
+    if kept != distinct:
+        x = np.asarray(total(x, [axis for axis, label in enumerate(distinct) if label not in kept]))
     return x, kept
 
 

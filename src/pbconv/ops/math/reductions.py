@@ -16,10 +16,9 @@ from pbconv.kernel.inputs import Ints
 from pbconv.kernel.registry import op
 from pbconv.kernel.rules import scalar
 from pbconv.ops.math.arithmetic import divide
+from pbconv.ops.math.totals import LONG_RUN, total, wide_type
 
-_LARGE = 2**14
-_MANY_ROWS = 2**9
-_LONG_ROW = 2**12  # From here on NumPy's pairwise sum is more accurate than BLAS.
+_SCANNED_AT_ONCE = 2**20
 
 
 def reduced(x: Ranked, axes: Ints | None, *, keep_dims: bool) -> Shape:
@@ -35,33 +34,7 @@ def reduced(x: Ranked, axes: Ints | None, *, keep_dims: bool) -> Shape:
 
 @op("Sum", shape=reduced, widen=True, over_axes=True, cost=costs.per_input(1))
 def reduce_sum(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
-    if x.size < _LARGE or x.dtype.kind != "f" or not axes or not x.flags.c_contiguous:
-        return x.sum(axes, x.dtype, keepdims=keep_dims)
-    first, *_ = chosen = sorted(axis % x.ndim for axis in axes)
-    stop = first + len(chosen)
-    if chosen[-1] >= stop:
-        return x.sum(axes, keepdims=keep_dims)
-    before, after = x.shape[:first], x.shape[stop:]
-    total = _sum_of_rows(x.reshape(math.prod(before), -1, math.prod(after)))
-    return total.reshape(before + (1,) * len(chosen) * keep_dims + after)
-
-
-def _sum_of_rows(x: Array) -> Any:
-    """Over the middle of three axes.
-
-    NumPy is slow where the last axis is short, and adds rows one by one, so that its error grows
-    with their number. Adding groups of rows, then the groups, cures both.
-    """
-    batch, count, width = x.shape
-    if width == 1:
-        return x.reshape(batch, count) @ np.ones(count, x.dtype) if count <= _LONG_ROW else x.sum(1)
-    if count < _MANY_ROWS:
-        return x.sum(1)
-    group = math.isqrt(count)
-    whole = count - count % group
-    partial = x[:, :whole].reshape(batch, -1, group * width).sum(1).reshape(batch, group, width)
-    partial[:, : count - whole] += x[:, whole:]
-    return partial.sum(1)
+    return total(x, axes, keep_dims)
 
 
 @op("Mean", shape=reduced, widen=True, over_axes=True, cost=costs.per_input(1))
@@ -70,13 +43,15 @@ def reduce_mean(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
     if x.dtype.kind != "f":
         count = max(count, 1)  # Only for real floats is the mean of nothing NaN.
     if x.dtype.kind in "fc":
-        return reduce_sum(x, axes, keep_dims=keep_dims) / count
-    total = np.asarray(x.sum(axes, np.dtype(f"{x.dtype.kind}8"), keepdims=keep_dims))
-    return divide(total, np.array(count, total.dtype)).astype(x.dtype)
+        return total(x, axes, keep_dims) / count
+    sums = np.asarray(x.sum(axes, np.dtype(f"{x.dtype.kind}8"), keepdims=keep_dims))
+    return divide(sums, np.array(count, sums.dtype)).astype(x.dtype)
 
 
 @op("Prod", shape=reduced, widen=True, over_axes=True, cost=costs.per_input(1))
 def reduce_prod(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
+    if math.prod([x.shape[axis] for axis in axes]) > LONG_RUN:
+        return x.prod(axes, wide_type(x), keepdims=keep_dims).astype(x.dtype)
     return x.prod(axes, x.dtype, keepdims=keep_dims)
 
 
@@ -104,8 +79,8 @@ def reduce_min(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
 
 @op("EuclideanNorm", shape=reduced, widen=True, over_axes=True, cost=costs.per_input(2))
 def euclidean_norm(x: Array, axes: Ints, *, keep_dims: bool) -> Any:
-    total = reduce_sum(x * x.conj(), axes, keep_dims=keep_dims)
-    return np.sqrt(total, dtype=np.float64 if x.dtype.kind in "iu" else None).astype(x.dtype)
+    squares = total(x * x.conj(), axes, keep_dims)
+    return np.sqrt(squares, dtype=np.float64 if x.dtype.kind in "iu" else None).astype(x.dtype)
 
 
 @op("L2Loss", shape=scalar, widen=True)
@@ -146,6 +121,18 @@ def _scanned(x: Ranked, axis: int | None) -> Shape:
     return x
 
 
+def _scan_widely(combine: np.ufunc, source: Array, target: Array) -> None:
+    """In double precision, a block of rows at a time."""
+    rows = max(_SCANNED_AT_ONCE // source[0].size, 1)
+    carried = None
+    for start in range(0, len(source), rows):
+        block = source[start : start + rows].astype(wide_type(source))
+        if carried is not None:
+            block[0] = combine(carried, block[0])
+        target[start : start + rows] = combine.accumulate(block, 0, out=block)
+        carried = block[-1]
+
+
 def _scanner(name: str, combine: np.ufunc, start: float, widen: bool = False) -> None:
     @op(name, shape=_scanned, widen=widen, over_axes=True, cost=costs.per_input(1))
     def kernel(x: Array, axis: int, *, exclusive: bool, reverse: bool) -> Array:
@@ -155,11 +142,14 @@ def _scanner(name: str, combine: np.ufunc, start: float, widen: bool = False) ->
         if exclusive:
             target[:1] = start
             source, target = source[:-1], target[1:]
-        combine.accumulate(source, 0, x.dtype, target)
+        if len(source) > LONG_RUN and x.size and wide_type(x) != x.dtype:
+            _scan_widely(combine, source, target)
+        else:
+            combine.accumulate(source, 0, x.dtype, target)
         return result
 
 
-# TensorFlow rounds every step of these two to the type, however narrow.
+# On a short axis every step of these two is rounded to the type, however narrow, as in TensorFlow.
 _scanner("Cumsum", np.add, 0)
 _scanner("Cumprod", np.multiply, 1)
 _scanner("CumulativeLogsumexp", np.logaddexp, -np.inf, widen=True)

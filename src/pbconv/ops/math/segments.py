@@ -15,6 +15,7 @@ from pbconv.base.shapes import Dim, Shape
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.registry import op
 from pbconv.ops.math.arithmetic import divide
+from pbconv.ops.math.totals import LONG_RUN, wide_type
 
 Reduce = Callable[[Array, Array], Array]
 """From sorted rows, and where each run of them starts, to one row a run."""
@@ -24,7 +25,12 @@ def _by(combine: np.ufunc) -> Reduce:
     return lambda rows, starts: combine.reduceat(rows, starts, dtype=rows.dtype)
 
 
-_sum = _by(np.add)
+_sum = _by(np.add)  # `reduceat` adds each run in pairs, whatever the strides.
+
+
+def _product(rows: Array, starts: Array) -> Array:
+    is_long = _lengths(rows, starts).max() > LONG_RUN
+    return np.multiply.reduceat(rows, starts, dtype=wide_type(rows) if is_long else rows.dtype)
 
 
 def _lengths(rows: Array, starts: Array) -> Array:
@@ -89,7 +95,7 @@ def _sorted(name: str, reduce: Reduce, empty: int = 0) -> None:
 
 _sorted("SegmentSum", _sum)
 _sorted("SegmentMean", _mean)
-_sorted("SegmentProd", _by(np.multiply), empty=1)
+_sorted("SegmentProd", _product, empty=1)
 _sorted("SegmentMax", _by(np.maximum))
 _sorted("SegmentMin", _by(np.minimum))
 
@@ -119,7 +125,8 @@ def _unsorted(name: str, combine: np.ufunc, start: Callable[[DType], Any]) -> No
             _check_below(ids, num_segments)
         order = np.argsort(ids, kind="stable")[np.count_nonzero(ids < 0) :]
         first = np.array(start(T), rows.dtype)
-        result = _reduce_runs(_by(combine), rows[order], ids[order], num_segments, first)
+        reduce = _product if combine is np.multiply else _by(combine)
+        result = _reduce_runs(reduce, rows[order], ids[order], num_segments, first)
         # The finite start takes part, so that the maximum of -inf alone is the lowest number.
         return combine(result, first) if name in ("Max", "Min") else result
 

@@ -11,6 +11,7 @@ from pbconv.base.shapes import Shape
 from pbconv.kernel import costs
 from pbconv.kernel.registry import op
 from pbconv.kernel.rules import same
+from pbconv.ops.math.totals import total
 
 _SELU_SCALE = 1.0507009873554805
 _SELU_ALPHA = 1.6732632423543772
@@ -84,14 +85,14 @@ def _shifted(logits: Array) -> Array:
 def softmax(logits: Array) -> Array:
     powers = _shifted(logits)
     np.exp(powers, out=powers)
-    powers /= powers.sum(-1, keepdims=True)
+    powers /= total(powers, (-1,), keep_dims=True)
     return powers
 
 
 @op("LogSoftmax", shape=_over_last_axis, widen=True, by_item=2, cost=costs.per_input(5))
 def log_softmax(logits: Array) -> Array:
     shifted = _shifted(logits)
-    shifted -= np.log(np.exp(shifted).sum(-1, keepdims=True))
+    shifted -= np.log(total(np.exp(shifted), (-1,), keep_dims=True))
     return shifted
 
 
@@ -103,7 +104,7 @@ def _loss_and_gradient(logits: Shape, labels: Shape) -> list[Shape]:
 @op("SoftmaxCrossEntropyWithLogits", shape=_loss_and_gradient, widen=True)
 def cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
     logs = log_softmax(np.broadcast_arrays(logits, labels)[0])
-    return (labels * -logs).sum(-1), np.exp(logs) - labels
+    return total(labels * -logs, (-1,)), np.exp(logs) - labels
 
 
 def _sparse_loss_and_gradient(logits: Shape, labels: Shape) -> list[Shape]:

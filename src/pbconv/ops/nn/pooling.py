@@ -9,17 +9,19 @@ from functools import reduce
 import numpy as np
 
 from pbconv.base import shapes, workspace
-from pbconv.base.dtypes import Array
+from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Shape
 from pbconv.kernel import costs
 from pbconv.kernel.inputs import Vector
 from pbconv.kernel.registry import op
+from pbconv.ops.math.totals import total
 from pbconv.ops.nn.sliding import (
     Sizes,
     channels_last,
     image_dims,
     in_layout,
+    least_finite,
     lowest,
     output_sizes,
     padded,
@@ -47,7 +49,8 @@ def pool(combine: np.ufunc, canvas: Array, positions: Sizes, window: Window) -> 
         reach = (count - 1) * stride + 1
         if size > _MOST_UNROLLED_TAPS or count == 1:
             view = np.lib.stride_tricks.sliding_window_view(x, size, axis)
-            x = combine.reduce(view[(*before, slice(0, reach, stride))], -1, x.dtype)
+            view = view[(*before, slice(0, reach, stride))]
+            x = total(view, (-1,)) if combine is np.add else combine.reduce(view, -1, x.dtype)
             continue
         x, *others = [x[(*before, slice(tap, tap + reach, stride))] for tap in range(size)]
         for index, other in enumerate(others):
@@ -68,14 +71,21 @@ def cell_counts(sizes: Sizes, window: Window) -> Array:
 
 
 @op("MaxPool", "MaxPool3D", shape=pooled, widen=True, by_item=4, images=[0], cost=costs.pool)
-def max_pool(x: Array, *, window: Window) -> Array:
+def max_pool(x: Array, *, window: Window, T: DType | None = None) -> Array:
     x = channels_last(x, window)
     if window.depth > 1:
         grouped = x.reshape(*x.shape[:-1], x.shape[-1] // window.depth, window.depth)
         return in_layout(grouped.max(-1), window)
     positions = output_sizes(x.shape[1:-1], window.size, window)
     canvas = padded(x, window.size, window, lowest(x.dtype))
-    return in_layout(pool(np.maximum, canvas, positions, window), window)
+    if x.ndim == 5:
+        return in_layout(pool(np.maximum, canvas, positions, window), window)
+    # In two dimensions TensorFlow passes over NaN, and starts from the least finite value.
+    maxima = pool(np.fmax, canvas, positions, window)
+    least = least_finite(T.numpy if T and T.is_narrow_float else x.dtype)
+    if maxima.size and not maxima.min() >= least:
+        maxima = np.fmax(maxima, least)
+    return in_layout(maxima, window)
 
 
 @op("AvgPool", "AvgPool3D", shape=pooled, widen=True, by_item=4, images=[0], cost=costs.pool)
@@ -105,9 +115,9 @@ def _pooled_as_fed(
 
 @op("MaxPoolV2", shape=_pooled_as_fed, widen=True, images=[0], per_axis=[1, 2])
 def max_pool_v2(
-    x: Array, ksize: Vector, strides: Vector, *, padding: str, data_format: str
+    x: Array, ksize: Vector, strides: Vector, *, padding: str, data_format: str, T: DType
 ) -> Array:
-    return max_pool(x, window=fed_window("MaxPoolV2", ksize, strides, padding, data_format))
+    return max_pool(x, window=fed_window("MaxPoolV2", ksize, strides, padding, data_format), T=T)
 
 
 def winners(x: Array, window: Window) -> Array:
@@ -148,10 +158,7 @@ def _dilated(x: Shape, filters: Shape, *, window: Window) -> Shape:
 def dilation(x: Array, filters: Array, *, window: Window) -> Array:
     view = patches(x, filters.shape[:2], window)
     inside = patches(np.ones((1, *x.shape[1:3], 1), bool), filters.shape[:2], window)
-    least = lowest(x.dtype)
-    if x.dtype.kind not in "iu":  # TensorFlow starts from the least finite value.
-        least = np.nextafter(np.array(least, x.dtype), np.zeros((), x.dtype))
-    result = np.full((*view.shape[:3], x.shape[-1]), least, x.dtype)
+    result = np.full((*view.shape[:3], x.shape[-1]), least_finite(x.dtype), x.dtype)
     for (cell, image), (_, counts) in zip(taps(view), taps(inside)):
         np.fmax(result, image + filters[cell], out=result, where=counts)
     return result

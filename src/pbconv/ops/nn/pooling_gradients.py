@@ -9,6 +9,7 @@ from pbconv.base.dtypes import Array
 from pbconv.base.shapes import Shape
 from pbconv.kernel.inputs import PartialInts, Vector
 from pbconv.kernel.registry import Kernel, ShapeRule, op
+from pbconv.ops.math.totals import add_at
 from pbconv.ops.nn.pooling import cell_counts, fed_window, pooled, winners
 from pbconv.ops.nn.sliding import channels_last, in_layout, overlap_add
 from pbconv.schema.window import Window
@@ -31,7 +32,7 @@ def _like_result(x: Shape, result: Shape, gradient: Shape, *, window: Window) ->
 def max_pool_gradient(x: Array, _result: Array, gradient: Array, *, window: Window) -> Array:
     x = channels_last(x, window)
     sums = np.zeros(x.size, gradient.dtype)
-    np.add.at(sums, winners(x, window), channels_last(gradient, window))
+    add_at(sums, winners(x, window), channels_last(gradient, window))
     return in_layout(sums.reshape(x.shape), window)
 
 

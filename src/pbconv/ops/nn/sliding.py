@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -109,3 +110,11 @@ def overlap_add(parts: Array, sizes: Sizes, window: Window) -> Array:
 def lowest(dtype: np.dtype[Any]) -> Any:
     """Padding that never wins a maximum."""
     return np.iinfo(dtype).min if dtype.kind in "iu" else -np.inf
+
+
+@cache
+def least_finite(dtype: np.dtype[Any]) -> Any:
+    """What TensorFlow's maxima start from."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min
+    return float(np.nextafter(np.array(-np.inf, dtype), np.zeros((), dtype)))

@@ -12,6 +12,7 @@ from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Dim, Shape
 from pbconv.kernel.inputs import Ints, PartialInts, Vector
 from pbconv.kernel.registry import op
+from pbconv.ops.math.totals import add_at
 from pbconv.ops.sparse.tensors import check_within, count_and_rank, length_shape
 
 
@@ -45,8 +46,8 @@ def _aligned(a: Array, a_values: Array, b: Array, b_values: Array) -> tuple[Arra
     """The indices of either, each one's values at them, and which of them both have."""
     indices, places = _groups(np.concatenate([a, b]))
     values = np.zeros((2, len(indices)), a_values.dtype)
-    np.add.at(values[0], places[: len(a)], a_values)
-    np.add.at(values[1], places[len(a) :], b_values)
+    add_at(values[0], places[: len(a)], a_values)
+    add_at(values[1], places[len(a) :], b_values)
     return indices, values, np.bincount(places, minlength=len(indices)) > 1
 
 
@@ -99,7 +100,7 @@ def _added_to_dense(indices: Shape, values: Shape, shape: PartialInts, dense: Sh
 def sparse_dense_add(indices: Array, values: Array, shape: Vector, dense: Array) -> Array:
     check_within(indices, shape)
     sums = dense.copy()
-    np.add.at(sums, tuple(indices.T), values)
+    add_at(sums, tuple(indices.T), values)
     return sums
 
 

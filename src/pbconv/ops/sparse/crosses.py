@@ -7,13 +7,14 @@ from functools import reduce
 
 import numpy as np
 
-from pbconv.base import dtypes, extras, limits, shapes
+from pbconv.base import dtypes, limits, shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Shape
 from pbconv.kernel.registry import op
 from pbconv.ops.sparse.partitions import positions_in_rows, splits_of
 from pbconv.ops.sparse.tensors import check_within, count_and_rank
+from pbconv.ops.text.fingerprints import fingerprints
 from pbconv.ops.text.strings import check_text_size, each
 
 _MULTIPLIER = np.uint64(0xC6A4A7935BD1E995)
@@ -68,8 +69,7 @@ def _joined(columns: Sequence[Array], separator: bytes) -> Array:
 def _fingerprints(column: Array) -> Array:
     if column.dtype != object:
         return column.astype(np.uint64)
-    farmhash = extras.require("farmhash", package="pyfarmhash", extra="strings")
-    return each(farmhash.fingerprint64, column, np.uint64)
+    return fingerprints(column.tolist())
 
 
 def _mixed(x: Array) -> Array:

@@ -13,6 +13,7 @@ from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Dim, Shape
 from pbconv.kernel.inputs import PartialInts, Vector
 from pbconv.kernel.registry import op
+from pbconv.ops.math.totals import add_at
 from pbconv.ops.sparse.partitions import check_splits, positions_in_rows
 
 
@@ -168,7 +169,7 @@ def _count_by_row(
     if binary:
         counts[rows[kept], values[kept]] = 1
     else:
-        np.add.at(counts, (rows[kept], values[kept]), weights.ravel()[kept] if weights.size else 1)
+        add_at(counts, (rows[kept], values[kept]), weights.ravel()[kept] if weights.size else 1)
     return counts
 
 
@@ -234,5 +235,5 @@ def sparse_dense_matmul(
     if product.size and b.size:
         check_within(indices, shape)
         limits.check_tensor([len(values), b.shape[1]], b.itemsize)
-        np.add.at(product, indices[:, 0], values[:, None] * b[indices[:, 1]])
+        add_at(product, indices[:, 0], values[:, None] * b[indices[:, 1]])
     return product

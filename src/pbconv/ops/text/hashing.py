@@ -12,6 +12,7 @@ from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Shape
 from pbconv.kernel.registry import op
 from pbconv.kernel.rules import same
+from pbconv.ops.text.fingerprints import fingerprints
 from pbconv.ops.text.strings import each
 
 _MULTIPLIER = 0xC6A4A7935BD1E995
@@ -39,8 +40,7 @@ def to_bucket(x: Array, *, num_buckets: int) -> Array:
 
 @op("StringToHashBucketFast", shape=same)
 def to_bucket_fast(x: Array, *, num_buckets: int) -> Array:
-    fingerprint = extras.require("farmhash", package="pyfarmhash", extra="strings").fingerprint64
-    return each(fingerprint, x, np.uint64) % np.uint64(num_buckets)
+    return fingerprints(x.ravel().tolist()).reshape(x.shape) % np.uint64(num_buckets)
 
 
 def _keyed(x: Shape, *, key: tuple[int, ...]) -> Shape:
