@@ -14,6 +14,7 @@ from pbconv.kernel import costs
 from pbconv.kernel.handles import Handle
 from pbconv.kernel.inputs import HOST_VALUES
 from pbconv.kernel.parameters import check_inputs
+from pbconv.schema.internal_ops import INTERNAL_OPS
 
 Kernel = Callable[..., Any]
 ShapeRule = Callable[..., Any]
@@ -155,6 +156,9 @@ def all_ops() -> dict[str, Op]:
 
 
 def is_supported(name: str) -> bool:
+    """Whether a user's graph may have this op."""
+    if name in INTERNAL_OPS:
+        return False
     return name in CONTROL_FLOW or name == "_Arg" or name in _ops or name in _index()
 
 

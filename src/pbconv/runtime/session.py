@@ -26,6 +26,7 @@ from pbconv.runtime.planner import Planner
 from pbconv.runtime.run import Observer, Run, current_run
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
+from pbconv.schema.internal_ops import INTERNAL_OPS
 
 _UNBOUNDED = nullcontext()
 
@@ -107,7 +108,8 @@ def _owned(value: Array, name: str) -> Array:
 def _check_supported(nodes: Iterable[Node], functions: Container[str]) -> None:
     by_op = defaultdict(list)
     for node in nodes:
-        by_op[node.op].append(node)
+        if node.op not in INTERNAL_OPS or node.dtypes is None:  # Else a pass has made it.
+            by_op[node.op].append(node)
     missing = [
         f"{op} ({_some(found)})"
         for op, found in sorted(by_op.items())

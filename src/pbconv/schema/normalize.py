@@ -15,6 +15,7 @@ from pbconv.graph.frames import find_frames
 from pbconv.graph.order import sort_nodes
 from pbconv.schema import opdefs
 from pbconv.schema.attr_checks import attr_fault
+from pbconv.schema.internal_ops import INTERNAL_OPS
 from pbconv.schema.opdefs import Arg, Attr, OpDef
 from pbconv.schema.window import window_problems
 
@@ -89,7 +90,8 @@ class _Normalizer:
 
     def normalized(self, node: Node) -> Node:
         op_def = signature(node.op, self.graph.functions)
-        if op_def is None:
+        # A node from a file has no types yet. One that a pass has made does.
+        if op_def is None or (node.op in INTERNAL_OPS and node.dtypes is None):
             hint = self._suggest(node.op, opdefs.names())
             self.problems.append(node.problem("unknown-op", f"TensorFlow has no such op{hint}"))
             return node.replace(dtypes=None)

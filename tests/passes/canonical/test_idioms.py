@@ -219,6 +219,10 @@ def test_a_dilation_along_lines(squeezed, fires):
 
 def test_users_neither_see_nor_use_the_named_ops():
     assert not {op["name"] for op in supported_ops()} & INTERNAL_OPS.keys()
+    f = Formula()
+    f._Swish("x", name="y", T=FLOAT)
+    with pytest.raises(pbconv.PbconvError, match="_Swish"):
+        f.load().run({"x": np.zeros((1, 3, 4))}, ["y"])
 
 
 def test_optimize_writes_no_named_op():

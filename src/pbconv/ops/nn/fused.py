@@ -20,7 +20,7 @@ from pbconv.ops.nn import activations, convolution
 from pbconv.schema.window import Window
 
 Names = tuple[str, ...]
-_ARGUMENT_COUNTS = {"BiasAdd": 1, "FusedBatchNorm": 4, "Add": 1}
+ARGUMENT_COUNTS = {"BiasAdd": 1, "FusedBatchNorm": 4, "Add": 1}
 
 
 def _kernel(name: str) -> Callable[[Array], Array]:
@@ -77,10 +77,10 @@ _PLAIN_ACTIVATIONS = ("Relu", "Relu6", "Elu", "LeakyRelu", "Tanh", "Sigmoid")
 
 
 def _with_arguments(product: Shape, args: list[Shape], fused_ops: Names, layout: str) -> Shape:
-    known = {*_ARGUMENT_COUNTS, *_ACTIVATIONS, *_PLAIN_ACTIVATIONS}
+    known = {*ARGUMENT_COUNTS, *_ACTIVATIONS, *_PLAIN_ACTIVATIONS}
     if not fused_ops or not known.issuperset(fused_ops):
         raise UnsupportedError(f"fused_ops is {list(fused_ops)}; pbconv knows {sorted(known)}")
-    users = [name for name in fused_ops for _ in range(_ARGUMENT_COUNTS.get(name, 0))]
+    users = [name for name in fused_ops for _ in range(ARGUMENT_COUNTS.get(name, 0))]
     if len(users) != len(args):
         raise PbconvError(f"{list(fused_ops)} take {len(users)} args, but there are {len(args)}")
     for name, arg in zip(users, args):

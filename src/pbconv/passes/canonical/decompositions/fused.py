@@ -48,7 +48,9 @@ def _finished(b: Builder, x: Value, args: list[Value], layout: str, node: Node) 
         elif step == "BiasAdd":
             bias = next(remaining)
             bias_layout = "NCHW" if layout[1] == "C" else "NHWC"
-            x = b.BiasAdd(x, bias if bias.rank == 1 else bias.reshape([-1]), data_format=bias_layout)
+            x = b.BiasAdd(
+                x, bias if bias.rank == 1 else bias.reshape([-1]), data_format=bias_layout
+            )
         elif step == "FusedBatchNorm":
             scale, offset, mean, variance = (widened(next(remaining)) for _ in range(4))
             gain = scale * b.Rsqrt(variance + node.attrs["epsilon"])

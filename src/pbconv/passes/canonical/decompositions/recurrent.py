@@ -64,7 +64,7 @@ def gru_cell(
 @decomposition("BlockLSTM", "BlockLSTMV2")
 def as_whole_lstm(
     b: Builder,
-    steps: int,
+    steps: Value,
     x: Value,
     cs: Value,
     h: Value,
@@ -79,7 +79,7 @@ def as_whole_lstm(
     node: Node,
 ) -> list[Value | None]:
     """Gives only h. The next way gives the gates and cell states too."""
-    require(not use_peephole and cell_clip <= 0 and steps == x.shape[0], "")
+    require(not use_peephole and cell_clip <= 0, "")
     cells = len(bias) // 4
     blocks = [_gate_order(node).index(gate) for gate in "iofc"]
     columns = np.arange(4 * cells).reshape(4, cells)[blocks].ravel()
@@ -87,21 +87,27 @@ def as_whole_lstm(
     rows, biases = w[:, columns].T, np.concatenate([bias[columns], extra])
     features = len(w) - cells
     y, _, _ = b.op("_Lstm", x, rows[:, :features], rows[:, features:], biases, h, cs)
-    return [None] * 6 + [y]
+    return [None] * 6 + [_zeroed_from(b, steps, y)]
 
 
 @decomposition("BlockLSTM", "BlockLSTMV2")
 def unrolled_lstm_cells(
-    b: Builder, steps: int, x: Value, cs: Value, h: Value, w: Value, *vectors: Value, node: Node
+    b: Builder, steps: Value, x: Value, cs: Value, h: Value, w: Value, *vectors: Value, node: Node
 ) -> list[Value]:
-    require(0 < steps <= x.dim(0), f"it takes {steps} of {x.dim(0)} steps")
+    require(x.dim(0), "it has no steps")
     *peepholes, bias = vectors
     taken = []
-    for step in range(steps):
+    for step in range(x.dim(0)):
         taken.append(_lstm_step(b, _dense(b, [x[step], h], w, bias), cs, peepholes, node))
         cs, h = taken[-1][1], taken[-1][-1]
-    idle = [b.ZerosLike(h)] * (x.dim(0) - steps)
-    return [b.Pack([*output, *idle]) for output in zip(*taken)]
+    return [_zeroed_from(b, steps, b.Pack(output)) for output in zip(*taken)]
+
+
+def _zeroed_from(b: Builder, steps: Value, sequence: Value) -> Value:
+    if steps.constant is not None and steps.constant == sequence.shape[0]:
+        return sequence
+    is_taken = b.arange(sequence.size(0), steps.dtype) < steps
+    return b.where(is_taken.reshape([-1, 1, 1]), sequence, 0)
 
 
 def _from_inputs(b: Builder, x: Value, w: Value, bias: Value) -> list[Value]:

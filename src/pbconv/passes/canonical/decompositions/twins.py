@@ -44,7 +44,7 @@ def restated(b: Builder, op: str, node: Node, *inputs: Any, **attrs: Any) -> Any
 
 @decomposition(*_RENAMED)
 def renamed(b: Builder, *inputs: Value, node: Node) -> Any:
-    require(node.attrs["T"] is not dtypes.STRING or node.op != "Add", "only Add joins strings")
+    require(node.op != "Add" or node.attrs["T"] is not dtypes.STRING, "it joins strings")
     return restated(b, _RENAMED[node.op], node, *inputs)
 
 
@@ -197,7 +197,7 @@ def suppress_any_score(b: Builder, *inputs: Value) -> Any:
 @decomposition("NonMaxSuppressionV4")
 def suppress_and_count(b: Builder, *inputs: Value, pad_to_max_output_size: bool) -> list[Value]:
     chosen = b.NonMaxSuppressionV3(*inputs)
-    return [_padded(b, chosen, inputs[2]) if pad_to_max_output_size else chosen, chosen.size(0)]
+    return [_padded(b, chosen, inputs[2]) if pad_to_max_output_size else chosen, _count(b, chosen)]
 
 
 @decomposition("NonMaxSuppressionV5")
@@ -217,7 +217,11 @@ def suppress_and_score(
     vectors = [chosen, scores.take(chosen)]
     if pad_to_max_output_size:
         vectors = [_padded(b, vector, most) for vector in vectors]
-    return [*vectors, chosen.size(0)]
+    return [*vectors, _count(b, chosen)]
+
+
+def _count(b: Builder, vector: Value) -> Value:
+    return b.constant(vector.size(0))
 
 
 def _padded(b: Builder, vector: Value, length: Value) -> Value:
