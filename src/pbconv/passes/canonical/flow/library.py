@@ -12,7 +12,7 @@ _LONGEST_STEM = 80
 
 
 class GrowingLibrary(Mapping[str, Function]):
-    """The functions of `base`, which stays as it is, and those added to them or put in their place."""
+    """The functions of `base`, which stays as it is, and those added or put in their place."""
 
     def __init__(self, base: Mapping[str, Function], producer: int) -> None:
         self.added: dict[str, Function] = {}
@@ -40,7 +40,8 @@ class GrowingLibrary(Mapping[str, Function]):
     ) -> FuncRef:
         """Add a function of sorted, normalized nodes, under a new name like `stem`."""
         # TensorFlow wants a letter first; an op's name has a capital there.
-        name = self._names.new("f_" + re.sub(r"\W", "_", stem[-_LONGEST_STEM:], flags=re.ASCII))
+        stem = re.sub(r"\W", "_", stem.removeprefix("f_")[-_LONGEST_STEM:], flags=re.ASCII)
+        name = self._names.new(f"f_{stem}")
         outputs = Names(nodes)
         self.added[name] = Function(
             name,

@@ -64,9 +64,10 @@ class _Loop:
         self._switches = {
             name
             for name, node in nodes.items()
-            if node.op in SWITCHES and node.inputs[1].node == self._test.name
+            if node.op in SWITCHES and node.inputs[1] == self._test
         }
         self._check_edges()
+        self._inner.update((name, opened_switch(nodes[name])) for name in self._switches)
         self._effects: set[str] = set()
 
     def _ends(self, merge: Node) -> tuple[Node, Node]:
@@ -76,11 +77,16 @@ class _Loop:
             raise refusal(merge, "a loop variable must merge just an Enter and a NextIteration")
         return enters[0], sources[1 - sources.index(enters[0])]
 
-    def _only_test(self) -> Node:
-        tests = [node for node in self._nodes.values() if node.op == "LoopCond"]
+    def _only_test(self) -> Ref:
+        """The LoopCond or, in a loop made by hand, what decides on its Exits."""
+        nodes = self._nodes
+        tests = {Ref(name) for name, node in nodes.items() if node.op == "LoopCond"}
+        if not tests:
+            left = [nodes[node.inputs[0].node] for node in nodes.values() if node.op in EXITS]
+            tests = {node.inputs[1] for node in left if node.op == "Switch"}
         if len(tests) != 1:
-            raise refusal(self.enters[0], f"its loop needs one LoopCond, but has {len(tests)}")
-        return tests[0]
+            raise refusal(self.enters[0], f"its loop needs one condition, but has {len(tests)}")
+        return tests.pop()
 
     def _check_edges(self) -> None:
         users = defaultdict(list)
@@ -103,9 +109,8 @@ class _Loop:
 
     def _needed(self, roots: Sequence[str], side: int | None) -> dict[str, Node]:
         """What `roots` need, given which side the loop's Switches take."""
-        inner = self._inner | {name: opened_switch(self._inner[name]) for name in self._switches}
-        needed = ancestors(inner, roots)
-        nodes = {name: node for name, node in inner.items() if name in needed}
+        needed = ancestors(self._inner, roots)
+        nodes = {name: node for name, node in self._inner.items() if name in needed}
         for node in nodes.values():
             if any(ref.node in self._switches and ref.port != side for ref in node.inputs):
                 raise refusal(node, "it is needed both within its loop and at the end of it")
@@ -126,9 +131,9 @@ class _Loop:
 
     def call(self, stem: str, targets: Sequence[str]) -> Node:
         outliner = self._outliner
-        tested = ancestors(self._inner, [self._test.name])
+        tested = ancestors(self._inner, [self._test.node])
         targets = [name for name in targets if name not in tested and name not in self._at_the_end]
-        cond = self._part([Ref(self._test.name)], (), None)
+        cond = self._part([self._test], (), None)
         steps = [Ref(step.name) for _, step in self._variables.values()]
         body = self._part(steps, targets, _STAYING)
         reads = dict.fromkeys([*cond.reads, *body.reads])
@@ -139,7 +144,7 @@ class _Loop:
         functions = [outliner.define(f"{stem}_cond", cond, args)]
         functions.append(outliner.define(f"{stem}_body", body, args))
         types = tuple(map(outliner.dtype, args))
-        first = next(iter(self._variables), self._test.name)
+        first = next(iter(self._variables), self._test.node)
         node = make(
             outliner.names.new(f"{first.rpartition('/')[0] or first}/While"),
             outliner.library.op_for("While", functions),
