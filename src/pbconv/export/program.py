@@ -64,6 +64,15 @@ class Program:
     signature: str = "serving_default"
 
 
+@dataclass(frozen=True)
+class Options:
+    """What a user chooses. Each back end has only some of these."""
+
+    opset: int | None = None
+    channels_first: bool = False
+    weights: str | None = None
+
+
 class Tape(Protocol):
     """Where a back end writes one body. Its values are of a class of its own."""
 

@@ -1,0 +1,188 @@
+"""`export`: a model as a file for another runtime."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pbconv.api.freezing import frozen_part
+from pbconv.api.parts import Part
+from pbconv.api.tracing import first_difference
+from pbconv.api.verifying import Disagreement, Verification, verify
+from pbconv.base.dtypes import Array
+from pbconv.base.errors import PbconvError, printable
+from pbconv.base.limits import Limits, applied
+from pbconv.base.listening import progress
+from pbconv.export.preparing import prepare
+from pbconv.export.program import Options, Program, Refused
+from pbconv.export.refusals import explained
+from pbconv.formats.files import PathLike, draft_folder
+from pbconv.formats.targets import format_of
+from pbconv.loading.opening import Opened, open_model
+
+# Each back end's name, and the options that it has.
+BACK_ENDS = {
+    "onnx": ("ONNX", ("opset", "channels_first")),
+    "tflite": ("TensorFlow Lite", ("weights",)),
+    "stablehlo": ("StableHLO", ()),
+}
+TARGETS = (*BACK_ENDS,)
+WEIGHT_TYPES = ("float16", "int8")
+_NOT_ASKED = "verifying was turned off"
+
+_verify = verify  # `export` has an argument of this name.
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The result of `export`."""
+
+    inputs: list[str]
+    outputs: list[str]
+    """In the file's order."""
+    unverified: str | None
+    """Why the file could not be compared with the model; None if it was, and they agree."""
+    tried: list[str] = field(default_factory=list)
+    """The inputs on which they were compared."""
+    caveats: list[str] = field(default_factory=list)
+    error: float | None = None
+    """With `weights`: the largest difference seen, as a share of the output's largest value."""
+
+
+def export(
+    source: Any,
+    path: PathLike,
+    *,
+    to: str | None = None,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+    signature: str | None = None,
+    tags: Sequence[str] | None = None,
+    checkpoint: PathLike | None = None,
+    bind: Mapping[str, Any] | None = None,
+    feeds: Mapping[str, Any] | None = None,
+    expose_state: bool = False,
+    opset: int | None = None,
+    channels_first: bool = False,
+    weights: str | None = None,
+    verify: bool = True,
+    limits: Limits | None = None,
+) -> Exported:
+    """Write a model for another runtime, after running the file there and comparing the results.
+
+    to: "onnx", "tflite" or "stablehlo", by default from the suffix of `path`.
+    inputs, outputs: the file's, in this order. Any tensors will do.
+    input_shapes: sizes for inputs that leave them open.
+    signature, tags, checkpoint, bind, feeds, expose_state: as for `freeze`.
+    opset, channels_first: for ONNX, its version, and whether images come and go as NCHW.
+    weights: for TensorFlow Lite, "float16" or "int8" to store smaller weights.
+    """
+    to = _target(to, path)
+    options = _checked(Options(opset, channels_first, weights), to)
+    back_end = importlib.import_module(f"pbconv.export.{to}.backend")
+    needs = back_end.needs(options)
+    with applied(limits), draft_folder(path) as draft:
+        steps = iter(progress(range(4), "Exporting"))
+        next(steps)
+        opened = source
+        if not isinstance(opened, Opened):
+            opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
+        part = frozen_part(
+            opened,
+            inputs=inputs,
+            outputs=outputs,
+            bind=bind,
+            input_shapes=input_shapes,
+            expose_state=expose_state,
+        )
+        next(steps)
+        try:
+            program = Program(
+                prepare(part.function, [end.new.node for end in part.inputs], needs),
+                [end.name for end in part.inputs],
+                [end.name for end in part.outputs],
+            )
+            if opened.signature:
+                program.signature = opened.signature.key
+            next(steps)
+            exact = dataclasses.replace(options, weights=None) if verify else options
+            back_end.write(program, draft, exact)
+        except Refused as error:
+            names = {end.new: end.name for end in (*part.outputs, *part.inputs)}
+            raise explained(BACK_ENDS[to][0], error.refusals, part.function, names) from None
+        next(steps)
+        done = Exported(program.inputs, program.outputs, _NOT_ASKED)
+        if verify:
+            found = _verified(part, program, back_end, draft, exact, feeds)
+            done = Exported(done.inputs, done.outputs, found.unverified, found.tried, found.caveats)
+        if exact != options:
+            back_end.write(program, draft, options)
+            lossy = _candidate(back_end.runner(draft, program, options))
+            found = _verify(part, lossy, feeds, tolerance=math.inf, what="the exported model")
+            done = dataclasses.replace(done, error=None if found.unverified else found.error)
+        next(steps, None)
+    return done
+
+
+def _target(to: str | None, path: PathLike) -> str:
+    if not isinstance(path, str | os.PathLike) or os.fspath(path) == "-":
+        raise PbconvError("export writes to a file, so it needs a path")
+    if to is None:
+        to = format_of(os.fspath(path))
+        to = "stablehlo" if to == "mlir" else to
+        if to not in TARGETS:
+            raise PbconvError(
+                printable(f"cannot tell from the name {os.fspath(path)} what to export to: ")
+                + f"give --to, one of {', '.join(TARGETS)}. `pbconv freeze` writes a GraphDef"
+            )
+    if to not in TARGETS:
+        raise PbconvError(f"cannot export to {to!r}; the targets are {', '.join(TARGETS)}")
+    return to
+
+
+def _checked(options: Options, to: str) -> Options:
+    for name, default in vars(Options()).items():
+        if getattr(options, name) != default and name not in BACK_ENDS[to][1]:
+            owner = next(title for title, has in BACK_ENDS.values() if name in has)
+            flag = name.replace("_", "-")
+            raise PbconvError(f"--{flag} is for {owner}, not for {BACK_ENDS[to][0]}")
+    if options.weights not in (None, *WEIGHT_TYPES):
+        raise PbconvError(f"weights must be 'float16' or 'int8', not {options.weights!r}")
+    return options
+
+
+def _candidate(
+    run: Callable[[list[Array]], Sequence[Array]],
+) -> Callable[[Mapping[str, Array]], Sequence[Array]]:
+    return lambda feeds: run(list(feeds.values()))
+
+
+def _verified(
+    part: Part,
+    program: Program,
+    back_end: Any,
+    draft: Path,
+    options: Options,
+    feeds: Mapping[str, Any] | None,
+) -> Verification:
+    candidate = _candidate(back_end.runner(draft, program, options))
+    try:
+        return _verify(part, candidate, feeds, what="the exported model")
+    except Disagreement as error:
+
+        def run(probe: Program) -> Sequence[Array]:
+            plain = dataclasses.replace(options, channels_first=False)
+            path = draft.with_stem("probe")
+            back_end.write(probe, path, plain)
+            return _candidate(back_end.runner(path, probe, plain))(error.feeds)
+
+        first = first_difference(part, program, error.feeds, run)
+        where = f"\nThe first tensor that differs is {first}" if first else ""
+        raise PbconvError(f"{error}{where}\nNothing was written") from None

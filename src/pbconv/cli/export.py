@@ -1,0 +1,76 @@
+"""pbconv export"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from pbconv.api.exporting import TARGETS, WEIGHT_TYPES, export
+from pbconv.api.verifying import Verification
+from pbconv.cli.options import PATH, Command, input_shape_option, limit_options, model_options
+from pbconv.cli.output import note, print_json, print_lines
+from pbconv.cli.rewritten import expose_state_option, rewrite_options, verdict
+from pbconv.data.values import read_feeds
+from pbconv.loading.opening import open_model
+
+
+@click.command("export", cls=Command)
+@click.argument("source", metavar="MODEL", type=PATH)
+@click.argument("target", metavar="OUT", type=PATH)
+@click.option("--to", type=click.Choice(TARGETS), help="The format, if OUT's suffix does not tell.")
+@model_options
+@rewrite_options
+@input_shape_option
+@expose_state_option
+@click.option("--opset", type=int, help="ONNX: the version of its ops.")
+@click.option("--channels-first", is_flag=True, help="ONNX: take and give images as NCHW.")
+@click.option(
+    "--weights", type=click.Choice(WEIGHT_TYPES), help="TensorFlow Lite: store smaller weights."
+)
+@click.option("--no-verify", is_flag=True, help="Do not run the file before writing it.")
+@limit_options
+def command(
+    source: str,
+    target: str,
+    signature: str | None,
+    tags: str | None,
+    checkpoint: str | None,
+    feeds: Sequence[str],
+    bind: Sequence[str],
+    as_json: bool,
+    no_verify: bool,
+    **options: Any,
+) -> None:
+    """Write a model as ONNX, TensorFlow Lite or StableHLO.
+
+    The file is run in its own runtime first, and is refused if its results are not the model's.
+
+    \b
+    Examples:
+      pbconv export saved_model/ model.onnx
+      pbconv export frozen.pb model.tflite --weights int8
+      pbconv export frozen.pb model.mlir --input-shape 1,224,224,3
+    """
+    opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
+    values = {"bind": read_feeds(bind, opened), "feeds": read_feeds(feeds, opened)}
+    done = export(opened, target, verify=not no_verify, **values, **options)
+    if done.unverified and not no_verify:
+        note(f"warning: the result is unverified: {done.unverified}")
+    if as_json:
+        print_json(dataclasses.asdict(done))
+        return
+    lines = [
+        f"Wrote {target}",
+        f"Inputs: {', '.join(done.inputs) or 'none'}",
+        f"Outputs: {', '.join(done.outputs)}",
+        *verdict(Verification(done.unverified, done.tried, done.caveats)),
+    ]
+    if done.error is not None:
+        lines.append(
+            f"With {options['weights']} weights, outputs are off by up to "
+            f"{done.error:.2%} of their largest value"
+        )
+    print_lines(lines)
