@@ -45,7 +45,7 @@ def _spelled_out(term: str, unnamed: int) -> Labels:
 
 
 @lru_cache(1024)
-def _labels(equation: str, ranks: tuple[int, ...]) -> tuple[list[Labels], Labels]:
+def labels_of(equation: str, ranks: tuple[int, ...]) -> tuple[list[Labels], Labels]:
     """The label of each axis of the inputs and of the output."""
     inputs, output = _terms(equation, len(ranks))
     unnamed = [rank - len(term.replace("...", "")) for term, rank in zip(inputs, ranks)]
@@ -64,7 +64,7 @@ def einsum_shape(operands: list[Shape], *, equation: str) -> Shape:
         if shape is None and "..." in term and "..." in result:
             return None
         known.append((None,) * len(term.replace("...", "")) if shape is None else shape)
-    inputs, output = _labels(equation, tuple(map(len, known)))
+    inputs, output = labels_of(equation, tuple(map(len, known)))
     sizes: dict[Label, Dim] = {}
     batch: Shape = ()
     for labels, shape in zip(inputs, known):
@@ -79,7 +79,7 @@ def einsum_shape(operands: list[Shape], *, equation: str) -> Shape:
 
 @op("Einsum", shape=einsum_shape, widen=True, cost=costs.einsum)
 def einsum(operands: list[Array], *, equation: str) -> Array:
-    inputs, output = _labels(equation, tuple([x.ndim for x in operands]))
+    inputs, output = labels_of(equation, tuple([x.ndim for x in operands]))
     if len(operands) == 1:
         return _arranged(*_simplified(operands[0], inputs[0], output), output)
     a = _simplified(operands[0], inputs[0], output + inputs[1])

@@ -13,8 +13,8 @@ from pbconv.kernel.registry import op
 from pbconv.kernel.rules import same
 from pbconv.ops.math.totals import total
 
-_SELU_SCALE = 1.0507009873554805
-_SELU_ALPHA = 1.6732632423543772
+SELU_SCALE = 1.0507009873554805
+SELU_ALPHA = 1.6732632423543772
 
 
 def biased(x: Shape, bias: Shape, *, data_format: str = "NHWC") -> Shape:
@@ -59,7 +59,7 @@ def elu(x: Array) -> Array:
 
 @op("Selu", shape=same, widen=True, elementwise=True)
 def selu(x: Array) -> Array:
-    return np.where(x < 0, np.expm1(x) * _SELU_ALPHA, x) * _SELU_SCALE
+    return np.where(x < 0, np.expm1(x) * SELU_ALPHA, x) * SELU_SCALE
 
 
 @op("Softplus", shape=same, widen=True, elementwise=True)

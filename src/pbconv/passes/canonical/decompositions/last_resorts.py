@@ -1,0 +1,114 @@
+"""Ways out for whole kinds of ops: a wider type, or looking up where each element goes."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, reduce
+from typing import Any
+
+import numpy as np
+
+from pbconv.base import dtypes, shapes
+from pbconv.base.dtypes import Array, DType
+from pbconv.base.errors import PbconvError
+from pbconv.graph import Node
+from pbconv.kernel import registry
+from pbconv.kernel.binding import evaluate
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.inputs import Ints, Vector
+from pbconv.passes.canonical.builder import Builder, Declined, Value, require
+from pbconv.passes.canonical.decomposing import decomposition
+from pbconv.schema import opdefs
+from pbconv.schema.window import Window, checked_window
+
+_MOST_LOOKED_UP = 2**22
+_WIDER = {
+    **dict.fromkeys((dtypes.FLOAT16, dtypes.BFLOAT16), dtypes.FLOAT32),
+    **dict.fromkeys((dtypes.BOOL, dtypes.INT8, dtypes.INT16), dtypes.INT32),
+    **dict.fromkeys((dtypes.UINT8, dtypes.UINT16), dtypes.INT32),
+    dtypes.UINT32: dtypes.INT64,
+}
+# Their results depend on the type's width or range, and not only on the values.
+_OF_THEIR_TYPE = frozenset(
+    {
+        *("Cast", "Bitcast", "LeftShift", "RightShift", "PopulationCount", "NextAfter"),
+        *("UnsortedSegmentMax", "UnsortedSegmentMin", "SegmentMaxV2", "SegmentMinV2"),
+        *("Dilation2D", "DecodeRaw", "AsString", "SegmentMean", "EuclideanNorm", "Range"),
+    }
+)
+# By op, the inputs whose elements are only moved, where `@op` does not say.
+_ALSO_MOVING = {
+    **dict.fromkeys(("Diag", "DiagPart", "MatrixDiag", "MatrixDiagPart"), (0,)),
+    **dict.fromkeys(("MatrixDiagPartV2", "MatrixDiagPartV3"), (0, 2)),
+    **dict.fromkeys(("MatrixDiagV2", "MatrixDiagV3", "TensorStridedSliceUpdate"), (0, 4)),
+    **dict.fromkeys(("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3"), (0, 1)),
+    "ExtractVolumePatches": (0,),
+    "StridedSliceGrad": (4,),
+}
+
+
+def result_of(node: Node, arrays: Sequence[Array]) -> Array:
+    """What the node's kernel gives for other inputs."""
+    op = registry.find(node.op)
+    assert op
+    try:
+        return evaluate(op, node, list(map(Fact.of, arrays)), arrays)[0]
+    except PbconvError as error:
+        raise Declined(str(error)) from None
+
+
+def _flat(inputs: Sequence[Any]) -> list[Value]:
+    return [x for item in inputs for x in (item if isinstance(item, list) else [item])]
+
+
+@decomposition()
+def in_a_wider_type(b: Builder, *inputs: Value, node: Node, results: Sequence[Fact]) -> list[Value]:
+    """Narrow floats are rounded once, at the end, and narrow integers wrap around as before."""
+    op_def, op = opdefs.get(node.op), registry.find(node.op)
+    require(op and not op_def.stateful and not any(node.function_refs()), "")
+    require(node.op not in _OF_THEIR_TYPE and "Quantize" not in node.op, "")
+    require(all(fact.dtype and fact.dtype.kind != "handle" for fact in results), "")
+    values = _flat(inputs)
+    require(all(x.dtype.kind != "handle" for x in values), "")
+    if node.op in ("Max", "Min") and values[0].dtype.is_integer:
+        require(0 not in values[0].dims, "")
+    args = opdefs.spread(op_def.inputs, node.attrs)
+    wider = {arg.type_attr: _WIDER.get(x.dtype) for arg, x in zip(args, values) if arg.type_attr}
+    wider = {name: dtype for name, dtype in wider.items() if dtype}
+    require(wider, "")
+    widened = [x.astype(wider.get(arg.type_attr) or x.dtype) for arg, x in zip(args, values)]
+    made = b.add(node.replace(name=f"{node.name}/wide", attrs={**node.attrs, **wider}), widened)
+    return [x.astype(fact.dtype or x.dtype) for x, fact in zip(made, results)]
+
+
+@decomposition()
+def by_looking_up(b: Builder, *inputs: Value, node: Node, results: Sequence[Fact]) -> Value:
+    """Run an op that only moves elements on their numbers, and gather by the result."""
+    op, op_def = registry.find(node.op), opdefs.get(node.op)
+    moves = _ALSO_MOVING.get(node.op) or (op.moves if op else ())
+    require(moves and op_def.gives_one and node.op not in ("GatherV2", "Reshape", "ConcatV2"), "")
+    require(shapes.is_static(results[0].shape), "")
+    require((shapes.size(results[0].shape) or 0) <= _MOST_LOOKED_UP, "")
+    args = opdefs.spread(op_def.inputs, node.attrs)
+    arrays, sources, count = [], [], 1
+    for arg, x in zip(args, _flat(inputs)):
+        if op_def.inputs.index(arg) in moves:
+            require(x.dtype.kind not in ("handle", "string"), "")
+            size = math.prod(x.dims)
+            require(size <= _MOST_LOOKED_UP, "")
+            arrays.append(np.arange(count, count + size, dtype=np.int32).reshape(x.dims))
+            sources.append(x.reshape([size]))
+            count += size
+        elif x.constant is None:
+            raise Declined(f"its input {arg.name} must be a constant")
+        else:
+            arrays.append(x.constant)
+    places = result_of(node.replace(dtypes=(dtypes.INT32,)), arrays)
+    if places.all():
+        places = places - 1
+    else:
+        sources.insert(0, b.constant([0], sources[0].dtype))
+    return b.concat(sources, 0).take(places.reshape(-1)).reshape(places.shape)
