@@ -13,11 +13,12 @@ from pbconv.formats.reading import read_graph
 from pbconv.formats.writing import write_graph
 
 if TYPE_CHECKING:
+    from pbconv.api.exporting import Exported, export
     from pbconv.api.freezing import freeze
     from pbconv.api.optimizing import optimize
     from pbconv.api.rewriting import Rewritten
 else:
-    _LAZY = {"freeze": "freezing", "optimize": "optimizing", "Rewritten": "rewriting"}
+    _LAZY = {"export": "exporting", "Exported": "exporting", "freeze": "freezing", "optimize": "optimizing", "Rewritten": "rewriting"}
 
     def __getattr__(name):
         """Running a model does not pay for importing these."""
@@ -28,6 +29,7 @@ else:
 
 __all__ = [
     "Diagnostic",
+    "Exported",
     "Limits",
     "Model",
     "PbconvError",
@@ -36,6 +38,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "check",
+    "export",
     "freeze",
     "load",
     "optimize",

@@ -22,7 +22,8 @@ from pbconv.base.listening import progress
 from pbconv.export.preparing import prepare
 from pbconv.export.program import Options, Program, Refused
 from pbconv.export.refusals import explained
-from pbconv.formats.files import PathLike, draft_folder
+from pbconv.formats.files import PathLike
+from pbconv.formats.drafts import draft_folder
 from pbconv.formats.targets import format_of
 from pbconv.loading.opening import Opened, open_model
 
@@ -51,8 +52,8 @@ class Exported:
     tried: list[str] = field(default_factory=list)
     """The inputs on which they were compared."""
     caveats: list[str] = field(default_factory=list)
-    error: float | None = None
-    """With `weights`: the largest difference seen, as a share of the output's largest value."""
+    error: float = 0.0
+    """The largest difference seen, as a share of its output's largest value."""
 
 
 def export(
@@ -118,17 +119,15 @@ def export(
             names = {end.new: end.name for end in (*part.outputs, *part.inputs)}
             raise explained(BACK_ENDS[to][0], error.refusals, part.function, names) from None
         next(steps)
-        done = Exported(program.inputs, program.outputs, _NOT_ASKED)
+        found = Verification(_NOT_ASKED)
         if verify:
             found = _verified(part, program, back_end, draft, exact, feeds)
-            done = Exported(done.inputs, done.outputs, found.unverified, found.tried, found.caveats)
         if exact != options:
             back_end.write(program, draft, options)
             lossy = _candidate(back_end.runner(draft, program, options))
             found = _verify(part, lossy, feeds, tolerance=math.inf, what="the exported model")
-            done = dataclasses.replace(done, error=None if found.unverified else found.error)
         next(steps, None)
-    return done
+    return Exported(program.inputs, program.outputs, **vars(found))
 
 
 def _target(to: str | None, path: PathLike) -> str:
@@ -179,7 +178,7 @@ def _verified(
 
         def run(probe: Program) -> Sequence[Array]:
             plain = dataclasses.replace(options, channels_first=False)
-            path = draft.with_stem("probe")
+            path = draft.with_stem(f"{draft.stem}-probe")
             back_end.write(probe, path, plain)
             return _candidate(back_end.runner(path, probe, plain))(error.feeds)
 

@@ -12,7 +12,7 @@ from pbconv.api.exporting import TARGETS, WEIGHT_TYPES, export
 from pbconv.api.verifying import Verification
 from pbconv.cli.options import PATH, Command, input_shape_option, limit_options, model_options
 from pbconv.cli.output import note, print_json, print_lines
-from pbconv.cli.rewritten import expose_state_option, rewrite_options, verdict
+from pbconv.cli.rewritten import expose_state_option, rewrite_options, verdict, warn_if_unverified
 from pbconv.data.values import read_feeds
 from pbconv.loading.opening import open_model
 
@@ -57,20 +57,17 @@ def command(
     opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
     values = {"bind": read_feeds(bind, opened), "feeds": read_feeds(feeds, opened)}
     done = export(opened, target, verify=not no_verify, **values, **options)
-    if done.unverified and not no_verify:
-        note(f"warning: the result is unverified: {done.unverified}")
+    found = Verification(done.unverified, done.tried, done.caveats, done.error)
+    if not no_verify:
+        warn_if_unverified(found)
     if as_json:
         print_json(dataclasses.asdict(done))
         return
-    lines = [
-        f"Wrote {target}",
-        f"Inputs: {', '.join(done.inputs) or 'none'}",
-        f"Outputs: {', '.join(done.outputs)}",
-        *verdict(Verification(done.unverified, done.tried, done.caveats)),
-    ]
-    if done.error is not None:
-        lines.append(
-            f"With {options['weights']} weights, outputs are off by up to "
-            f"{done.error:.2%} of their largest value"
-        )
-    print_lines(lines)
+    print_lines(
+        [
+            f"Wrote {target}",
+            f"Inputs: {', '.join(done.inputs) or 'none'}",
+            f"Outputs: {', '.join(done.outputs)}",
+            *verdict(found, is_lossy=bool(options["weights"])),
+        ]
+    )

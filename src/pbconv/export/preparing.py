@@ -17,6 +17,8 @@ from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.calls import CASES, IFS, WHILES, branches
 from pbconv.kernel.facts import Fact
 from pbconv.passes.canonical.decomposing import decompose
+from pbconv.passes.canonical.idioms import IDIOMS
+from pbconv.tuned.passes.unfusing import unfuse
 from pbconv.passes.editor import Rule, as_identity
 from pbconv.passes.simplify import cleanup, folding
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
@@ -41,7 +43,7 @@ class Needs:
 
 
 def prepare(function: Function, inputs: Sequence[str], needs: Needs) -> Body:
-    """`inputs` names placeholders, which become the arguments. Other optional ones are fixed.
+    """`inputs` names placeholders, which become the arguments.
 
     Assertions and other checks are dropped: no target can fail a run.
     """
@@ -52,9 +54,6 @@ def prepare(function: Function, inputs: Sequence[str], needs: Needs) -> Body:
         dtype, shape = nodes[name].attrs["dtype"], nodes[name].attrs["shape"].dims
         nodes[name] = Node(name, "_Arg", (), {"T": dtype, "index": index}, dtypes=(dtype,))
         args.append(Fact(dtype, shape))
-    for name, node in nodes.items():
-        if node.op == "PlaceholderWithDefault":
-            nodes[name] = as_identity(node, node.inputs)
     function = dataclasses.replace(function, body=function.body.with_nodes(nodes), args=(*inputs,))
     preparer = _Preparer(needs)
     body = preparer.body(function, args, ())
@@ -104,7 +103,9 @@ class _Preparer:
             rewriter = _rewriter(to_functional(rewriter.function), args, keep)
             rewriter.flatten()
         rewriter = _rewriter(_without_controls(rewriter.function), args, keep)
-        rewriter.sweep([cleanup.drop_debugging, *_simplifying(), *TO_CHANNELS_LAST])
+        unfuse(rewriter)
+        rewriter.sweep([cleanup.drop_debugging, *_simplifying(), *IDIOMS])
+        rewriter.sweep([*_simplifying(), *TO_CHANNELS_LAST])
         rewriter.sweep([cleanup.merge_duplicates, *self._needs.rules])
         for make in self._needs.passes:
             make(rewriter)

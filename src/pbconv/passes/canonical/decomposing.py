@@ -114,10 +114,16 @@ class _Driver:
         self._has_frames = any(node.op in TF1_CONTROL_FLOW for node in old.values())
         self._serials: dict[str, int] = defaultdict(int)
         self._draft: list[Node] = []
-        self._open: list[Hashable] = []
+        self._open: list[tuple[Hashable, Hashable]] = []
         self._stem = ""
+        self._sharpened: set[str] = set()
 
     def visit(self, node: Node) -> None:
+        limits.check_time()
+        if not self._sharpened.isdisjoint(ref.node for ref in node.inputs):
+            before = self._inferred.facts[node.name]
+            self._inference.update(node, self._inferred)
+            self._note_news(node.name, before)
         inputs = [self._inferred[ref] for ref in node.inputs]
         outputs = self._inferred.facts[node.name]
         if node.name in self._inferred.problems or not (
@@ -134,6 +140,18 @@ class _Driver:
         else:
             self.changed = True
             self.nodes |= {new.name: new for new in self._spliced(node, [ref for ref, _ in made])}
+            self._inferred.facts[node.name] = tuple(
+                fact if is_used else old for (_, fact), old, is_used in zip(made, outputs, needed)
+            )
+            self._note_news(node.name, outputs)
+
+    def _note_news(self, name: str, before: Sequence[Fact]) -> None:
+        """A decomposition may show sizes that its op's shape rule did not."""
+        pairs = zip(before, self._inferred.facts[name])
+        if not self._has_frames and any(
+            old.shape != new.shape or bool(old.constant) != bool(new.constant) for old, new in pairs
+        ):
+            self._sharpened.add(name)
 
     def _spliced(self, node: Node, results: list[Ref]) -> Iterator[Node]:
         """The draft, which runs when `node` would have, and whose end takes its name."""
@@ -162,10 +180,13 @@ class _Driver:
         why: str,
         needed: Sequence[bool],
     ) -> Outputs:
-        key = (node.op, repr(node.attrs), *[(fact.dtype, fact.shape) for fact in inputs])
-        if key in self._open or len(self._open) > _DEEPEST:
+        # An op may lead to a plainer use of itself, but only once.
+        kind = node.op, *[fact.dtype for fact in inputs[:1]]
+        use = repr(node.attrs), *[(fact.dtype, fact.shape, bool(fact.constant)) for fact in inputs]
+        alike = [other for open_kind, other in self._open if open_kind == kind]
+        if use in alike or len(alike) > 1 or len(self._open) > _DEEPEST:
             raise Declined(why)
-        self._open.append(key)
+        self._open.append((kind, use))
         builder = Builder(self._stem, self._place)
         values = [Value(builder, ref, fact) for ref, fact in zip(node.inputs, inputs)]
         start, reasons = len(self._draft), []

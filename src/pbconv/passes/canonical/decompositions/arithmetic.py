@@ -91,23 +91,15 @@ def round_to_even(b: Builder, x: Value, *, node: Node) -> Any:
     return b.Round(x) if node.op == "Rint" else b.Rint(x)
 
 
-@decomposition("Div")
-def divide(b: Builder, x: Value, y: Value) -> Value:
-    """Integers round toward zero."""
+@decomposition("TruncateDiv")
+def truncate_divide(b: Builder, x: Value, y: Value) -> Value:
     if not x.dtype.is_integer:
-        return x / y
+        quotient = x / y
+        return b.where(quotient < 0, b.Ceil(quotient), b.Floor(quotient))
     floored = x // y
     if x.dtype.kind == "uint":
         return floored
     return floored + ((floored < 0) & b.NotEqual(floored * y, x)).astype(x.dtype)
-
-
-@decomposition("TruncateDiv")
-def truncate_divide(b: Builder, x: Value, y: Value) -> Any:
-    if x.dtype.is_integer:
-        return b.Div(x, y)
-    quotient = x / y
-    return b.where(quotient < 0, b.Ceil(quotient), b.Floor(quotient))
 
 
 def _signs_differ(b: Builder, remainder: Value, y: Value) -> Value:
@@ -118,7 +110,7 @@ def _signs_differ(b: Builder, remainder: Value, y: Value) -> Value:
 def floor_divide(b: Builder, x: Value, y: Value) -> Any:
     if not x.dtype.is_integer:
         return b.Floor(x / y)
-    quotient = b.Div(x, y)
+    quotient = b.TruncateDiv(x, y)
     return quotient - _signs_differ(b, x - quotient * y, y).astype(x.dtype)
 
 
@@ -128,15 +120,12 @@ def floor_remainder(b: Builder, x: Value, y: Value) -> Value:
     return b.where(_signs_differ(b, remainder, y), remainder + y, remainder)
 
 
-@decomposition("Mod")
-def remainder(b: Builder, x: Value, y: Value) -> Any:
-    return b.TruncateMod(x, y)
 
 
 @decomposition("TruncateMod")
 def truncate_remainder(b: Builder, x: Value, y: Value) -> Value:
     if x.dtype.is_integer:
-        return x - b.Div(x, y) * y
+        return x - b.TruncateDiv(x, y) * y
     size = b.Abs(x) % b.Abs(y)
     return b.where(x < 0, -size, size)
 
@@ -175,7 +164,7 @@ def x_log_y(b: Builder, x: Value, y: Value, *, node: Node) -> Value:
     return b.where(b.Equal(x, 0), 0, x * logarithm)
 
 
-@decomposition("AddN", "AccumulateNV2")
+@decomposition("AddN")
 def add_all(b: Builder, terms: list[Value]) -> Value:
     require(terms[0].dtype.kind != "handle", "")
     return reduce(b.AddV2, terms)
@@ -230,11 +219,6 @@ def approximate_equal(b: Builder, x: Value, y: Value, *, tolerance: float) -> An
     return b.Abs(x - y) < tolerance
 
 
-@decomposition("Select")
-def select(b: Builder, condition: Value, then: Value, otherwise: Value) -> Value:
-    if condition.rank == 1 and then.rank > 1:
-        condition = condition.reshape([condition.size(0), *[1] * (then.rank - 1)])
-    return b.where(condition, then, otherwise)
 
 
 @decomposition("SelectV2")

@@ -78,12 +78,12 @@ def scatter_into_zeros(
     return b.TensorScatterAdd(b.BroadcastTo(zero(b, updates.dtype), sizes), indices, updates)
 
 
-@decomposition("ScatterNdNonAliasingAdd", "TensorScatterSub")
+@decomposition("TensorScatterSub")
 def scatter_by_adding(
-    b: Builder, x: Value, indices: Value, updates: Value, *, bad_indices_policy: str, node: Node
+    b: Builder, x: Value, indices: Value, updates: Value, *, bad_indices_policy: str
 ) -> Any:
     _check_policy(bad_indices_policy)
-    return b.TensorScatterAdd(x, indices, -updates if node.op == "TensorScatterSub" else updates)
+    return b.TensorScatterAdd(x, indices, -updates)
 
 
 def _as_rows(b: Builder, x: Value, indices: Value, updates: Value) -> tuple[Value, Value, Value]:
@@ -157,9 +157,6 @@ def segments_by_comparing(b: Builder, data: Value, ids: Value, count: int, *, no
     return b.op(f"{kind}imum", totals, start) if kind in ("Max", "Min") else totals
 
 
-@decomposition(*(f"Segment{kind}V2" for kind in ("Sum", "Prod", "Max", "Min")))
-def counted_segments(b: Builder, data: Value, ids: Value, count: Value, *, node: Node) -> Any:
-    return b.op(f"Unsorted{node.op.removesuffix('V2')}", data, ids, count)
 
 
 def _segment_count(b: Builder, ids: Value) -> Any:
@@ -223,7 +220,7 @@ def partition(b: Builder, data: Value, partitions: Array, *, num_partitions: int
     return [rows.take(np.flatnonzero(partitions == part)) for part in range(num_partitions)]
 
 
-@decomposition("DynamicStitch", "ParallelDynamicStitch")
+@decomposition("DynamicStitch")
 def stitch(b: Builder, indices: list[Value], data: list[Value]) -> Any:
     inner = data[0].sizes[indices[0].rank :]
     counts = [math.prod(places.sizes) for places in indices]

@@ -41,11 +41,10 @@ _OF_THEIR_TYPE = frozenset(
 )
 # By op, the inputs whose elements are only moved, where `@op` does not say.
 _ALSO_MOVING = {
-    **dict.fromkeys(("Diag", "DiagPart", "MatrixDiag", "MatrixDiagPart"), (0,)),
-    **dict.fromkeys(("MatrixDiagPartV2", "MatrixDiagPartV3"), (0, 2)),
-    **dict.fromkeys(("MatrixDiagV2", "MatrixDiagV3", "TensorStridedSliceUpdate"), (0, 4)),
-    **dict.fromkeys(("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3"), (0, 1)),
-    "ExtractVolumePatches": (0,),
+    **dict.fromkeys(("Diag", "DiagPart", "ExtractVolumePatches"), (0,)),
+    **dict.fromkeys(("MatrixDiagV3", "TensorStridedSliceUpdate"), (0, 4)),
+    "MatrixDiagPartV3": (0, 2),
+    "MatrixSetDiagV3": (0, 1),
     "StridedSliceGrad": (4,),
 }
 

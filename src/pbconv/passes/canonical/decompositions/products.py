@@ -31,10 +31,6 @@ def _swapped(x: Value) -> Value:
     return x.moveaxis(-1, -2)
 
 
-@decomposition("SparseMatMul")
-def sparse_product(b: Builder, x: Value, y: Value, *, transpose_a: bool, transpose_b: bool) -> Any:
-    x, y = x.astype(dtypes.FLOAT32), y.astype(dtypes.FLOAT32)
-    return b.MatMul(x, y, transpose_a=transpose_a, transpose_b=transpose_b)
 
 
 @decomposition("MatMul")

@@ -67,27 +67,26 @@ def _largest_scale(b: Builder, level: float, bound: Value) -> Value:
     return b.where(bound * level > 0, level / bound, np.finfo(bound.dtype.numpy).max)
 
 
-@decomposition("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4")
+@decomposition("QuantizeAndDequantizeV2")
 def quantize_and_dequantize(
     b: Builder,
     x: Value,
     low: Value,
     high: Value,
-    fed_bits: int = 0,
     *,
     signed_input: bool,
     range_given: bool,
     narrow_range: bool,
     axis: int,
-    num_bits: int = 0,
-    round_mode: str = "HALF_TO_EVEN",
+    num_bits: int,
+    round_mode: str,
 ) -> Any:
     require(x.dtype is not dtypes.BFLOAT16, "")
     if not range_given:
         others = [other for other in range(x.rank) if other != axis]
         low, high = b.Min(x, others), b.Max(x, others)
     low, high = _along(axis, x, low), _along(axis, x, high)
-    last = float(2 ** ((num_bits or fed_bits) - signed_input) - 1)
+    last = float(2 ** (num_bits - signed_input) - 1)
     first = narrow_range - last - 1 if signed_input else 0.0
     low_scale, high_scale = _largest_scale(b, first, low), _largest_scale(b, last, high)
     low_binds = low_scale < high_scale

@@ -24,8 +24,7 @@ from pbconv.schema import opdefs
 from pbconv.schema.window import Window, checked_window
 
 
-@decomposition("EnsureShape", "DeepCopy", "RefIdentity", "CheckNumerics", "CheckNumericsV2")
-@decomposition("StopGradient", "PreventGradient", "GuaranteeConst")
+@decomposition("EnsureShape", "CheckNumerics", "CheckNumericsV2")
 def unchanged(b: Builder, x: Value) -> Value:
     return x
 
@@ -111,9 +110,6 @@ def pack(b: Builder, values: list[Value], *, axis: int) -> Value:
     return b.concat([x.expand(axis) for x in values], axis)
 
 
-@decomposition("ParallelConcat")
-def parallel_concat(b: Builder, values: list[Value]) -> Value:
-    return b.concat(values, 0)
 
 
 @decomposition("Unpack")

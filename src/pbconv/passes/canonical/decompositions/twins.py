@@ -123,26 +123,6 @@ def pool(b: Builder, *inputs: Value, node: Node) -> Any:
     return restated(b, node.op.removesuffix("V2"), node, *images, **window)
 
 
-@decomposition("Conv")
-def convolve(
-    b: Builder,
-    x: Value,
-    filters: Value,
-    *,
-    strides: Vector,
-    dilations: Vector,
-    data_format: str,
-    batch_dims: int,
-    node: Node,
-) -> Value:
-    rank = len(strides)
-    require(rank == 4 or node.attrs["padding"] != "EXPLICIT", "Conv3D takes no explicit padding")
-    space = "DHW"[5 - rank :]
-    layout = f"NC{space}" if data_format == "CHANNELS_FIRST" else f"N{space}C"
-    attrs = {"data_format": layout, "dilations": dilations or (1,) * rank}
-    images = x if batch_dims == 1 else x.reshape([-1, *x.sizes[batch_dims:]])
-    made: Value = restated(b, f"Conv{rank - 2}D", node, images, filters, **attrs)
-    return made if batch_dims == 1 else made.reshape(x.sizes[:batch_dims] + made.sizes[1:])
 
 
 @decomposition("MatrixDiag")
