@@ -14,7 +14,7 @@ ROOMS = [
     "api",
     "report",
     "data",
-    "export",
+    "exporters",
     "analysis",
     "loading",
     "runtime",

@@ -7,7 +7,7 @@ import recordings
 from oracle import tf
 
 import pbconv
-from pbconv.export.mlir.tf_dialect import to_mlir
+from pbconv.exporters.mlir.tf_dialect import to_mlir
 from pbconv.loading.opening import open_model
 
 

@@ -12,7 +12,7 @@ import recordings
 import pbconv
 from pbconv.analysis.survey import Survey
 from pbconv.base import limits
-from pbconv.export.mlir.tf_dialect import to_mlir
+from pbconv.exporters.mlir.tf_dialect import to_mlir
 from pbconv.formats.tensors import StoredTensor, encode_tensor
 from pbconv.graph import Tensor
 from pbconv.loading.opening import open_model

@@ -18,7 +18,13 @@ if TYPE_CHECKING:
     from pbconv.api.optimizing import optimize
     from pbconv.api.rewriting import Rewritten
 else:
-    _LAZY = {"export": "exporting", "Exported": "exporting", "freeze": "freezing", "optimize": "optimizing", "Rewritten": "rewriting"}
+    _LAZY = {
+        "export": "exporting",
+        "Exported": "exporting",
+        "freeze": "freezing",
+        "optimize": "optimizing",
+        "Rewritten": "rewriting",
+    }
 
     def __getattr__(name):
         """Running a model does not pay for importing these."""

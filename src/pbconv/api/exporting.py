@@ -19,11 +19,11 @@ from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
 from pbconv.base.limits import Limits, applied
 from pbconv.base.listening import progress
-from pbconv.export.preparing import prepare
-from pbconv.export.program import Options, Program, Refused
-from pbconv.export.refusals import explained
-from pbconv.formats.files import PathLike
+from pbconv.exporters.preparing import prepare
+from pbconv.exporters.program import Options, Program, Refused
+from pbconv.exporters.refusals import explained
 from pbconv.formats.drafts import draft_folder
+from pbconv.formats.files import PathLike
 from pbconv.formats.targets import format_of
 from pbconv.loading.opening import Opened, open_model
 
@@ -87,7 +87,7 @@ def export(
     """
     to = _target(to, path)
     options = _checked(Options(opset, channels_first, weights), to)
-    back_end = importlib.import_module(f"pbconv.export.{to}.backend")
+    back_end = importlib.import_module(f"pbconv.exporters.{to}.backend")
     needs = back_end.needs(options)
     with applied(limits), draft_folder(path) as draft:
         steps = iter(progress(range(4), "Exporting"))

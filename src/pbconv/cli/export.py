@@ -11,7 +11,7 @@ import click
 from pbconv.api.exporting import TARGETS, WEIGHT_TYPES, export
 from pbconv.api.verifying import Verification
 from pbconv.cli.options import PATH, Command, input_shape_option, limit_options, model_options
-from pbconv.cli.output import note, print_json, print_lines
+from pbconv.cli.output import print_json, print_lines
 from pbconv.cli.rewritten import expose_state_option, rewrite_options, verdict, warn_if_unverified
 from pbconv.data.values import read_feeds
 from pbconv.loading.opening import open_model

@@ -43,7 +43,7 @@ def write_as(to: str, source: Any, target: str) -> None:
 
 
 def _write_mlir(source: Any, target: str) -> None:
-    from pbconv.export.mlir.tf_dialect import to_mlir
+    from pbconv.exporters.mlir.tf_dialect import to_mlir
     from pbconv.loading.opening import open_model
 
     text = to_mlir(open_model(source))

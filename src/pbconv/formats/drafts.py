@@ -24,5 +24,3 @@ def draft_folder(path: PathLike) -> Iterator[Path]:
             # The main file comes last, so that it never names a file that is not there yet.
             for file in sorted(draft.parent.iterdir(), key=draft.__eq__):
                 os.replace(file, target.with_name(file.name))
-
-

@@ -32,7 +32,10 @@ def decomposed(function, way, ops):
     nodes, inferred = function.body.nodes, infer.__wrapped__(function)
     chosen = {name for name, node in nodes.items() if node.op in ops}
     new, _ = decompose(
-        function, inferred, lambda node, *_: "tested" if node.name in chosen else None, lambda _: [way]
+        function,
+        inferred,
+        lambda node, *_: "tested" if node.name in chosen else None,
+        lambda _: [way],
     )
     return None if new is function else new
 

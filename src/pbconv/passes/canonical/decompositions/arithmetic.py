@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
-import dataclasses
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from pbconv.base import dtypes, shapes
-from pbconv.base.dtypes import Array, DType
+from pbconv.base import dtypes
+from pbconv.base.dtypes import DType
 from pbconv.graph import Node
-from pbconv.kernel import registry
-from pbconv.kernel.binding import evaluate
-from pbconv.kernel.facts import Fact
-from pbconv.kernel.inputs import Ints, Vector
-from pbconv.passes.canonical.builder import Builder, Declined, Value, require
+from pbconv.passes.canonical.builder import Builder, Value, require
 from pbconv.passes.canonical.decomposing import decomposition
-from pbconv.schema import opdefs
-from pbconv.schema.window import Window, checked_window
 
 
 def is_real(x: Value) -> bool:
@@ -120,8 +111,6 @@ def floor_remainder(b: Builder, x: Value, y: Value) -> Value:
     return b.where(_signs_differ(b, remainder, y), remainder + y, remainder)
 
 
-
-
 @decomposition("TruncateMod")
 def truncate_remainder(b: Builder, x: Value, y: Value) -> Value:
     if x.dtype.is_integer:
@@ -217,8 +206,6 @@ def lenient_equal(b: Builder, x: Value, y: Value, *, incompatible_shape_error: b
 def approximate_equal(b: Builder, x: Value, y: Value, *, tolerance: float) -> Any:
     require(x.dtype.kind == "float", "")
     return b.Abs(x - y) < tolerance
-
-
 
 
 @decomposition("SelectV2")

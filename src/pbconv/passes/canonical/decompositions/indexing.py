@@ -5,26 +5,17 @@ An index that TensorFlow would refuse gives whatever the target makes of it.
 
 from __future__ import annotations
 
-import dataclasses
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, reduce
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from pbconv.base import dtypes, shapes
+from pbconv.base import dtypes
 from pbconv.base.dtypes import Array, DType
 from pbconv.graph import Node
-from pbconv.kernel import registry
-from pbconv.kernel.binding import evaluate
-from pbconv.kernel.facts import Fact
-from pbconv.kernel.inputs import Ints, Vector
-from pbconv.passes.canonical.builder import Builder, Declined, Value, require
+from pbconv.passes.canonical.builder import Builder, Value, require
 from pbconv.passes.canonical.decomposing import decomposition
-from pbconv.schema import opdefs
-from pbconv.schema.window import Window, checked_window
 from pbconv.passes.canonical.decompositions.reshaping import zero
 
 # A scatter that a target lacks compares every update with every row.
@@ -157,8 +148,6 @@ def segments_by_comparing(b: Builder, data: Value, ids: Value, count: int, *, no
     return b.op(f"{kind}imum", totals, start) if kind in ("Max", "Min") else totals
 
 
-
-
 def _segment_count(b: Builder, ids: Value) -> Any:
     return b.Maximum(b.Max(ids.astype(dtypes.INT32), 0), -1) + 1
 
@@ -232,7 +221,13 @@ def stitch(b: Builder, indices: list[Value], data: list[Value]) -> Any:
 
 @decomposition("Bincount", "DenseBincount")
 def bincount(
-    b: Builder, values: Value, size: Value, weights: Value, *, node: Node, binary_output: bool = False
+    b: Builder,
+    values: Value,
+    size: Value,
+    weights: Value,
+    *,
+    node: Node,
+    binary_output: bool = False,
 ) -> Any:
     size, values = size.astype(dtypes.INT32), _usable(values)
     leading = values.sizes[:-1] if node.op == "DenseBincount" else []

@@ -2,35 +2,21 @@
 
 from __future__ import annotations
 
-import dataclasses
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, reduce
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from pbconv.base import dtypes, shapes
-from pbconv.base.dtypes import Array, DType
-from pbconv.graph import Node
-from pbconv.kernel import registry
-from pbconv.kernel.binding import evaluate
-from pbconv.kernel.facts import Fact
-from pbconv.kernel.inputs import Ints, Vector
-from pbconv.passes.canonical.builder import Builder, Declined, Value, require
-from pbconv.passes.canonical.decomposing import decomposition
-from pbconv.schema import opdefs
-from pbconv.schema.window import Window, checked_window
 from pbconv.ops.math.einsum import Labels, labels_of
+from pbconv.passes.canonical.builder import Builder, Value, require
+from pbconv.passes.canonical.decomposing import decomposition
 
 _MOST_TERMS = 2**24
 
 
 def _swapped(x: Value) -> Value:
     return x.moveaxis(-1, -2)
-
-
 
 
 @decomposition("MatMul")

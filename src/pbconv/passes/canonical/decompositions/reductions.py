@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
-import dataclasses
-import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 
-from pbconv.base import dtypes, shapes
-from pbconv.base.dtypes import Array, DType
+from pbconv.base import dtypes
+from pbconv.base.dtypes import DType
 from pbconv.graph import Node
-from pbconv.kernel import registry
-from pbconv.kernel.binding import evaluate
-from pbconv.kernel.facts import Fact
-from pbconv.kernel.inputs import Ints, Vector
-from pbconv.passes.canonical.builder import Builder, Declined, Value, require
+from pbconv.kernel.inputs import Ints
+from pbconv.passes.canonical.builder import Builder, Value, require
 from pbconv.passes.canonical.decomposing import decomposition
-from pbconv.schema import opdefs
-from pbconv.schema.window import Window, checked_window
 
 _SCANS = {"Cumsum": 0, "Cumprod": 1, "CumulativeLogsumexp": -math.inf}
 

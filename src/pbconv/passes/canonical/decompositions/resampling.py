@@ -2,26 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
-import itertools
-import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 
-from pbconv.base import dtypes, limits, shapes
-from pbconv.base.dtypes import Array, DType
+from pbconv.base import dtypes, limits
+from pbconv.base.dtypes import Array
 from pbconv.graph import Node
-from pbconv.kernel import registry
-from pbconv.kernel.binding import evaluate
-from pbconv.kernel.facts import Fact
-from pbconv.kernel.inputs import Ints, Vector
-from pbconv.passes.canonical.builder import Builder, Declined, Value, require
+from pbconv.kernel.inputs import Vector
+from pbconv.passes.canonical.builder import Builder, Value, require
 from pbconv.passes.canonical.decomposing import decomposition
-from pbconv.schema import opdefs
-from pbconv.schema.window import Window, checked_window
 from pbconv.passes.canonical.decompositions.arithmetic import half_away
 from pbconv.passes.canonical.decompositions.last_resorts import result_of
 

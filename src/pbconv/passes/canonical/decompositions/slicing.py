@@ -2,26 +2,18 @@
 
 from __future__ import annotations
 
-import dataclasses
-import itertools
-import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, reduce
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from pbconv.base import dtypes, shapes
-from pbconv.base.dtypes import Array, DType
+from pbconv.base.dtypes import Array
 from pbconv.graph import Node
-from pbconv.kernel import registry
-from pbconv.kernel.binding import evaluate
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints, Vector, partial_ints
-from pbconv.passes.canonical.builder import Builder, Declined, Value, require
+from pbconv.passes.canonical.builder import Builder, Value, require
 from pbconv.passes.canonical.decomposing import decomposition
-from pbconv.schema import opdefs
-from pbconv.schema.window import Window, checked_window
 from pbconv.passes.canonical.decompositions.reshaping import zero
 
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
@@ -66,7 +58,9 @@ def slice_at_fed_places(
     """Single indices that are computed become gathers, so that the result's shape is known."""
     starts, stops = _items(begin), _items(end)
     steps = list(sliced_axes(x.rank, len(strides), node))
-    fed = [(p, axis) for kind, p, axis in steps if kind == "shrink" and isinstance(starts[p], Value)]
+    fed = [
+        (p, axis) for kind, p, axis in steps if kind == "shrink" and isinstance(starts[p], Value)
+    ]
     require(fed, "")
     for place, axis in fed:
         index = b.where(starts[place] < 0, starts[place] + x.size(axis), starts[place])

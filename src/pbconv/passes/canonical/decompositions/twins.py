@@ -9,7 +9,6 @@ import numpy as np
 from pbconv.base import dtypes
 from pbconv.base.dtypes import Array, DType
 from pbconv.graph import Node
-from pbconv.kernel.inputs import Vector
 from pbconv.passes.canonical.builder import Builder, Value, require
 from pbconv.passes.canonical.decomposing import decomposition
 from pbconv.schema import opdefs
@@ -121,8 +120,6 @@ def pool(b: Builder, *inputs: Value, node: Node) -> Any:
         require(vector is not None, f"its input {name} must be a constant")
         window[name] = np.ravel(np.asarray(vector)).tolist()
     return restated(b, node.op.removesuffix("V2"), node, *images, **window)
-
-
 
 
 @decomposition("MatrixDiag")

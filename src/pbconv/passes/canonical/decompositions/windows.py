@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, reduce
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from pbconv.base import dtypes, shapes
-from pbconv.base.dtypes import Array, DType
+from pbconv.base.dtypes import DType
 from pbconv.graph import Node
-from pbconv.kernel import registry
-from pbconv.kernel.binding import evaluate
 from pbconv.kernel.facts import Fact
-from pbconv.kernel.inputs import Ints, Vector
+from pbconv.ops.nn.pooling import cell_counts
 from pbconv.passes.canonical.builder import Builder, Declined, Value, require
 from pbconv.passes.canonical.decomposing import decomposition
-from pbconv.schema import opdefs
-from pbconv.ops.nn.pooling import cell_counts
 from pbconv.schema.window import WINDOW_ATTRS, Window, checked_window
 
 _MOST_TAPS = 512
@@ -212,7 +207,9 @@ def pad_before_pooling(b: Builder, x: Value, *, padding: str, window: Window, no
     _check_plain(window)
     require(padding == "EXPLICIT" and window.depth == 1, "")
     canvas = _padded(b, x, window.explicit_pads or (), lowest(x.dtype))
-    return b.MaxPool(canvas, ksize=node.attrs["ksize"], strides=node.attrs["strides"], padding="VALID")
+    return b.MaxPool(
+        canvas, ksize=node.attrs["ksize"], strides=node.attrs["strides"], padding="VALID"
+    )
 
 
 def _axis_by_axis(

@@ -22,7 +22,9 @@ UNSIGNED = (dtypes.UINT8, dtypes.UINT16, dtypes.UINT32, dtypes.UINT64)
 INTEGERS = (*SIGNED, *UNSIGNED)
 COMPLEX = (dtypes.COMPLEX64, dtypes.COMPLEX128)
 # The walk itself passes these on.
-WIRING = frozenset({"Const", "Identity", "IdentityN", "NoOp", "Placeholder", "PlaceholderV2", "_Arg"})
+WIRING = frozenset(
+    {"Const", "Identity", "IdentityN", "NoOp", "Placeholder", "PlaceholderV2", "_Arg"}
+)
 
 
 class Lowering(NamedTuple):

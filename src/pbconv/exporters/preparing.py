@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from pbconv.base import dtypes, limits
 from pbconv.base.errors import raise_errors
-from pbconv.export.program import Body, Refusal, Refused
-from pbconv.export.table import WIRING, Table
-from pbconv.export.trimming import trimmed
+from pbconv.exporters.program import Body, Refusal, Refused
+from pbconv.exporters.table import WIRING, Table
+from pbconv.exporters.trimming import trimmed
 from pbconv.graph import Function, Node, Ref
 from pbconv.graph.order import TF1_CONTROL_FLOW, ancestors
 from pbconv.graph.subgraph import FEEDABLE
@@ -18,11 +18,11 @@ from pbconv.infer.calls import CASES, IFS, WHILES, branches
 from pbconv.kernel.facts import Fact
 from pbconv.passes.canonical.decomposing import decompose
 from pbconv.passes.canonical.idioms import IDIOMS
-from pbconv.tuned.passes.unfusing import unfuse
-from pbconv.passes.editor import Rule, as_identity
+from pbconv.passes.editor import Rule
 from pbconv.passes.simplify import cleanup, folding
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.schema.functions import Functions
+from pbconv.tuned.passes.unfusing import unfuse
 
 # Simplifying uncovers more to decompose, and the other way round.
 _MOST_ROUNDS = 3

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from pbconv.base import dtypes, shapes
 from pbconv.base.errors import UnsupportedError, at_node, printable, raise_errors
-from pbconv.export.mlir import syntax
+from pbconv.exporters.mlir import syntax
 from pbconv.graph import FuncRef, Node, Ref
 from pbconv.graph.order import TF1_CONTROL_FLOW, unused_name
 from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS, extract

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection, Sequence
 
-from pbconv.export.program import Body
+from pbconv.exporters.program import Body
 from pbconv.graph import Node, Ref
 from pbconv.graph.order import ancestors
 from pbconv.infer.calls import WHILES

@@ -7,7 +7,7 @@ from sketches import BOOL, FLOAT, INT, STRING, Sketch, float_function
 
 from pbconv import PbconvError, UnsupportedError
 from pbconv.base.dtypes import UINT8
-from pbconv.export.mlir.tf_dialect import to_mlir
+from pbconv.exporters.mlir.tf_dialect import to_mlir
 from pbconv.loading.opening import open_model
 
 

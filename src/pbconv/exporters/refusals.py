@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pbconv.base import shapes
 from pbconv.base.errors import UnsupportedError, printable
 from pbconv.base.phrases import counted
-from pbconv.export.program import Refusal
+from pbconv.exporters.program import Refusal
 from pbconv.graph import Function, Node, Ref, Tensor
 from pbconv.graph.endpoints import MEASURES
 from pbconv.graph.order import TF1_CONTROL_FLOW, ancestors, reachable

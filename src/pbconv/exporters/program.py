@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from pbconv.base.errors import UnsupportedError
-from pbconv.export.table import WIRING, Table
+from pbconv.exporters.table import WIRING, Table
 from pbconv.graph import Function, Node, Ref
 from pbconv.infer.forward import Inferred
 from pbconv.kernel.facts import Fact
