@@ -175,13 +175,14 @@ def _verified(
     try:
         return _verify(part, candidate, feeds, what="the exported model")
     except Disagreement as error:
+        telling = error.feeds
 
         def run(probe: Program) -> Sequence[Array]:
             plain = dataclasses.replace(options, channels_first=False)
             path = draft.with_stem(f"{draft.stem}-probe")
             back_end.write(probe, path, plain)
-            return _candidate(back_end.runner(path, probe, plain))(error.feeds)
+            return _candidate(back_end.runner(path, probe, plain))(telling)
 
-        first = first_difference(part, program, error.feeds, run)
+        first = first_difference(part, program, telling, run)
         where = f"\nThe first tensor that differs is {first}" if first else ""
         raise PbconvError(f"{error}{where}\nNothing was written") from None

@@ -27,7 +27,7 @@ def first_difference(
     feeds: Mapping[str, Array],
     run: Callable[[Program], Sequence[Array]],
 ) -> str | None:
-    """`run` exports a program and runs it on `feeds`. Passes keep a name's values, so they match."""
+    """`run` exports a program and runs it on `feeds`. A name keeps its values in every pass."""
     main, frozen = program.main, part.function.body
     conditional = find_frames(frozen.nodes).conditional
     refs = [

@@ -1,7 +1,5 @@
 """Each decomposition, on TensorFlow's recorded cases of its ops."""
 
-from functools import cache
-
 import pytest
 import recordings
 from recorded_graphs import as_function, cases_with
@@ -19,17 +17,16 @@ for op, ways in all_decompositions().items():
         WAYS.setdefault(way, []).append(op)
 # The others are of pbconv's own ops, which have no recorded cases and are tested with their passes.
 OF_TENSORFLOW = {way: ops for way, ops in WAYS.items() if {*ops} & {"", *opdefs.names()}}
-MOST_CASES = 12
+MOST_CASES = 40
 
 
-@cache
 def infer(function):
     return Inference(Functions(function.body.functions)).graph(function.body, {})
 
 
 def decomposed(function, way, ops):
     """With `way` used once on each node of `ops`, or None if it takes none of them."""
-    nodes, inferred = function.body.nodes, infer.__wrapped__(function)
+    nodes, inferred = function.body.nodes, infer(function)
     chosen = {name for name, node in nodes.items() if node.op in ops}
     new, _ = decompose(
         function,
@@ -48,6 +45,7 @@ def check(recording, way, ops):
         if new := decomposed(function, way, ops):
             count += 1
             assert_valid(new)
+            feeds = {name: value for name, value in feeds.items() if name in new.body.nodes}
             for found, expected in zip(run(new, feeds), recording.results, strict=True):
                 label = f"{recording.name} with {fed} fed"
                 recordings.assert_close(found, expected, recording.tolerance, label)
