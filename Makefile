@@ -8,7 +8,7 @@ TF_VENV := .venv-tf/.installed
 
 .PHONY: test lint demo fuzz check-limits matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index proto proto-check opdefs goldens saved-models digits \
-	differential proto-compare check-rewritten check-mlir bench bench-run bench-text
+	differential proto-compare check-rewritten check-functional check-mlir bench bench-run bench-text
 
 # Every day
 
@@ -90,6 +90,9 @@ proto-compare: $(TF_VENV)
 
 check-rewritten: $(TF_VENV)
 	PYTHONPATH=tests $(TF) tools/check_rewritten.py
+
+check-functional: $(TF_VENV)
+	PYTHONPATH=tests $(TF) tools/check_functional.py $(MODELS)
 
 check-mlir: $(TF_VENV)
 	$(TF) tools/check_mlir.py $(MODELS)

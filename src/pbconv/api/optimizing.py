@@ -11,6 +11,8 @@ from pbconv.base.errors import PbconvError, UnsupportedError, did_you_mean, prin
 from pbconv.base.limits import Limits, applied
 from pbconv.graph import Function, Node
 from pbconv.loading.opening import Opened, open_model
+from pbconv.passes.canonical.flow.library import added_functions
+from pbconv.passes.canonical.functional import to_functional
 from pbconv.passes.canonical.layout import CHANNELS_FIRST
 from pbconv.passes.simplify import cleanup
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
@@ -32,6 +34,7 @@ def optimize(
     outputs: Sequence[str] | None = None,
     bind: Mapping[str, Any] | None = None,
     layout: str | None = None,
+    functional: bool = False,
     skip: Collection[str] = (),
     feeds: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
@@ -42,6 +45,7 @@ def optimize(
     outputs: the tensors to keep, by default the likely outputs.
     bind: constant values for placeholders.
     layout: "NHWC" to make every op channels-last.
+    functional: whether to turn TF1 control flow into If and While, and TensorArrays into lists.
     skip: names of passes not to make.
     feeds: inputs to verify with, in place of made-up ones.
     """
@@ -54,7 +58,12 @@ def optimize(
         rewriter = Rewriter(part.function, functions, keep=set(part.end_nodes), skip=skip)
         rewriter.flatten()
         rewriter.sweep(_FIRST_SWEEP)
-        bodies = list(_make_channels_last(rewriter, functions)) if layout else []
+        if functional:
+            rewriter = _in_functional_form(rewriter, part.end_nodes, skip)
+            functions = Functions(rewriter.function.body.functions)
+        bodies = added_functions(rewriter.function)
+        if layout:
+            bodies += _make_channels_last(rewriter, functions)
         rewriter.sweep([cleanup.merge_duplicates])
         part.function, part.changes = rewriter.function, rewriter.applied
         return finished(part, feeds, bodies)
@@ -70,6 +79,17 @@ def _check_arguments(opened: Opened, layout: str | None, skip: Collection[str]) 
         if name not in PASSES:
             hint = did_you_mean(name, PASSES) or f"; the passes are {', '.join(PASSES)}"
             raise PbconvError(f"there is no pass {name!r}{hint}")
+
+
+def _in_functional_form(old: Rewriter, keep: Collection[str], skip: Collection[str]) -> Rewriter:
+    function = to_functional(old.function)
+    if function is old.function:
+        return old
+    new = Rewriter(function, Functions(function.body.functions), keep=set(keep), skip=skip)
+    new.applied.update(old.applied, make_functional=1)
+    new.flatten()  # Calls stay as they are beside TF1 control flow.
+    new.sweep(_FIRST_SWEEP)
+    return new
 
 
 def _channels_first_nodes(function: Function) -> list[Node]:

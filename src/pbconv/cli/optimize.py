@@ -30,6 +30,11 @@ def _list_passes(context: click.Context, _param: object, wanted: bool) -> None:
     help="Make every op channels-last, so that any CPU runtime takes the graph.",
 )
 @click.option(
+    "--functional",
+    is_flag=True,
+    help="Turn TF1 control flow into If and While, and TensorArrays into lists.",
+)
+@click.option(
     "--skip",
     multiple=True,
     metavar="PASS",
@@ -54,6 +59,7 @@ def command(
     as_json: bool,
     bind: Sequence[str],
     layout: str | None,
+    functional: bool,
     skip: Sequence[str],
 ) -> None:
     """Simplify a frozen graph for inference.
@@ -71,6 +77,7 @@ def command(
         outputs=outputs,
         bind=read_feeds(bind, opened),
         layout=layout,
+        functional=functional,
         skip=skip,
         feeds=read_feeds(feeds, opened),
     )

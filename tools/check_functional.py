@@ -1,0 +1,85 @@
+"""Run what `optimize --functional` writes, in pbconv and in TensorFlow.
+
+By default on the recorded cases with TF1 control flow or TensorArrays, against their recorded
+results. Given models are run on made-up inputs, against what TensorFlow gives for the original.
+"""
+
+import argparse
+import sys
+from collections import Counter
+
+import recordings
+from oracle import tf, tf1
+
+import pbconv
+from pbconv.data.sampling import made_up
+from pbconv.graph.order import TF1_CONTROL_FLOW
+
+OLD_OPS = TF1_CONTROL_FLOW | {"TensorArrayV3"}
+
+
+def in_tensorflow(wire, feeds, outputs):
+    def tensor(name):
+        return name if ":" in name else f"{name}:0"
+
+    with tf.Graph().as_default(), tf1.Session() as session:
+        tf.import_graph_def(tf1.GraphDef.FromString(wire), name="")
+        feeds = {tensor(name): value for name, value in feeds.items()}
+        return list(map(as_array, session.run(list(map(tensor, outputs)), feeds)))
+
+
+def as_array(value):
+    return recordings.np.asarray(value, object if isinstance(value, bytes) else None)
+
+
+def check(case):
+    """Raise AssertionError unless both runtimes give the case's results for its functional form."""
+    made = pbconv.optimize(case.graph, outputs=case.fetches, feeds=case.feeds, functional=True)
+    wire = made.graph_def.SerializeToString()
+    feeds = {name: value for name, value in case.feeds.items() if name in made.inputs}
+    ops = recordings.Recording("", wire, {}, [], None).ops()
+    assert not ops & TF1_CONTROL_FLOW, f"{ops & TF1_CONTROL_FLOW} are left"
+    ours = pbconv.load(wire).run(feeds, made.outputs)
+    theirs = in_tensorflow(wire, feeds, made.outputs)
+    for name, found, expected in zip(made.outputs, theirs, case.results, strict=True):
+        recordings.assert_close(ours[name], expected, case.tolerance, f"{name} in pbconv")
+        recordings.assert_close(found, expected, case.tolerance, f"{name} in TensorFlow")
+
+
+def recorded_cases():
+    for family in recordings.families():
+        for case in recordings.load(family):
+            if case.results and case.ops() & OLD_OPS:
+                yield case
+
+
+def given_cases(models):
+    for model in models:
+        frozen = pbconv.freeze(model)
+        wire = frozen.graph_def.SerializeToString()
+        feeds = made_up(pbconv.load(wire), frozen.inputs)
+        results = in_tensorflow(wire, feeds, frozen.outputs)
+        yield recordings.Recording(model, wire, feeds, frozen.outputs, results, 1e-4)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*")
+    models = parser.parse_args().models
+    counts = Counter()
+    for case in given_cases(models) if models else recorded_cases():
+        try:
+            check(case)
+            counts["agree"] += 1
+        except pbconv.UnsupportedError as error:
+            counts["refused"] += 1
+            print(f"{case.name} is refused: {error}")
+        except (AssertionError, ValueError, pbconv.PbconvError, tf.errors.OpError) as error:
+            counts["wrong"] += 1
+            print(f"{case.name}: {' '.join(str(error).split())[:400]}", flush=True)
+    print(", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
+    return bool(counts["wrong"])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
