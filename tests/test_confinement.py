@@ -26,6 +26,11 @@ OPS = {
     ),
     "PrintV2": (["old"], {"output_stream": "file://new.txt"}),
 }
+REASONS = {
+    "RestoreV2": "may read only its own checkpoint",
+    "InitializeTableFromTextFileV2": "assets",
+    "PrintV2": "",
+}
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -43,6 +48,7 @@ def test_a_graph_reaches_no_file(op, tmp_path, monkeypatch):
     sketch.write(tmp_path / "graph.pbtxt")
     result = CliRunner().invoke(main, ["run", "graph.pbtxt", "-o", "y"])
     assert result.exit_code == (0 if op == "PrintV2" else 1), result.output
+    assert REASONS.get(op, f"cannot run these ops: {op}") in result.output
     assert "secret" not in result.output
     assert sorted(path.name for path in tmp_path.iterdir()) == ["graph.pbtxt", "old.txt"]
     assert (tmp_path / "old.txt").read_text() == "secret"

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from saved import SAVED, STATELESS, assert_recorded, copy_of, recorded
+from sketches import BOOL, FLOAT, Sketch
 
 import pbconv
 from pbconv import PbconvError
 from pbconv.cli import main
+from pbconv.graph import ShapeAttr
 from pbconv.proto.saved_model_pb2 import MetaGraphDef
 
 
@@ -77,3 +79,42 @@ def test_the_command_writes_only_what_it_can_freeze(tmp_path):
     result = CliRunner().invoke(main, ["freeze", str(SAVED / "loops"), str(target), "--json"])
     assert json.loads(result.stdout)["outputs"] == list(recorded("loops", "out"))
     assert_recorded(pbconv.load(target), "loops")
+
+
+def streamed(frozen, steps):
+    """The model's own outputs for each step, with the state fed back."""
+    model, state = pbconv.load(frozen.graph_def), frozen.initial_state
+    for feeds in steps:
+        results = model.run(feeds | state, frozen.outputs)
+        state = {name: results.pop(f"next_{name}") for name in state}
+        yield results
+
+
+def test_exposed_state_streams_as_the_original_does():
+    frozen = pbconv.freeze(SAVED / "counter", expose_state=True)
+    assert frozen.unverified is None and frozen.inputs[-1] == "state/total"
+    assert not any("Variable" in op for op in ops_of(frozen.graph_def))
+    original, steps = pbconv.load(SAVED / "counter"), [recorded("counter", "in")] * 3
+    for feeds, results in zip(steps, streamed(frozen, steps)):
+        np.testing.assert_equal(results, original.run(feeds))
+
+
+def test_references_are_exposed_in_the_order_of_their_writes():
+    g = Sketch()
+    total = g.add("VariableV2", name="total", dtype=FLOAT, shape=ShapeAttr((2,)))
+    before = g.add("Neg", total)
+    added = g.add("AssignAdd", total, g.feed("x", FLOAT, (2,)), after=[before])
+    g.add("AddV2", before, g.add("ScatterNdUpdate", added, [[0]], [7.0]), name="y")
+    frozen = pbconv.freeze(g.wire(), outputs=["y"], expose_state=True)
+    results = pbconv.load(frozen.graph_def).run({"x": [1, 2], "state/total": [10, 20]}, frozen.outputs)
+    assert [x.tolist() for x in results.values()] == [[-3, 2], [7, 22]]
+    assert frozen.unverified is None
+
+
+def test_state_that_changes_in_a_branch_is_refused():
+    g = Sketch()
+    total = g.add("VariableV2", name="total", dtype=FLOAT, shape=ShapeAttr(()))
+    switch = g.add("Switch", g.feed("x", FLOAT), g.feed("flag", BOOL))
+    g.add("Merge", switch, g.add("AssignAdd", total, f"{switch}:1"), name="y")
+    with pytest.raises(pbconv.UnsupportedError, match="within a branch"):
+        pbconv.freeze(g.wire(), outputs=["y"], expose_state=True)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 
+from pbconv.analysis.assets import AssetPaths
 from pbconv.base.errors import Diagnostic
 from pbconv.formats.saved_model import init_ops
 from pbconv.graph import Graph, Node, Ref
@@ -40,7 +41,10 @@ Place = tuple[str | None, str]
 
 
 def hazards(opened: Opened) -> Iterator[Diagnostic]:
-    """A model's own saver is left out, as long as it runs only to save and to restore."""
+    """A model's own saver is left out, as long as it runs only to save and to restore.
+
+    So is filling a table from one of the model's own assets as it is loaded.
+    """
     graph = opened.graph
     bodies: dict[str | None, Graph] = {None: graph}
     bodies.update((name, function.body) for name, function in graph.functions.items())
@@ -48,15 +52,22 @@ def hazards(opened: Opened) -> Iterator[Diagnostic]:
     has_saver = bool(meta and meta.saver_def.restore_op_name)
     served: set[Place] = set()
     restoring: set[Place] = set()
-    if meta and has_saver:
+    answering: set[Place] = set()
+    if meta:
         outputs = [name for found in opened.signatures.values() for name in found.outputs.values()]
-        served = _reached(graph, [*(outputs or opened.outputs().values()), *init_ops(meta)])
+        answering = _reached(graph, outputs or opened.outputs().values())
+        served = answering | _reached(graph, init_ops(meta))
         restoring = _reached(graph, [meta.saver_def.restore_op_name])
+    assets = cache(lambda: AssetPaths(opened))
     for function, body in bodies.items():
         for node in body.nodes.values():
             if not (hazard := _hazard(node)):
                 continue
             place = function, node.name
+            is_vocabulary = node.op.startswith("InitializeTableFromTextFile") and node.inputs
+            is_loading = meta and place not in answering
+            if is_vocabulary and is_loading and assets().is_asset(function, node.inputs[-1]):
+                continue
             if has_saver and place not in served:
                 own = _RESTORES if place in restoring else f"{_SAVES}|{_RESTORES}"
                 if re.fullmatch(own, node.op):

@@ -86,7 +86,10 @@ class Survey:
             dims = shape.dims if isinstance(shape, ShapeAttr) else None
             if dims and any(dim is not None and dim < 0 for dim in dims):
                 dims = None
-            return Fact(node.dtypes[0] if node.dtypes else None, dims)
+            dtype = node.dtypes[0] if node.dtypes else None
+            if dtype is None and node.inputs:  # Without the attr, it has its default's type.
+                dtype = self.main.inferred[ref].dtype
+            return Fact(dtype, dims)
         return self.holding([ref]).main.inferred[ref]
 
     def needed_inputs(self, fed: Sequence[Ref], fetched: Sequence[Ref]) -> list[str]:

@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 from pbconv.base.errors import Diagnostic, LimitError, PbconvError, UnsupportedError
 from pbconv.base.limits import Limits, applied
+from pbconv.base.phrases import abridged
 from pbconv.graph import Function, Graph, Ref
 from pbconv.graph.attrs import to_bytes
-from pbconv.loading.opening import Opened, open_model
+from pbconv.loading.opening import Opened, open_every_graph, open_model
 from pbconv.schema.functions import Functions, normalize_function
 
 if TYPE_CHECKING:
-    from pbconv.proto.graph_pb2 import NodeDef
+    from pbconv.proto.graph_pb2 import NodeDef, VersionDef
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9._][A-Za-z0-9_./>-]*")
 _COLOCATED = "loc:@"
+_TENSORFLOW, _GRAPH_VERSION = "2.21", 2474
 
 
 def check(
@@ -31,22 +33,56 @@ def check(
 ) -> list[Diagnostic]:
     """List a model's errors and warnings. It takes what `load` takes, and runs nothing.
 
+    Without `signature` or `tags`, it checks all the graphs of a SavedModel.
     Only a file that cannot be read at all raises a `PbconvError`.
     """
+    with applied(limits):
+        if signature is None and tags is None:
+            graphs = open_every_graph(source, checkpoint)
+        else:
+            graphs = [open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)]
+        found = []
+        for opened in graphs:
+            which = f"in the graph tagged {','.join(opened.tags)}: " if len(graphs) > 1 else ""
+            found += [replace(p, message=which + p.message) for p in _problems(opened)]
+        # The graphs share one checkpoint.
+        faults = {fault: None for opened in graphs for fault in _checkpoint_problems(opened)}
+        found = [*_located(list(faults), graphs[0]), *found]
+    return sorted(found, key=lambda problem: (problem.line or 0, problem.column or 0))
+
+
+def _problems(opened: Opened) -> list[Diagnostic]:
     from pbconv.analysis.hazards import hazards
+
+    problems = [
+        *_version_problems(opened.graph_def.versions),
+        *_graph_problems(opened.graph),
+        *_import_problems(opened.graph_def.node, opened.graph),
+        *_signature_problems(opened),
+        *hazards(opened),
+    ]
+    return _located(problems, opened)
+
+
+def _located(problems: list[Diagnostic], opened: Opened) -> list[Diagnostic]:
     from pbconv.formats.text.positions import locate
 
-    with applied(limits):
-        opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
-        problems = [
-            *_graph_problems(opened.graph),
-            *_import_problems(opened.graph_def.node, opened.graph),
-            *_signature_problems(opened),
-            *_checkpoint_problems(opened),
-            *hazards(opened),
-        ]
-        located = locate(opened.document, _in_file_order(problems, opened), opened.graph_def)
-    return sorted(located, key=lambda found: (found.line or 0, found.column or 0))
+    return list(locate(opened.document, _in_file_order(problems, opened), opened.graph_def))
+
+
+def _version_problems(versions: VersionDef) -> Iterator[Diagnostic]:
+    ours = f"TensorFlow {_TENSORFLOW} reads graph version {_GRAPH_VERSION}"
+    if versions.min_consumer > _GRAPH_VERSION:
+        message = f"min_consumer asks for version {versions.min_consumer} or later, and {ours}"
+        yield Diagnostic("version", message)
+    if _GRAPH_VERSION in versions.bad_consumers:
+        yield Diagnostic("version", f"{ours}, which bad_consumers rules out")
+    elif versions.bad_consumers:
+        listed = abridged(list(map(str, versions.bad_consumers)), 5)
+        message = f"a TensorFlow that reads graph version {listed} refuses it (bad_consumers)"
+        yield Diagnostic("version", message, severity="warning")
+    if versions.producer < 0:
+        yield Diagnostic("version", f"the producer version is negative: {versions.producer}")
 
 
 def _in_file_order(problems: list[Diagnostic], opened: Opened) -> list[Diagnostic]:

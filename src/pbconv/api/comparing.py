@@ -166,7 +166,9 @@ def _tensor_difference(a: Any, b: Any) -> tuple[int, float | None] | None:
     length = min(max(len(x), len(y), 1), total)
     x, y = repeat_last(x, length), repeat_last(y, length)
     differs = _differs(x, y)
-    count = int(differs.sum()) + (total - length) * bool(differs[-1:].any())
+    count = int(differs.sum())
+    if differs[-1:].any():  # The last value stands for all that are not stored.
+        count += total - length
     if not count or a.dtype.kind in ("string", "bool"):
         return count, None
     return count, _largest_difference(x[differs], y[differs])

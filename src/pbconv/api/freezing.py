@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from pbconv.api.parts import Part, part_of
+from pbconv.api.parts import End, Part, part_of
 from pbconv.api.rewriting import Rewritten, finished
 from pbconv.base.errors import UnsupportedError, printable
 from pbconv.base.limits import Limits, applied
@@ -17,6 +19,7 @@ from pbconv.graph.order import unused_name
 from pbconv.loading.opening import Opened, Signature, open_model
 from pbconv.passes.editor import as_identity
 from pbconv.passes.resources import Freezer
+from pbconv.passes.standard import Rewriter
 
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_./>-]")
 
@@ -78,25 +81,44 @@ def frozen_part(
 
 
 def _freeze(part: Part, expose_state: bool) -> Freezer:
-    if expose_state:
-        raise UnsupportedError("state cannot be exposed yet")
     if signature := part.survey.opened.signature:
         _name_by_keys(part, signature)
+    if expose_state:
+        _expose_state(part)
     freezer = Freezer(part.survey.functions, part.state)
     part.function = freezer.frozen(part.function, keep=part.end_nodes)
     part.changes += freezer.applied
     return freezer
 
 
+def _expose_state(part: Part) -> None:
+    from pbconv.passes.exposing import expose_state
+
+    rewriter = Rewriter(part.function, part.survey.functions, keep=part.end_nodes)
+    rewriter.flatten()
+    taken = set(rewriter.function.body.nodes)
+    part.function, exposed = expose_state(
+        rewriter.function, part.survey.functions, part.state, partial(_claim, taken)
+    )
+    part.changes += rewriter.applied + Counter(expose_state=len(exposed))
+    for variable, before, after in exposed:
+        value, shape = variable.value, variable.shape
+        part.inputs.append(End(before, "", Ref(before), variable.dtype, shape, variable=variable))
+        part.outputs.append(End(after, "", Ref(after), variable=variable))
+        if value is not None:
+            part.initial_state[before] = value
+
+
+def _claim(taken: set[str], text: str) -> str:
+    name = unused_name(node_name(text), taken)
+    taken.add(name)
+    return name
+
+
 def _name_by_keys(part: Part, signature: Signature) -> None:
     """Rename the inputs, add a node for each output, and move aside what had those names."""
     taken: set[str] = set()
-
-    def claim(key: str) -> str:
-        name = unused_name(node_name(key), taken)
-        taken.add(name)
-        return name
-
+    claim = partial(_claim, taken)
     renamed = {end.new.node: claim(end.name) for end in part.inputs if end.name in signature.inputs}
     labels = [claim(end.name) if end.name in signature.outputs else None for end in part.outputs]
     displaced = sorted((taken & part.function.body.nodes.keys()) - renamed.keys())

@@ -18,7 +18,7 @@ from pbconv.base.limits import current
 from pbconv.base.shapes import MAX_RANK, Ranked, Shape
 from pbconv.graph import Function, Node, Ref, ShapeAttr, Tensor
 from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS, between, cut
-from pbconv.kernel.state import State
+from pbconv.kernel.state import State, Variable
 from pbconv.loading.opening import Opened
 from pbconv.passes.editor import as_constant
 from pbconv.runtime.feeds import to_tensor
@@ -40,6 +40,8 @@ class End:
     dtype: DType | None = None
     shape: Shape = None
     is_optional: bool = False
+    variable: Variable | None = None
+    """For exposed state, what stands for this end in the original, in place of `old`."""
 
 
 @dataclass(eq=False)
@@ -53,6 +55,8 @@ class Part:
     bound: dict[str, Array]
     """The tensors of the original that are constants here."""
     changes: Counter[str] = field(default_factory=Counter)
+    initial_state: dict[str, Array] = field(default_factory=dict)
+    """The saved value of each input that stands for a variable. Those inputs come last."""
 
     @cached_property
     def state(self) -> State:
@@ -70,10 +74,15 @@ class Part:
 
     def expected(self, feeds: Mapping[str, Any], observer: Observer | None = None) -> list[Array]:
         """The original's outputs, in order. `feeds` is keyed by the inputs' `name`."""
-        given = {end.old: feeds[end.name] for end in self.inputs if end.name in feeds}
-        fetches = [end.old for end in self.outputs]
+        given = {}
+        for end in self.inputs:
+            if end.variable:
+                end.variable.write(feeds[end.name].copy())
+            elif end.name in feeds:
+                given[end.old] = feeds[end.name]
+        fetches = [end.old for end in self.outputs if not end.variable]
         results = self.original.run_watched(self.bound | given, fetches, observer)
-        return [results[name] for name in fetches]
+        return [end.variable.read() if end.variable else results[end.old] for end in self.outputs]
 
     def input_named(self, name: str) -> End:
         """By any name that it has, in the original or here."""

@@ -46,6 +46,8 @@ class Rewritten:
     """What their agreement does not show."""
     error: float = 0.0
     """The largest difference in a float output, as a share of that output's largest magnitude."""
+    initial_state: dict[str, Array] = field(default_factory=dict)
+    """With `expose_state`, the saved value for each input that stands for a variable."""
 
     def __repr__(self) -> str:
         return (
@@ -85,6 +87,7 @@ def finished(
         count_nodes(source),
         count_nodes(graph_def),
         **vars(found),
+        initial_state=part.initial_state,
     )
 
 

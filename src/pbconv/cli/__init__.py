@@ -38,7 +38,8 @@ class _Group(click.Group):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
         try:
-            return super().main(*args, **kwargs)
+            # Expanding %VAR%, $VAR and * on Windows would change JSON values and patterns.
+            return super().main(*args, **{**kwargs, "windows_expand_args": False})
         except OSError as error:  # From printing the help or the version.
             _fail(_explain(error), 1)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import os
 import re
 import sys
 
@@ -38,6 +40,7 @@ def command(
       pbconv check --strict graphs/*.pbtxt saved_model/
     """
     problems: list[Diagnostic] = []
+    models = tuple(path for model in models for path in _matching(model))
     for model in models:
         try:
             found = check(model, signature=signature, tags=tags, checkpoint=checkpoint)
@@ -56,6 +59,11 @@ def command(
         note(f"{totals if problems else 'No problems'} in {counted(len(models), 'model')}.")
     if errors or (strict and warnings):
         sys.exit(1)
+
+
+def _matching(pattern: str) -> list[str]:
+    """The shells of Windows leave wildcards to the program."""
+    return [pattern] if os.path.lexists(pattern) else sorted(glob.glob(pattern)) or [pattern]
 
 
 def _unreadable(model: str, lines: list[str]) -> tuple[list[Diagnostic], list[str]]:

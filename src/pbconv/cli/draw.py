@@ -68,7 +68,7 @@ def command(
     with atomic_write(out) as stream:
         stream.write(picture)
     if out != "-":
-        hint = "; --depth and --around show more" * (len(boxes) < len(flow.nodes))
+        hint = "; --depth and --around show more" if len(boxes) < len(flow.nodes) else ""
         note(f"Wrote {out}: {len(flow.nodes):,} nodes in {len(boxes):,} boxes{hint}")
 
 
@@ -84,7 +84,9 @@ def _render(source: bytes, kind: str) -> bytes:
             f"about {lines:,} boxes and arrows are too many to lay out; "
             "draw fewer with --depth or --around, or write a .dot file"
         )
-    arguments = [program, f"-T{kind}", *["-Gdpi=120"] * (kind == "png")]
+    arguments = [program, f"-T{kind}"]
+    if kind == "png":
+        arguments.append("-Gdpi=120")
     try:
         done = subprocess.run(
             arguments, input=source, capture_output=True, timeout=limits.current().timeout

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import click
+import numpy as np
 
+from pbconv.base.dtypes import Array
 from pbconv.cli.options import PATH, json_option, stacked
 from pbconv.cli.output import note, print_json, print_lines
 from pbconv.cli.targets import graph_format, write_as
@@ -15,6 +17,8 @@ from pbconv.report.text import table
 if TYPE_CHECKING:
     from pbconv.api.rewriting import Rewritten
     from pbconv.api.verifying import Verification
+
+_BULKY = ("graph_def", "initial_state")
 
 
 def _check_target(_context: object, _param: object, path: str) -> str:
@@ -72,7 +76,7 @@ def deliver(result: Rewritten, path: str, as_json: bool) -> None:
     if path == "-":
         return
     if as_json:
-        print_json({key: value for key, value in vars(result).items() if key != "graph_def"})
+        print_json({key: value for key, value in vars(result).items() if key not in _BULKY})
         return
     print_lines(
         [
@@ -80,9 +84,20 @@ def deliver(result: Rewritten, path: str, as_json: bool) -> None:
             *table(result.changes.items(), indent="  "),
             f"Inputs: {', '.join(result.inputs) or 'none'}",
             f"Outputs: {', '.join(result.outputs)}",
+            *state_lines(result.initial_state),
             *verdict(result),
         ]
     )
+
+
+def state_lines(initial: Mapping[str, Array]) -> Iterator[str]:
+    if not initial:
+        return
+    yield "State: feed each next_state/NAME back as state/NAME, and start from"
+    for name, value in initial.items():
+        distinct = np.unique(value)
+        start = f"all {distinct[0]}" if distinct.size == 1 else "the variable's saved value"
+        yield f"  {name}: {start}"
 
 
 def warn_if_unverified(found: Rewritten | Verification) -> None:

@@ -93,7 +93,15 @@ def open_model(
     tags: Sequence[str] | None = None,
     checkpoint: PathLike | None = None,
 ) -> Opened:
-    document = read_document(_graph_file(source))
+    return _opened(read_document(_graph_file(source)), signature, tags, checkpoint)
+
+
+def _opened(
+    document: Document,
+    signature: str | None,
+    tags: Sequence[str] | None,
+    checkpoint: PathLike | None,
+) -> Opened:
     if isinstance(tags, str):
         tags = [tag.strip() for tag in tags.split(",") if tag.strip()]
     if document.kind != "GraphDef":
@@ -108,6 +116,15 @@ def open_model(
     elif opened.meta_graph and opened.meta_graph.saver_def.restore_op_name:
         _find_checkpoint(opened)
     return opened
+
+
+def open_every_graph(source: Any, checkpoint: PathLike | None = None) -> list[Opened]:
+    """A SavedModel may have several graphs, and TensorFlow loads whichever it is asked for."""
+    document = read_document(_graph_file(source))
+    if document.kind != "SavedModel":
+        return [_opened(document, None, None, checkpoint)]
+    found = {frozenset(meta.meta_info_def.tags) for meta in document.message.meta_graphs}
+    return [_opened(document, None, tags, checkpoint) for tags in sorted(map(sorted, found))]
 
 
 def _graph_file(source: Any) -> Any:

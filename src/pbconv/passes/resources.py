@@ -110,7 +110,8 @@ class Freezer:
         elif node.op in registry.CONTROL_FLOW - {"ControlTrigger"} or self._functions.callee(node):
             yield self._calling_clones(node.replace(dtypes=types), inputs, outputs)
         elif node.op == "IsVariableInitialized" or (variables and op and op.reads_variable):
-            yield from _on_value(node, inputs[0], names)
+            dtype = _types(inputs, [inputs[0].dtype])[0]
+            yield from on_value(node, dtype, names)
         elif variables or (op and op.reads_variable):
             raise _unfreezable(node, "its variable's value cannot take the place of the handle")
         else:
@@ -207,9 +208,8 @@ def _new(
     return Node(name, op, inputs, attrs, near.controls, dtypes=types)
 
 
-def _on_value(node: Node, handle: Fact, names: Mapping[str, Node]) -> Iterator[Node]:
+def on_value(node: Node, dtype: DType, names: Mapping[str, Node]) -> Iterator[Node]:
     """An op that reads a variable, as ops on its value."""
-    (dtype,) = _types([handle], [handle.dtype])
     if node.op == "ReadVariableOp":
         yield as_identity(node, node.inputs)
         return
@@ -246,8 +246,8 @@ def _types(facts: Sequence[Fact], declared: Sequence[Any]) -> tuple[Any, ...]:
 def _stateful(node: Node, changed: str) -> PbconvError:
     return UnsupportedError(
         printable(f"the model is stateful: node {node.name} ({node.op}) changes {changed}, ")
-        + "which a frozen graph cannot do. Choose another signature or outputs, "
-        "or if that happens only in training, fix the flag with --bind"
+        + "which a frozen graph cannot do. --expose-state gives each such variable an input and "
+        "an output. If it happens only in training, fix the flag with --bind"
     )
 
 

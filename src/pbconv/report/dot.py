@@ -124,9 +124,9 @@ def _look(flow: Dataflow, box: Box, title: str) -> str:
 
 def _op_lines(ops: Counter[str], kinds: Mapping[str, int]) -> list[str]:
     """The ops that say most, in their order of execution."""
-    most = _MOST_OPS + (len(ops) == _MOST_OPS + 1)
+    most = len(ops) if len(ops) == _MOST_OPS + 1 else _MOST_OPS
     chosen = sorted(ops, key=lambda op: (op in _MINOR_OPS, kinds[op]))[:most]
-    listed = [op + f" {_TIMES}{ops[op]}" * (ops[op] > 1) for op in ops if op in chosen]
+    listed = [f"{op} {_TIMES}{n}" if n > 1 else op for op, n in ops.items() if op in chosen]
     if rest := ops.total() - sum(ops[op] for op in chosen):
         listed.append(f"{rest:,} more")
     if len(listed) <= 2 or len(", ".join(listed)) <= _LONGEST_TEXT * 0.7:
@@ -169,7 +169,9 @@ def _in_rows(order: Sequence[str], edges: Edges) -> Iterator[str]:
 
 def _label(tensors: Mapping[Ref, Fact]) -> str:
     texts = list(dict.fromkeys(filter(None, map(_type, tensors.values()))))
-    lines = [f" {_text(text)} " for text in texts[:2] + ["..."] * (len(texts) > 2)]
+    if len(texts) > 2:
+        texts[2:] = ["..."]
+    lines = [f" {_text(text)} " for text in texts]
     return f"label=<{'<br/>'.join(lines)}>" if lines else ""
 
 

@@ -167,7 +167,10 @@ def _type(tensor: Mapping[str, Any]) -> str:
 
 
 def _some(items: Sequence[str], most: int) -> str:
-    return ", ".join([*items[:most], *[f"and {len(items) - most:,} more"] * (len(items) > most)])
+    shown = list(items[:most])
+    if len(items) > most:
+        shown.append(f"and {len(items) - most:,} more")
+    return ", ".join(shown)
 
 
 def _is_large_tensor(value: Any) -> bool:

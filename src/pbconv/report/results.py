@@ -45,7 +45,7 @@ def output_records(
     if labels and not any(_fitted(labels, count) for count in classes.values()):
         found = ", ".join(f"{name} has {count:,} classes" for name, count in classes.items())
         count = sum(map(bool, labels))
-        hint = "; is a background class missing?" * (count + 1 in classes.values())
+        hint = "; is a background class missing?" if count + 1 in classes.values() else ""
         raise PbconvError(printable(f"--labels has {count:,} names, one a line, but {found}{hint}"))
     return records
 
@@ -92,12 +92,13 @@ def output_lines(records: Mapping[str, Record]) -> Iterator[str]:
 
 
 def _top_lines(rows: Sequence[Sequence[Record]]) -> Iterator[str]:
-    cells = [
-        [f"row {number}" * (rank == 0)] * (len(rows) > 1)
-        + [Figure(best["index"]), Figure(_score(best["score"])), best["label"]]
-        for number, row in enumerate(rows[:_MOST_ROWS])
-        for rank, best in enumerate(row)
-    ]
+    cells = []
+    for number, row in enumerate(rows[:_MOST_ROWS]):
+        for rank, best in enumerate(row):
+            line = [Figure(best["index"]), Figure(_score(best["score"])), best["label"]]
+            if len(rows) > 1:
+                line.insert(0, "" if rank else f"row {number}")
+            cells.append(line)
     yield from table(cells)
     if len(rows) > _MOST_ROWS:
         yield f"... and {len(rows) - _MOST_ROWS:,} more rows, which --json lists"
@@ -113,7 +114,7 @@ def _value_lines(array: Array) -> Iterator[str]:
     if array.size <= _MOST_VALUES:
         yield from _text(array).split("\n")
         return
-    yield f"{_text(array.flat[:6])[:-1]} ...]".replace("\n", "")
+    yield f"{_text(array.ravel()[:6])[:-1]} ...]".replace("\n", "")
     if array.dtype != object:
         yield statistics_text(statistics(array.reshape(-1), array.size))
 
@@ -128,4 +129,4 @@ def _string(value: Any) -> str:
         text = repr(start.decode())
     except UnicodeDecodeError:
         text = repr(start)
-    return text + "..." * (len(value) > _LONGEST_STRING)
+    return f"{text}..." if len(value) > _LONGEST_STRING else text

@@ -159,7 +159,8 @@ def _sizes(summary: Mapping[str, Any]) -> str:
     parts.append(f"{counted(summary['parameters'], 'parameter')} ({size})")
     if summary["flops"]:
         is_batched = any(i["shape"] and i["shape"][0] is None for i in summary["inputs"])
-        parts.append(amount(summary["flops"], "FLOP") + " at batch size 1" * is_batched)
+        flops = amount(summary["flops"], "FLOP")
+        parts.append(f"{flops} at batch size 1" if is_batched else flops)
     return ", ".join(parts)
 
 

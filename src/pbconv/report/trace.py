@@ -62,7 +62,7 @@ class Trace:
 def _is_array(value: object) -> bool:
     if not isinstance(value, np.ndarray | np.generic):
         return False
-    return not (value.dtype == object and value.size and isinstance(value.flat[0], Handle))
+    return not (value.dtype == object and value.size and isinstance(value.item(0), Handle))
 
 
 def _check_finite(node: Node, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:

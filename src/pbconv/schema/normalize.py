@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,8 @@ from pbconv.schema.internal_ops import INTERNAL_OPS
 from pbconv.schema.opdefs import Arg, Attr, OpDef
 from pbconv.schema.window import window_problems
 
+# The ops whose later inputs are left out of a text graph that only lists the layers.
+_WEIGHTED = re.compile(r"Conv\w+|Depthwise\w+|MatMul|BiasAdd|FusedBatchNorm\w*")
 _LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS = 21
 _MOST_OUTPUTS = 2**17
 _MOST_SUGGESTIONS = 20
@@ -201,9 +204,10 @@ class _Normalizer:
     def check_edges(self, node: Node) -> None:
         for name in node.sources():
             if name not in self.nodes:
-                hint = self._suggest(name, self.nodes) or (
-                    "; if this text goes with a .pb that holds the weights, use that file"
-                )
+                hint = self._suggest(name, self.nodes)
+                is_weight = _WEIGHTED.fullmatch(node.op) and Ref(name) in node.inputs[1:]
+                if is_weight and not hint:
+                    hint = "; if this text goes with a .pb that holds the weights, use that file"
                 message = f"its input {name} is not in the graph{hint}"
                 self.problems.append(node.problem("dangling-input", message))
         expected = self._expected.get(node.name)
