@@ -15,7 +15,10 @@ from pbconv.base.listening import Listener, listening
 from pbconv.base.version import __version__
 from pbconv.cli.output import counting, note
 
-_COMMANDS = ("inspect", "run", "check", "convert", "diff", "draw", "freeze", "optimize", "ops")
+_COMMANDS = (
+    *("inspect", "run", "check", "convert", "diff", "draw"),
+    *("freeze", "optimize", "export", "ops"),
+)
 _INTERNAL_ERROR = 70
 _INTERRUPTED = 130
 
