@@ -17,6 +17,7 @@ TENSORFLOW_MODULES = (
     "core.example.example_pb2",
     "core.protobuf.saved_model_pb2",
     "core.protobuf.tensor_bundle_pb2",
+    "core.util.saved_tensor_slice_pb2",
     "python.training.checkpoint_state_pb2",
 )
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
 import json
+import os
 import re
 from itertools import islice
+from pathlib import Path
 from typing import Any, Literal
 
 from pbconv.formats import wire
@@ -25,18 +28,55 @@ TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
 """How a checkpoint's index ends, and a V1 checkpoint too."""
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 # Bounded, because the regex engine keeps a record for every repetition of a group.
-_COMMENTS = re.compile(rb"\s*(?:#[^\n]*\s*){0,1000}")
+_COMMENTS = re.compile(rb"\s*(?:#[^\r\n]*\s*){0,1000}")
+_PACKED = re.compile(rb"(?s)PK\x03\x04|\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ|.{257}ustar(\x0000|  \x00)")
+_EVENT_LOG = re.compile(rb"(?s)..\0{6}.{4}\x09.{8}\x1a.brain\.Event")
+
+
+def decoded(data: bytes) -> str:
+    """Text in UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    return data.decode(json.detect_encoding(data))
 
 
 def as_utf8(data: bytes) -> bytes:
-    """Drop a byte order mark, and recode UTF-16 and UTF-32. Make old Mac line ends LF."""
-    codec = json.detect_encoding(data)
-    if codec == "utf-8-sig":
-        data = data[3:]
-    elif codec != "utf-8":
-        data = data.decode(codec, "replace").encode()
-    # A CR does not end a comment. The brace tells such a file from one line with a CR in a string.
-    return data.replace(b"\r", b"\n") if b"\n" not in data and b"{\r" in data else data
+    """Text for the parser. UTF-8 is not decoded, since a bytes field may hold any byte."""
+    if json.detect_encoding(data).startswith("utf-8"):
+        return data.removeprefix(codecs.BOM_UTF8)
+    return decoded(data).encode()
+
+
+def is_packed(head: bytes) -> bool:
+    """Whether a file that starts so is an archive, or is compressed."""
+    return _PACKED.match(head) is not None
+
+
+def may_be_checkpoint(path: Path) -> bool:
+    """Whether the plain file at `path` is one of a checkpoint's, other than its graph."""
+    if path.name == "checkpoint" or path.suffix.startswith((".index", ".data-")):
+        return True
+    return is_table(path)
+
+
+def is_table(path: Path) -> bool:
+    """Whether it is a checkpoint's index, or a V1 checkpoint."""
+    if not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            file.seek(-len(TABLE_MAGIC), os.SEEK_END)
+            return file.read() == TABLE_MAGIC
+    except OSError:
+        return False
+
+
+def is_event_log(head: bytes) -> bool:
+    return _EVENT_LOG.match(head) is not None
+
+
+def is_tfjs(text: bytes) -> bool:
+    head = text[:HEAD]
+    has_key = b'"modelTopology"' in head or b'"weightsManifest"' in head
+    return has_key and head.lstrip().startswith(b"{")
 
 
 def skip_blank(text: bytes, at: int = 0) -> int:

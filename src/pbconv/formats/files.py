@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 from pbconv.base import limits
 from pbconv.base.errors import PbconvError, printable
@@ -17,19 +17,37 @@ PathLike = str | os.PathLike[str]
 
 def read_bytes(path: PathLike) -> bytes:
     """A file's content, within the limit on its size. `-` is stdin."""
-    most = limits.current().file_bytes
-    data = bytearray()
     with os_errors_explained("read", path):
-        if os.fspath(path) != "-" and os.path.isfile(path):
-            if (size := os.path.getsize(path)) <= most:
-                return Path(path).read_bytes()
-        else:
-            with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as f:
-                while (size := len(data)) <= most and (chunk := f.read(2**20)):
-                    data += chunk
-    if size > most:
-        raise limits.current().exceeded("file_bytes", printable(f"{path} has {size:,} bytes"))
+        if os.fspath(path) == "-":
+            with open(sys.stdin.fileno(), "rb", closefd=False) as stream:
+                return read_stream(stream, path)
+        if not os.path.isfile(path):
+            with open(path, "rb") as stream:
+                return read_stream(stream, path)
+        check_size(os.path.getsize(path), path)
+        return Path(path).read_bytes()
+
+
+def read_stream(stream: IO[bytes], name: object) -> bytes:
+    """All that is left of `stream`, within the limit on a file's size."""
+    data = bytearray()
+    while chunk := stream.read(2**20):
+        data += chunk
+        check_size(len(data), name)
     return bytes(data)
+
+
+def check_size(size: int, name: object) -> None:
+    if size > limits.current().file_bytes:
+        raise limits.current().exceeded("file_bytes", printable(f"{name} has {size:,} bytes"))
+
+
+def read_head(path: PathLike, size: int) -> bytes:
+    """The start of a plain file. Nothing for a folder, a pipe or a missing file."""
+    if not os.path.isfile(path):
+        return b""
+    with os_errors_explained("read", path), open(path, "rb") as file:
+        return file.read(size)
 
 
 @contextmanager

@@ -10,21 +10,51 @@ from pbconv.base.errors import PbconvError, printable
 from pbconv.formats.files import read_bytes
 
 
-def file_inside(folder: Path, path: Path) -> Path:
-    """`path` with its links followed, if that is a plain file in `folder`."""
+@dataclass(frozen=True)
+class Fence:
+    """Where the links among a model's files may lead: under `folders`, or anywhere if open."""
+
+    folders: tuple[Path, ...]
+    is_open: bool = False
+
+    @classmethod
+    def around(cls, file: Path, is_open: bool = False) -> Fence:
+        """The folder of a model's main file and, if that is a link, the one that really has it."""
+        return cls((_real(file.parent), _real(file).parent), is_open)
+
+    def with_folder(self, folder: Path) -> Fence:
+        return Fence((_real(folder), *self.folders), self.is_open)
+
+    def file(self, path: Path) -> Path:
+        """`path` with its links followed, if that is a plain file within the fence."""
+        real = _real(path)
+        if not self.is_open and not any(map(real.is_relative_to, self.folders)):
+            raise PbconvError(
+                printable(f"{path} leads out of {self.folders[0]}, ")
+                + "and a model may use no file elsewhere; if you trust the link, give "
+                "--follow-links or follow_links=True"
+            )
+        if not os.path.isfile(real):
+            fault = "is not a plain file" if os.path.exists(real) else "is missing"
+            advice = "copy the model again, with all its files"
+            raise PbconvError(printable(f"{path} {fault}; {advice}"))
+        return real
+
+
+def _real(path: Path) -> Path:
     try:
-        real = Path(os.path.realpath(path))
+        return Path(os.path.realpath(path))
     except ValueError:
         raise PbconvError(printable(f"{path} is not a file's name")) from None
-    if not real.is_relative_to(os.path.realpath(folder)):
-        raise PbconvError(
-            printable(f"{path} leads out of {folder}, and a model may use no file elsewhere; ")
-            + "if that is a link that you trust, put a copy of the file in its place"
-        )
-    if not os.path.isfile(real):
-        fault = "is not a plain file" if os.path.exists(real) else "is missing"
-        raise PbconvError(printable(f"{path} {fault}; copy the model again, with all its files"))
-    return real
+
+
+def named_within(folder: Path, name: str) -> Path:
+    """The path that a model means by `name`, which must not spell a way out of `folder`."""
+    folder = Path(os.path.abspath(folder))
+    path = Path(os.path.normpath(folder / name))
+    if not path.is_relative_to(folder):
+        raise PbconvError(printable(f"a model may read only the files in {folder}, not {path}"))
+    return path
 
 
 @dataclass(frozen=True)
@@ -32,16 +62,13 @@ class AssetFolder:
     """The `assets` of the SavedModel in `model_folder`, which is an absolute path."""
 
     model_folder: Path
+    fence: Fence
 
     def path_of(self, filename: str) -> bytes:
         """What the graph is told of an asset."""
         return os.fsencode(self.model_folder / "assets" / filename)
 
     def read(self, path: bytes) -> bytes:
-        assets = self.model_folder / "assets"
         # An asset that is not fed its path has just its name.
-        file = assets / os.fsdecode(path)
-        if not Path(os.path.normpath(file)).is_relative_to(assets):
-            raise PbconvError(printable(f"a model may read only the files in {assets}, not {file}"))
-        file_inside(assets, file)
-        return read_bytes(file_inside(self.model_folder, file))
+        file = named_within(self.model_folder / "assets", os.fsdecode(path))
+        return read_bytes(self.fence.file(file))

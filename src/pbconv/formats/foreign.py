@@ -24,22 +24,16 @@ _MAGIC = {
     rb"PK\x03\x04.{26}[^/]{0,200}\.npy|\x93NUMPY": "a NumPy file; "
     "name the model first, and give arrays with -i",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image; name the model first, and give images with -i",
-    rb"PK\x03\x04": f"a zip archive; {_UNPACK}",
-    rb"\x1f\x8b": f"a gzip archive; {_UNPACK}",
-    rb"BZh\d1AY": f"a bzip2 archive; {_UNPACK}",
-    rb"\xfd7zXZ": f"an xz archive; {_UNPACK}",
     rb"\x28\xb5\x2f\xfd": f"a Zstandard archive; {_UNPACK}",
     rb"7z\xbc\xaf": f"a 7-Zip archive; {_UNPACK}",
     rb"Rar!\x1a": f"a RAR archive; {_UNPACK}",
-    rb".{257}ustar": f"a tar archive; {_UNPACK}",
     rb".{4}TFL3": "a TensorFlow Lite model; run it with LiteRT, "
     "or give pbconv the graph that it was converted from",
-    rb".{12,40}brain\.Event": "a TensorBoard event log; give pbconv the graph.pbtxt or .meta file "
-    "that training wrote beside it",
-    rb'\s*\{\s*"': "JSON, such as a TensorFlow.js model, a Keras config or a server's reply; "
+    rb'\s*\{\s*"': "JSON, such as a Keras config or a server's reply; "
     "give pbconv a .pb or .pbtxt graph, or a SavedModel folder",
 }
 _CHECKPOINT = "give pbconv the .meta file or SavedModel, and name the checkpoint with --checkpoint"
+CHECKPOINT_ALONE = f"a checkpoint, which holds variables but no graph; {_CHECKPOINT}"
 _ONNX = "an ONNX model; run it with ONNX Runtime, or give pbconv the graph it was converted from"
 
 _CONFIGS = {
@@ -68,7 +62,7 @@ def file_type(data: bytes) -> str | None:
         if re.match(pattern, head, re.DOTALL):
             return what
     if data.endswith(TABLE_MAGIC):
-        return f"part of a checkpoint, which holds variables but no graph; {_CHECKPOINT}"
+        return CHECKPOINT_ALONE
     if is_text(head):
         return None
     fields = [record[:2] for record in islice(wire.records(data), 16)]

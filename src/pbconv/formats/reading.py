@@ -1,22 +1,27 @@
-"""Reading a GraphDef, MetaGraphDef or SavedModel, in text or binary."""
+"""Reading a graph, in whatever form it comes, as a GraphDef, MetaGraphDef or SavedModel."""
 
 from __future__ import annotations
 
+import codecs
+import io
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, TYPE_CHECKING, Any
 
 from google.protobuf.message import DecodeError
 
 from pbconv.base.errors import PbconvError, printable
-from pbconv.base.limits import Limits, applied, current
+from pbconv.base.limits import Limits, applied
 from pbconv.formats import detect, foreign, wire
 from pbconv.formats.detect import Kind
-from pbconv.formats.files import read_bytes
+from pbconv.formats.document import Document
+from pbconv.formats.files import PathLike, check_size, os_errors_explained, read_bytes, read_head
 from pbconv.proto.graph_pb2 import GraphDef
 
-Encoding = Literal["text", "binary"]
+if TYPE_CHECKING:
+    from pbconv.formats.finding import Found
+
+__all__ = ["Document", "read_document", "read_graph"]
 
 _NOT_A_GRAPH = (
     "is not a GraphDef, MetaGraphDef or SavedModel, or is damaged; "
@@ -24,60 +29,104 @@ _NOT_A_GRAPH = (
 )
 
 
-@dataclass
-class Document:
-    message: Any
-    kind: Kind
-    encoding: Encoding
-    path: Path | None
-    """The file, also where a folder was named. None for stdin, bytes and messages."""
-    name: str
-    """What messages call it."""
-    text: bytes | None = field(default=None, repr=False)
-    """The text, kept only if it cannot be read again from `path`."""
-
-    def graphs(self) -> list[GraphDef]:
-        """The graphs within `message`. Only a SavedModel can have more than one."""
-        if self.kind == "SavedModel":
-            return [meta.graph_def for meta in self.message.meta_graphs]
-        return [self.message if self.kind == "GraphDef" else self.message.graph_def]
-
-
 def read_graph(source: Any, *, limits: Limits | None = None) -> GraphDef:
     """The GraphDef as stored, not validated. Of a SavedModel's graphs, the first.
 
-    `source` is a file, a SavedModel's folder, `-` for stdin, bytes or a protobuf message.
+    `source` is a file, a folder, an archive, `-` for stdin, bytes or a protobuf message.
     """
     with applied(limits):
         return read_document(source).graphs()[0]
 
 
-def read_document(source: Any) -> Document:
-    """Read what `read_graph` does, and keep all that is around the graph."""
+def read_document(
+    source: Any, *, follow_links: bool = False, or_checkpoint: bool = False
+) -> Document:
+    """Read what `read_graph` does, and keep all that is around the graph.
+
+    follow_links: let the links among the model's files lead anywhere.
+    or_checkpoint: take a checkpoint that has no graph, and give an empty graph for it.
+    """
     if isinstance(source, str | os.PathLike):
-        document = _read_file(source)
+        document = _read_path(source, follow_links)
     elif isinstance(source, bytes | bytearray | memoryview):
         data = bytes(source)
-        if len(data) > current().file_bytes:
-            raise current().exceeded("file_bytes", f"the graph has {len(data):,} bytes")
-        document = _read_data(data, None, "<bytes>")
+        check_size(len(data), "the graph")
+        document = _read_unnamed(data, "<bytes>")
     else:
         document = _copy_message(source)
+    if document.form == "checkpoint" and not or_checkpoint:
+        raise _refusal(document.name, f"is {foreign.CHECKPOINT_ALONE}")
     if not document.graphs():
         raise _refusal(document.name, "is a SavedModel without a graph; export it again")
     return document
 
 
-def _read_file(source: str | os.PathLike[str]) -> Document:
-    if os.fspath(source) == "-":
-        return _read_data(read_bytes("-"), None, "<stdin>")
-    if os.path.isdir(source):
-        files = [Path(source, name) for name in detect.SAVED_MODEL_FILES]
-        found = next(filter(os.path.exists, files), None)
-        if not found:
-            raise _refusal(source, "is a folder without a saved_model.pb; name a graph file")
-        source = found
-    return _read_data(read_bytes(source), Path(source), os.fspath(source))
+def _read_path(source: PathLike, follow_links: bool) -> Document:
+    name, path = os.fspath(source), Path(source)
+    if name == "-":
+        return _read_unnamed(read_bytes("-"), "<stdin>")
+    if os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path):
+        return _read_unnamed(read_bytes(path), name)
+    if os.path.isfile(path) and not detect.may_be_checkpoint(path):
+        if not detect.is_packed(read_head(path, detect.HEAD)):
+            return _read_file(path, name, follow_links)
+    from pbconv.formats.finding import find_model
+
+    return _read_found(find_model(path, name), follow_links)
+
+
+def _read_unnamed(data: bytes, name: str) -> Document:
+    """What has no folder around it."""
+    if not detect.is_packed(data):
+        return _read_data(data, None, name)
+    from pbconv.formats import archives, finding
+
+    if not archives.is_archive(io.BytesIO(data), name):
+        return _read_data(archives.decompressed(io.BytesIO(data), name), None, name)
+    return _read_found(finding.find_in_archive(io.BytesIO(data), name), follow_links=False)
+
+
+def _read_found(found: Found, follow_links: bool) -> Document:
+    if found.is_checkpoint:
+        document = Document(GraphDef(), "GraphDef", "binary", found.path, found.name, "checkpoint")
+    else:
+        try:
+            document = _read_file(found.path, found.name, follow_links)
+        except PbconvError:
+            # The error would show a line of a file that the model's author chose.
+            if os.path.islink(found.path) and not follow_links:
+                advice = "pbconv cannot read; name it directly to see why"
+                raise _refusal(found.name, f"is a link to a model that {advice}") from None
+            raise
+    document.unpacked = found.unpacked
+    return document
+
+
+def _read_file(path: Path, name: str, follow_links: bool) -> Document:
+    head = read_head(path, detect.HEAD)
+    if detect.is_event_log(head):
+        with os_errors_explained("read", name), open(path, "rb") as stream:
+            return _read_events(stream, path, name)
+    if not detect.is_packed(head):
+        return _read_data(read_bytes(path), path, name, follow_links)
+    from pbconv.formats.archives import decompressed
+
+    with os_errors_explained("read", name), open(path, "rb") as stream:
+        data = decompressed(stream, name)
+    return _read_data(data, path, name, follow_links, keep_text=True)
+
+
+def _read_events(stream: IO[bytes], path: Path | None, name: str) -> Document:
+    from pbconv.formats.events import last_graph
+
+    if not (graph := last_graph(stream, name)):
+        advice = "give pbconv the log that has one, or the model itself"
+        raise _refusal(name, f"is a TensorBoard event file without a graph; {advice}")
+    try:
+        message = GraphDef.FromString(graph)
+    except (DecodeError, UnicodeDecodeError):
+        raise _refusal(name, "is a TensorBoard event file whose graph is damaged") from None
+    return Document(message, "GraphDef", "binary", path, name, "TensorBoard log")
 
 
 def _copy_message(source: Any) -> Document:
@@ -94,8 +143,21 @@ def _copy_message(source: Any) -> Document:
     return Document(message, kind, "binary", None, f"<{kind}>")
 
 
-def _read_data(data: bytes, path: Path | None, name: str) -> Document:
-    text = detect.as_utf8(data)
+def _read_data(
+    data: bytes, path: Path | None, name: str, follow_links: bool = False, keep_text: bool = False
+) -> Document:
+    if detect.is_event_log(data):
+        return _read_events(io.BytesIO(data), path, name)
+    try:
+        text = detect.as_utf8(data)
+    except UnicodeDecodeError as error:
+        if found := _parse_binary(data):
+            return Document(*found, "binary", path, name)
+        raise _refusal(name, _why_no_text(data, error)) from None
+    if detect.is_tfjs(text):
+        from pbconv.formats.tfjs.reader import read_tfjs
+
+        return read_tfjs(text, path, name, follow_links)
     first = detect.first_field(text)
     if first not in detect.KIND_BY_FIELD:
         if found := _parse_binary(data):
@@ -116,7 +178,16 @@ def _read_data(data: bytes, path: Path | None, name: str) -> Document:
         if what := foreign.config_type(text):
             raise _refusal(name, f"is {what}") from None
         raise
-    return Document(message, kind, "text", path, name, None if path and path.is_file() else text)
+    kept = text if keep_text or path is None else None
+    return Document(message, kind, "text", path, name, text=kept)
+
+
+def _why_no_text(data: bytes, error: UnicodeDecodeError) -> str:
+    if what := foreign.file_type(data):
+        return f"is {what}"
+    if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return foreign.truncation(data) or _NOT_A_GRAPH
+    return f"is not valid {error.encoding.upper()} at byte {error.start:,}; save it again as UTF-8"
 
 
 def _parse_binary(data: bytes) -> tuple[Any, Kind] | None:

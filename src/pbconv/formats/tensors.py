@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
+from itertools import accumulate, pairwise
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -120,7 +121,7 @@ def _split_strings(content: bytes, count: int) -> list[bytes] | None:
         return None
     if position + sum(lengths) != len(content):
         return None
-    return [content[position : (position := position + length)] for length in lengths]
+    return [content[start:end] for start, end in pairwise(accumulate(lengths, initial=position))]
 
 
 def _listed_values(proto: TensorProto, dtype: DType) -> Array:

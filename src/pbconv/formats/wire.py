@@ -17,6 +17,8 @@ _ONE_BYTE = [bytes([value]) for value in range(128)]
 class Record(NamedTuple):
     number: int
     wire_type: int
+    start: int
+    """Where the value is, after any length."""
     end: int
     """Past the end of the data, if that was cut short."""
 
@@ -52,12 +54,28 @@ def records(data: bytes) -> Iterator[Record]:
         number, wire_type = divmod(tag, 8)
         if not number or wire_type not in (VARINT, SIZED, *_WIDTHS):
             return
-        if wire_type in _WIDTHS:
-            at += _WIDTHS[wire_type]
+        start = at
+        if wire_type == SIZED:
+            size, start = _scan_varint(data, at)
+            at = start + size
+        elif wire_type == VARINT:
+            _, at = _scan_varint(data, at)
         else:
-            value, at = _scan_varint(data, at)
-            at += value if wire_type == SIZED else 0
-        yield Record(number, wire_type, at)
+            at += _WIDTHS[wire_type]
+        yield Record(number, wire_type, start, at)
+
+
+def payloads(data: bytes, *numbers: int) -> list[bytes]:
+    """The strings or messages that these field numbers lead to, each within the one before."""
+    found = [data]
+    for number in numbers:
+        found = [
+            outer[record.start : record.end]
+            for outer in found
+            for record in records(outer)
+            if (record.number, record.wire_type) == (number, SIZED)
+        ]
+    return found
 
 
 def unknown_bytes(message: Message) -> int:

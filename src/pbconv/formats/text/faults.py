@@ -6,6 +6,7 @@ import re
 import unicodedata
 
 from pbconv.base.errors import printable
+from pbconv.graph.attrs import to_text
 
 _CONTEXT = 60
 _HINTS = {
@@ -26,9 +27,9 @@ class Fault(Exception):
     def render(self, text: bytes, name: str) -> str:
         """The position and the message, then the line with a caret under the place."""
         line, column = position(text, self.at)
-        start = text.rfind(b"\n", 0, self.at) + 1
+        start = line_start(text, 0, self.at)
         before = _visible(text[max(start, self.at - 4 * _CONTEXT) : self.at])
-        after = _visible(text[self.at : self.at + 4 * _CONTEXT].partition(b"\n")[0].rstrip(b"\r"))
+        after = _visible(re.split(rb"[\r\n]", text[self.at : self.at + 4 * _CONTEXT])[0])
         before = before if len(before) <= _CONTEXT else f"...{before[-_CONTEXT:]}"
         after = after if len(after) <= _CONTEXT else f"{after[:_CONTEXT]}..."
         width = len(before) + sum(unicodedata.east_asian_width(c) in "WF" for c in before)
@@ -42,8 +43,19 @@ class TooDeep(Fault):
 
 def position(text: bytes, at: int) -> tuple[int, int]:
     """The line and the column, in characters, both from 1."""
-    start = text.rfind(b"\n", 0, at) + 1
-    return text.count(b"\n", 0, start) + 1, len(text[start:at].decode(errors="replace")) + 1
+    start = line_start(text, 0, at)
+    return count_lines(text, 0, start) + 1, len(to_text(text[start:at])) + 1
+
+
+def line_start(text: bytes, start: int, end: int) -> int:
+    """The offset after the last line end in the range, or 0 if it has none."""
+    return max(text.rfind(b"\n", start, end), text.rfind(b"\r", start, end)) + 1
+
+
+def count_lines(text: bytes, start: int, end: int) -> int:
+    """The line ends in the range: LF, CRLF or CR."""
+    lf, cr, both = (text.count(mark, start, end) for mark in (b"\n", b"\r", b"\r\n"))
+    return lf + cr - both
 
 
 def expected(what: str, text: bytes, at: int) -> Fault:
@@ -57,7 +69,7 @@ def expected(what: str, text: bytes, at: int) -> Fault:
 def _describe(rest: bytes) -> str:
     if word := re.match(rb"[\w.+-]+", rest):
         return repr(word[0].decode())
-    char = rest.decode(errors="surrogateescape")[0]
+    char = to_text(rest)[0]
     if char in "\"'":
         return "a string"
     if "!" <= char <= "~":
@@ -69,4 +81,4 @@ def _describe(rest: bytes) -> str:
 
 
 def _visible(part: bytes) -> str:
-    return printable(part.decode(errors="replace").replace("\t", " "))
+    return printable(to_text(part).replace("\t", " "))

@@ -10,7 +10,8 @@ from pbconv.base.errors import Diagnostic
 from pbconv.formats.detect import as_utf8
 from pbconv.formats.files import read_bytes
 from pbconv.formats.reading import Document
-from pbconv.formats.text.faults import Fault
+from pbconv.formats.text.faults import Fault, count_lines, line_start
+from pbconv.graph.attrs import to_text
 from pbconv.formats.text.fields import Field
 from pbconv.formats.text.parser import Parser
 from pbconv.formats.text.reader import most_depth
@@ -120,8 +121,10 @@ def _positions(text: bytes, offsets: set[int]) -> dict[int, dict[str, Any]]:
     places = {}
     line, column, last = 1, 1, 0
     for at in sorted(offsets):
-        if newlines := text.count(b"\n", last, at):
-            line, column, last = line + newlines, 1, text.rfind(b"\n", last, at) + 1
-        column, last = column + len(text[last:at].decode(errors="replace")), at
+        if line_ends := count_lines(text, last, at):
+            line += line_ends
+            column, last = 1, line_start(text, last, at)
+        column += len(to_text(text[last:at]))
+        last = at
         places[at] = {"line": line, "column": column}
     return places

@@ -9,6 +9,7 @@ import numpy as np
 
 from pbconv.base.dtypes import Array
 from pbconv.formats.detect import skip_blank
+from pbconv.graph.attrs import to_text
 from pbconv.formats.text.faults import Fault
 
 QUOTES = (b'"', b"'")
@@ -121,7 +122,7 @@ def _string_fault(text: bytes, start: int, at: int) -> Fault:
         curly = re.compile(rb"\xe2\x80[\x98-\x9f]").search(text, start, at)
         hint = "a curly quote does not close it" if curly else r"write a line break as \n"
         return Fault(start, f"this string is not closed on its line; {hint}")
-    escape = text[at : at + 5].decode(errors="replace")[:2]
+    escape = to_text(text[at : at + 5])[:2]
     needs = {"x": "1 or 2 hex digits", "u": "4 hex digits", "U": "8 hex digits, up to 0010FFFF"}
     if digits := needs.get(escape[1].replace("X", "x")):
         return Fault(at, f"the escape {escape} takes {digits}")

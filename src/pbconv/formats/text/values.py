@@ -46,12 +46,11 @@ def _read_value(field: Field, text: bytes, at: int, out: bytearray) -> int:
         if not text.startswith(QUOTES, at):
             raise expected(f"a quoted string for {field.name}", text, at)
         value, end = read_string(text, at)
-        if (
-            field.is_utf8
-            and not value.isascii()
-            and value.decode(errors="ignore").encode() != value
-        ):
-            raise Fault(at, f"{field.name} must be UTF-8, and this string is not")
+        if field.is_utf8:
+            try:
+                value.decode()
+            except UnicodeDecodeError:
+                raise Fault(at, f"{field.name} must be UTF-8, and this string is not") from None
         out += field.tag + wire.varint(len(value))
         out += value
         return end

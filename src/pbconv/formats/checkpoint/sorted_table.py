@@ -44,7 +44,8 @@ def read_table(data: bytes) -> dict[bytes, bytes]:
         for key, value in reader.entries(offset, size):
             if last_key is not None and key <= last_key:
                 raise PbconvError(f"the keys of the block at byte {offset} are out of order")
-            table[last_key := key] = value
+            table[key] = value
+            last_key = key
     return table
 
 

@@ -1,61 +1,35 @@
-"""TensorFlow's checkpoint, the tensor bundle: an index, and shards that hold the values."""
+"""What both kinds of checkpoint are: tensors by key, each whole or in slices."""
 
 from __future__ import annotations
 
 import math
-import mmap
-import os
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from pbconv.base import dtypes, limits, shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError, UnsupportedError, did_you_mean, printable
 from pbconv.base.shapes import Shape
-from pbconv.formats.files import os_errors_explained, read_bytes
-from pbconv.formats.folders import file_inside
-from pbconv.formats.sorted_table import masked_crc, read_table
-from pbconv.formats.wire import read_varints
 from pbconv.graph.attrs import to_text
-from pbconv.proto.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
+from pbconv.proto.checkpoint_pb2 import BundleEntryProto
 
 Extents = Sequence[tuple[int, int]]
 """The start and length of a slice in each dimension. A length of -1 is the whole dimension."""
 
-_VERSION = 1
-_CHUNK_BYTES = 2**20
-# Smaller tensors are copied, so that most models do not keep their files open.
-_LEAST_MAPPED_BYTES = 2**24
 _SLICE = re.compile(rb"((?:\d{1,18} +)+)((?:(?:-|\d{1,18},\d{1,18})(?::|$))+)")
 
 
-class Bundle:
-    """The checkpoint whose files start with `prefix`, and must be in `folder`."""
+class Store(ABC):
+    """The checkpoint whose files start with `prefix`. The file `index` lists its tensors."""
 
-    def __init__(self, prefix: Path, folder: Path) -> None:
+    def __init__(self, prefix: Path, index: Path) -> None:
         self.prefix = prefix
-        self._folder = folder
-        self._shards: dict[int, memoryview] = {}
-        index = Path(f"{prefix}.index")
-        data = read_bytes(file_inside(folder, index))
-        try:
-            table = read_table(data)
-            if b"" not in table:
-                raise PbconvError("it has no header")
-            self._header = BundleHeaderProto.FromString(table.pop(b""))
-            self._entries = {key: BundleEntryProto.FromString(v) for key, v in table.items()}
-        except UnsupportedError:
-            raise
-        except (PbconvError, DecodeError) as error:
-            raise _damaged(index, str(error)) from None
-        if self._header.endianness != BundleHeaderProto.LITTLE:
-            raise UnsupportedError(printable(f"{index} was written on a big-endian machine"))
-        if self._header.version.min_consumer > _VERSION:
-            raise UnsupportedError(printable(f"{index} is in a newer format than pbconv knows"))
+        self._index = index
+        self._entries: dict[bytes, BundleEntryProto] = {}
 
     def __contains__(self, key: bytes) -> bool:
         return key in self._entries
@@ -123,66 +97,16 @@ class Bundle:
             raise self._bad_index(f"the slices of {name} overlap")
         return result
 
+    @abstractmethod
     def _stored(self, key: bytes, name: str, dtype: DType, shape: tuple[int, ...]) -> Array:
-        entry, count = self._entries[key], math.prod(shape)
-        fits = (
-            entry.size > count if dtype is dtypes.STRING else entry.size == count * dtype.itemsize
-        )
-        if not fits or entry.offset < 0 or not 0 <= entry.shard_id < self._header.num_shards:
-            raise self._bad_index(f"the size or place of {name} is impossible")
-        path = Path(f"{self.prefix}.data-{entry.shard_id:05}-of-{self._header.num_shards:05}")
-        if entry.shard_id not in self._shards:
-            self._shards[entry.shard_id] = _mapped(file_inside(self._folder, path))
-        shard, end = self._shards[entry.shard_id], entry.offset + entry.size
-        if end > len(shard):
-            cause = f"it has {len(shard):,} bytes, but {name} ends at byte {end:,}"
-            is_pointer = bytes(shard[:30]).startswith(b"version https://git-lfs")
-            raise _damaged(path, "it is a Git LFS pointer" if is_pointer else cause)
-        data = shard[entry.offset : end]
-        values, crc = _strings(data, count) if dtype is dtypes.STRING else _numbers(data, dtype)
-        if crc != entry.crc32c:
-            raise _damaged(path, f"{name} fails its checksum")
-        return values.reshape(shape)
+        """The values under `key`, which are those of the tensor `name` or of one slice of it."""
 
     def _bad_index(self, cause: str) -> PbconvError:
-        return _damaged(Path(f"{self.prefix}.index"), cause)
+        return damaged(self._index, cause)
 
 
-def _damaged(path: Path, cause: str) -> PbconvError:
+def damaged(path: Path, cause: str) -> PbconvError:
     return PbconvError(printable(f"{path} is damaged: {cause}. Copy or download it again"))
-
-
-def _mapped(path: Path) -> memoryview:
-    with os_errors_explained("read", path):
-        if not os.path.getsize(path):
-            return memoryview(b"")
-        with open(path, "rb") as file:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-
-
-def _numbers(data: memoryview, dtype: DType) -> tuple[Array, int]:
-    starts = range(0, len(data), _CHUNK_BYTES)
-    crc = masked_crc(bytes(data[start : start + _CHUNK_BYTES]) for start in starts)
-    if dtype is dtypes.BOOL:
-        return np.frombuffer(data, np.uint8).astype(bool), crc
-    values = np.frombuffer(data, dtype.numpy)
-    # NumPy would copy an unaligned array at every use.
-    stays_mapped = len(data) >= _LEAST_MAPPED_BYTES and values.flags.aligned
-    return values if stays_mapped else values.copy(), crc
-
-
-def _strings(data: memoryview, count: int) -> tuple[Array, int | None]:
-    """Lengths, their checksum, and the strings. Checksums take each length as 4 or 8 bytes."""
-    try:
-        lengths, position = read_varints(data, 0, count)
-    except PbconvError:
-        return np.empty(0), None
-    rest, position = bytes(data[position:]), 4
-    if 4 + sum(lengths) != len(rest):
-        return np.empty(0), None
-    fixed = b"".join(length.to_bytes(4 if length < 2**32 else 8, "little") for length in lengths)
-    values = [rest[position : (position := position + length)] for length in lengths]
-    return np.array(values, object), masked_crc([fixed, rest])
 
 
 def _parse_slice(text: bytes, shape: tuple[int, ...], name: str) -> list[slice]:
@@ -235,4 +159,6 @@ def _slice_key(key: bytes, extents: Extents) -> bytes:
 def _ordered_code(number: int) -> bytes:
     """Two's complement in n bytes, with the first n bits flipped."""
     size = (~number if number < 0 else number).bit_length() // 7 + 1
-    return (number % (1 << 8 * size) ^ ((1 << size) - 1) << 7 * size).to_bytes(size, "big")
+    complement = number % 2 ** (8 * size)
+    first_bits = (2**size - 1) << (7 * size)
+    return (complement ^ first_bits).to_bytes(size, "big")

@@ -1,0 +1,39 @@
+"""What every reader gives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from pbconv.formats.detect import Kind
+from pbconv.proto.graph_pb2 import GraphDef
+
+Encoding = Literal["text", "binary", "json"]
+Endpoints = tuple[dict[str, str], dict[str, str]]
+"""A signature's inputs and outputs: tensor names by key."""
+
+
+@dataclass
+class Document:
+    message: Any
+    kind: Kind
+    encoding: Encoding
+    path: Path | None
+    """The file, also where a folder or an archive was named. None for stdin, bytes and messages."""
+    name: str
+    """What messages call it."""
+    form: str = ""
+    """What the file is, if it is not `message` itself, such as "TensorBoard log"."""
+    text: bytes | None = field(default=None, repr=False)
+    """The text, kept only if it cannot be read again from `path`."""
+    signatures: dict[str, Endpoints] = field(default_factory=dict)
+    """Those of a form that is read as a GraphDef, which has no place for them."""
+    unpacked: object = None
+    """Keeps an archive's files on the disk."""
+
+    def graphs(self) -> list[GraphDef]:
+        """The graphs within `message`. Only a SavedModel can have more than one."""
+        if self.kind == "SavedModel":
+            return [meta.graph_def for meta in self.message.meta_graphs]
+        return [self.message if self.kind == "GraphDef" else self.message.graph_def]
