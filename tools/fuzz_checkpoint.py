@@ -14,9 +14,10 @@ from google.protobuf.message import DecodeError
 
 from pbconv import Limits, PbconvError
 from pbconv.base.limits import applied
-from pbconv.formats.bundle import Bundle
+from pbconv.formats.checkpoint.bundle import Bundle
+from pbconv.formats.checkpoint.sorted_table import masked_crc, read_table
 from pbconv.formats.detect import TABLE_MAGIC
-from pbconv.formats.sorted_table import masked_crc, read_table
+from pbconv.formats.folders import Fence
 from pbconv.formats.wire import varint
 from pbconv.proto.checkpoint_pb2 import BundleEntryProto
 
@@ -115,6 +116,6 @@ def fuzz(count, seed=0):
 
 
 def read_all(prefix):
-    bundle = Bundle(prefix, prefix.parent)
+    bundle = Bundle(prefix, Fence.around(prefix))
     for key, dtype, shape in bundle.listing():
         assert bundle.read(key.encode(errors="surrogateescape"), dtype).shape == shape

@@ -7,13 +7,14 @@ from saved import SAVED, copy_of
 
 from pbconv import PbconvError, UnsupportedError
 from pbconv.base import dtypes
-from pbconv.formats.bundle import Bundle
-from pbconv.formats.sorted_table import masked_crc, read_table
+from pbconv.formats.checkpoint.bundle import Bundle
+from pbconv.formats.checkpoint.sorted_table import masked_crc, read_table
+from pbconv.formats.folders import Fence
 from pbconv.proto.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
 
 
 def bundle_at(prefix):
-    return Bundle(prefix, prefix.parent)
+    return Bundle(prefix, Fence.around(prefix))
 
 
 def read_all(prefix):

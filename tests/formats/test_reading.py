@@ -1,8 +1,6 @@
-import gzip
 import io
 import subprocess
 import sys
-import tarfile
 import zipfile
 
 import pytest
@@ -36,6 +34,18 @@ def test_the_kind_comes_from_the_content(tmp_path, message, encoding):
 @pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_windows_text(codec):
     assert read_graph(f"# note\n{TEXT}".replace("\n", "\r\n").encode(codec)) == GRAPH
+
+
+def test_a_carriage_return_alone_ends_a_line_and_a_comment():
+    assert read_graph(f"# note\n{TEXT}".replace("\n", "\r").encode()) == GRAPH
+    with pytest.raises(PbconvError, match=r"3:2: .*\n   nmae: 'a'\n   \^$"):
+        read_graph(b"# note\rnode {\r nmae: 'a'\r}\r")
+
+
+def test_text_that_does_not_decode_is_not_patched_up():
+    data = TEXT.replace("é", "\ud800").encode("utf-16", "surrogatepass")
+    with pytest.raises(PbconvError, match="not valid UTF-16-LE at byte 34"):
+        read_graph(data)
 
 
 def test_a_folder(tmp_path):
@@ -77,15 +87,13 @@ OTHERS = {
     "only comments": b"# nothing\n\n",
     "git lfs pull": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n",
     "HTML page": b"\n\n<!DOCTYPE html>\n<html>",
-    "zip archive": zipped("model/saved_model.pb"),
-    "gzip archive": gzip.compress(TEXT.encode()),
-    "tar archive": tarfile.TarInfo("model.pb").tobuf(),
+    "7-Zip archive": b"7z\xbc\xaf\x27\x1c",
     "Keras model": zipped("metadata.json"),
     "HDF5": b"\x89HDF\r\n\x1a\n\0\0",
     "PyTorch": zipped("archive/data.pkl"),
     "TensorFlow Lite": b"\x1c\0\0\0TFL3\x14\0",
     "ONNX": b"\x08\x07\x12\x07pytorch\x3a\x03\x12\x01g\x42\x02\x10\x0d",
-    "TensorFlow.js": b'{"format": "graph-model"}',
+    "JSON": b'{"error": "not found"}',
     "--checkpoint": b"\0\0\x06" + bytes(40) + bytes.fromhex("57fb808b247547db"),
     "fingerprint": b"\x08\x01\x10\x02\x18\x03\x20\x04\x32\x02\x08\x01",
     "label map": "item {\r\n  id: 1\r\n  name: 'cat'\r\n}".encode("utf-16"),

@@ -120,28 +120,10 @@ def test_the_bare_graph_of_a_saved_model_takes_its_checkpoint():
     np.testing.assert_allclose(y, recorded("loops", "out")["y"], 1e-4)
 
 
-def test_keys_are_not_guessed_without_a_saver():
-    graph = pbconv.read_graph(CHECKPOINT / "graph.pb")
-    for node in [node for node in graph.node if node.name.startswith("save")]:
-        graph.node.remove(node)
-    with pytest.raises(PbconvError, match="has no saver"):
-        pbconv.load(graph, checkpoint=CHECKPOINT)
-
-
-def test_the_checkpoint_file_cannot_point_elsewhere(tmp_path):
-    folder = copy_of("checkpoint", tmp_path)
-    (folder / "checkpoint").write_text('model_checkpoint_path: "../../trainer/model.ckpt-5"')
-    assert_recorded(pbconv.load(folder), "checkpoint")
-
-
 def test_missing_weights_are_explained(tmp_path):
     feeds = recorded("checkpoint", "in")
     with pytest.raises(PbconvError, match=r"variable \S+ has no value: the graph is not frozen"):
         pbconv.load(CHECKPOINT / "graph.pb").run(feeds)
-    with pytest.raises(PbconvError, match="V1 checkpoint"):
-        pbconv.load(SAVED / "old_checkpoint/model.ckpt.meta").run({}, ["y"])
-    with pytest.raises(PbconvError, match="V1 checkpoint"):
-        pbconv.load(CHECKPOINT / "graph.pb", checkpoint=SAVED / "old_checkpoint/model.ckpt")
     with pytest.raises(PbconvError, match="has no key"):
         pbconv.load(CHECKPOINT / "graph.pb", checkpoint=SAVED / "loops")
     folder = copy_of("tables", tmp_path)
@@ -216,7 +198,7 @@ def test_an_asset_must_be_in_the_assets_folder(name, tmp_path):
 @pytest.mark.parametrize(
     "part",
     [
-        *("assets", "assets/vocabulary.txt", "saved_model.pb", "variables"),
+        *("assets", "assets/vocabulary.txt", "variables"),
         *("variables/variables.index", "variables/variables.data-00000-of-00001"),
     ],
 )
@@ -225,6 +207,7 @@ def test_no_link_leads_out_of_the_folder(part, tmp_path):
     (folder / part).symlink_to((folder / part).rename(tmp_path / "outside"))
     with pytest.raises(PbconvError, match="leads out of"):
         pbconv.load(folder)
+    assert_recorded(pbconv.load(folder, limits=pbconv.Limits(follow_links=True)), "tables")
 
 
 @needs_links

@@ -13,7 +13,6 @@ import numpy as np
 
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
-from pbconv.formats.folders import AssetFolder
 from pbconv.formats.saved_model import asset_files
 from pbconv.formats.tensors import StoredTensor, repeat_last
 from pbconv.graph import FuncRef, Function, Graph, Node, Tensor
@@ -212,8 +211,8 @@ def _variable_changes(a: Opened, b: Opened) -> Iterator[Change]:
 
 def _assets(opened: Opened) -> dict[str, bytes]:
     """The content of each asset file that the model names and has."""
-    if not opened.meta_graph or not opened.folder:
+    folder = opened.assets
+    if not opened.meta_graph or not folder:
         return {}
-    folder = AssetFolder(opened.folder.absolute())
     paths = {name: folder.path_of(name) for name in asset_files(opened.meta_graph).values()}
     return {name: folder.read(path) for name, path in paths.items() if os.path.lexists(path)}

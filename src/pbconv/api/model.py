@@ -201,19 +201,27 @@ def load(
     signature: str | None = None,
     tags: Sequence[str] | None = None,
     checkpoint: Any = None,
+    moving_averages: bool = False,
     optimize: bool = True,
     threads: int | None = None,
     seed: int | None = None,
     limits: Limits | None = None,
 ) -> Model:
-    """Load a graph file, a SavedModel's folder, a checkpoint's `.meta`, bytes or a GraphDef.
+    """Load a graph file, a folder, an archive, a checkpoint's `.meta`, bytes or a GraphDef.
 
     signature: the SavedModel signature whose keys name the inputs and outputs.
     tags: which of a SavedModel's graphs to use.
     checkpoint: where the variables are, if not beside the model.
+    moving_averages: give each variable its moving average, where the checkpoint has one.
     """
     with applied(limits):
-        opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
+        opened = open_model(
+            source,
+            signature=signature,
+            tags=tags,
+            checkpoint=checkpoint,
+            moving_averages=moving_averages,
+        )
         return _made(Model, opened, Options(optimize, threads), seed)
 
 
@@ -230,7 +238,7 @@ def _made(kind: type[Kind], opened: Opened, options: Options, seed: int | None) 
 def restored_state(opened: Opened, seed: int | None = None) -> State:
     """With the variables restored and the tables filled."""
     state = State(seed)
-    if opened.meta_graph or opened.checkpoint:
+    if opened.has_state:
         from pbconv.loading.restoring import restore
 
         restore(opened, state)

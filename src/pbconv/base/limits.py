@@ -36,6 +36,8 @@ class Limits:
     """Iterations of all loops, and function calls, in one run."""
     timeout: float | None = None
     """Seconds for loading or rewriting a model, and for each run with its planning."""
+    follow_links: bool = False
+    """Whether the links among a model's files may lead anywhere."""
 
     def exceeded(self, name: str, what: str) -> LimitError:
         kind = TimeUpError if name == "timeout" else LimitError
@@ -47,7 +49,8 @@ class Limits:
 
 def flag_for(name: str) -> str:
     """The command line's name for one of the limits."""
-    return "--timeout" if name == "timeout" else f"--max-{name.replace('_', '-')}"
+    start = "--" if name in ("timeout", "follow_links") else "--max-"
+    return start + name.replace("_", "-")
 
 
 @dataclass

@@ -72,6 +72,7 @@ _LIMITS: dict[str, tuple[Any, str, str]] = {
     "tensor_bytes": (_byte_count, "SIZE", "Size of one tensor."),
     "live_bytes": (_byte_count, "SIZE", "Sum of the tensors that a run holds at once."),
     "loop_steps": (_COUNT, "N", "Iterations and calls in one run."),
+    "follow_links": (bool, "", "Let the links among a model's files lead anywhere."),
 }
 
 
@@ -88,7 +89,8 @@ def limit_options(callback: Callable[..., Any]) -> Callable[..., Any]:
     for name, (kind, metavar, text) in _LIMITS.items():
         if default := getattr(Limits(), name):
             text += f" Default: {f'{default >> 30}G' if kind is _byte_count else f'{default:,}'}."
-        options.append(click.option(flag_for(name), name, type=kind, metavar=metavar, help=text))
+        how: dict[str, Any] = {"is_flag": True} if kind is bool else {"type": kind, "metavar": metavar}
+        options.append(click.option(flag_for(name), name, help=text, **how))
     return stacked(*options)(limited)
 
 

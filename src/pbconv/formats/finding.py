@@ -203,7 +203,9 @@ def _is_graph_file(file: Path) -> bool:
     if file.suffix == ".json":
         return detect.is_tfjs(read_head(file, detect.HEAD))
     if file.suffix not in _TEXT_SUFFIXES:
-        return file.name.removesuffix(".gz").endswith(_GRAPH_SUFFIXES) and file.name not in _NOT_GRAPHS
+        return (
+            file.name.removesuffix(".gz").endswith(_GRAPH_SUFFIXES) and file.name not in _NOT_GRAPHS
+        )
     try:
         return not foreign.config_type(detect.as_utf8(read_head(file, detect.HEAD)))
     except UnicodeDecodeError:

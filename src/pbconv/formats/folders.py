@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from pbconv.base import limits
 from pbconv.base.errors import PbconvError, printable
 from pbconv.formats.files import read_bytes
 
@@ -18,12 +19,9 @@ class Fence:
     is_open: bool = False
 
     @classmethod
-    def around(cls, file: Path, is_open: bool = False) -> Fence:
+    def around(cls, file: Path) -> Fence:
         """The folder of a model's main file and, if that is a link, the one that really has it."""
-        return cls((_real(file.parent), _real(file).parent), is_open)
-
-    def with_folder(self, folder: Path) -> Fence:
-        return Fence((_real(folder), *self.folders), self.is_open)
+        return cls((_real(file.parent), _real(file).parent), limits.current().follow_links)
 
     def file(self, path: Path) -> Path:
         """`path` with its links followed, if that is a plain file within the fence."""
@@ -32,7 +30,7 @@ class Fence:
             raise PbconvError(
                 printable(f"{path} leads out of {self.folders[0]}, ")
                 + "and a model may use no file elsewhere; if you trust the link, give "
-                "--follow-links or follow_links=True"
+                "--follow-links or Limits(follow_links=True)"
             )
         if not os.path.isfile(real):
             fault = "is not a plain file" if os.path.exists(real) else "is missing"
@@ -50,9 +48,8 @@ def _real(path: Path) -> Path:
 
 def named_within(folder: Path, name: str) -> Path:
     """The path that a model means by `name`, which must not spell a way out of `folder`."""
-    folder = Path(os.path.abspath(folder))
-    path = Path(os.path.normpath(folder / name))
-    if not path.is_relative_to(folder):
+    path = folder / name
+    if not Path(os.path.abspath(path)).is_relative_to(os.path.abspath(folder)):
         raise PbconvError(printable(f"a model may read only the files in {folder}, not {path}"))
     return path
 

@@ -38,16 +38,13 @@ def read_graph(source: Any, *, limits: Limits | None = None) -> GraphDef:
         return read_document(source).graphs()[0]
 
 
-def read_document(
-    source: Any, *, follow_links: bool = False, or_checkpoint: bool = False
-) -> Document:
+def read_document(source: Any, *, or_checkpoint: bool = False) -> Document:
     """Read what `read_graph` does, and keep all that is around the graph.
 
-    follow_links: let the links among the model's files lead anywhere.
     or_checkpoint: take a checkpoint that has no graph, and give an empty graph for it.
     """
     if isinstance(source, str | os.PathLike):
-        document = _read_path(source, follow_links)
+        document = _read_path(source)
     elif isinstance(source, bytes | bytearray | memoryview):
         data = bytes(source)
         check_size(len(data), "the graph")
@@ -61,18 +58,18 @@ def read_document(
     return document
 
 
-def _read_path(source: PathLike, follow_links: bool) -> Document:
+def _read_path(source: PathLike) -> Document:
     name, path = os.fspath(source), Path(source)
     if name == "-":
         return _read_unnamed(read_bytes("-"), "<stdin>")
     if os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path):
         return _read_unnamed(read_bytes(path), name)
-    if os.path.isfile(path) and not detect.may_be_checkpoint(path):
-        if not detect.is_packed(read_head(path, detect.HEAD)):
-            return _read_file(path, name, follow_links)
+    is_one_file = os.path.isfile(path) and not detect.may_be_checkpoint(path)
+    if is_one_file and not detect.is_packed(read_head(path, detect.HEAD)):
+        return _read_file(path, name)
     from pbconv.formats.finding import find_model
 
-    return _read_found(find_model(path, name), follow_links)
+    return _read_found(find_model(path, name))
 
 
 def _read_unnamed(data: bytes, name: str) -> Document:
@@ -83,37 +80,41 @@ def _read_unnamed(data: bytes, name: str) -> Document:
 
     if not archives.is_archive(io.BytesIO(data), name):
         return _read_data(archives.decompressed(io.BytesIO(data), name), None, name)
-    return _read_found(finding.find_in_archive(io.BytesIO(data), name), follow_links=False)
+    return _read_found(finding.find_in_archive(io.BytesIO(data), name))
 
 
-def _read_found(found: Found, follow_links: bool) -> Document:
+def _read_found(found: Found) -> Document:
     if found.is_checkpoint:
         document = Document(GraphDef(), "GraphDef", "binary", found.path, found.name, "checkpoint")
     else:
+        if os.path.exists(found.path) and not os.path.isfile(found.path):
+            raise _refusal(found.name, "is not a plain file")
         try:
-            document = _read_file(found.path, found.name, follow_links)
-        except PbconvError:
-            # The error would show a line of a file that the model's author chose.
-            if os.path.islink(found.path) and not follow_links:
-                advice = "pbconv cannot read; name it directly to see why"
-                raise _refusal(found.name, f"is a link to a model that {advice}") from None
+            document = _read_file(found.path, found.name)
+        except PbconvError as error:
+            # A syntax error shows a line of the file, and the model's author chose which file.
+            if os.path.islink(found.path) and "\n" in str(error):
+                advice = "name it directly to see why"
+                raise _refusal(
+                    found.name, f"is a link to text that is no graph; {advice}"
+                ) from None
             raise
     document.unpacked = found.unpacked
     return document
 
 
-def _read_file(path: Path, name: str, follow_links: bool) -> Document:
+def _read_file(path: Path, name: str) -> Document:
     head = read_head(path, detect.HEAD)
     if detect.is_event_log(head):
         with os_errors_explained("read", name), open(path, "rb") as stream:
             return _read_events(stream, path, name)
     if not detect.is_packed(head):
-        return _read_data(read_bytes(path), path, name, follow_links)
+        return _read_data(read_bytes(path), path, name)
     from pbconv.formats.archives import decompressed
 
     with os_errors_explained("read", name), open(path, "rb") as stream:
         data = decompressed(stream, name)
-    return _read_data(data, path, name, follow_links, keep_text=True)
+    return _read_data(data, path, name, keep_text=True)
 
 
 def _read_events(stream: IO[bytes], path: Path | None, name: str) -> Document:
@@ -143,9 +144,7 @@ def _copy_message(source: Any) -> Document:
     return Document(message, kind, "binary", None, f"<{kind}>")
 
 
-def _read_data(
-    data: bytes, path: Path | None, name: str, follow_links: bool = False, keep_text: bool = False
-) -> Document:
+def _read_data(data: bytes, path: Path | None, name: str, keep_text: bool = False) -> Document:
     if detect.is_event_log(data):
         return _read_events(io.BytesIO(data), path, name)
     try:
@@ -157,7 +156,7 @@ def _read_data(
     if detect.is_tfjs(text):
         from pbconv.formats.tfjs.reader import read_tfjs
 
-        return read_tfjs(text, path, name, follow_links)
+        return read_tfjs(text, path, name)
     first = detect.first_field(text)
     if first not in detect.KIND_BY_FIELD:
         if found := _parse_binary(data):

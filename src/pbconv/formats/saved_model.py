@@ -17,16 +17,20 @@ _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 def choose_meta_graph(
     message: SavedModel | MetaGraphDef, tags: Sequence[str] | None
 ) -> MetaGraphDef:
-    """The graph with just these tags. Without any: the only graph, or the one for serving."""
+    """The graph with just these tags.
+
+    Without any: the only graph, the one for serving, or the untagged one of a TF1 Hub module.
+    """
     metas = list(message.meta_graphs) if isinstance(message, SavedModel) else [message]
     if tags is None and len(metas) == 1:
         return metas[0]
-    wanted = {"serve"} if tags is None else set(tags)
-    for meta in metas:
-        if set(meta.meta_info_def.tags) == wanted:
-            return meta
+    choices = [{"serve"}, set()] if tags is None else [set(tags)]
+    for wanted in choices:
+        for meta in metas:
+            if set(meta.meta_info_def.tags) == wanted:
+                return meta
     offered = " or ".join(repr(",".join(meta.meta_info_def.tags)) for meta in metas)
-    missing = ",".join(sorted(wanted))
+    missing = ",".join(sorted(choices[0]))
     raise PbconvError(printable(f"no graph has the tags {missing!r}; choose {offered} (--tags)"))
 
 

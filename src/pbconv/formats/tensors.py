@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import weakref
-from itertools import accumulate, pairwise
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -159,7 +159,7 @@ def encode_tensor(tensor: Tensor, proto: TensorProto) -> None:
     proto.dtype = tensor.dtype.enum  # type: ignore[assignment]
     encode_shape(tensor.shape, proto.tensor_shape)
     if tensor.dtype is dtypes.STRING:
-        proto.string_val.extend(array.flat)
+        proto.string_val.extend(array.ravel())
     elif array.size == 1 and tensor.dtype.name in ("float32", "int32", "int64", "bool"):
         getattr(proto, _VALUE_FIELDS.get(tensor.dtype, ("int_val",))[0]).append(array.item())
     else:

@@ -56,7 +56,7 @@ class Variable(Handle):
 
     def read(self) -> Array:
         if self.value is None:
-            cause = self.state.missing_checkpoint or _NOT_FROZEN
+            cause = self.state.missing_checkpoint or self.state.unrestored or _NOT_FROZEN
             raise PbconvError(f"variable {self.name} has no value: {cause}")
         return self.value
 
@@ -112,6 +112,8 @@ class State:
         self.assets: Assets | None = None
         self.missing_checkpoint = ""
         """Why the model's saved values were not restored, if it should have some."""
+        self.unrestored = ""
+        """Why a variable has no value though there is a checkpoint."""
         self.unusable: dict[Hashable, str] = {}
         """By key, the resources that loading could not set up, and why."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from pbconv.base.dtypes import DType
 from pbconv.base.errors import PbconvError, printable
+from pbconv.base.phrases import abridged
 from pbconv.base.shapes import Shape
-from pbconv.formats.detect import SAVED_MODEL_FILES
 from pbconv.formats.files import PathLike
 from pbconv.formats.graphdef import decode_graph
 from pbconv.formats.reading import Document, read_document
@@ -21,12 +22,16 @@ from pbconv.graph.endpoints import likely_inputs, likely_outputs
 from pbconv.proto.graph_pb2 import GraphDef
 
 if TYPE_CHECKING:
-    from pbconv.formats.bundle import Bundle
+    from pbconv.formats.checkpoint.store import Store
+    from pbconv.formats.folders import AssetFolder, Fence
+    from pbconv.loading.keys import Weights
+    from pbconv.loading.objects import Objects
+    from pbconv.loading.traced import Trace
     from pbconv.proto.saved_model_pb2 import MetaGraphDef
 
-_DEFAULT_SIGNATURE = "serving_default"
-_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
-_CHECKPOINT_SUFFIXES = (".index", ".data-")
+# TensorFlow Serving's, a TF1 Hub module's, and the traced function that calling the model runs.
+_DEFAULT_SIGNATURES = ("serving_default", "default", "__call__")
+VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class Opened:
     document: Document
     graph_def: GraphDef
     graph: Graph
+    """With the nodes that were added to call a traced function."""
     tags: Sequence[str] = ()
     signatures: dict[str, Signature] = field(default_factory=dict)
     signature: Signature | None = None
@@ -56,10 +62,15 @@ class Opened:
     meta_graph: MetaGraphDef | None = None
     folder: Path | None = None
     """A SavedModel's folder."""
-    checkpoint: tuple[Path, Path] | None = None
-    """The prefix of the checkpoint's files, and the folder that they must be in."""
+    objects: Objects | None = None
+    """A TF2 SavedModel's object graph."""
+    checkpoint: tuple[Path, Fence] | None = None
+    """The prefix of the checkpoint's files, and where they may be."""
     missing_checkpoint: str = ""
-    """Why there is no checkpoint, where the model has a saver."""
+    """Why there is no checkpoint, where the model needs one."""
+    moving_averages: bool = False
+    unpacked: object = None
+    """Keeps the files of a checkpoint that came in an archive of its own."""
 
     def inputs(self) -> dict[str, str]:
         """Tensor names by the names that users give them."""
@@ -74,16 +85,59 @@ class Opened:
 
     def variables(self) -> list[tuple[str, DType, Shape]]:
         """What the checkpoint holds, by key."""
-        listing = self.bundle.listing() if self.bundle else []
-        return [entry for entry in listing if entry[0] != _OBJECT_GRAPH]
+        types = self.weights.types if self.weights else {}
+        return [(key, dtype, shape) for key, (dtype, shape) in types.items()]
 
     @cached_property
-    def bundle(self) -> Bundle | None:
+    def bundle(self) -> Store | None:
+        """The checkpoint as it is stored."""
         if self.checkpoint is None:
             return None
-        from pbconv.formats.bundle import Bundle
+        from pbconv.formats.checkpoint.locating import open_checkpoint
 
-        return Bundle(*self.checkpoint)
+        return open_checkpoint(*self.checkpoint)
+
+    @cached_property
+    def weights(self) -> Weights | None:
+        """The checkpoint as the graph is to see it."""
+        if self.bundle is None:
+            return None
+        from pbconv.loading.keys import Weights
+
+        return Weights(self.bundle, self.moving_averages)
+
+    @cached_property
+    def assets(self) -> AssetFolder | None:
+        if self.folder is None:
+            return None
+        from pbconv.formats.folders import AssetFolder
+
+        return AssetFolder(self.folder.absolute(), _fence(self))
+
+    @cached_property
+    def traces(self) -> dict[str, Trace]:
+        """The traced functions, by the names that stand for them as signatures."""
+        if self.objects is None:
+            return {}
+        from pbconv.loading.traced import traces_by_name
+
+        return traces_by_name(self.objects)
+
+    @property
+    def init_ops(self) -> list[str]:
+        """The nodes that the model says must run once the variables are restored."""
+        if self.meta_graph is None:
+            return []
+        from pbconv.formats.saved_model import init_ops
+
+        return init_ops(self.meta_graph) + (self.objects.initializers if self.objects else [])
+
+    @property
+    def has_state(self) -> bool:
+        """Whether there may be something to restore or to initialize."""
+        if self.meta_graph or self.checkpoint:
+            return True
+        return any("HashTable" in node.op for node in self.graph.nodes.values())
 
 
 def open_model(
@@ -92,8 +146,24 @@ def open_model(
     signature: str | None = None,
     tags: Sequence[str] | None = None,
     checkpoint: PathLike | None = None,
+    moving_averages: bool = False,
+    or_checkpoint: bool = False,
 ) -> Opened:
-    return _opened(read_document(_graph_file(source)), signature, tags, checkpoint)
+    """With `or_checkpoint`, a checkpoint alone opens too, as a model without nodes."""
+    document = read_document(source, or_checkpoint=or_checkpoint)
+    return _opened(document, signature, tags, checkpoint, moving_averages)
+
+
+def open_every_graph(
+    source: Any, checkpoint: PathLike | None = None, moving_averages: bool = False
+) -> list[Opened]:
+    """A SavedModel may have several graphs, and TensorFlow loads whichever it is asked for."""
+    document = read_document(source)
+    if document.kind != "SavedModel":
+        return [_opened(document, None, None, checkpoint, moving_averages)]
+    found = {frozenset(meta.meta_info_def.tags) for meta in document.message.meta_graphs}
+    every_tags = sorted(map(sorted, found))
+    return [_opened(document, None, tags, checkpoint, moving_averages) for tags in every_tags]
 
 
 def _opened(
@@ -101,6 +171,7 @@ def _opened(
     signature: str | None,
     tags: Sequence[str] | None,
     checkpoint: PathLike | None,
+    moving_averages: bool,
 ) -> Opened:
     if isinstance(tags, str):
         tags = [tag.strip() for tag in tags.split(",") if tag.strip()]
@@ -109,47 +180,21 @@ def _opened(
     elif tags:
         raise PbconvError(printable(f"{document.name} is a bare graph, so it has no tags"))
     else:
-        opened = Opened(document, document.message, decode_graph(document.message))
+        signatures = {key: Signature(key, *ends) for key, ends in document.signatures.items()}
+        opened = Opened(document, document.message, decode_graph(document.message), (), signatures)
+    _offer_functions(opened, signature)
     opened.signature = _choose_signature(opened, signature)
     if checkpoint is not None:
         _use_checkpoint(opened, checkpoint)
-    elif opened.meta_graph and opened.meta_graph.saver_def.restore_op_name:
-        _find_checkpoint(opened)
+    elif document.form == "checkpoint":
+        _use_checkpoint(opened, document.path)
+    elif opened.meta_graph:
+        _find_checkpoint(opened, opened.meta_graph)
+    opened.moving_averages = moving_averages
+    if moving_averages and not (opened.weights and opened.weights.averages):
+        cause = opened.missing_checkpoint or "no variable of its checkpoint has one"
+        raise PbconvError(printable(f"{document.name} has no moving averages: {cause}"))
     return opened
-
-
-def open_every_graph(source: Any, checkpoint: PathLike | None = None) -> list[Opened]:
-    """A SavedModel may have several graphs, and TensorFlow loads whichever it is asked for."""
-    document = read_document(_graph_file(source))
-    if document.kind != "SavedModel":
-        return [_opened(document, None, None, checkpoint)]
-    found = {frozenset(meta.meta_info_def.tags) for meta in document.message.meta_graphs}
-    return [_opened(document, None, tags, checkpoint) for tags in sorted(map(sorted, found))]
-
-
-def _graph_file(source: Any) -> Any:
-    """A checkpoint, however it is named, stands for its `.meta` file."""
-    if not isinstance(source, str | os.PathLike) or os.fspath(source) == "-":
-        return source
-    path = Path(source)
-    is_part = path.name == "checkpoint" or path.suffix.startswith(_CHECKPOINT_SUFFIXES)
-    if os.path.isfile(path) and not is_part:
-        return source
-    from pbconv.formats.checkpoints import checkpoint_prefix
-    from pbconv.formats.folders import file_inside
-
-    if os.path.isdir(path):
-        for file in map(path.joinpath, SAVED_MODEL_FILES):
-            if os.path.lexists(file):
-                file_inside(path, file)
-                return file
-        if not any(path.glob("*.meta")):
-            return source
-    meta = Path(f"{checkpoint_prefix(path)}.meta")
-    if not os.path.lexists(meta):
-        return source
-    file_inside(meta.parent, meta)
-    return meta
 
 
 def _open_meta_graph(document: Document, tags: Sequence[str] | None) -> Opened:
@@ -157,55 +202,92 @@ def _open_meta_graph(document: Document, tags: Sequence[str] | None) -> Opened:
 
     meta = saved_model.choose_meta_graph(document.message, tags)
     path = document.path if document.kind == "SavedModel" else None
-    return Opened(
+    opened = Opened(
         document,
         meta.graph_def,
         decode_graph(meta.graph_def),
         tuple(meta.meta_info_def.tags),
         {found[0]: Signature(*found) for found in saved_model.signatures(meta)},
         meta_graph=meta,
-        folder=path.parent if path and os.path.isfile(path) else None,
+        folder=path.parent if path else None,
     )
+    if meta.object_graph_def.nodes:
+        from pbconv.loading.objects import Objects
+
+        opened.objects = Objects(meta, opened.graph)
+    return opened
+
+
+def _offer_functions(opened: Opened, key: str | None) -> None:
+    """Make a signature of the function asked for or, where there is none, of the model's own."""
+    if not opened.objects or key in opened.signatures or (key is None and opened.signatures):
+        return
+    from pbconv.loading.traced import add_signature
+
+    traces = opened.traces
+    if key is not None:
+        if key in traces:
+            opened.signatures[key] = Signature(
+                key, *add_signature(opened.objects, key, traces[key])
+            )
+        return
+    own = [name for name, trace in traces.items() if trace.is_of_root] or list(traces)
+    for name in ["__call__"] if "__call__" in own else own:
+        with suppress(PbconvError):  # Asking for it by name says why it cannot be used.
+            ends = add_signature(opened.objects, name, traces[name])
+            opened.signatures[name] = Signature(name, *ends)
 
 
 def _choose_signature(opened: Opened, key: str | None) -> Signature | None:
     signatures = opened.signatures
     if key is None:
-        return signatures.get(
-            next(iter(signatures)) if len(signatures) == 1 else _DEFAULT_SIGNATURE
-        )
+        choices = signatures if len(signatures) == 1 else _DEFAULT_SIGNATURES
+        return next(filter(None, map(signatures.get, choices)), None)
     if key not in signatures:
         offered = f"it has {', '.join(signatures)}" if signatures else "it has none at all"
+        if opened.traces:
+            offered += f"; its traced functions are {abridged(list(opened.traces), 20)}"
         raise PbconvError(printable(f"{opened.document.name} has no signature {key!r}; {offered}"))
     return signatures[key]
 
 
-def _use_checkpoint(opened: Opened, named: PathLike) -> None:
-    from pbconv.formats.checkpoints import checkpoint_prefix, why_missing
+def _fence(opened: Opened) -> Fence:
+    """Of a model that was read from a file."""
+    from pbconv.formats.folders import Fence
+
+    assert opened.document.path
+    return Fence.around(opened.document.path)
+
+
+def _use_checkpoint(opened: Opened, named: object) -> None:
+    from pbconv.formats.checkpoint.locating import main_file, why_missing
+    from pbconv.formats.finding import find_checkpoint
+    from pbconv.formats.folders import Fence
 
     if not isinstance(named, str | os.PathLike):
         raise PbconvError(f"checkpoint must be a path, not {type(named).__name__}")
-    prefix = checkpoint_prefix(named)
-    if cause := why_missing(prefix):
-        raise PbconvError(cause)
-    opened.checkpoint = (
-        prefix,
-        Path(named) if prefix.parent.parent == Path(named) else prefix.parent,
-    )
+    prefix, opened.unpacked = find_checkpoint(Path(named))
+    if not (file := main_file(prefix)):
+        raise PbconvError(why_missing(prefix))
+    opened.checkpoint = prefix, Fence.around(file)
 
 
-def _find_checkpoint(opened: Opened) -> None:
+def _find_checkpoint(opened: Opened, meta: MetaGraphDef) -> None:
     """Without one the graph can still be inspected, and run as far as it needs no variable."""
-    from pbconv.formats.checkpoints import why_missing
+    from pbconv.formats.checkpoint.locating import why_missing, without_suffix
 
     path = opened.document.path
     if opened.folder:
         prefix = opened.folder / "variables" / "variables"
-    elif path and path.suffix == ".meta":
-        prefix = path.with_suffix("")
+    elif path and path.name.endswith((".meta", ".meta.gz")):
+        prefix = without_suffix(path)
     else:
-        opened.missing_checkpoint = "no checkpoint goes with the graph. Name one with --checkpoint"
-        return
-    opened.missing_checkpoint = why_missing(prefix)
-    if not opened.missing_checkpoint:
-        opened.checkpoint = prefix, opened.folder or prefix.parent
+        prefix = None
+    if prefix is None:
+        cause = "no checkpoint goes with the graph. Name one with --checkpoint"
+    elif not (cause := why_missing(prefix)):
+        opened.checkpoint = prefix, _fence(opened)
+    ops = {node.op for node in opened.graph.nodes.values()}
+    has_saved_tables = opened.objects and any("Mutable" in op for op in ops)
+    if meta.saver_def.restore_op_name or has_saved_tables or not ops.isdisjoint(VARIABLE_OPS):
+        opened.missing_checkpoint = cause

@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cache
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from pbconv.base import dtypes
-from pbconv.base.errors import PbconvError, printable
+from pbconv.base.dtypes import DType
+from pbconv.base.errors import LimitError, PbconvError, printable
 from pbconv.formats import saved_model
-from pbconv.formats.folders import AssetFolder
 from pbconv.graph import Graph, Node, Ref, Tensor
-from pbconv.graph.order import reachable
+from pbconv.graph.attrs import to_bytes
+from pbconv.graph.order import ancestors, unused_name
 from pbconv.graph.subgraph import extract
 from pbconv.infer.bodies import called
 from pbconv.kernel import registry
 from pbconv.kernel.state import CHECKPOINT_PREFIX, State, resource_key
+from pbconv.loading.initializers import constant_initializers
 from pbconv.loading.opening import Opened
+from pbconv.loading.savers import V1_RESTORES
+from pbconv.loading.sources import find_sources
 from pbconv.passes.editor import as_constant
 from pbconv.passes.simplify.inline import inline_calls
+from pbconv.passes.variables import variable_of
 from pbconv.runtime.session import Options, Session
 from pbconv.schema.functions import Functions, Instance, normalize_function
+
+if TYPE_CHECKING:
+    from pbconv.loading.keys import Weights
 
 _TEXT_FILE_OPS = ("InitializeTableFromTextFile", "InitializeTableFromTextFileV2")
 Unusable = dict[Hashable, str]
@@ -30,21 +38,91 @@ Unusable = dict[Hashable, str]
 
 def restore(opened: Opened, state: State) -> None:
     """Restore the variables and fill the tables."""
-    meta, paths = opened.meta_graph, {}
+    paths = {}
     state.missing_checkpoint = opened.missing_checkpoint
-    if meta and opened.folder:
-        state.assets = assets = AssetFolder(opened.folder.absolute())
-        paths = {name: assets.path_of(file) for name, file in saved_model.asset_files(meta).items()}
+    state.assets = assets = opened.assets
+    if opened.meta_graph and assets:
+        files = saved_model.asset_files(opened.meta_graph)
+        paths = {name: assets.path_of(file) for name, file in files.items()}
     state.is_loading = True
     unusable: Unusable = {}
-    if opened.bundle:
-        filename, targets = _saver(opened)
-        state.checkpoint = opened.bundle
-        unusable |= _run(opened.graph, paths | {filename: CHECKPOINT_PREFIX}, targets, state)
-        state.checkpoint = None
-    if meta and (targets := saved_model.init_ops(meta)):
+    if opened.weights:
+        unusable |= _restore_checkpoint(opened, opened.weights, paths, state)
+    if targets := opened.init_ops:
         unusable |= _run(opened.graph, paths, targets, state)
+    else:
+        unusable |= _fill_constant_tables(opened.graph, state)
     state.is_loading, state.unusable = False, unusable
+
+
+def _restore_checkpoint(
+    opened: Opened, weights: Weights, paths: Mapping[str, bytes], state: State
+) -> Unusable:
+    sources = find_sources(opened, weights)
+    state.unrestored = sources.why_unrestored
+    unusable = dict(sources.unusable)
+    if saver := sources.saver:
+        graph = _without_v1_restores(opened.graph, saver.targets, weights)
+        state.checkpoint = weights
+        unusable |= _run(graph, {**paths, saver.filename: CHECKPOINT_PREFIX}, saver.targets, state)
+        state.checkpoint = None
+    for node, key, part in sources.variables:
+        variable = variable_of(node, state)
+        variable.write(weights.read(to_bytes(key), variable.dtype, part.encode()))
+    if sources.tables:
+        nodes = dict(opened.graph.nodes)
+        imports = [_add_import(nodes, table, keys, weights) for table, keys in sources.tables]
+        unusable |= _run(opened.graph.with_nodes(nodes), {}, imports, state)
+    return unusable
+
+
+def _add_import(nodes: dict[str, Node], table: Node, keys: Sequence[str], weights: Weights) -> str:
+    inputs = [Ref(table.name)]
+    for key in keys:
+        dtype, _ = weights.types[key]
+        name = unused_name(f"{table.name}/saved", nodes)
+        nodes[name] = as_constant(Node(name, ""), Tensor(weights.read(to_bytes(key), dtype), dtype))
+        inputs.append(Ref(name))
+    name = unused_name(f"{table.name}/import", nodes)
+    takes_reference = table.op in ("MutableHashTable", "MutableHashTableOfTensors")
+    op = "LookupTableImport" if takes_reference else "LookupTableImportV2"
+    nodes[name] = Node(name, op, tuple(inputs))
+    return name
+
+
+def _without_v1_restores(graph: Graph, targets: Sequence[str], weights: Weights) -> Graph:
+    """The ops of savers from before TensorFlow 0.12 become the constants that they would give."""
+    nodes = dict(graph.nodes)
+    for name in ancestors(nodes, [Ref.parse(target).node for target in targets]):
+        node = nodes[name]
+        if node.op in V1_RESTORES and isinstance(dtype := node.attrs.get("dt"), DType):
+            texts = [_constant_text(graph, ref) for ref in node.inputs[1:3]]
+            if texts and None not in texts:
+                key, *part = cast("list[bytes]", texts)
+                value = Tensor(weights.read(key, dtype, *part), dtype)
+                nodes[name] = as_constant(Node(name, ""), value)
+    return graph.with_nodes(nodes)
+
+
+def _constant_text(graph: Graph, ref: Ref) -> bytes | None:
+    node = graph.nodes.get(ref.node)
+    value = node.attrs.get("value") if node and node.op == "Const" else None
+    if isinstance(value, Tensor) and value.dtype is dtypes.STRING and value.shape in ((), (1,)):
+        return bytes(value.array().item())
+    return None
+
+
+def _fill_constant_tables(graph: Graph, state: State) -> Unusable:
+    """Nothing asked for these initializers, so one that fails spoils only its own tables."""
+    unusable: Unusable = {}
+    for name, tables in constant_initializers(graph).items():
+        try:
+            unusable |= _run(graph, {}, [name], state)
+        except LimitError:
+            raise
+        except PbconvError as error:
+            unusable |= dict.fromkeys(map(resource_key, tables), str(error))
+    return unusable
 
 
 def _run(
@@ -102,48 +180,3 @@ def _runnable_part(
     left = [name for name in nodes if name not in causes]
     used = {source for name in left for source in nodes[name].sources()}
     return graph.with_nodes(nodes), [name for name in left if name not in used]
-
-
-def _saver(opened: Opened) -> tuple[str, list[str]]:
-    """The tensor that takes the checkpoint's path, and the nodes that restore from it."""
-    saver = opened.meta_graph.saver_def if opened.meta_graph else None
-    if saver and saver.restore_op_name:
-        return saver.filename_tensor_name, [saver.restore_op_name]
-    nodes = opened.graph.nodes
-    users: dict[Ref, list[Node]] = defaultdict(list)
-    for node in nodes.values():
-        for ref in node.inputs:
-            users[ref].append(node)
-    savers: dict[str, list[str]] = defaultdict(list)
-    for node in nodes.values():
-        if node.op == "RestoreV2" and node.inputs:
-            savers[str(node.inputs[0])] += sorted(_assignments(node, users))
-    for node in users[Ref("saver_filename")]:
-        if _restores(node, opened.graph):
-            savers["saver_filename"].append(node.name)
-    if not savers:
-        raise PbconvError(
-            printable(f"{opened.document.name} has no saver, so nothing says which of the ")
-            + "checkpoint's keys belongs to which variable; use the checkpoint's .meta file, "
-            "or write the graph after making a tf.compat.v1.train.Saver"
-        )
-    # Savers for some of the variables, or for their averages, are made besides the main one.
-    return max(savers.items(), key=lambda saver: len(saver[1]))
-
-
-def _assignments(restore: Node, users: Mapping[Ref, list[Node]]) -> set[str]:
-    """The last nodes on the ways that a RestoreV2's values take."""
-
-    def following(node: Node) -> Sequence[Node]:
-        return () if node.op == "Assign" else users.get(Ref(node.name), ())
-
-    count = len(types) if isinstance(types := restore.attrs.get("dtypes"), tuple) else 0
-    first = [user for port in range(count) for user in users.get(Ref(restore.name, port), ())]
-    return {node.name for node in reachable(first, following) if not following(node)}
-
-
-def _restores(call: Node, graph: Graph) -> bool:
-    bodies = [
-        graph.functions[f.name].body for f in call.function_refs() if f.name in graph.functions
-    ]
-    return any(node.op == "RestoreV2" for body in bodies for node in body.nodes.values())

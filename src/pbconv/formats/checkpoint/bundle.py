@@ -5,24 +5,20 @@ from __future__ import annotations
 import math
 import mmap
 import os
-import re
-from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from pbconv.base import dtypes, limits, shapes
+from pbconv.base import dtypes
 from pbconv.base.dtypes import Array, DType
-from pbconv.base.errors import PbconvError, UnsupportedError, did_you_mean, printable
-from pbconv.base.shapes import Shape
+from pbconv.base.errors import PbconvError, UnsupportedError, printable
+from pbconv.formats.checkpoint.sorted_table import masked_crc, read_table
+from pbconv.formats.checkpoint.store import Store, damaged
 from pbconv.formats.files import os_errors_explained, read_bytes
 from pbconv.formats.folders import Fence
-from pbconv.formats.checkpoint.store import Store, damaged
-from pbconv.formats.checkpoint.sorted_table import masked_crc, read_table
 from pbconv.formats.wire import read_varints
-from pbconv.graph.attrs import to_text
 from pbconv.proto.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
 
 _VERSION = 1
@@ -107,5 +103,3 @@ def _strings(data: memoryview, count: int) -> tuple[Array, int | None]:
     fixed = b"".join(length.to_bytes(4 if length < 2**32 else 8, "little") for length in lengths)
     values = [rest[start:end] for start, end in pairwise(accumulate(lengths, initial=4))]
     return np.array(values, object), masked_crc([fixed, rest])
-
-

@@ -107,7 +107,9 @@ def _latest(state_file: Path) -> Path:
     if len(stored.parts) == 1:
         return choices[0]
     advice = "name a .meta or .index file instead"
-    raise PbconvError(printable(f"{state_file} names {stored.as_posix()}, which is not there; {advice}"))
+    raise PbconvError(
+        printable(f"{state_file} names {stored.as_posix()}, which is not there; {advice}")
+    )
 
 
 def _name_of(folder: Path) -> str:

@@ -11,10 +11,10 @@ from pbconv.formats.detect import as_utf8
 from pbconv.formats.files import read_bytes
 from pbconv.formats.reading import Document
 from pbconv.formats.text.faults import Fault, count_lines, line_start
-from pbconv.graph.attrs import to_text
 from pbconv.formats.text.fields import Field
 from pbconv.formats.text.parser import Parser
 from pbconv.formats.text.reader import most_depth
+from pbconv.graph.attrs import to_text
 from pbconv.proto.graph_pb2 import GraphDef, NodeDef
 
 _OUTLINE = {"meta_graphs", "graph_def", "library", "function", "node", "node_def", "attr"}

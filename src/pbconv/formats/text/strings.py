@@ -9,8 +9,8 @@ import numpy as np
 
 from pbconv.base.dtypes import Array
 from pbconv.formats.detect import skip_blank
-from pbconv.graph.attrs import to_text
 from pbconv.formats.text.faults import Fault
+from pbconv.graph.attrs import to_text
 
 QUOTES = (b'"', b"'")
 

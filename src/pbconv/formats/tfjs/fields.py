@@ -7,7 +7,13 @@ from typing import Any
 
 from pbconv.base.errors import PbconvError
 
-_NAMES = {dict: "an object", list: "an array", str: "a string", int: "an integer", float: "a number"}
+_NAMES = {
+    dict: "an object",
+    list: "an array",
+    str: "a string",
+    int: "an integer",
+    float: "a number",
+}
 
 
 def field(parent: Mapping[str, Any], key: str, kind: type, default: Any = None) -> Any:

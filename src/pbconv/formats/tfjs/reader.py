@@ -12,12 +12,12 @@ from google.protobuf import json_format
 from pbconv.base.errors import LimitError, PbconvError, UnsupportedError, printable
 from pbconv.formats.document import Document, Endpoints
 from pbconv.formats.folders import Fence
+from pbconv.formats.graphdef import decode_graph
+from pbconv.formats.tfjs.fields import field, items
 from pbconv.formats.tfjs.own_ops import standardize
 from pbconv.formats.tfjs.weights import fill_constants, read_weights
-from pbconv.formats.tfjs.fields import field, items
 from pbconv.graph import Ref
 from pbconv.graph.endpoints import likely_inputs, likely_outputs
-from pbconv.formats.graphdef import decode_graph
 from pbconv.graph.order import unused_name
 from pbconv.proto.graph_pb2 import GraphDef
 
@@ -28,7 +28,7 @@ _LAYERS_MODEL = (
 )
 
 
-def read_tfjs(text: bytes, path: Path | None, name: str, follow_links: bool) -> Document:
+def read_tfjs(text: bytes, path: Path | None, name: str) -> Document:
     try:
         model = json.loads(text, object_hook=_with_modern_strings)
     except (ValueError, RecursionError) as error:
@@ -37,7 +37,7 @@ def read_tfjs(text: bytes, path: Path | None, name: str, follow_links: bool) -> 
     if isinstance(topology, dict) and topology.keys() & {"class_name", "model_config"}:
         raise UnsupportedError(printable(f"{name} {_LAYERS_MODEL}"))
     try:
-        graph, signatures = _read_model(model, path, follow_links)
+        graph, signatures = _read_model(model, path)
     except (LimitError, UnsupportedError):
         raise
     except PbconvError as error:
@@ -46,9 +46,7 @@ def read_tfjs(text: bytes, path: Path | None, name: str, follow_links: bool) -> 
     return Document(graph, "GraphDef", "json", path, name, form, signatures=signatures)
 
 
-def _read_model(
-    model: dict[str, Any], path: Path | None, follow_links: bool
-) -> tuple[GraphDef, dict[str, Endpoints]]:
+def _read_model(model: dict[str, Any], path: Path | None) -> tuple[GraphDef, dict[str, Endpoints]]:
     graph = _graph(field(model, "modelTopology", dict))
     if not graph.node:
         raise PbconvError("modelTopology has no nodes")
@@ -57,7 +55,7 @@ def _read_model(
     if groups := items(model, "weightsManifest", dict):
         if path is None:
             raise PbconvError("its weights are in files beside it, so give its path")
-        weights = read_weights(groups, path.parent, Fence.around(path, follow_links))
+        weights = read_weights(groups, path.parent, Fence.around(path))
     for part in (graph, initializer):
         for nodes in (part.node, *(function.node_def for function in part.library.function)):
             fill_constants(nodes, weights)

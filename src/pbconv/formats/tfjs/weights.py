@@ -130,4 +130,6 @@ class _Group:
 
     def _misfit(self, cause: str) -> PbconvError:
         advice = "download the model again, with all its files"
-        return PbconvError(f"there are {len(self._data):,} bytes in {self._files}, but {cause}; {advice}")
+        return PbconvError(
+            f"there are {len(self._data):,} bytes in {self._files}, but {cause}; {advice}"
+        )
