@@ -55,7 +55,9 @@ def optimize(
         _check_arguments(opened, layout, skip)
         part = part_of(opened, inputs=inputs, outputs=outputs, bind=bind)
         functions = part.survey.functions
-        rewriter = Rewriter(part.function, functions, keep=set(part.end_nodes), skip=skip)
+        rewriter = Rewriter(
+            part.function, functions, keep=set(part.end_nodes), skip=skip, compact=True
+        )
         rewriter.flatten()
         rewriter.sweep(_FIRST_SWEEP)
         if functional:
@@ -85,7 +87,9 @@ def _in_functional_form(old: Rewriter, keep: Collection[str], skip: Collection[s
     function = to_functional(old.function)
     if function is old.function:
         return old
-    new = Rewriter(function, Functions(function.body.functions), keep=set(keep), skip=skip)
+    new = Rewriter(
+        function, Functions(function.body.functions), keep=set(keep), skip=skip, compact=True
+    )
     new.applied.update(old.applied, make_functional=1)
     new.flatten()  # Calls stay as they are beside TF1 control flow.
     new.sweep(_FIRST_SWEEP)
@@ -102,7 +106,9 @@ def _make_channels_last(main: Rewriter, functions: Functions) -> Iterator[Functi
         function = instance.function
         if not _channels_first_nodes(function):
             continue
-        rewriter = main if function is main.function else Rewriter(function, functions)
+        rewriter = (
+            main if function is main.function else Rewriter(function, functions, compact=True)
+        )
         if not function.parameters and not instance.broken:
             rewriter.sweep((*SIMPLIFYING, *TO_CHANNELS_LAST))
         for node in _channels_first_nodes(rewriter.function):

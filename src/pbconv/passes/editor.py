@@ -4,6 +4,9 @@ A rule is shown a node whose producers are already rewritten. It may add nodes, 
 node's replacement, which keeps its name and so its users. To remove a node it returns an Identity.
 The editor deletes what falls out of use, and keeps what that stood for in control flow and in the
 order of side effects, so that a rule need only be right about values.
+
+What a TF1 reference holds depends on when it is read. So no rule is tried on a node that reads
+one, and no rule is shown such a node as another's producer or user.
 """
 
 from __future__ import annotations
@@ -15,7 +18,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from pbconv.base import limits
 from pbconv.base.dtypes import Array, DType
+from pbconv.base.errors import PbconvError
 from pbconv.graph import Function, Node, Ref, Tensor
 from pbconv.graph.order import MERGES, SWITCHES, TF1_CONTROL_FLOW, ancestors
 from pbconv.graph.subgraph import PLACEHOLDERS
@@ -23,6 +30,7 @@ from pbconv.infer.forward import Inference, Inferred
 from pbconv.kernel import registry
 from pbconv.kernel.binding import is_pure
 from pbconv.kernel.facts import Fact
+from pbconv.passes.sizes import bytes_in_file
 from pbconv.schema import opdefs
 
 Rewrite = Callable[[Node, "Editor"], Node | None]
@@ -30,6 +38,8 @@ _INPUTS = PLACEHOLDERS | {"_Arg"}
 # Stateful, but nothing is lost when one is not run.
 _WITHOUT_EFFECTS = _INPUTS | {"Const", "RandomUniform"}
 _MOST_SPLICED_CONTROLS = 8
+_NODE_BYTES = 64  # About what a file saves when a node goes.
+_SPARE_FILE_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -54,14 +64,19 @@ class Editor:
         *,
         keep: Collection[str] = (),
         drop_identities: bool = True,
+        compact: bool = False,
     ) -> None:
-        """`inferred` is kept up to date. The nodes named in `keep` stay, whatever they become."""
+        """`inferred` is kept up to date. The nodes named in `keep` stay, whatever they become.
+
+        `compact` is for a graph that will be written, and so must not grow.
+        """
         self.nodes: dict[str, Node] = {}
         self.applied: Counter[str] = Counter()
         self.seen: dict[Hashable, list[Node]] = defaultdict(list)
         """For a rule that compares nodes with earlier ones."""
         self.replacements: dict[str, Ref] = {}
         """For a rule that has done a later node's work: where that node's result is."""
+        self.is_compact = compact
         self._function = function
         self._inference = inference
         self._inferred = inferred
@@ -87,13 +102,18 @@ class Editor:
         self._spliced: dict[str, Sequence[str]] = {}
         self._newly_constant: set[str] = set()
         self._added_inputs: set[Ref] = set()
+        self._readers: set[str] = set()
+        self._spare_bytes = _SPARE_FILE_BYTES
+        self._stems: dict[str, str] = {}
         self._serial = 0
 
     def run(self) -> Function:
         function = self._function
-        for node in function.body.nodes.values():
-            self._added_inputs.clear()
-            self._visit(self._rewired(node))
+        with np.errstate(all="ignore"):  # A rule checks what it computes.
+            for node in function.body.nodes.values():
+                limits.check_time()
+                self._added_inputs.clear()
+                self._visit(self._rewired(node))
         results = tuple(self._forwarded.get(ref, ref) for ref in function.results)
         controls = self._live_controls(function.control_results)
         roots = [*function.args, *self._keep, *controls, *(ref.node for ref in results)]
@@ -106,7 +126,22 @@ class Editor:
 
     def constant(self, ref: Ref) -> Array | None:
         tensor = self._inferred[ref].constant
-        return tensor.array() if tensor else None
+        try:
+            return tensor.array() if tensor else None
+        except PbconvError:  # The run reports it, if the node is reached.
+            return None
+
+    def affords(self, added_bytes: int, replaced: Sequence[Ref]) -> bool:
+        """Whether new constants of this size may take the place of these uses of old ones."""
+        if not self.is_compact or added_bytes <= _NODE_BYTES:
+            return True
+        gone = [ref for ref, count in Counter(replaced).items() if self._uses[ref] <= count]
+        tensors = [self._inferred[ref].constant for ref in gone if ref.node not in self._keep]
+        growth = added_bytes - sum(bytes_in_file(tensor) for tensor in tensors if tensor)
+        if growth > self._spare_bytes:
+            return False
+        self._spare_bytes -= growth
+        return True
 
     def uses(self, ref: Ref) -> int:
         return self._uses[ref]
@@ -114,7 +149,12 @@ class Editor:
     def only_user(self, ref: Ref) -> Node | None:
         """The sound node, not yet rewritten, that has the one use of `ref`."""
         user = self._first_users.get(ref) if self._uses[ref] == 1 else None
-        return user if user and user.name not in self._inferred.problems else None
+        if user is None or user.name in self._inferred.problems or self._reads_reference(user):
+            return None
+        return user
+
+    def _reads_reference(self, node: Node) -> bool:
+        return any(self._inferred[ref].is_ref for ref in node.inputs)
 
     @cached_property
     def _first_users(self) -> dict[Ref, Node]:
@@ -124,7 +164,9 @@ class Editor:
     def producer(self, ref: Ref, *ops: str) -> Node | None:
         """The sound node that makes `ref`, if its op is one of `ops`."""
         node = self.nodes.get(ref.node)
-        return node if node and node.op in ops and ref.node not in self._inferred.problems else None
+        if node is None or node.op not in ops or ref.node in self._inferred.problems:
+            return None
+        return None if ref.node in self._readers else node
 
     def absorbable(self, ref: Ref, *ops: str) -> Node | None:
         """As `producer`, if the node would go when this one use of it does."""
@@ -143,7 +185,8 @@ class Editor:
         """Add a node with one output, named after `near`. Attrs that are left out get defaults."""
         op_def = opdefs.find(op)
         attrs = {**op_def.defaults, **attrs} if op_def else attrs
-        return self.add_node(Node(f"{near.name}/{op}", op, tuple(inputs), attrs, dtypes=(dtype,)))
+        stem = self._stems.get(near.name, near.name).removesuffix(f"/{op}")
+        return self.add_node(Node(f"{stem}/{op}", op, tuple(inputs), attrs, dtypes=(dtype,)))
 
     def add_node(self, node: Node, fact: Fact | None = None) -> Ref:
         """Add `node` under a new name like its own. `fact` spares inferring its one output."""
@@ -168,7 +211,9 @@ class Editor:
         if self._newly_constant and node.op not in MERGES and opdefs.find(node.op):  # noqa: SIM102
             if any(ref.node in self._newly_constant for ref in node.inputs):
                 self._reinfer(node)
-        while name not in self._inferred.problems:
+        if self._reads_reference(node):
+            self._readers.add(name)
+        while name not in self._inferred.problems and name not in self._readers:
             for found in self._rules[node.op]:
                 if replacement := found.rewrite(node, self):
                     self.applied[found.name] += 1
@@ -252,7 +297,7 @@ class Editor:
         sources = [ref.node for ref in node.inputs]
         if len(sources) > 1 and not self._pinned.isdisjoint(sources):
             return False
-        if any(self._inferred[ref].is_ref for ref in node.inputs):
+        if node.name in self._readers:
             return False
         if node.name in self._awaited:
             if any(self.nodes[source].op in SWITCHES for source in sources):
@@ -287,11 +332,13 @@ class Editor:
             self._uses[ref] += change
             self._users[ref.node] += change
 
-    def _new_name(self, stem: str) -> str:
+    def _new_name(self, like: str) -> str:
+        stem = self._stems.get(like, like)  # Or names would grow along a chain of rewrites.
         while True:
             self._serial += 1
             name = f"{stem}_{self._serial}"
             if name not in self._function.body.nodes and name not in self._inferred.facts:
+                self._stems[name] = stem
                 return name
 
 

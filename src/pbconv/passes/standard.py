@@ -42,8 +42,12 @@ class Rewriter:
         *,
         keep: Collection[str] = (),
         skip: Collection[str] = (),
+        compact: bool = False,
     ) -> None:
-        """The nodes named in `keep` stay, and the passes named in `skip` are not made."""
+        """The nodes named in `keep` stay, and the passes named in `skip` are not made.
+
+        With `compact`, no rewrite is made that would make the graph's file much larger.
+        """
         self.function = function
         self.applied: Counter[str] = Counter()
         self._functions = functions
@@ -52,6 +56,7 @@ class Rewriter:
         self._args = dict(zip(function.args, args))
         self._keep = keep
         self._skip = skip
+        self._compact = compact
 
     @property
     def inferred(self) -> Inferred:
@@ -63,9 +68,8 @@ class Rewriter:
         """Inline calls and drop dead branches. `settle` may put constants in the place of nodes."""
         for _ in range(_MOST_ROUNDS):
             if "inline_calls" not in self._skip:
-                calls = sum(
-                    map(bool, map(self._functions.callee, self.function.body.nodes.values()))
-                )
+                nodes = self.function.body.nodes.values()
+                calls = sum(1 for node in nodes if self._functions.callee(node))
                 if (inlined := inline_calls(self.function, self._functions)) is not self.function:
                     self.function = inlined
                     self.applied["inline_calls"] += calls
@@ -86,6 +90,7 @@ class Rewriter:
             [rule for rule in rules if rule.name not in self._skip],
             keep=self._keep,
             drop_identities="drop_identities" not in self._skip,
+            compact=self._compact,
         )
         self.function = editor.run()
         self.applied += editor.applied

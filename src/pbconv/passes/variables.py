@@ -1,4 +1,8 @@
-"""Variables that a run cannot change, treated as constants."""
+"""Variables that a run cannot change, treated as constants.
+
+A variable is known by its resource key, so all nodes that name it count as one. If the handle that
+a write is given cannot be traced to its variable, no variable is settled.
+"""
 
 from __future__ import annotations
 
@@ -33,6 +37,8 @@ def writes_variables(nodes: Iterable[Node]) -> bool:
 def settle_unwritten(main: Function, functions: Functions, state: State) -> Function:
     """In the outermost function of a run that writes to variables, settle those that it cannot."""
     nodes = main.body.nodes
+    if any(node.attrs.get("element_dtype") is dtypes.RESOURCE for node in nodes.values()):
+        return main  # A list may carry any handle to a function that writes.
     writing = {}
     for ref in {ref for node in nodes.values() for ref in called(node, functions)}:
         instances = functions.reachable(functions.instance(ref))

@@ -104,8 +104,7 @@ def recognize_prelu(node: Node, editor: Editor) -> Node | None:
             number = -number
         if "doubled" in match.refs:
             number *= 2
-        with np.errstate(all="ignore"):
-            alpha = np.asarray(alpha.astype(np.float64) * number).astype(dtype.numpy)
+        alpha = np.asarray(alpha.astype(np.float64) * number).astype(dtype.numpy)
         if np.isfinite(alpha).all():
             return _named(node, "_PRelu", [x, editor.add_constant(alpha, x, dtype)])
     return None

@@ -1,4 +1,8 @@
-"""Channels-first ops rewritten as channels-last ones between Transposes, which then cancel."""
+"""Channels-first ops rewritten as channels-last ones between Transposes, which then cancel.
+
+A Transpose is postponed only past an op whose traits say how it treats axes, whose result keeps
+the rank, and whose other operands are transposed alike or are constants of no higher rank.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +14,7 @@ from pbconv.base import dtypes
 from pbconv.graph import Node, Ref
 from pbconv.kernel import registry
 from pbconv.passes.editor import Editor, as_identity, rule
+from pbconv.passes.sizes import bytes_in_memory
 
 CHANNELS_FIRST = {"NCHW": "NHWC", "NCDHW": "NDHWC"}
 
@@ -103,6 +108,12 @@ def postpone_transposes(node: Node, editor: Editor) -> Node | None:
     constants = [editor.fact(ref).constant for ref, found in zip(operands, turned) if not found]
     setting = editor.fact(node.inputs[-1]).value if has_setting else None
     if not all(c and len(c.shape) <= rank for c in constants) or (has_setting and setting is None):
+        return None
+    copied = [ref for ref, found in zip(operands, turned) if not found]
+    added_bytes = int(bytes_in_memory(map(editor.fact, copied)))
+    if any(editor.constant(ref) is None for ref in copied) or not editor.affords(
+        added_bytes, copied
+    ):
         return None
     inputs = [
         found[0] if found else _turned_constant(ref, rank, editor)

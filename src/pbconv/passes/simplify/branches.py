@@ -1,4 +1,8 @@
-"""Branches whose condition is a constant."""
+"""Branches whose condition is a constant.
+
+The condition must be a scalar that is the same in every run, which an optional input is not. A
+loop's own Switch, a Switch of a reference and a Switch that is fetched are left alone.
+"""
 
 from __future__ import annotations
 
@@ -119,7 +123,8 @@ class _Pruner:
                 raise _Tangled
             yield node.replace(attrs={**node.attrs, "N": len(alive)})
             return
-        yield as_identity(node.replace(dtypes=(node.attrs["T"],)), node.inputs)
+        copy = as_identity(node.replace(dtypes=(node.attrs["T"],)), node.inputs)
+        yield copy.replace(op="RefIdentity") if node.op == "RefMerge" else copy
         if index in self._used:
             self._moved[index] = Ref(unused_name(f"{node.name}/index", self._old))
             holder = Node(self._moved[index].node, "", controls=(node.name,))

@@ -1,4 +1,9 @@
-"""What training and careless exporting leave behind."""
+"""What training and careless exporting leave behind.
+
+Dropping `+ 0` assumes, as TensorFlow's own optimizer does, that the sign of a zero does not matter.
+A dropout is idle only if its mask is all ones and has the shape of what it masks. Nodes are
+duplicates only if they are pure, and alike in their inputs, control inputs and attrs.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +23,8 @@ def scalar_of(ref: Ref, editor: Editor) -> float | None:
     tensor = editor.fact(ref).constant
     if tensor is None or shapes.size(tensor.shape) != 1 or tensor.dtype.kind != "float":
         return None
-    return float(tensor.array().item())
+    value = editor.constant(ref)
+    return None if value is None else float(value.item())
 
 
 def operand_pairs(node: Node) -> tuple[tuple[Ref, ...], ...]:
@@ -63,7 +69,7 @@ def _noise_of_full_mask(mask: Ref, editor: Editor) -> Node | None:
     ops, bound = (_ADDS, 1) if outer.op == "Floor" else (("GreaterEqual",), 0)
     if inner := editor.producer(outer.inputs[0], *ops):
         for noise, operand in operand_pairs(inner):
-            if scalar_of(operand, editor) == bound:
+            if scalar_of(operand, editor) == bound and editor.fact(operand).shape == ():
                 return editor.producer(noise, "RandomUniform")
     return None
 
@@ -106,12 +112,20 @@ def merge_duplicates(node: Node, editor: Editor) -> Node | None:
     content = hash(_content(value)) if isinstance(value, Tensor) else None
     key = (node.op, node.inputs, node.controls, repr(sorted(node.attrs.items())), content)
     for twin in editor.seen[key]:
-        if editor.nodes.get(twin.name) is twin and (
-            not isinstance(value, Tensor) or _content(value) == _content(twin.attrs["value"])
-        ):
+        if editor.nodes.get(twin.name) is twin and _have_same_attrs(node, twin):
             return as_identity(node, [Ref(twin.name, port) for port in range(len(node.dtypes))])
     editor.seen[key].append(node)
     return None
+
+
+def _have_same_attrs(node: Node, twin: Node) -> bool:
+    """For nodes whose attrs print alike, which leaves out values and the attrs of functions."""
+    return all(
+        _content(value) == _content(twin.attrs[name])
+        if isinstance(value, Tensor)
+        else value == twin.attrs[name]
+        for name, value in node.attrs.items()
+    )
 
 
 def _content(tensor: Tensor) -> bytes | tuple[bytes, ...]:

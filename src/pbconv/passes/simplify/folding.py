@@ -1,16 +1,18 @@
-"""Work that can be done before the run, or not at all."""
+"""Work that can be done before the run, or not at all.
+
+Folding assumes a pure op, and outputs that are tensors of known sizes. An optional input is no
+constant. A node that fails is left for the run, which may never reach it.
+"""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-
-from pbconv.base import shapes
+from pbconv.base import limits, shapes
+from pbconv.base.errors import PbconvError, TimeUpError
 from pbconv.graph import Node, Ref, Tensor
 from pbconv.kernel import registry
 from pbconv.kernel.binding import evaluate, is_pure
-from pbconv.kernel.facts import Fact
 from pbconv.passes.editor import FUSED, Editor, as_constant, as_identity, rule
+from pbconv.passes.sizes import bytes_in_file, bytes_in_memory
 
 _ALWAYS_FOLDED_BYTES = 2**16
 _KEPT = frozenset({"Const", "Identity", "IdentityN", "LoopCond", "PlaceholderWithDefault", FUSED})
@@ -43,13 +45,17 @@ def _folded(node: Node, editor: Editor, growth: int) -> Node | None:
         return None
     if inferred:
         values = [fact.constant for fact in outputs if fact.constant]
-    elif (op.reads_variable and len(inputs) == 1) or _within_budget(inputs, outputs, growth):
+    elif (op.reads_variable and len(inputs) == 1) or _within_budget(node, editor, growth):
         try:
             arrays = [fact.constant.array() for fact in inputs if fact.constant]
             values = list(map(Tensor, evaluate(op, node, inputs, arrays), node.dtypes))
-        except Exception:  # The run reports it, if the node is reached.
+        except TimeUpError:
+            raise
+        except PbconvError:  # The run reports it, if the node is reached.
             return None
     else:
+        return None
+    if editor.is_compact and not editor.affords(sum(map(bytes_in_file, values)), node.inputs):
         return None
     if len(values) == 1:
         return as_constant(node, values[0])
@@ -57,18 +63,13 @@ def _folded(node: Node, editor: Editor, growth: int) -> Node | None:
     return as_identity(node, [editor.add_constant(v.array(), like, v.dtype) for v in values])
 
 
-def _within_budget(inputs: Sequence[Fact], outputs: Sequence[Fact], growth: int) -> bool:
-    given, made = _bytes(inputs), _bytes(outputs)
-    return made < math.inf and made <= max(_ALWAYS_FOLDED_BYTES, growth * given)
-
-
-def _bytes(facts: Sequence[Fact]) -> float:
-    return sum(
-        math.prod(fact.shape) * fact.dtype.itemsize
-        if fact.dtype and shapes.is_static(fact.shape)
-        else math.inf
-        for fact in facts
-    )
+def _within_budget(node: Node, editor: Editor, growth: int) -> bool:
+    """Whether the outputs keep to the limit, and are not much larger than the inputs."""
+    outputs = [editor.fact(Ref(node.name, port)) for port in range(len(node.dtypes or ()))]
+    if any(bytes_in_memory([fact]) > limits.current().tensor_bytes for fact in outputs):
+        return False
+    given = bytes_in_memory(map(editor.fact, set(node.inputs)))
+    return bytes_in_memory(outputs) <= max(_ALWAYS_FOLDED_BYTES, growth * given)
 
 
 @rule("StopGradient", "PreventGradient", "Snapshot", "DebugGradientIdentity", "GuaranteeConst")
@@ -89,8 +90,8 @@ def drop_no_ops(node: Node, editor: Editor) -> Node | None:
         same = given.dtype is made.dtype
     elif node.op == "Transpose":
         order = editor.fact(node.inputs[1]).value
-        same = order is not None and given.shape is not None
-        same = same and order is not None and order.tolist() == list(range(order.size))
+        same = order is not None and order.tolist() == list(range(order.size))
+        same = same and given.shape is not None
     else:
         same = shapes.is_static(given.shape) and given.shape == made.shape
         same = same and editor.fact(node.inputs[1]).constant is not None

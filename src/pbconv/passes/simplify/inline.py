@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from pbconv.base import limits
 from pbconv.base.errors import PbconvError
 from pbconv.graph import Function, Node, Ref
 from pbconv.graph.order import TF1_CONTROL_FLOW, unused_name
 from pbconv.infer.calls import check_call
+from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance
 
 
@@ -22,7 +23,7 @@ def inline_calls(function: Function, functions: Functions) -> Function:
     body = function.body
     if not any(map(functions.callee, body.nodes.values())) or _has_frames(function):
         return function
-    inliner = _Inliner(functions, set(body.nodes))
+    inliner = _Inliner(functions, body.nodes)
     added = sum(inliner.size(node, ()) - 1 for node in body.nodes.values())
     if added > limits.current().inlined_nodes:
         raise limits.current().exceeded("inlined_nodes", f"the calls expand to {added:,} nodes")
@@ -34,10 +35,21 @@ def _has_frames(function: Function) -> bool:
     return any(node.op in TF1_CONTROL_FLOW for node in function.body.nodes.values())
 
 
+def _gives_reference(node: Node) -> bool:
+    op_def = opdefs.find(node.op)
+    return op_def is not None and any(arg.is_ref for arg in op_def.outputs)
+
+
+def _may_touch_state(node: Node) -> bool:
+    op_def = opdefs.find(node.op)
+    return op_def is None or op_def.stateful
+
+
 class _Inliner:
-    def __init__(self, functions: Functions, taken: set[str]) -> None:
+    def __init__(self, functions: Functions, nodes: Mapping[str, Node]) -> None:
         self._functions = functions
-        self._taken = taken
+        self._taken = set(nodes)
+        self._references = {name for name, node in nodes.items() if _gives_reference(node)}
         self._sizes: dict[Instance, int] = {}
         self._recursive: set[Instance] = set()
 
@@ -59,7 +71,9 @@ class _Inliner:
     def _inlinable(self, node: Node) -> Instance | None:
         callee = self._functions.callee(node)
         instance = callee and self._functions.instance(callee)
-        if not instance or instance.broken or instance in self._recursive:
+        if not instance or instance in self._recursive:
+            return None
+        if any(problem.severity == "error" for problem in instance.problems):
             return None
         try:
             check_call(instance, [None] * len(node.inputs), node.dtypes or ())
@@ -82,12 +96,13 @@ class _Inliner:
         args = dict(zip(function.args, call.inputs))
         for name, node in function.body.nodes.items():
             if name in args:
+                waits = (ready,) if args[name].node in self._references else ()
                 attrs = {"T": node.attrs["T"]}
-                yield Node(names[name], "Identity", (args[name],), attrs, dtypes=node.dtypes)
+                yield Node(names[name], "Identity", (args[name],), attrs, waits, dtypes=node.dtypes)
                 continue
             inputs = tuple(Ref(names[ref.node], ref.port) for ref in node.inputs)
             controls = tuple(names[control] for control in node.controls)
-            if name in function.control_results:
+            if name in function.control_results or _may_touch_state(node):
                 controls += (ready,)
             renamed = node.replace(name=names[name], inputs=inputs, controls=controls)
             yield from self.expanded(renamed, (*callers, instance))
