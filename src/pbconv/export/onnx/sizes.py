@@ -1,0 +1,135 @@
+"""Sizes at run time. Those that are known are constants, so arithmetic on them is folded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from pbconv.base import shapes
+from pbconv.base.dtypes import INT64, DType
+from pbconv.base.errors import UnsupportedError
+from pbconv.base.shapes import Dim, Shape
+from pbconv.export.onnx import layout
+from pbconv.export.onnx.graph import Value
+from pbconv.export.onnx.tape import SMALL, Tape
+
+Size = Value | int
+"""A number, or an int64 vector."""
+
+
+def dim(x: Value, axis: int) -> Value:
+    """The size of one axis, as a vector of one."""
+    if x.shape is not None and (size := x.shape[axis]) is not None:
+        return x.tape.ints([size])
+    source, _, (axis,) = layout.beneath(x, [axis])
+    attrs = {"start": axis} if axis == -1 else {"start": axis, "end": axis + 1}
+    return x.tape.op("Shape", [source], attrs, dtype=INT64, shape=(1,))
+
+
+def dims(x: Value, axes: Iterable[int] | None = None) -> list[Value]:
+    return [dim(x, axis) for axis in (range(x.rank) if axes is None else axes)]
+
+
+def shape_of(x: Value) -> Value:
+    if x.shape is None:
+        return x.tape.op("Shape", [x], dtype=INT64, shape=(None,))
+    return vector(x.tape, dims(x))
+
+
+def product(out: Tape, sizes: Iterable[Value]) -> Value:
+    """Of vectors of one."""
+    total, known = None, 1
+    for size in sizes:
+        if size.array is not None:
+            known *= size.array.item()
+        else:
+            total = size if total is None else total * size
+    return out.ints([known]) if total is None else total * known
+
+
+def count(x: Value) -> Value:
+    """The number of elements, as a vector of one."""
+    if shapes.is_static(x.shape):
+        return product(x.tape, dims(x))
+    return as_vector(x.tape.op("Size", [layout.untransposed(x)[0]], dtype=INT64, shape=()))
+
+
+def vector(out: Tape, pieces: Iterable[Size]) -> Value:
+    """Numbers and int64 vectors, one after the other."""
+    joined: list[Value] = []
+    for piece in pieces:
+        value = piece if isinstance(piece, Value) else out.ints([piece])
+        if joined and joined[-1].array is not None and value.array is not None:
+            value = out.ints([*joined.pop().array.tolist(), *value.array.tolist()])  # type: ignore[union-attr]
+        joined.append(value)
+    if len(joined) <= 1:
+        return joined[0] if joined else out.ints([])
+    length = shapes.total(x.shape[0] if x.shape else None for x in joined)
+    return out.op("Concat", joined, {"axis": 0}, shape=(length,))
+
+
+def as_vector(x: Value) -> Value:
+    """Any integer tensor as a flat one of int64."""
+    if x.array is not None:
+        return x.tape.array(x.array.reshape(-1), INT64)
+    if x.entries is not None:
+        return vector(x.tape, x.entries)
+    x = x.cast(INT64)
+    if x.shape is not None and len(x.shape) == 1:
+        return x
+    return x.tape.op("Reshape", [x, x.tape.ints([-1])], shape=(shapes.size(x.shape),))
+
+
+def as_scalar(x: Value) -> Value:
+    """A tensor of one element as a scalar."""
+    if x.shape == ():
+        return x
+    if x.array is not None:
+        return x.tape.array(x.array.reshape(()), x.dtype)
+    return x.tape.op("Reshape", [x, x.tape.ints([])], shape=())
+
+
+def entries(x: Value, length: Dim = None) -> list[Value]:
+    """Each element of an integer tensor, as an int64 vector of one. There must be few."""
+    if x.entries is not None:
+        return list(x.entries)
+    if x.array is not None:
+        return [x.tape.ints([item]) for item in x.array.reshape(-1).tolist()]
+    flat = as_vector(x)
+    length = length_of(x) if length is None else length
+    if length == 1:
+        return [flat]
+    return [x.tape.op("Gather", [flat, x.tape.ints([at])], shape=(1,)) for at in range(length)]
+
+
+def length_of(x: Value) -> int:
+    """The number of elements of a tensor that lists axes or sizes, and so decides a rank."""
+    length = shapes.size(x.shape)
+    if length is None or length > SMALL:
+        raise shapes_unknown()
+    return length
+
+
+def from_entries(out: Tape, items: Sequence[Value], dtype: DType, is_scalar: bool = False) -> Value:
+    """An integer tensor that remembers its entries, so that taking it apart takes no steps."""
+    value = vector(out, items)
+    value = (as_scalar(value) if is_scalar else value).cast(dtype)
+    if value.array is None:
+        value.entries = tuple(items)
+    return value
+
+
+def known(sizes: Value) -> Shape:
+    """What is known of the shape that a vector stands for."""
+    if sizes.array is not None:
+        return tuple(np.ravel(sizes.array).tolist())
+    if joined := sizes.made_by("Concat"):
+        pieces = [known(piece) for piece in joined.inputs if piece]
+        if None not in pieces:
+            return tuple(size for piece in pieces for size in piece or ())
+    return shapes.unknown(sizes.shape[0]) if sizes.shape else None
+
+
+def shapes_unknown() -> UnsupportedError:
+    return UnsupportedError("the rank of the result is not known; give --input-shape")

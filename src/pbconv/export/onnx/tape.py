@@ -1,0 +1,217 @@
+"""The tape that lowerings write on. It widens types, folds constants and repeats no step."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache, reduce
+from typing import Any
+
+import numpy as np
+from onnx import defs
+
+from pbconv.base import dtypes, shapes
+from pbconv.base.dtypes import Array, DType
+from pbconv.base.errors import PbconvError, UnsupportedError
+from pbconv.base.shapes import Shape
+from pbconv.export.onnx import kernels, layout
+from pbconv.export.onnx.graph import Body, Operand, Step, Value
+
+SMALL = 256
+"""Constants of up to so many elements are compared by value."""
+_MOST_FOLDED = 2**16
+ML_OPS = frozenset(["LabelEncoder"])
+
+
+def _divide(x: Array, y: Array) -> Array:
+    return np.asarray((x - np.fmod(x, y)) // y if x.dtype.kind in "iu" else x / y)
+
+
+_PREDICATES: dict[str, Callable[..., Any]] = {
+    **{"Equal": np.equal, "Less": np.less, "LessOrEqual": np.less_equal, "Greater": np.greater},
+    **{"GreaterOrEqual": np.greater_equal, "IsNaN": np.isnan},
+}
+_FOLDS: dict[str, Callable[..., Any]] = {
+    **_PREDICATES,
+    **{"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": _divide, "Mod": np.mod},
+    **{"Neg": np.negative, "Abs": np.abs, "Max": np.maximum, "Min": np.minimum, "Sign": np.sign},
+    **{"Floor": np.floor, "Ceil": np.ceil, "Round": np.rint, "Clip": np.clip, "Sqrt": np.sqrt},
+    **{"And": np.logical_and, "Or": np.logical_or, "Xor": np.logical_xor, "Not": np.logical_not},
+    "Where": np.where,
+}
+_ELEMENTWISE = frozenset(_FOLDS) | frozenset(
+    """
+    Acos Acosh Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast Cos
+    Cosh Elu Erf Exp Gelu HardSigmoid IsInf LeakyRelu Log PRelu Pow Reciprocal Relu Selu Sigmoid
+    Sin Sinh Softplus Softsign StringConcat Tan Tanh
+    """.split()  # noqa: SIM905
+)
+_NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "And": True, "Or": False}
+
+Result = tuple[DType | None, Shape]
+"""An output's type, or None for that of the operands, and its shape."""
+
+
+class Tape:
+    def __init__(self, opset: int) -> None:
+        self.opset = opset
+        self.body = Body()
+        self.scope = ""
+        """The name of the node that is being lowered."""
+        self._steps: ChainMap[Hashable, Step] = ChainMap()
+        self._constants: dict[Hashable, Value] = {}
+
+    def array(self, value: Any, dtype: DType | None = None) -> Value:
+        """A constant."""
+        array = np.asarray(value, dtype.numpy if dtype else None)
+        dtype = kernels.stored_type(dtype or dtypes.from_numpy(array.dtype))
+        made = Value(self, dtype, array.shape, array=array)
+        if array.size > SMALL or dtype is dtypes.STRING:
+            return made
+        return self._constants.setdefault((dtype, array.shape, array.tobytes()), made)
+
+    def ints(self, values: Iterable[int]) -> Value:
+        return self.array(list(values), dtypes.INT64)
+
+    def derived(self, source: Value, how: Hashable, compute: Callable[[], Array]) -> Value:
+        """A constant made from another, only once, so that shared weights stay shared."""
+        if (source, how) not in self._constants:
+            made = self._constants[source, how] = self.array(compute())
+            made.name = made.name or source.name
+        return self._constants[source, how]
+
+    def input(self, dtype: DType, shape: Shape, is_sequence: bool = False) -> Value:
+        value = Value(self, kernels.stored_type(dtype), shape, is_sequence=is_sequence)
+        self.body.inputs.append(value)
+        return value
+
+    @contextmanager
+    def subgraph(self) -> Iterator[Body]:
+        """Within this, steps go to a new body. They may use the values made so far."""
+        outer = self.body, self._steps, self.scope
+        self.body, self._steps = Body(), self._steps.new_child()
+        try:
+            yield self.body
+        finally:
+            self.body, self._steps, self.scope = outer
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        dtype = kernels.stored_type(dtype)
+        if x.dtype is dtype:
+            return x
+        if x.array is not None and dtypes.STRING not in (x.dtype, dtype):
+            array = x.array
+            with np.errstate(all="ignore"):
+                return self.derived(x, dtype, lambda: array.astype(dtype.numpy))
+        if (earlier := x.made_by("Cast")) and _holds(x.dtype, earlier.input(0).dtype):
+            return self.cast(earlier.input(0), dtype)
+        return self.op("Cast", [x], {"to": kernels.element_type(dtype)}, dtype=dtype)
+
+    def op(
+        self,
+        op: str,
+        inputs: Sequence[Operand | None],
+        attrs: Mapping[str, Any] | None = None,
+        *,
+        dtype: DType | None = None,
+        shape: Shape = None,
+    ) -> Value:
+        """An op with one output, by default of its operands' type. Elementwise, it knows `shape`."""
+        values = self._typed(op, inputs)
+        if op not in _ELEMENTWISE:
+            return self.ops(op, values, attrs, [(dtype, shape)])[0]
+        operands = [x for x in values if x is not None]
+        if not attrs and (known := self._known(op, operands)):
+            return known
+        perm = None
+        if shared := layout.shared_layout(operands):
+            operands, perm = shared
+        if op in _PREDICATES or op == "IsInf":
+            dtype = dtypes.BOOL
+        try:
+            shape = reduce(shapes.broadcast, [x.shape for x in operands])
+        except PbconvError:
+            raise UnsupportedError("the node fails whenever it runs: shapes differ") from None
+        return layout.transposed(self.ops(op, operands, attrs, [(dtype, shape)])[0], perm)
+
+    def ops(
+        self,
+        op: str,
+        inputs: Sequence[Value | None],
+        attrs: Mapping[str, Any] | None,
+        results: Sequence[Result],
+    ) -> list[Value]:
+        """An op with any number of outputs."""
+        given = _operand_type(op, inputs)
+        wide = kernels.computing_type(op, given)
+        if wide is not given:
+            inputs = [x.cast(wide) if x and x.dtype is given else x for x in inputs]
+        made = self.step(op, inputs, attrs, [(dtype or wide, shape) for dtype, shape in results])
+        return [x if dtype else x.cast(given) for x, (dtype, _) in zip(made, results)]
+
+    def step(
+        self,
+        op: str,
+        inputs: Sequence[Value | None],
+        attrs: Mapping[str, Any] | None,
+        results: Sequence[tuple[DType, Shape]],
+    ) -> list[Value]:
+        """Write an op just as it is given."""
+        self.require(op)
+        attrs = {name: _frozen(value) for name, value in (attrs or {}).items()}
+        key = (op, *inputs, *attrs.items(), len(results))
+        step = self._steps.get(key)
+        if step is None:
+            step = self._steps[key] = Step(op, list(inputs), attrs, f"{self.scope}/{op}")
+            step.outputs = [Value(self, dtype, shape, step) for dtype, shape in results]
+            self.body.steps.append(step)
+        return step.outputs
+
+    def require(self, op: str, since: int | None = None, what: str = "") -> None:
+        since = since or _first_opset(op)
+        if self.opset < since:
+            raise UnsupportedError(f"ONNX has {what or op} from opset {since} on; raise --opset")
+
+    def _typed(self, op: str, inputs: Sequence[Operand | None]) -> list[Value | None]:
+        dtype = _operand_type(op, inputs)
+        return [x if x is None or isinstance(x, Value) else self.array(x, dtype) for x in inputs]
+
+    def _known(self, op: str, operands: list[Value]) -> Value | None:
+        """The result, if it takes no step."""
+        arrays = [x.array for x in operands if x.array is not None]
+        if op in _FOLDS and len(arrays) == len(operands):
+            if shapes.size(np.broadcast_shapes(*(x.shape for x in arrays))) > _MOST_FOLDED:  # type: ignore[operator]
+                return None
+            with np.errstate(all="ignore"):
+                result = _FOLDS[op](*arrays)
+            return self.array(result, dtypes.BOOL if op in _PREDICATES else operands[-1].dtype)
+        if op in _NEUTRAL and operands[0].dtype.kind != "float":
+            x, y = operands
+            if y.array is not None and y.shape == () and y.array == _NEUTRAL[op]:
+                return x
+        return None
+
+
+def _operand_type(op: str, inputs: Sequence[Operand | None]) -> DType:
+    operands = inputs[1:] if op == "Where" else inputs
+    return next(x.dtype for x in operands if isinstance(x, Value))
+
+
+def _holds(wide: DType, narrow: DType) -> bool:
+    """Whether every value of `narrow` is one of `wide`."""
+    if narrow is dtypes.BOOL:
+        return wide is not dtypes.STRING
+    is_alike = wide.kind == narrow.kind or (wide.kind, narrow.kind) == ("int", "uint")
+    return is_alike and wide.itemsize > narrow.itemsize
+
+
+def _frozen(attr: Any) -> Hashable:
+    return tuple(attr) if isinstance(attr, list | range) else attr  # type: ignore[no-any-return]
+
+
+@cache
+def _first_opset(op: str) -> int:
+    if op in ML_OPS:
+        return 1
+    return next(opset for opset in range(17, 100) if defs.has(op, opset))
