@@ -5,6 +5,7 @@ An op that is not listed takes every type. The lists hold from ONNX Runtime 1.20
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cache
 
 from pbconv.base import dtypes
@@ -99,3 +100,15 @@ def stored_type(dtype: DType) -> DType:
 
 def element_type(dtype: DType) -> int:
     return _ELEMENT_TYPES[stored_type(dtype).name]
+
+
+@cache
+def computable(*ops: str) -> frozenset[DType]:
+    """The types for which all of `ops` can be written."""
+    found = set()
+    for dtype in map(dtypes.BY_NAME.__getitem__, _ELEMENT_TYPES):
+        with suppress(UnsupportedError):
+            for op in ops:
+                computing_type(op, dtype)
+            found.add(dtype)
+    return frozenset(found)

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from onnx import defs
 
-from pbconv.base import dtypes, shapes
+from pbconv.base import dtypes, limits, shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError, UnsupportedError
 from pbconv.base.shapes import Shape
 from pbconv.export.onnx import kernels, layout
 from pbconv.export.onnx.graph import Body, Operand, Step, Value
+from pbconv.graph import Node
+from pbconv.kernel.facts import Fact
 
 SMALL = 256
 """Constants of up to so many elements are compared by value."""
@@ -59,8 +61,40 @@ class Tape:
         self.body = Body()
         self.scope = ""
         """The name of the node that is being lowered."""
+        self._first_new = 0
         self._steps: ChainMap[Hashable, Step] = ChainMap()
         self._constants: dict[Hashable, Value] = {}
+
+    def constant(self, fact: Fact) -> Value:
+        tensor = fact.constant
+        assert tensor
+        if tensor not in self._constants:
+            made = self._constants[tensor] = self.array(tensor.array(), tensor.dtype)
+            if made.array is not None and made.array.size > SMALL:
+                made.name = f"{self.scope}/weights"
+        return self._constants[tensor]
+
+    def begin(self, node: Node) -> None:
+        limits.check_time()
+        self.scope = node.name
+        self._first_new = len(self.body.steps)
+
+    def finish(self, value: Any, fact: Fact) -> Any:
+        """Give a node's output its name, and what inference knows of its shape."""
+        if not isinstance(value, Value) or value.array is not None:
+            return value
+        if shapes.is_static(fact.shape) and 0 in fact.shape:  # Many kernels fail on these.
+            return self.array(np.empty(fact.shape, value.dtype.numpy), value.dtype)
+        source, perm = layout.untransposed(value)
+        if value.step in self.body.steps[self._first_new :]:
+            value.shape = shapes.merge(value.shape, fact.shape)
+        elif fact.shape is not None and value.shape is None:
+            return self.op("Identity", [value], shape=fact.shape)
+        if source.step and source.step in self.body.steps[self._first_new :]:
+            if perm and value.shape:
+                source.shape = tuple(value.shape[axis] for axis in layout.inverse(perm))
+            source.step.name = self.scope
+        return value
 
     def array(self, value: Any, dtype: DType | None = None) -> Value:
         """A constant."""
@@ -89,12 +123,22 @@ class Tape:
     @contextmanager
     def subgraph(self) -> Iterator[Body]:
         """Within this, steps go to a new body. They may use the values made so far."""
-        outer = self.body, self._steps, self.scope
+        outer = self.body, self._steps
         self.body, self._steps = Body(), self._steps.new_child()
         try:
-            yield self.body
+            with self.nested():
+                yield self.body
         finally:
-            self.body, self._steps, self.scope = outer
+            self.body, self._steps = outer
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """For lowering other nodes in the middle of one."""
+        outer = self.scope, self._first_new
+        try:
+            yield
+        finally:
+            self.scope, self._first_new = outer
 
     def cast(self, x: Value, dtype: DType) -> Value:
         dtype = kernels.stored_type(dtype)

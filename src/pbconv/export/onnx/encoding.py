@@ -1,0 +1,119 @@
+"""A finished graph as ONNX's messages. Large constants are left out, for `saving` to stream."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+
+from pbconv.base import dtypes
+from pbconv.base.dtypes import Array
+from pbconv.base.errors import UnsupportedError, printable
+from pbconv.base.shapes import Dim
+from pbconv.base.version import __version__
+from pbconv.export.onnx.graph import Body, Step, Value
+from pbconv.export.onnx.kernels import element_type
+from pbconv.export.onnx.tape import ML_OPS, SMALL
+
+_ML_DOMAIN, _ML_OPSET = "ai.onnx.ml", 3
+
+
+class _Names:
+    def __init__(self, taken: Sequence[str] = ()) -> None:
+        self._taken = set(taken)
+        self._serials: Counter[str] = Counter()
+
+    def new(self, stem: str) -> str:
+        name = stem = stem.encode(errors="replace").decode()
+        while name in self._taken:
+            self._serials[stem] += 1
+            name = f"{stem}_{self._serials[stem]}"
+        self._taken.add(name)
+        return name
+
+
+class Encoder:
+    def __init__(self, main: Body, inputs: Sequence[str], outputs: Sequence[str], opset: int) -> None:
+        self.weights: dict[str, Value] = {}
+        """The large constants. They belong in the main graph."""
+        self._tensors, self._nodes = _Names(), _Names()
+        ends = zip((*main.inputs, *main.outputs), (*inputs, *outputs))
+        self._names = {value: self._tensors.new(name) for value, name in ends}
+        self.model = onnx.ModelProto(producer_name="pbconv", producer_version=__version__)
+        self.model.opset_import.add(domain="", version=opset)
+        self.model.ir_version = onnx.helper.find_min_ir_version_for(self.model.opset_import)
+        if any(step.op in ML_OPS for body in main.nested() for step in body.steps):
+            self.model.opset_import.add(domain=_ML_DOMAIN, version=_ML_OPSET)
+        self._graph(main, self.model.graph, "main")
+
+    def _graph(self, body: Body, graph: onnx.GraphProto, name: str) -> None:
+        graph.name = name
+        is_main = name == "main"
+        for value in body.inputs:
+            if not is_main:
+                self._names[value] = self._tensors.new(f"{name}/input")
+            graph.input.append(described(self._names[value], value, value.shape))
+        constants: dict[Value, str] = {}
+        for step in body.steps:
+            inputs = [self._input(x, graph, constants) if x else "" for x in step.inputs]
+            self._node(step, graph.node.add(input=inputs))
+        for value in body.outputs:
+            # A branch that never runs may be typed wrongly, so ONNX is told little about it.
+            graph.output.append(described(self._names[value], value, value.shape if is_main else None))
+
+    def _input(self, value: Value, graph: onnx.GraphProto, constants: dict[Value, str]) -> str:
+        """A small constant is in each graph that reads it, where shape inference can see it."""
+        if value in self._names or value.array is None:
+            return self._names[value]
+        if value.array.size > SMALL and value.dtype is not dtypes.STRING:
+            name = self._names[value] = self._tensors.new(value.name or "weights")
+            self.weights[name] = value
+            return name
+        if value not in constants:
+            constants[value] = self._tensors.new("constant")
+            graph.initializer.append(_tensor(constants[value], value, value.array))
+        return constants[value]
+
+    def _node(self, step: Step, node: onnx.NodeProto) -> None:
+        node.op_type, node.name = step.op, self._nodes.new(step.name)
+        if step.op in ML_OPS:
+            node.domain = _ML_DOMAIN
+        for port, value in enumerate(step.outputs):
+            if value not in self._names:
+                self._names[value] = self._tensors.new(f"{node.name}:{port}")
+            node.output.append(self._names[value])
+        for name, attr in step.attrs.items():
+            if isinstance(attr, Body):
+                graph = node.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g
+                self._graph(attr, graph, f"{node.name}/{name}")
+            else:
+                _check_text(attr if isinstance(attr, tuple) else [attr])
+                node.attribute.append(onnx.helper.make_attribute(name, attr))
+
+
+def described(name: str, value: Value, shape: Sequence[Dim | str] | None) -> onnx.ValueInfoProto:
+    if value.is_sequence:
+        return onnx.helper.make_tensor_sequence_value_info(name, element_type(value.dtype), None)
+    return onnx.helper.make_tensor_value_info(name, element_type(value.dtype), shape)
+
+
+def tensor_header(name: str, value: Value) -> onnx.TensorProto:
+    return onnx.TensorProto(name=name, data_type=element_type(value.dtype), dims=value.shape)
+
+
+def _tensor(name: str, value: Value, array: Array) -> onnx.TensorProto:
+    tensor = tensor_header(name, value)
+    if value.dtype is dtypes.STRING:
+        _check_text(texts := array.reshape(-1).tolist())
+        tensor.string_data.extend(texts)
+    else:
+        tensor.raw_data = array.tobytes()
+    return tensor
+
+
+def _check_text(items: Sequence[Any]) -> None:
+    for item in items:
+        if isinstance(item, bytes) and item.decode(errors="ignore").encode() != item:
+            raise UnsupportedError(printable(f"ONNX's strings are UTF-8, and {item[:40]!r} is not"))

@@ -1,0 +1,18 @@
+"""How each op is written in ONNX. Importing this fills the table."""
+
+from pbconv.export.onnx.lowerings import (  # noqa: F401
+    activations,
+    arithmetic,
+    control,
+    convolutions,
+    gathering,
+    images,
+    lists,
+    products,
+    reductions,
+    shaping,
+    slicing,
+    sorting,
+    text,
+    transcendental,
+)

@@ -1,0 +1,112 @@
+"""If, Case and While. A body reads what it does not change from the graph around it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pbconv.base import dtypes
+from pbconv.base.shapes import Shape
+from pbconv.export.onnx import flow, sizes
+from pbconv.export.onnx.graph import Value
+from pbconv.export.onnx.lowerings.lists import List
+from pbconv.export.onnx.table import ONNX
+from pbconv.export.onnx.tape import Tape
+from pbconv.export.program import Body, lower
+from pbconv.graph import Ref
+from pbconv.passes.canonical.builder import require
+
+
+@ONNX.lowering("ToBool")
+def truth(out: Tape, x: Value) -> Value:
+    if x.rank:
+        return sizes.as_scalar(sizes.count(x) > 0)
+    if x.dtype is dtypes.BOOL:
+        return x
+    return ~x.equals(out.array(b"" if x.dtype is dtypes.STRING else 0, x.dtype))
+
+
+def _flattened(values: Sequence[Any]) -> list[Value]:
+    require(all(isinstance(x, Value | List) for x in values), "a table cannot leave a branch")
+    return [part for x in values for part in (x.carried() if isinstance(x, List) else [x])]
+
+
+def _restored(parts: Sequence[Value], like: Sequence[Any]) -> list[Any]:
+    rest: Iterator[Value] = iter(parts)
+    return [
+        replace(x, items=next(rest), is_set=next(rest)) if isinstance(x, List) else next(rest)
+        for x in like
+    ]
+
+
+def _either(out: Tape, condition: Value, then: Any, otherwise: Any) -> list[Any]:
+    """As `flow.branch`, where a result may be a list."""
+    results: list[list[Any]] = []
+
+    def written(write: Any) -> list[Value]:
+        results.append(write())
+        return _flattened(results[-1])
+
+    parts = flow.branch(condition, lambda: written(then), lambda: written(otherwise))
+    # A declared shape is kept if both branches have the same one, which is then from outside.
+    like = [
+        replace(x, declared=None) if isinstance(x, List) and x.declared is not y.declared else x
+        for x, y in zip(results[0], results[-1])
+    ]
+    return _restored(parts, like)
+
+
+@ONNX.lowering("If", "StatelessIf")
+def choose(out: Tape, condition: Value, args: list[Any], *, bodies: list[Body]) -> list[Any]:
+    otherwise, then = (partial(lower, ONNX, out, body, args) for body in bodies)
+    return _either(out, truth(out, condition), then, otherwise)
+
+
+@ONNX.lowering("Case", "StatelessCase")
+def case(out: Tape, index: Value, args: list[Any], *, bodies: list[Body]) -> list[Any]:
+    return _from_branch(0, out, sizes.as_scalar(index), args, bodies)
+
+
+def _from_branch(
+    at: int, out: Tape, index: Value, args: list[Any], bodies: list[Body]
+) -> list[Any]:
+    this = partial(lower, ONNX, out, bodies[at], args)
+    if at == len(bodies) - 1:
+        return this()
+    later = partial(_from_branch, at + 1, out, index, args, bodies)
+    return _either(out, index.equals(at), this, later)
+
+
+def _origin(body: Body, ref: Ref) -> Ref:
+    nodes = body.function.body.nodes
+    while nodes[ref.node].op in ("Identity", "IdentityN"):
+        ref = nodes[ref.node].inputs[ref.port]
+    return ref
+
+
+@ONNX.lowering("While", "StatelessWhile")
+def repeat(out: Tape, initial: list[Any], *, bodies: list[Body]) -> list[Any]:
+    condition, body = bodies
+    ends = zip(body.function.args, body.function.results)
+    changing = [at for at, (arg, ref) in enumerate(ends) if _origin(body, ref) != Ref(arg)]
+    first = [initial[at] for at in changing]
+
+    def with_changed(parts: Sequence[Value]) -> list[Any]:
+        changed = dict(zip(changing, _restored(parts, first)))
+        return [changed.get(at, x) for at, x in enumerate(initial)]
+
+    def goes_on(variables: list[Any]) -> Value:
+        with out.nested():
+            return truth(out, lower(ONNX, out, condition, variables)[0])
+
+    def turn(_: Value, *parts: Value) -> list[Value]:
+        after = lower(ONNX, out, body, with_changed(parts))
+        return [goes_on(after), *_flattened([after[at] for at in changing])]
+
+    kept: list[Shape] = []
+    for at in changing:
+        kept += [None, (None,)] if isinstance(initial[at], List) else [body.args[at].shape]
+    going = goes_on(initial)
+    return with_changed(flow.loop(out, _flattened(first), turn, going=going, carried_shapes=kept))

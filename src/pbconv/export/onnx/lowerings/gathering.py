@@ -1,0 +1,169 @@
+"""Gathers and scatters. An index out of range, which fails in TensorFlow, is not checked."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pbconv.base import dtypes, shapes
+from pbconv.base.dtypes import INT64, DType
+from pbconv.export.onnx import sizes, tensors
+from pbconv.export.onnx.graph import Value
+from pbconv.export.onnx.lowerings.reductions import all_true
+from pbconv.export.onnx.lowerings.slicing import item
+from pbconv.export.onnx.table import ONNX, of_tensors
+from pbconv.export.onnx.tape import Tape
+from pbconv.export.table import FLOATS, INTEGERS
+from pbconv.graph import Node
+from pbconv.kernel.facts import Fact
+from pbconv.passes.canonical.builder import require
+
+_REDUCTIONS = {"Add": "add", "Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}
+
+
+@ONNX.lowering("Gather", "GatherV2", when=of_tensors)
+def gather(out: Tape, x: Value, indices: Value, axis: int = 0, *, batch_dims: int = 0) -> Value:
+    if x.entries is not None and indices.array is not None and indices.rank <= 1:
+        if indices.rank == 0:
+            return item(x, indices, 0)
+        return sizes.from_entries(out, [x.entries[at] for at in indices.array.tolist()], x.dtype)
+    if batch_dims < 0:
+        batch_dims += indices.rank
+    if batch_dims == 0:
+        return tensors.taken(x, indices, axis)
+    # TensorFlow takes axis 0 to mean the first axis after the batch.
+    axis = axis % x.rank or batch_dims
+    between = range(batch_dims, axis)
+    moved = tensors.moved_axis(x, axis, batch_dims)
+    # The batch and the axis become one, so that each index is offset by its batch's start.
+    leading, rest = sizes.dims(moved, range(batch_dims + 1)), sizes.dims(moved)[batch_dims + 1 :]
+    rows = tensors.reshaped(moved, [sizes.product(out, leading), *rest])
+    starts = tensors.counting(out, sizes.product(out, leading[:-1])) * leading[-1]
+    inner = indices.rank - batch_dims
+    starts = tensors.reshaped(starts, [*leading[:-1], *[1 for _ in range(inner)]])
+    found = tensors.taken(rows, indices.cast(INT64) + starts)
+    for place in between:
+        found = tensors.moved_axis(found, place + inner, place)
+    return found
+
+
+def _depth(indices: Value) -> int:
+    depth = indices.shape[-1] if indices.shape else None
+    require(depth is not None, "the length of each index is not known")
+    return depth or 0
+
+
+def _inside(x: Value, indices: Value) -> Value:
+    """Which of the indices are within `x`."""
+    bounds = sizes.vector(x.tape, sizes.dims(x, range(_depth(indices))))
+    return all_true((indices >= 0) & (indices < bounds), [-1])
+
+
+@ONNX.lowering("GatherNd", when=of_tensors)
+def gather_nd(out: Tape, x: Value, indices: Value, *, bad_indices_policy: str = "") -> Value:
+    indices = indices.cast(INT64)
+    if indices.shape and indices.shape[-1] == 0:
+        return tensors.expanded(x, [*sizes.dims(indices)[:-1], sizes.shape_of(x)])
+    if bad_indices_policy != "IGNORE":
+        return out.op("GatherND", [x, indices])
+    inside = _inside(x, indices)
+    found = out.op("GatherND", [x, tensors.where(tensors.unsqueezed(inside, [-1]), indices, 0)])
+    inside = tensors.unsqueezed(inside, range(_depth(indices) - x.rank, 0))
+    return tensors.where(inside, found, tensors.filled(out, [], x.dtype))
+
+
+def scattered(x: Value, indices: Value, updates: Value, reduction: str = "") -> Value:
+    """`indices` is a matrix with a row for each of `updates`. Repeated ones are taken in order.
+
+    ScatterND is not used, since ONNX Runtime's threads would race for repeated indices.
+    """
+    out, depth = x.tape, _depth(indices)
+    if reduction in ("max", "min"):
+        out.require("ScatterElements", since=18, what=f"scattering by {reduction}")
+    dims = sizes.dims(x)
+    rows, width = sizes.product(out, dims[:depth]), sizes.product(out, dims[depth:])
+    count = sizes.dim(indices, 0)
+    places = tensors.filled(out, [1, 1], INT64)
+    for axis in range(depth):
+        places = places * dims[axis] + tensors.part(indices, 1, axis, axis + 1)
+    wide = dtypes.FLOAT32 if x.dtype.is_narrow_float else x.dtype
+    inputs = [
+        tensors.reshaped(x, [rows, width]).cast(wide),
+        tensors.expanded(places, [count, width]),
+        tensors.reshaped(updates, [count, width]).cast(wide),
+    ]
+    attrs = {"reduction": reduction} if reduction else {}
+    result = out.op("ScatterElements", inputs, attrs, shape=inputs[0].shape)
+    return tensors.reshaped(result.cast(x.dtype), dims)
+
+
+def _scattered_nd(x: Value, indices: Value, updates: Value, reduction: str, policy: str) -> Value:
+    if indices.rank == 1:  # In a scatter, these are indices of one number each.
+        indices = tensors.unsqueezed(indices, [1])
+    count = sizes.product(x.tape, sizes.dims(indices)[:-1])
+    indices = tensors.reshaped(indices.cast(INT64), [count, _depth(indices)])
+    if policy == "IGNORE":
+        inside = _inside(x, indices)
+        updates = tensors.reshaped(updates, [count, *sizes.dims(x)[_depth(indices) :]])
+        indices, updates = tensors.masked(indices, inside), tensors.masked(updates, inside)
+    return scattered(x, indices, updates, reduction)
+
+
+@ONNX.lowering("ScatterNd", types=(*FLOATS, *INTEGERS, dtypes.BOOL))
+def scatter_into_zeros(
+    out: Tape, indices: Value, updates: Value, shape: Value, *, bad_indices_policy: str = ""
+) -> Value:
+    zeros = tensors.filled(out, sizes.entries(shape), updates.dtype)
+    return _scattered_nd(zeros, indices, updates, "add", bad_indices_policy)
+
+
+@ONNX.lowering("TensorScatterUpdate", when=of_tensors)
+def scatter_update(
+    out: Tape, x: Value, indices: Value, updates: Value, *, bad_indices_policy: str = ""
+) -> Value:
+    return _scattered_nd(x, indices, updates, "", bad_indices_policy)
+
+
+@ONNX.lowering(
+    *("TensorScatterAdd", "TensorScatterSub", "TensorScatterMax", "TensorScatterMin"),
+    "ScatterNdNonAliasingAdd",
+    types=(*FLOATS, *INTEGERS),
+)
+def scatter_combining(
+    out: Tape, x: Value, indices: Value, updates: Value, *, node: Node, bad_indices_policy: str = ""
+) -> Value:
+    if node.op.endswith("Sub"):
+        return _scattered_nd(x, indices, -updates, "add", bad_indices_policy)
+    return _scattered_nd(x, indices, updates, _REDUCTIONS[node.op[-3:]], bad_indices_policy)
+
+
+def _neutral(reduction: str, dtype: DType) -> float:
+    if reduction in ("add", "mul"):
+        return 0 if reduction == "add" else 1
+    if dtype.kind == "float":
+        highest = np.nextafter(np.array(np.inf, dtype.numpy), np.zeros((), dtype.numpy)).item()
+        return float(-highest if reduction == "max" else highest)
+    bounds = np.iinfo(dtype.numpy)
+    return int(bounds.min if reduction == "max" else bounds.max)
+
+
+@ONNX.lowering(
+    *("UnsortedSegmentSum", "UnsortedSegmentProd", "UnsortedSegmentMax", "UnsortedSegmentMin"),
+    types=(*FLOATS, *INTEGERS),
+)
+def unsorted_segments(out: Tape, data: Value, ids: Value, count: Value, *, node: Node) -> Value:
+    """Rows with a negative id go to one more segment, which is dropped."""
+    reduction = _REDUCTIONS[node.op.removeprefix("UnsortedSegment")]
+    segments, row = sizes.as_vector(count), sizes.dims(data)[ids.rank :]
+    start = tensors.filled(out, [segments + 1, *row], data.dtype, _neutral(reduction, data.dtype))
+    places = sizes.as_vector(ids)
+    places = tensors.unsqueezed(tensors.where(places < 0, segments, places), [1])
+    return tensors.part(scattered(start, places, data, reduction), 0, 0, segments)
+
+
+@ONNX.lowering("Where")
+def where_true(out: Tape, x: Value) -> Value:
+    mask = x if x.dtype is dtypes.BOOL else ~x.equals(0)
+    if x.shape == ():  # NonZero takes a scalar for a vector.
+        return tensors.filled(out, [sizes.as_vector(mask), 0], INT64)
+    shape = (None if x.shape is None else x.rank, None)
+    return tensors.moved_axis(out.op("NonZero", [mask], dtype=INT64, shape=shape), 0, 1)

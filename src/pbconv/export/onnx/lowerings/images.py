@@ -1,0 +1,69 @@
+"""Resizing, with TensorFlow's choice of pixels."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pbconv.base import shapes
+from pbconv.base.dtypes import FLOAT32, INT64
+from pbconv.export.onnx import layout, sizes, tensors
+from pbconv.export.onnx.graph import Value
+from pbconv.export.onnx.table import ONNX
+from pbconv.export.onnx.tape import Tape
+from pbconv.export.onnx.tensors import where
+
+
+def _nearest_pixels(old: Value, new: Value, align_corners: bool, half_pixel_centers: bool) -> Value:
+    """In float32 and in TensorFlow's order, since a last bit can choose another pixel."""
+    out = old.tape
+    less = where(new > 1, 1, out.ints([0])) if align_corners else 0
+    scale = (old - less).cast(FLOAT32) / (new - less).cast(FLOAT32)
+    pixels = tensors.counting(out, new).cast(FLOAT32)
+    sources = (pixels + 0.5 if half_pixel_centers else pixels) * scale
+    nearest = out.op("Floor", [sources])
+    if align_corners:
+        nearest = nearest + (sources - nearest >= 0.5).cast(FLOAT32)
+    return tensors.minimum(nearest.cast(INT64), old - 1)
+
+
+def _repeats(old: Value, pixels: Value) -> int | None:
+    """How often `pixels` repeats every pixel, if that is all it does."""
+    if old.array is None or pixels.array is None:
+        return None
+    factor = pixels.array.size // old.array.item()
+    return factor if np.array_equal(np.arange(old.array.item()).repeat(factor), pixels.array) else None
+
+
+def _resized(images: Value, scales: Value | None, size: Value | None, attrs: dict[str, str]) -> Value:
+    inputs = [layout.channels_first(images, 4), None, scales, *([size] if size else [])]
+    resized = images.tape.op("Resize", inputs, attrs, shape=shapes.unknown(4))
+    return layout.channels_last(resized, 4)
+
+
+@ONNX.lowering("ResizeNearestNeighbor")
+def resize_nearest(
+    out: Tape, images: Value, size: Value, *, align_corners: bool, half_pixel_centers: bool
+) -> Value:
+    olds = sizes.dims(images, (1, 2))
+    pixels = [
+        _nearest_pixels(old, new, align_corners, half_pixel_centers)
+        for old, new in zip(olds, sizes.entries(size, 2))
+    ]
+    factors = list(map(_repeats, olds, pixels))
+    if images.dtype is FLOAT32 and None not in factors:
+        attrs = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        return _resized(images, out.array([1, 1, *factors], FLOAT32), None, attrs)
+    return tensors.taken(tensors.taken(images, pixels[1], 2), pixels[0], 1)
+
+
+@ONNX.lowering("ResizeBilinear")
+def resize_bilinear(
+    out: Tape, images: Value, size: Value, *, align_corners: bool, half_pixel_centers: bool
+) -> Value:
+    mode = "half_pixel" if half_pixel_centers else "asymmetric"
+    attrs = {
+        "mode": "linear",
+        "coordinate_transformation_mode": "align_corners" if align_corners else mode,
+    }
+    target = sizes.vector(out, [*sizes.dims(images, (0, 3)), *sizes.entries(size, 2)])
+    return _resized(images.cast(FLOAT32), None, target, attrs)

@@ -1,0 +1,185 @@
+"""Reductions and running totals."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+
+import numpy as np
+
+from pbconv.base import dtypes, shapes
+from pbconv.base.dtypes import INT32, INT64, DType
+from pbconv.base.errors import UnsupportedError
+from pbconv.export.onnx import flow, layout, sizes, tensors
+from pbconv.export.onnx.graph import Value
+from pbconv.export.onnx.kernels import computable
+from pbconv.export.onnx.lowerings.arithmetic import in_signed_order
+from pbconv.export.onnx.table import ONNX
+from pbconv.export.onnx.tape import Tape
+from pbconv.export.onnx.tensors import reduced, where
+from pbconv.export.table import FLOATS, INTEGERS
+from pbconv.graph import Node
+from pbconv.kernel.inputs import Ints
+
+Reduce = Callable[[Value, Sequence[int], bool], Value]
+_MOST_UNROLLED = 8
+
+
+def total(x: Value, axes: Sequence[int], keep: bool = False) -> Value:
+    if x.dtype.kind == "float":
+        return reduced("ReduceSum", x, axes, keep)
+    # ONNX Runtime adds integers as float64, and saturates where TensorFlow wraps around.
+    wide = x.cast(INT64)
+    narrow = wide.made_by("Cast")
+    if narrow and narrow.input(0).dtype.itemsize < 8 and narrow.input(0).dtype.kind != "float":
+        return reduced("ReduceSum", wide, axes, keep).cast(x.dtype)
+    low = wide % 2**32
+    high = reduced("ReduceSum", (wide - low) / 2**32, axes, keep)
+    return (high * 2**32 + reduced("ReduceSum", low, axes, keep)).cast(x.dtype)
+
+
+def mean(x: Value, axes: Sequence[int], keep: bool) -> Value:
+    out = x.tape
+    image, _, places = layout.beneath(x, axes)
+    if image is not x and x.dtype is dtypes.FLOAT32 and sorted(places) == [*range(2, x.rank)]:
+        shape = tensors.changed(image.shape, places, [1] * len(places))
+        pooled = out.op("GlobalAveragePool", [image], shape=shape)
+        pooled = layout.transposed(pooled, layout.untransposed(x)[1])
+        return pooled if keep else tensors.squeezed(pooled, axes)
+    count = sizes.as_scalar(sizes.product(out, sizes.dims(x, axes)))
+    if x.dtype.kind != "float":
+        return (total(x.cast(INT64), axes, keep) / tensors.maximum(count, 1)).cast(x.dtype)
+    if count.array is not None and count.array > 0:
+        return reduced("ReduceMean", x, axes, keep)
+    # ReduceMean makes the mean of nothing 0, not NaN.
+    wide = x.cast(dtypes.FLOAT32) if x.dtype.is_narrow_float else x
+    return (total(wide, axes, keep) / count.cast(wide.dtype)).cast(x.dtype)
+
+
+def product(x: Value, axes: Sequence[int], keep: bool) -> Value:
+    out = x.tape
+    if x.dtype.kind == "float":
+        return reduced("ReduceProd", x, axes, keep)
+    if x.entries is not None:
+        return sizes.from_entries(out, [sizes.product(out, x.entries)], x.dtype, not keep)
+    for axis in axes:  # ONNX Runtime would multiply as float64.
+        x = _product_along(x, axis)
+    return x if keep else tensors.squeezed(x, axes)
+
+
+def _product_along(x: Value, axis: int) -> Value:
+    out, length = x.tape, sizes.dim(x, axis)
+    if length.array is not None and 0 < length.array.item() <= _MOST_UNROLLED:
+        rows = [tensors.part(x, axis, at, at + 1) for at in range(length.array.item())]
+        return reduce(operator.mul, rows)
+    kept = [1 if at == axis % x.rank else size for at, size in enumerate(sizes.dims(x))]
+
+    def turn(at: Value, so_far: Value) -> list[Value]:
+        return [so_far * tensors.taken(x, sizes.as_vector(at), axis)]
+
+    return flow.loop(out, [tensors.filled(out, kept, x.dtype, 1)], turn, count=length)[0]
+
+
+def _extreme(op: str) -> Reduce:
+    def extreme(x: Value, axes: Sequence[int], keep: bool) -> Value:
+        if x.dtype.kind != "float":
+            return _extreme_integer(op, x, axes, keep)
+        # ReduceMax and ReduceMin may pass over a NaN. A sum of magnitudes has one only from a NaN.
+        magnitude = reduced("ReduceL1", x, axes, keep)
+        return where(x.tape.op("IsNaN", [magnitude]), magnitude, reduced(op, x, axes, keep))
+
+    return extreme
+
+
+def _extreme_integer(op: str, x: Value, axes: Sequence[int], keep: bool) -> Value:
+    found = reduced(op, x, axes, keep)
+    if x.dtype in (INT32, INT64) or shapes.size(x.shape and [x.shape[axis] for axis in axes]):
+        return found
+    # Of no elements, it is the end of the type's range, and not of the wider type's.
+    wide, bounds = reduced(op, x.cast(INT64), axes, keep), np.iinfo(x.dtype.numpy)
+    return x.tape.op("Clip", [wide, int(bounds.min), int(bounds.max)]).cast(x.dtype)
+
+
+def any_true(x: Value, axes: Sequence[int], keep: bool = False) -> Value:
+    return reduced("ReduceMax", x.cast(INT32), axes, keep) > 0
+
+
+def all_true(x: Value, axes: Sequence[int], keep: bool = False) -> Value:
+    return reduced("ReduceMin", x.cast(INT32), axes, keep) > 0
+
+
+def _reduction(op: str, write: Reduce, types: Sequence[DType] | frozenset[DType]) -> None:
+    @ONNX.lowering(op, types=types)
+    def over_constant_axes(out: Tape, x: Value, axes: Ints, *, keep_dims: bool) -> Value:
+        return write(x, axes, keep_dims) if axes else x
+
+    @ONNX.lowering(op, types=types)
+    def over_any_axes(out: Tape, x: Value, axes: Value, *, keep_dims: bool) -> Value:
+        """Axis by axis, the reduced tensor or the one so far."""
+        if write is mean:
+            raise UnsupportedError("its axes must be a constant")
+        chosen = sizes.as_vector(axes) % max(x.rank, 1)
+        for axis in range(x.rank):
+            is_chosen = any_true(chosen.equals(axis), [0])
+            (x,) = flow.branch(is_chosen, partial(_listed, write, x, axis), partial(list, [x]))
+        if keep_dims or not x.rank:
+            return x
+        shape = shapes.unknown(x.rank - sizes.length_of(axes))
+        return x if len(shape or ()) == x.rank else out.op("Squeeze", [x, chosen], shape=shape)
+
+
+def _listed(write: Reduce, x: Value, axis: int) -> list[Value]:
+    return [write(x, [axis], True)]
+
+
+_reduction("Sum", total, (*FLOATS, *INTEGERS))
+_reduction("Mean", mean, (*FLOATS, *INTEGERS[:-1]))
+_reduction("Prod", product, (*FLOATS, *INTEGERS))
+_reduction("Max", _extreme("ReduceMax"), computable("ReduceMax"))
+_reduction("Min", _extreme("ReduceMin"), computable("ReduceMin"))
+_reduction("Any", any_true, [dtypes.BOOL])
+_reduction("All", all_true, [dtypes.BOOL])
+
+
+@ONNX.lowering("ArgMax", "ArgMin", types=(*FLOATS, *INTEGERS, dtypes.BOOL))
+def arg_extreme(out: Tape, x: Value, axis: int, *, node: Node, output_type: DType) -> Value:
+    if x.dtype.is_integer and x.dtype.itemsize == 8:  # No other type holds these.
+        x = in_signed_order(x)
+        best = reduced("ReduceMax" if node.op == "ArgMax" else "ReduceMin", x, [axis], keep=True)
+        return _arg("ArgMax", x.equals(best), axis).cast(output_type)
+    return _arg(node.op, x, axis).cast(output_type)
+
+
+def _arg(op: str, x: Value, axis: int) -> Value:
+    source, perm, (axis,) = layout.beneath(x, [axis])
+    shape = source.shape and (*source.shape[:axis], *source.shape[axis + 1 :])
+    found = x.tape.op(op, [source], {"axis": axis, "keepdims": 0}, dtype=INT64, shape=shape)
+    return layout.transposed(found, layout.without_axes(perm, [axis]))
+
+
+@ONNX.lowering("Cumsum", types=(*FLOATS, *INTEGERS))
+def cumsum(out: Tape, x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
+    attrs = {"exclusive": int(exclusive), "reverse": int(reverse)}
+    return out.op("CumSum", [x, axis], attrs)
+
+
+@ONNX.lowering("Cumprod", types=(*FLOATS, *INTEGERS))
+def cumprod(out: Tape, x: Value, axis: int, *, exclusive: bool, reverse: bool) -> Value:
+    """Each turn multiplies by a copy that is shifted twice as far as the last."""
+    axis %= x.rank
+    wide = x.cast(dtypes.FLOAT32) if x.dtype.is_narrow_float else x
+    length = sizes.dim(x, axis)
+
+    def shifted(y: Value, by: sizes.Size) -> Value:
+        pairs: list[tuple[sizes.Size, sizes.Size]] = [(0, 0)] * x.rank
+        pairs[axis] = (0, by) if reverse else (by, 0)
+        longer = tensors.padded(y, pairs, 1)
+        return tensors.part(longer, axis, by) if reverse else tensors.part(longer, axis, 0, length)
+
+    def turn(_: Value, y: Value, by: Value) -> list[Value]:
+        return [sizes.as_scalar(by * 2 < length), y * shifted(y, by), by * 2]
+
+    initial = [shifted(wide, 1) if exclusive else wide, out.ints([1])]
+    going = sizes.as_scalar(length > 1)
+    return flow.loop(out, initial, turn, going=going)[0].cast(x.dtype)

@@ -1,0 +1,187 @@
+"""Lookup tables, and the string ops that ONNX has. Its strings are UTF-8."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from pbconv.base import dtypes
+from pbconv.base.dtypes import BOOL, INT64, STRING, Array, DType
+from pbconv.export.onnx import flow, sizes, tensors
+from pbconv.export.onnx.graph import Value
+from pbconv.export.onnx.table import ONNX
+from pbconv.export.onnx.tape import Tape
+from pbconv.export.table import INTEGERS
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.inputs import Ints
+from pbconv.passes.canonical.builder import require
+
+
+@dataclass(eq=False)
+class Lookup:
+    """A table. It is filled once, from constants, and before it is read."""
+
+    keys: Array | None = None
+    values: Value | None = None
+    is_mutable: bool = False
+    was_read: bool = False
+
+    def entries(self) -> tuple[Array, Value]:
+        require(self.keys is not None, "the table is read before it is filled")
+        assert self.keys is not None and self.values is not None
+        self.was_read = True
+        return self.keys, self.values
+
+
+def _has_plain_keys(*, key_dtype: DType) -> bool:
+    return key_dtype in (STRING, dtypes.INT32, INT64)
+
+
+@ONNX.lowering(
+    *("HashTable", "HashTableV2", "AnonymousHashTable"),
+    *("MutableHashTable", "MutableHashTableV2", "AnonymousMutableHashTable"),
+    *("MutableHashTableOfTensors", "MutableHashTableOfTensorsV2"),
+    "AnonymousMutableHashTableOfTensors",
+    when=_has_plain_keys,
+)
+def table(out: Tape) -> Lookup:
+    return Lookup()
+
+
+@ONNX.lowering("InitializeTable", "InitializeTableV2", "LookupTableImport", "LookupTableImportV2")
+def fill(out: Tape, lookup: Lookup, keys: Array, values: Value) -> None:
+    require(lookup.keys is None and values.array is not None, "a table is filled only once")
+    last_places = {key: at for at, key in enumerate(keys.tolist())}
+    if len(last_places) < len(keys):
+        kept = list(last_places.values())
+        keys, values = keys[kept], out.array(values.array[kept], values.dtype)  # type: ignore[index]
+    lookup.keys, lookup.values = keys, values
+
+
+@ONNX.lowering("LookupTableSize", "LookupTableSizeV2")
+def size(out: Tape, lookup: Lookup) -> Value:
+    return out.array(len(lookup.entries()[0]), INT64)
+
+
+@ONNX.lowering("LookupTableFind", "LookupTableFindV2")
+def find(out: Tape, lookup: Lookup, keys: Value, default: Value) -> Value:
+    """ONNX's encoder gives each key's place among the values, or -1."""
+    known, values = lookup.entries()
+    row = sizes.dims(values)[1:]
+    if not len(known):
+        return tensors.expanded(default, [sizes.shape_of(keys), *row])
+    is_text = keys.dtype is STRING
+    attrs = {
+        "keys_strings" if is_text else "keys_int64s": known.tolist(),
+        "values_int64s": range(len(known)),
+        "default_int64": -1,
+    }
+    wanted = keys if is_text else keys.cast(INT64)
+    places = out.op("LabelEncoder", [wanted], attrs, dtype=INT64, shape=keys.shape)
+    is_missing = tensors.unsqueezed(places < 0, range(-len(row), 0))
+    return tensors.where(is_missing, default, tensors.taken(values, places))
+
+
+def _concatenated(x: Value, y: Value) -> Value:
+    return x.tape.op("StringConcat", [x, y])
+
+
+ONNX.same([STRING], Add="StringConcat", AddV2="StringConcat")
+
+
+@ONNX.lowering("StringJoin")
+def join(out: Tape, parts: list[Value], *, separator: bytes) -> Value:
+    if separator:
+        gap = out.array(separator, STRING)
+        parts = [parts[0], *(_concatenated(gap, x) for x in parts[1:])]
+    return reduce(_concatenated, parts)
+
+
+@ONNX.lowering("ReduceJoin")
+def reduce_join(out: Tape, x: Value, axes: Ints, *, keep_dims: bool, separator: bytes) -> Value:
+    for axis in axes:
+        x = _joined_along(x, axis % x.rank, out.array(separator, STRING))
+    return x if keep_dims else tensors.squeezed(x, axes)
+
+
+def _joined_along(x: Value, axis: int, separator: Value) -> Value:
+    out = x.tape
+    kept = [1 if at == axis else size for at, size in enumerate(sizes.dims(x))]
+
+    def turn(at: Value, so_far: Value) -> list[Value]:
+        gap = tensors.where(at > 0, separator, out.array(b"", STRING))
+        piece = tensors.taken(x, sizes.as_vector(at), axis)
+        return [_concatenated(so_far, _concatenated(gap, piece))]
+
+    return flow.loop(out, [tensors.filled(out, kept, STRING)], turn, count=sizes.dim(x, axis))[0]
+
+
+@ONNX.lowering("StaticRegexFullMatch")
+def static_full_match(out: Tape, x: Value, *, pattern: bytes) -> Value:
+    return out.op("RegexFullMatch", [x], {"pattern": pattern}, dtype=BOOL, shape=x.shape)
+
+
+@ONNX.lowering("RegexFullMatch")
+def full_match(out: Tape, x: Value, pattern: Array) -> Value:
+    return static_full_match(out, x, pattern=pattern.item())
+
+
+def _is_plain_decimal(*, precision: int, scientific: bool, shortest: bool, width: int) -> bool:
+    return precision < 0 and width < 0 and not scientific and not shortest
+
+
+@ONNX.lowering("AsString", types=INTEGERS, when=_is_plain_decimal)
+def as_string(out: Tape, x: Value) -> Value:
+    return (x if x.dtype is dtypes.UINT64 else x.cast(INT64)).cast(STRING)
+
+
+@ONNX.lowering("AsString", types=[BOOL], when=_is_plain_decimal)
+def truth_as_string(out: Tape, x: Value) -> Value:
+    return tensors.taken(out.array([b"false", b"true"], STRING), x.cast(INT64))
+
+
+def _as_sparse(tokens: Value, is_kept: Value) -> list[Value]:
+    """A matrix of tokens as TensorFlow's indices, values and dense shape."""
+    out, counted = tokens.tape, is_kept.cast(INT64)
+    mask = tensors.flat(is_kept)
+    rows = tensors.expanded(tensors.positions(tokens, 0), [sizes.shape_of(tokens)])
+    columns = tensors.running_sum(counted, 1, exclusive=True)
+    pairs = [tensors.unsqueezed(tensors.masked(tensors.flat(x), mask), [1]) for x in (rows, columns)]
+    counts = tensors.joined([tensors.reduced("ReduceSum", counted, [1]), out.ints([0])], 0)
+    shape = sizes.vector(out, [sizes.dim(tokens, 0), tensors.reduced("ReduceMax", counts, [0], True)])
+    return [tensors.joined(pairs, 1), tensors.masked(tensors.flat(tokens), mask), shape]
+
+
+def _split(x: Value, delimiter: bytes, most: int = -1) -> tuple[Value, Value]:
+    """The tokens of each string, padded, and which are not padding. The empty string has none."""
+    attrs = {"delimiter": delimiter, **({"maxsplit": most} if most > 0 else {})}
+    results = [(STRING, (*(x.shape or (None,)), None)), (INT64, x.shape)]
+    tokens, counts = x.tape.step("StringSplit", [x], attrs, results)
+    return tokens, tensors.positions(tokens, 1) < tensors.unsqueezed(counts, [1])
+
+
+def _has_separator(x: Fact, separator: Array) -> bool:
+    return bool(separator.item())
+
+
+@ONNX.lowering("StringSplitV2", when=_has_separator)
+def split_at_separator(out: Tape, x: Value, separator: Array, *, maxsplit: int) -> list[Value]:
+    # One more string makes sure of a first column, which holds the one token of an empty string.
+    more = tensors.joined([x, out.array([b"."], STRING)], 0)
+    tokens, is_token = (tensors.part(v, 0, 0, -1) for v in _split(more, separator.item(), maxsplit))
+    return _as_sparse(tokens, is_token | tensors.positions(tokens, 1).equals(0))
+
+
+def _has_one_delimiter(x: Fact, delimiters: Array) -> bool:
+    return len(delimiters.item()) == 1 and delimiters.item().isascii()
+
+
+@ONNX.lowering("StringSplit", when=_has_one_delimiter)
+def split_at_delimiter(out: Tape, x: Value, delimiter: Array, *, skip_empty: bool) -> list[Value]:
+    tokens, is_token = _split(x, delimiter.item())
+    if skip_empty:
+        is_token = ~tokens.equals(out.array(b"", STRING))
+    return _as_sparse(tokens, is_token)

@@ -1,0 +1,40 @@
+"""Exponentials and trigonometry, also in float64, where ONNX Runtime has few of them."""
+
+from __future__ import annotations
+
+import math
+
+from pbconv.base.dtypes import FLOAT32, FLOAT64
+from pbconv.export.onnx.graph import Value
+from pbconv.export.onnx.table import ONNX, SINGLE
+from pbconv.export.onnx.tape import Tape
+from pbconv.export.onnx.tensors import where
+from pbconv.export.table import FLOATS
+
+ONNX.same(FLOATS, Exp="Exp", Log="Log", Sin="Sin", Cos="Cos", Tanh="Tanh", Sigmoid="Sigmoid")
+ONNX.same(SINGLE, Tan="Tan", Asin="Asin", Acos="Acos", Atan="Atan", Erf="Erf")
+ONNX.same(SINGLE, Sinh="Sinh", Cosh="Cosh", Asinh="Asinh", Acosh="Acosh", Atanh="Atanh")
+
+
+@ONNX.lowering("Tan", types=[FLOAT64])
+def tangent(out: Tape, x: Value) -> Value:
+    return out.op("Sin", [x]) / out.op("Cos", [x])
+
+
+@ONNX.lowering("Atan", types=[FLOAT64])
+def arctangent(out: Tape, x: Value) -> Value:
+    """The float32 angle, and the tangent of what it misses by, which is as good as that angle."""
+    rough = out.op("Atan", [x.cast(FLOAT32)]).cast(FLOAT64)
+    sine, cosine = out.op("Sin", [rough]), out.op("Cos", [rough])
+    refined = rough + (x * cosine - sine) / (cosine + x * sine)
+    return where(out.op("IsInf", [x]), out.op("Sign", [x]) * (math.pi / 2), refined)
+
+
+@ONNX.lowering("Asin", types=[FLOAT64])
+def arcsine(out: Tape, x: Value) -> Value:
+    return arctangent(out, x / out.op("Sqrt", [(1 - x) * (1 + x)]))
+
+
+@ONNX.lowering("Acos", types=[FLOAT64])
+def arccosine(out: Tape, x: Value) -> Value:
+    return 2 * arctangent(out, out.op("Sqrt", [(1 - x) / (1 + x)]))

@@ -1,0 +1,103 @@
+"""Tidying a finished graph: what nothing reads goes, and neighbours that ONNX has as one op merge."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from pbconv.base import dtypes
+from pbconv.export.onnx.graph import Body, Step, Value
+
+
+def polish(main: Body) -> None:
+    _drop_unread(main)
+    readers = Counter(main.reads())
+    for body in main.nested():
+        local = set(body.steps)
+        for step in body.steps:
+            sources = [x.step if x and readers[x] == 1 and x.step in local else None for x in step.inputs]
+            if step.op == "Add":
+                _add_bias(step, sources)
+            elif step.op == "Conv" and sources[0]:
+                _take_in_padding(step, sources[0])
+            elif step.op == "Transpose":
+                _as_reshape(step)
+    _drop_unread(main)
+    for body in main.nested():
+        _own_outputs(body)
+
+
+def _drop_unread(body: Body) -> set[Value]:
+    """Gives all that the body still reads."""
+    read, kept = set(body.outputs), []
+    for step in reversed(body.steps):
+        if not read.isdisjoint(step.outputs):
+            kept.append(step)
+            read.update(x for x in step.inputs if x)
+            for inner in step.bodies():
+                read |= _drop_unread(inner)
+    body.steps = kept[::-1]
+    return read
+
+
+def _add_bias(add: Step, sources: list[Step | None]) -> None:
+    """Add(Conv(x), constant) is a Conv with a bias, and Add(MatMul(a, b), constant) a Gemm."""
+    for at, source in enumerate(sources):
+        bias, shape = add.input(1 - at), add.input(at).shape
+        if not source or len(source.inputs) != 2 or bias.array is None or not shape:
+            continue
+        if bias.array.ndim > len(shape) or len(shape) < 2 or bias.array.size != shape[1]:
+            continue
+        dims = (1,) * (len(shape) - bias.array.ndim) + bias.array.shape
+        if dims[1] != shape[1]:
+            continue
+        if source.op in ("Conv", "ConvTranspose"):
+            add.op, add.name = source.op, source.name
+        elif source.op == "MatMul" and bias.dtype is dtypes.FLOAT32 and _has_matrices(source):
+            add.op, add.name = "Gemm", source.name
+        else:
+            continue
+        vector = bias.tape.array(bias.array.reshape(-1), bias.dtype)
+        add.inputs, add.attrs = [*source.inputs, vector], source.attrs
+        return
+
+
+def _has_matrices(step: Step) -> bool:
+    return all(x and x.shape is not None and len(x.shape) == 2 for x in step.inputs)
+
+
+def _take_in_padding(conv: Step, pad: Step) -> None:
+    """A Pad of the spatial axes with zeros becomes the convolution's own."""
+    if pad.op != "Pad" or pad.attrs or len(pad.inputs) != 2 or "pads" not in conv.attrs:
+        return
+    cells = pad.input(1).array
+    if cells is None or cells.reshape(2, -1)[:, :2].any() or cells.min() < 0:
+        return
+    spatial = cells.reshape(2, -1)[:, 2:].reshape(-1)
+    conv.attrs = conv.attrs | {"pads": tuple((spatial + conv.attrs["pads"]).tolist())}
+    conv.inputs[0] = pad.input(0)
+
+
+def _as_reshape(transpose: Step) -> None:
+    """A Transpose that moves only sizes of 1 moves no elements."""
+    source, shape = transpose.input(0), transpose.outputs[0].shape
+    if source.shape is None or shape is None or shape.count(None) > 1 or 0 in shape:
+        return
+    moved = [axis for axis in transpose.attrs["perm"] if source.shape[axis] != 1]
+    if moved == sorted(moved):
+        while earlier := source.made_by("Reshape") or source.made_by("Unsqueeze") or source.made_by("Squeeze"):
+            source = earlier.input(0)
+        target = source.tape.ints(dim or -1 for dim in shape)
+        transpose.op, transpose.inputs, transpose.attrs = "Reshape", [source, target], {}
+
+
+def _own_outputs(body: Body) -> None:
+    """ONNX wants each output to be a tensor of its own, which a step of this body makes."""
+    unused = {x for step in body.steps for x in step.outputs}
+    for at, x in enumerate(body.outputs):
+        if x in unused:
+            unused.remove(x)
+            continue
+        step = Step("Identity", [x], {}, "Identity")
+        step.outputs = [Value(x.tape, x.dtype, x.shape, step, is_sequence=x.is_sequence)]
+        body.steps.append(step)
+        body.outputs[at] = step.outputs[0]
