@@ -7,11 +7,11 @@ from typing import Any
 
 from pbconv.base import shapes
 from pbconv.base.dtypes import DType
-from pbconv.export.onnx import layout, tensors
-from pbconv.export.onnx.graph import Value
-from pbconv.export.onnx.table import ONNX, SINGLE
-from pbconv.export.onnx.tape import Tape
-from pbconv.export.table import FLOATS, INTEGERS
+from pbconv.exporters.onnx import layout, tensors
+from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.table import ONNX, SINGLE
+from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.table import FLOATS, INTEGERS
 from pbconv.kernel.facts import Fact
 
 ONNX.same(SINGLE, MatrixDeterminant="Det")

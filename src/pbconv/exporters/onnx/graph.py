@@ -11,7 +11,7 @@ from pbconv.base.errors import UnsupportedError
 from pbconv.base.shapes import Shape
 
 if TYPE_CHECKING:
-    from pbconv.export.onnx.tape import Tape
+    from pbconv.exporters.onnx.tape import Tape
 
 Operand = Union["Value", bool, int, float]
 """A Python number stands for a scalar of the type of the op's other operands."""

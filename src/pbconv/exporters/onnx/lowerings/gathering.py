@@ -6,13 +6,13 @@ import numpy as np
 
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import INT64, DType
-from pbconv.export.onnx import sizes, tensors
-from pbconv.export.onnx.graph import Value
-from pbconv.export.onnx.lowerings.reductions import all_true
-from pbconv.export.onnx.lowerings.slicing import item
-from pbconv.export.onnx.table import ONNX, of_tensors
-from pbconv.export.onnx.tape import Tape
-from pbconv.export.table import FLOATS, INTEGERS
+from pbconv.exporters.onnx import sizes, tensors
+from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.lowerings.reductions import all_true
+from pbconv.exporters.onnx.lowerings.slicing import item
+from pbconv.exporters.onnx.table import ONNX, of_tensors
+from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.table import FLOATS, INTEGERS
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 from pbconv.passes.canonical.builder import require

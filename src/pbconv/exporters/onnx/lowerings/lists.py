@@ -13,11 +13,11 @@ from functools import partial, reduce
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import BOOL, INT32, INT64, DType
 from pbconv.base.shapes import Shape
-from pbconv.export.onnx import flow, kernels, sizes, tensors
-from pbconv.export.onnx.graph import Value
-from pbconv.export.onnx.lowerings.reductions import all_true, any_true
-from pbconv.export.onnx.table import ONNX
-from pbconv.export.onnx.tape import Tape
+from pbconv.exporters.onnx import flow, kernels, sizes, tensors
+from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.lowerings.reductions import all_true, any_true
+from pbconv.exporters.onnx.table import ONNX
+from pbconv.exporters.onnx.tape import Tape
 from pbconv.kernel.facts import Fact
 from pbconv.passes.canonical.builder import require
 

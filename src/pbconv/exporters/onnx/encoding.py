@@ -13,9 +13,9 @@ from pbconv.base.dtypes import Array
 from pbconv.base.errors import UnsupportedError, printable
 from pbconv.base.shapes import Dim
 from pbconv.base.version import __version__
-from pbconv.export.onnx.graph import Body, Step, Value
-from pbconv.export.onnx.kernels import element_type
-from pbconv.export.onnx.tape import ML_OPS, SMALL
+from pbconv.exporters.onnx.graph import Body, Step, Value
+from pbconv.exporters.onnx.kernels import element_type
+from pbconv.exporters.onnx.tape import ML_OPS, SMALL
 
 _ML_DOMAIN, _ML_OPSET = "ai.onnx.ml", 3
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from pbconv.base import dtypes
 from pbconv.base.shapes import Shape
-from pbconv.export.onnx import flow, sizes
-from pbconv.export.onnx.graph import Value
-from pbconv.export.onnx.lowerings.lists import List
-from pbconv.export.onnx.table import ONNX
-from pbconv.export.onnx.tape import Tape
-from pbconv.export.program import Body, lower
+from pbconv.exporters.onnx import flow, sizes
+from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.lowerings.lists import List
+from pbconv.exporters.onnx.table import ONNX
+from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.program import Body, lower
 from pbconv.graph import Ref
 from pbconv.passes.canonical.builder import require
 

@@ -11,14 +11,14 @@ import numpy as np
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import INT32, INT64, DType
 from pbconv.base.errors import UnsupportedError
-from pbconv.export.onnx import flow, layout, sizes, tensors
-from pbconv.export.onnx.graph import Value
-from pbconv.export.onnx.kernels import computable
-from pbconv.export.onnx.lowerings.arithmetic import in_signed_order
-from pbconv.export.onnx.table import ONNX
-from pbconv.export.onnx.tape import Tape
-from pbconv.export.onnx.tensors import reduced, where
-from pbconv.export.table import FLOATS, INTEGERS
+from pbconv.exporters.onnx import flow, layout, sizes, tensors
+from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.kernels import computable
+from pbconv.exporters.onnx.lowerings.arithmetic import in_signed_order
+from pbconv.exporters.onnx.table import ONNX
+from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tensors import reduced, where
+from pbconv.exporters.table import FLOATS, INTEGERS
 from pbconv.graph import Node
 from pbconv.kernel.inputs import Ints
 

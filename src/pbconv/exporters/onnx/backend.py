@@ -11,8 +11,8 @@ import numpy as np
 from pbconv.base import extras
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, UnsupportedError, printable
-from pbconv.export.preparing import Needs
-from pbconv.export.program import Options, Program, lower
+from pbconv.exporters.preparing import Needs
+from pbconv.exporters.program import Options, Program, lower
 from pbconv.kernel.facts import Fact
 
 OLDEST_OPSET, DEFAULT_OPSET = 17, 20
@@ -20,8 +20,8 @@ OLDEST_OPSET, DEFAULT_OPSET = 17, 20
 
 def needs(options: Options) -> Needs:
     onnx = extras.require("onnx", package="onnx", extra="onnx")
-    from pbconv.export.onnx import lowerings  # noqa: F401
-    from pbconv.export.onnx.table import ONNX
+    from pbconv.exporters.onnx import lowerings  # noqa: F401
+    from pbconv.exporters.onnx.table import ONNX
 
     opset = options.opset
     if opset is not None and not (OLDEST_OPSET <= opset <= DEFAULT_OPSET or _runs(onnx, opset)):
@@ -50,10 +50,10 @@ def _runs(onnx: Any, opset: int) -> bool:
 
 
 def write(program: Program, path: Path, options: Options) -> None:
-    from pbconv.export.onnx import checking, layout, polishing, saving
-    from pbconv.export.onnx.encoding import Encoder
-    from pbconv.export.onnx.table import ONNX
-    from pbconv.export.onnx.tape import Tape
+    from pbconv.exporters.onnx import checking, layout, polishing, saving
+    from pbconv.exporters.onnx.encoding import Encoder
+    from pbconv.exporters.onnx.table import ONNX
+    from pbconv.exporters.onnx.tape import Tape
 
     out = Tape(options.opset or DEFAULT_OPSET)
     args = []

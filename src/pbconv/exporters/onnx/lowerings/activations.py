@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 
 from pbconv.base import dtypes
-from pbconv.export.onnx import layout
-from pbconv.export.onnx.graph import Value
-from pbconv.export.onnx.table import ONNX, SINGLE
-from pbconv.export.onnx.tape import Tape
-from pbconv.export.table import FLOATS
+from pbconv.exporters.onnx import layout
+from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.table import ONNX, SINGLE
+from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.table import FLOATS
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from pbconv.base import dtypes
-from pbconv.export.onnx.graph import Body, Step, Value
+from pbconv.exporters.onnx.graph import Body, Step, Value
 
 
 def polish(main: Body) -> None:

@@ -6,12 +6,12 @@ import math
 
 from pbconv.base import dtypes
 from pbconv.base.dtypes import INT32, INT64, DType
-from pbconv.export.onnx import sizes, tensors
-from pbconv.export.onnx.graph import Value
-from pbconv.export.onnx.kernels import computable
-from pbconv.export.onnx.table import ONNX, SINGLE
-from pbconv.export.onnx.tape import Tape
-from pbconv.export.onnx.tensors import where
+from pbconv.exporters.onnx import sizes, tensors
+from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.kernels import computable
+from pbconv.exporters.onnx.table import ONNX, SINGLE
+from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tensors import where
 from pbconv.kernel.facts import Fact
 
 

@@ -1,6 +1,6 @@
 """How each op is written in ONNX. Importing this fills the table."""
 
-from pbconv.export.onnx.lowerings import (  # noqa: F401
+from pbconv.exporters.onnx.lowerings import (  # noqa: F401
     activations,
     arithmetic,
     control,

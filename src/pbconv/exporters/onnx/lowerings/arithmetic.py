@@ -8,13 +8,13 @@ from functools import reduce
 
 from pbconv.base import dtypes
 from pbconv.base.dtypes import DType
-from pbconv.export.onnx import flow, sizes, tensors
-from pbconv.export.onnx.graph import Value
-from pbconv.export.onnx.kernels import computable
-from pbconv.export.onnx.table import ONNX, of_tensors
-from pbconv.export.onnx.tape import Tape
-from pbconv.export.onnx.tensors import maximum, minimum, where
-from pbconv.export.table import FLOATS, INTEGERS, SIGNED, UNSIGNED
+from pbconv.exporters.onnx import flow, sizes, tensors
+from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.kernels import computable
+from pbconv.exporters.onnx.table import ONNX, of_tensors
+from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tensors import maximum, minimum, where
+from pbconv.exporters.table import FLOATS, INTEGERS, SIGNED, UNSIGNED
 from pbconv.kernel.facts import Fact
 
 _NUMBERS = (*FLOATS, *INTEGERS)

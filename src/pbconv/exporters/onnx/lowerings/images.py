@@ -6,11 +6,11 @@ import numpy as np
 
 from pbconv.base import shapes
 from pbconv.base.dtypes import FLOAT32, INT64
-from pbconv.export.onnx import layout, sizes, tensors
-from pbconv.export.onnx.graph import Value
-from pbconv.export.onnx.table import ONNX
-from pbconv.export.onnx.tape import Tape
-from pbconv.export.onnx.tensors import where
+from pbconv.exporters.onnx import layout, sizes, tensors
+from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.table import ONNX
+from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tensors import where
 
 
 def _nearest_pixels(old: Value, new: Value, align_corners: bool, half_pixel_centers: bool) -> Value:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pbconv.base import dtypes, shapes
-from pbconv.export.onnx import layout, sizes, tensors
-from pbconv.export.onnx.graph import Value
-from pbconv.export.onnx.sizes import Size
-from pbconv.export.onnx.table import ONNX, of_tensors
-from pbconv.export.onnx.tape import Tape
-from pbconv.export.onnx.tensors import END, where
+from pbconv.exporters.onnx import layout, sizes, tensors
+from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.sizes import Size
+from pbconv.exporters.onnx.table import ONNX, of_tensors
+from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tensors import END, where
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints
 

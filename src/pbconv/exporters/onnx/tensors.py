@@ -10,11 +10,11 @@ import numpy as np
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import INT64, DType
 from pbconv.base.shapes import Dim, Shape
-from pbconv.export.onnx import layout, sizes
-from pbconv.export.onnx.graph import Operand, Value
-from pbconv.export.onnx.layout import transposed
-from pbconv.export.onnx.sizes import Size
-from pbconv.export.onnx.tape import SMALL, Tape
+from pbconv.exporters.onnx import layout, sizes
+from pbconv.exporters.onnx.graph import Operand, Value
+from pbconv.exporters.onnx.layout import transposed
+from pbconv.exporters.onnx.sizes import Size
+from pbconv.exporters.onnx.tape import SMALL, Tape
 
 END = 2**63 - 1
 _MOST_SPELT_OUT = 4096

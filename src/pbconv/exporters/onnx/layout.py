@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pbconv.export.onnx.graph import Value
+from pbconv.exporters.onnx.graph import Value
 
 Perm = tuple[int, ...]
 

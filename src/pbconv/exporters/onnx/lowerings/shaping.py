@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import DType
-from pbconv.export.onnx import layout, sizes, tensors
-from pbconv.export.onnx.graph import Value
-from pbconv.export.onnx.table import ONNX, of_tensors
-from pbconv.export.onnx.tape import Tape
+from pbconv.exporters.onnx import layout, sizes, tensors
+from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.table import ONNX, of_tensors
+from pbconv.exporters.onnx.tape import Tape
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 
 from pbconv.base.dtypes import FLOAT32, FLOAT64
-from pbconv.export.onnx.graph import Value
-from pbconv.export.onnx.table import ONNX, SINGLE
-from pbconv.export.onnx.tape import Tape
-from pbconv.export.onnx.tensors import where
-from pbconv.export.table import FLOATS
+from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.table import ONNX, SINGLE
+from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tensors import where
+from pbconv.exporters.table import FLOATS
 
 ONNX.same(FLOATS, Exp="Exp", Log="Log", Sin="Sin", Cos="Cos", Tanh="Tanh", Sigmoid="Sigmoid")
 ONNX.same(SINGLE, Tan="Tan", Asin="Asin", Acos="Acos", Atan="Atan", Erf="Erf")

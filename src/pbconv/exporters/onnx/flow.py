@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from pbconv.base import shapes
 from pbconv.base.dtypes import BOOL, INT64
 from pbconv.base.shapes import Shape
-from pbconv.export.onnx import sizes
-from pbconv.export.onnx.graph import Body, Value
-from pbconv.export.onnx.tape import Tape
+from pbconv.exporters.onnx import sizes
+from pbconv.exporters.onnx.graph import Body, Value
+from pbconv.exporters.onnx.tape import Tape
 
 
 def branch(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pbconv.base import dtypes
 from pbconv.base.errors import UnsupportedError
-from pbconv.export.onnx import kernels
-from pbconv.export.table import Table
+from pbconv.exporters.onnx import kernels
+from pbconv.exporters.table import Table
 from pbconv.kernel.facts import Fact
 
 SINGLE = (dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32)

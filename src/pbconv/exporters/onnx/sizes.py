@@ -10,9 +10,9 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import INT64, DType
 from pbconv.base.errors import UnsupportedError
 from pbconv.base.shapes import Dim, Shape
-from pbconv.export.onnx import layout
-from pbconv.export.onnx.graph import Value
-from pbconv.export.onnx.tape import SMALL, Tape
+from pbconv.exporters.onnx import layout
+from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.tape import SMALL, Tape
 
 Size = Value | int
 """A number, or an int64 vector."""

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 import onnx
 
 from pbconv.base.errors import UnsupportedError, printable
-from pbconv.export.onnx.encoding import described
-from pbconv.export.onnx.graph import Value
+from pbconv.exporters.onnx.encoding import described
+from pbconv.exporters.onnx.graph import Value
 
 _AXIS_NAMES = {2: ("batch", "length"), 3: ("batch", "length", "features")}
 _IMAGE_AXES = ("batch", "height", "width", "channels")

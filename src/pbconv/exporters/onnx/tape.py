@@ -15,8 +15,8 @@ from pbconv.base import dtypes, limits, shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError, UnsupportedError
 from pbconv.base.shapes import Shape
-from pbconv.export.onnx import kernels, layout
-from pbconv.export.onnx.graph import Body, Operand, Step, Value
+from pbconv.exporters.onnx import kernels, layout
+from pbconv.exporters.onnx.graph import Body, Operand, Step, Value
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from pbconv.base import dtypes
 from pbconv.base.dtypes import BOOL, INT64, STRING, Array, DType
-from pbconv.export.onnx import flow, sizes, tensors
-from pbconv.export.onnx.graph import Value
-from pbconv.export.onnx.table import ONNX
-from pbconv.export.onnx.tape import Tape
-from pbconv.export.table import INTEGERS
+from pbconv.exporters.onnx import flow, sizes, tensors
+from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.table import ONNX
+from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.table import INTEGERS
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints
 from pbconv.passes.canonical.builder import require

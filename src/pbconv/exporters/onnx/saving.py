@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 
 from pbconv.base.listening import progress
-from pbconv.export.onnx.encoding import tensor_header
-from pbconv.export.onnx.graph import Value
+from pbconv.exporters.onnx.encoding import tensor_header
+from pbconv.exporters.onnx.graph import Value
 from pbconv.formats.files import os_errors_explained
 
 MOST_BYTES = 2**31 - 2**20

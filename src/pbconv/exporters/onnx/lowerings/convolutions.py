@@ -10,12 +10,12 @@ import numpy as np
 
 from pbconv.base import dtypes, shapes
 from pbconv.base.shapes import Dim
-from pbconv.export.onnx import layout, sizes, tensors
-from pbconv.export.onnx.graph import Value
-from pbconv.export.onnx.kernels import computable
-from pbconv.export.onnx.sizes import Size
-from pbconv.export.onnx.table import ONNX, SINGLE
-from pbconv.export.onnx.tape import Tape
+from pbconv.exporters.onnx import layout, sizes, tensors
+from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.kernels import computable
+from pbconv.exporters.onnx.sizes import Size
+from pbconv.exporters.onnx.table import ONNX, SINGLE
+from pbconv.exporters.onnx.tape import Tape
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 from pbconv.schema.window import Window
