@@ -29,11 +29,11 @@ def cases_with(op=None, alone=False):
 def declared(recording, fed="floats", is_open=False):
     """The GraphDef and its feeds. The inputs that are not fed become constants.
 
-    fed: "all", or "floats" for the float tensors, or where there are none, the largest.
+    fed: "all"; "leading" for all but the last; "floats" for the float tensors, or else the largest.
     is_open: whether the first size of each fed input is left open.
     """
     graph, values = GraphDef.FromString(recording.graph), recording.feeds
-    names = list(values)
+    names = list(values)[:-1] if fed == "leading" else list(values)
     if fed == "floats":
         kinds = {name: dtypes.from_numpy(x.dtype).kind for name, x in values.items() if x.ndim}
         names = [name for name, kind in kinds.items() if kind in ("float", "complex")]

@@ -6,18 +6,20 @@ import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from pbconv.base import dtypes, limits
-from pbconv.base.errors import raise_errors
+from pbconv.base import dtypes, limits, shapes
+from pbconv.base.errors import PbconvError, printable, raise_errors
 from pbconv.exporters.program import Body, Refusal, Refused
 from pbconv.exporters.table import WIRING, Table
 from pbconv.exporters.trimming import trimmed
 from pbconv.graph import Function, Node, Ref
-from pbconv.graph.order import TF1_CONTROL_FLOW, ancestors
+from pbconv.graph.order import ancestors
 from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.calls import CASES, IFS, WHILES, branches
 from pbconv.kernel.facts import Fact
-from pbconv.passes.canonical.decomposing import decompose
+from pbconv.passes.canonical.decomposing import all_decompositions, decompose
+from pbconv.passes.canonical.functional import to_functional
 from pbconv.passes.canonical.idioms import IDIOMS
+from pbconv.passes.canonical.lists import lists_to_tensors
 from pbconv.passes.editor import Rule
 from pbconv.passes.simplify import cleanup, folding
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
@@ -36,6 +38,8 @@ class Needs:
     table: Table
     plain_lists: bool = True
     """Whether lists become tensors wherever they can."""
+    fixed_sizes: bool = False
+    """Whether every size of every input must be known."""
     rules: Sequence[Rule] = ()
     """Rewrites of the back end's own, made after the idioms and before decomposing."""
     passes: Sequence[Callable[[Rewriter], None]] = ()
@@ -48,12 +52,19 @@ def prepare(function: Function, inputs: Sequence[str], needs: Needs) -> Body:
     Assertions and other checks are dropped: no target can fail a run.
     """
     nodes = dict(function.body.nodes)
-    args = []
+    args, open_inputs = [], []
     for index, name in enumerate(inputs):
         assert nodes[name].op in FEEDABLE
         dtype, shape = nodes[name].attrs["dtype"], nodes[name].attrs["shape"].dims
         nodes[name] = Node(name, "_Arg", (), {"T": dtype, "index": index}, dtypes=(dtype,))
         args.append(Fact(dtype, shape))
+        if needs.fixed_sizes and not shapes.is_static(shape):
+            open_inputs.append(f"{name} has shape {shapes.show(shape)}")
+    if open_inputs:
+        raise PbconvError(
+            printable(f"{needs.table.name} needs every size, but input {', '.join(open_inputs)}; ")
+            + "give the sizes as in --input-shape NAME=1,224,224,3"
+        )
     function = dataclasses.replace(function, body=function.body.with_nodes(nodes), args=(*inputs,))
     preparer = _Preparer(needs)
     body = preparer.body(function, args, ())
@@ -87,8 +98,9 @@ class _Preparer:
         for name, node in nodes.items():
             why = reasons.get(name) or _fault(body, node, table)
             if why:
-                self.refusals.append(Refusal(node, why, (*callers, node)[0].name))
-            elif node.op in IFS | CASES | WHILES:
+                is_cause = _is_cause(body, node, table)
+                self.refusals.append(Refusal(node, why, (*callers, node)[0].name, is_cause))
+            elif any(node.function_refs()):
                 body.callees[name] = self._callees(body, node, (*callers, node))
         return body if self.refusals else trimmed(body)
 
@@ -96,10 +108,7 @@ class _Preparer:
         keep = _ends(function)
         rewriter = _rewriter(function, args, keep)
         rewriter.flatten()
-        if any(node.op in TF1_CONTROL_FLOW for node in rewriter.function.body.nodes.values()):
-            from pbconv.passes.canonical.functional import to_functional
-
-            rewriter.sweep([folding.fold_constants])
+        if not function.name:
             rewriter = _rewriter(to_functional(rewriter.function), args, keep)
             rewriter.flatten()
         rewriter = _rewriter(_without_controls(rewriter.function), args, keep)
@@ -109,23 +118,30 @@ class _Preparer:
         rewriter.sweep([cleanup.merge_duplicates, *self._needs.rules])
         for make in self._needs.passes:
             make(rewriter)
+        if self._needs.plain_lists and not function.name:
+            plain = lists_to_tensors(rewriter.function, args)
+            if plain is not rewriter.function:
+                rewriter = _rewriter(_without_controls(plain), args, keep)
+                rewriter.sweep(_simplifying())
         return rewriter
 
     def _callees(self, body: Body, node: Node, callers: tuple[Node, ...]) -> list[Body]:
-        if node.op in WHILES:
-            refs, args = (node.attrs["cond"], node.attrs["body"]), body.inferred.facts[node.name]
-        else:
-            refs, args = tuple(branches(node)), tuple(body.inferred[x] for x in node.inputs[1:])
         library = body.function.body.functions
-        functions = [Functions(library).instance(ref).function for ref in refs]
-        return [
-            self.body(
-                dataclasses.replace(f, body=dataclasses.replace(f.body, functions=library)),
-                args,
-                callers,
+        refs, args = list(node.function_refs()), None
+        if node.op in WHILES:
+            refs, args = [node.attrs["cond"], node.attrs["body"]], body.inferred.facts[node.name]
+        elif node.op in IFS | CASES:
+            refs, args = list(branches(node)), tuple(body.inferred[x] for x in node.inputs[1:])
+        bodies = []
+        for ref in refs:
+            callee = Functions(library).instance(ref).function
+            graph = dataclasses.replace(callee.body, functions=library)
+            # Other ops, such as XLA's reductions, apply their function to scalars.
+            scalars = [Fact(graph.nodes[name].attrs["T"], ()) for name in callee.args]
+            bodies.append(
+                self.body(dataclasses.replace(callee, body=graph), args or scalars, callers)
             )
-            for f in functions
-        ]
+        return bodies
 
 
 def _simplifying() -> list[Rule]:
@@ -162,3 +178,11 @@ def _fault(body: Body, node: Node, table: Table) -> str | None:
     if not body.function.name and any(fact.dtype is dtypes.VARIANT for fact in facts):
         return "a file's inputs and outputs must be tensors"
     return next(filter(None, map(table.holds, facts)), None)
+
+
+def _is_cause(body: Body, node: Node, table: Table) -> bool:
+    """False for a node that might do, if what comes before it gave tensors that the target has."""
+    if node.op not in table.lowerings and node.op not in WIRING | all_decompositions().keys():
+        return True
+    facts = [body.inferred[ref] for ref in node.inputs]
+    return not any(table.holds(fact) for fact in facts if not fact.constant)

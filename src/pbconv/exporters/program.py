@@ -19,6 +19,8 @@ class Refusal(NamedTuple):
     reason: str
     outermost: str
     """The node of the main graph that it is, or that it is within."""
+    is_cause: bool = True
+    """False if it follows from another refusal."""
 
 
 class Refused(UnsupportedError):

@@ -20,7 +20,7 @@ def explained(
 ) -> UnsupportedError:
     """`names` has what the user calls the inputs and outputs of `frozen`."""
     alike: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-    for node, reason, _ in refusals:
+    for node, reason, *_ in [found for found in refusals if found.is_cause] or refusals:
         op = "input" if node.op == "_Arg" else node.op
         alike[op, reason][node.name] = None
     lines = [f"{target} cannot express {counted(sum(map(len, alike.values())), 'node')}:"]

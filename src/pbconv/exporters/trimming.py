@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from pbconv.exporters.program import Body
 from pbconv.graph import Node, Ref
 from pbconv.graph.order import ancestors
-from pbconv.infer.calls import WHILES
+from pbconv.infer.calls import CASES, IFS, WHILES
 from pbconv.passes.editor import as_constant
 
 
@@ -25,7 +25,7 @@ def trimmed(body: Body) -> Body:
         if name not in live:
             body.callees.pop(name, None)
             continue
-        if name in body.callees:
+        if node.op in WHILES | IFS | CASES:
             facts = inferred.facts[name]
             wanted = {port for port in range(len(facts)) if Ref(name, port) in used}
             for port in sorted(wanted):

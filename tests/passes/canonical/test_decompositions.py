@@ -1,5 +1,7 @@
 """Each decomposition, on TensorFlow's recorded cases of its ops."""
 
+from dataclasses import replace
+
 import pytest
 import recordings
 from recorded_graphs import as_function, cases_with
@@ -17,7 +19,10 @@ for op, ways in all_decompositions().items():
         WAYS.setdefault(way, []).append(op)
 # The others are of pbconv's own ops, which have no recorded cases and are tested with their passes.
 OF_TENSORFLOW = {way: ops for way, ops in WAYS.items() if {*ops} & {"", *opdefs.names()}}
-MOST_CASES = 40
+UNCOMMON = recordings.load("array/uncommon")
+MOST_CASES = 25
+# These give only the outputs from this one on.
+FIRST_OUTPUTS = {"as_whole_lstm": 6}
 
 
 def infer(function):
@@ -39,8 +44,13 @@ def decomposed(function, way, ops):
 
 def check(recording, way, ops):
     """Gives how many of the ways to feed the case were decomposed."""
+    if way.__name__ in FIRST_OUTPUTS:
+        ports = slice(FIRST_OUTPUTS[way.__name__], None)
+        recording = replace(
+            recording, fetches=recording.fetches[ports], results=recording.results[ports]
+        )
     count = 0
-    for fed, is_open in (("floats", False), ("all", False), ("floats", True)):
+    for fed, is_open in (("floats", False), ("all", False), ("leading", False), ("floats", True)):
         function, feeds = as_function(recording, fed, is_open)
         if new := decomposed(function, way, ops):
             count += 1
@@ -60,6 +70,7 @@ def test_gives_tensorflows_results(way):
         cases = [(case, [op]) for op in used for case in cases_with(op, alone=True)[:2]]
     else:
         cases = [(case, [op]) for op in ops for case in cases_with(op)[:MOST_CASES]]
+        cases += [(case, ops) for case in UNCOMMON if case.ops() & {*ops}]
     assert sum(check(case, way, chosen) for case, chosen in cases), "it takes none of its cases"
 
 

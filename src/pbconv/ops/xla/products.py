@@ -40,7 +40,7 @@ def _result(sums: Array, lhs: Array, result: DType | None) -> Array:
     return sums.astype(np.int64) if wanted.kind in "iu" and sums.dtype.kind == "f" else sums
 
 
-def _layouts(dimension_numbers: bytes, rank: int) -> list[list[int]]:
+def convolution_layouts(dimension_numbers: bytes, rank: int) -> list[list[int]]:
     """The axes of the input, the kernel and the output, each in channels-last order."""
     n = parsed(ConvolutionDimensionNumbers, dimension_numbers)
     features = n.kernel_input_feature_dimension, n.kernel_output_feature_dimension
@@ -69,7 +69,7 @@ def _convolution_shape(
 ) -> Shape:
     shapes.min_rank(lhs, 3, "the input")
     kernel = shapes.with_rank(rhs, len(lhs), "the kernel")
-    lhs_axes, rhs_axes, out_axes = _layouts(dimension_numbers, len(lhs))
+    lhs_axes, rhs_axes, out_axes = convolution_layouts(dimension_numbers, len(lhs))
     batch, *sizes, channels = (lhs[axis] for axis in lhs_axes)
     *taps, depth, features = (kernel[axis] for axis in rhs_axes)
     if min(groups, batch_group_count) != 1:
@@ -107,7 +107,7 @@ def convolution(
     preferred_element_type: DType | None = None,
     batch_group_count: int = 1,
 ) -> Array:
-    lhs_axes, rhs_axes, out_axes = _layouts(dimension_numbers, lhs.ndim)
+    lhs_axes, rhs_axes, out_axes = convolution_layouts(dimension_numbers, lhs.ndim)
     x, filters = lhs.transpose(lhs_axes), rhs.transpose(rhs_axes)
     x, filters = _operands(x, filters, preferred_element_type, math.prod(filters.shape[:-1]))
     if batch_group_count > 1:

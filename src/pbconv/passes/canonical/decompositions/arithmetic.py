@@ -107,7 +107,7 @@ def floor_divide(b: Builder, x: Value, y: Value) -> Any:
 
 @decomposition("FloorMod")
 def floor_remainder(b: Builder, x: Value, y: Value) -> Value:
-    remainder = b.TruncateMod(x, y)
+    remainder = x - b.TruncateDiv(x, y) * y if x.dtype.is_integer else b.TruncateMod(x, y)
     return b.where(_signs_differ(b, remainder, y), remainder + y, remainder)
 
 

@@ -67,6 +67,8 @@ def in_a_wider_type(b: Builder, *inputs: Value, node: Node, results: Sequence[Fa
     require(all(fact.dtype and fact.dtype.kind != "handle" for fact in results), "")
     values = _flat(inputs)
     require(all(x.dtype.kind != "handle" for x in values), "")
+    if node.op in ("Cumsum", "Cumprod"):
+        require(not values[0].dtype.is_narrow_float, "")
     if node.op in ("Max", "Min") and values[0].dtype.is_integer:
         require(0 not in values[0].dims, "")
     args = opdefs.spread(op_def.inputs, node.attrs)

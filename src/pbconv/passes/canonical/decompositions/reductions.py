@@ -78,6 +78,7 @@ def scan_by_doubling(
     b: Builder, x: Value, axis: int, *, exclusive: bool, reverse: bool, node: Node
 ) -> Value:
     """Each step combines every element with the one twice as far back as the last step did."""
+    require(not x.dtype.is_narrow_float, "TensorFlow rounds each of its steps")
     count, axis = x.dim(axis), axis % x.rank
     start = b.constant(_SCANS[node.op], x.dtype)
 

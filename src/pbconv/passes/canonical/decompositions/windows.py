@@ -231,6 +231,9 @@ def _axis_by_axis(
 @decomposition("MaxPool", "MaxPool3D")
 def max_by_taps(b: Builder, x: Value, *, window: Window) -> Value:
     require(x.dtype.itemsize >= 4, "")
+    if x.dtype.kind == "float":  # TensorFlow starts from this value, and passes over NaN.
+        least = np.finfo(x.dtype.numpy).min
+        x = b.where(x > least, x, least)
     return _axis_by_axis(b, x, window, b.Maximum, lowest(x.dtype))
 
 

@@ -1,0 +1,114 @@
+"""Ops on single elements. StableHLO does not broadcast, so that is spelt out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from pbconv.base import dtypes
+from pbconv.base.dtypes import DType
+from pbconv.exporters.stablehlo.tape import HLO, NUMBERS, REALS, Tape, Value
+from pbconv.exporters.table import COMPLEX, FLOATS, INTEGERS, SIGNED
+from pbconv.graph import Node
+from pbconv.kernel.facts import Fact
+from pbconv.kernel.inputs import Vector
+
+_INEXACT = (*FLOATS, *COMPLEX)
+_TRUTH = (dtypes.BOOL,)
+_COMPARISONS = {"Less": "LT", "LessEqual": "LE", "Greater": "GT", "GreaterEqual": "GE"}
+
+HLO.same((*SIGNED, *FLOATS), Abs="abs")
+HLO.same((*SIGNED, *_INEXACT), Neg="negate", Sign="sign")
+HLO.same(FLOATS, Ceil="ceil", Floor="floor", Rint="round_nearest_even")
+HLO.same(_INEXACT, Exp="exponential", Expm1="exponential_minus_one", Log="log", Sqrt="sqrt")
+HLO.same(_INEXACT, Log1p="log_plus_one", Rsqrt="rsqrt", Sigmoid="logistic", Tanh="tanh")
+HLO.same(_INEXACT, Sin="sine", Cos="cosine", Tan="tan")
+HLO.same(LogicalNot="not", Invert="not")
+
+
+def _binary(types: Sequence[DType], **names: str) -> None:
+    for op, name in names.items():
+        HLO.lowering(op, types=types)(_combining(name))
+
+
+def _combining(name: str) -> Callable[[Tape, Value, Value], Value]:
+    return lambda out, x, y: out.op(name, out.aligned(x, y))
+
+
+_binary(NUMBERS, AddV2="add", Sub="subtract", Mul="multiply")
+_binary(_INEXACT, RealDiv="divide", Pow="power")
+_binary(REALS, Maximum="maximum", Minimum="minimum", TruncateMod="remainder")
+_binary(INTEGERS, TruncateDiv="divide", BitwiseAnd="and", BitwiseOr="or", BitwiseXor="xor")
+_binary(FLOATS, Atan2="atan2")
+_binary(_TRUTH, LogicalAnd="and", LogicalOr="or")
+
+
+@HLO.lowering(*_COMPARISONS)
+def order(out: Tape, x: Value, y: Value, *, node: Node) -> Value:
+    return out.compare(_COMPARISONS[node.op], x, y)
+
+
+@HLO.lowering(
+    "Equal", "NotEqual", when=lambda *, incompatible_shape_error: incompatible_shape_error
+)
+def equal(out: Tape, x: Value, y: Value, *, node: Node) -> Value:
+    return out.compare("EQ" if node.op == "Equal" else "NE", x, y)
+
+
+@HLO.lowering("IsFinite")
+def is_finite(out: Tape, x: Value) -> Value:
+    return out.op("is_finite", [x], dtypes.BOOL)
+
+
+@HLO.lowering("SelectV2")
+def select(out: Tape, condition: Value, then: Value, otherwise: Value) -> Value:
+    return out.op("select", out.aligned(condition, then, otherwise), then.dtype)
+
+
+@HLO.lowering("LeftShift", "RightShift")
+def shift(out: Tape, x: Value, count: Value, *, node: Node) -> Value:
+    """TensorFlow keeps the count within the width."""
+    least, most = out.number(0, x.dtype), out.number(8 * x.dtype.itemsize - 1, x.dtype)
+    count = out.op("clamp", [least, count, most], shape=count.shape)
+    right = "shift_right_arithmetic" if x.dtype in SIGNED else "shift_right_logical"
+    return out.op("shift_left" if node.op == "LeftShift" else right, out.aligned(x, count))
+
+
+@HLO.lowering("PopulationCount")
+def population_count(out: Tape, x: Value) -> Value:
+    return out.convert(out.op("popcnt", [x]), dtypes.UINT8)
+
+
+@HLO.lowering("Real", "Imag", "ComplexAbs")
+def part(out: Tape, z: Value, *, Tout: DType, node: Node) -> Value:
+    return out.op(node.op.removeprefix("Complex").lower(), [z], Tout)
+
+
+@HLO.lowering("Complex")
+def make_complex(out: Tape, real: Value, imag: Value, *, Tout: DType) -> Value:
+    return out.op("complex", out.aligned(real, imag), Tout)
+
+
+def _rounds(x: Fact, *, DstT: DType, Truncate: bool) -> bool:
+    narrows = x.dtype is not None and DstT.itemsize < x.dtype.itemsize
+    return not (Truncate and narrows and DstT.kind in ("float", "complex"))
+
+
+@HLO.lowering("Cast", when=_rounds)
+def cast(out: Tape, x: Value, *, DstT: DType) -> Value:
+    if x.dtype in COMPLEX and DstT not in COMPLEX:
+        x = out.op("real", [x], dtypes.FLOAT32 if x.dtype is dtypes.COMPLEX64 else dtypes.FLOAT64)
+    return out.convert(x, DstT)
+
+
+@HLO.lowering("Bitcast", types=REALS, when=lambda *, type: type in REALS)
+def bitcast(out: Tape, x: Value, *, type: DType, results: Sequence[Fact]) -> Value:
+    return out.op("bitcast_convert", [x], type, results[0].shape)
+
+
+@HLO.lowering("RandomUniform", "RandomStandardNormal")
+def draw(out: Tape, sizes: Vector, *, dtype: DType, node: Node) -> Value:
+    kind = "UNIFORM" if node.op == "RandomUniform" else "NORMAL"
+    inputs = [out.number(0, dtype), out.number(1, dtype), out.number(sizes, dtypes.INT64)]
+    return out.op(
+        "rng", inputs, shape=sizes, rng_distribution=f"#stablehlo<rng_distribution {kind}>"
+    )

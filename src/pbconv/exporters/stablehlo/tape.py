@@ -1,0 +1,216 @@
+"""A block of StableHLO being written, in MLIR's generic form, which every version reads."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pbconv.base import dtypes, shapes
+from pbconv.base.dtypes import DType
+from pbconv.exporters.mlir import syntax
+from pbconv.exporters.table import COMPLEX, FLOATS, INTEGERS, Table
+from pbconv.graph import Node, Tensor
+from pbconv.kernel.facts import Fact
+
+REALS = (*FLOATS, *INTEGERS)
+NUMBERS = (*REALS, *COMPLEX)
+Dims = tuple[int, ...]
+
+
+def _holds(fact: Fact) -> str | None:
+    if fact.dtype is None or stored(fact.dtype) not in (*NUMBERS, dtypes.BOOL):
+        what = "lists that grow or are ragged" if fact.dtype is dtypes.VARIANT else fact.dtype
+        return f"StableHLO has no {what} tensors"
+    if not shapes.is_static(fact.shape):
+        return f"its shape, {shapes.show(fact.shape)}, depends on values"
+    return None
+
+
+HLO = Table("StableHLO", _holds)
+
+
+def stored(dtype: DType) -> DType:
+    """A quantized type is its plain integer."""
+    return dtypes.from_numpy(dtype.numpy) if dtype.kind == "quantized" else dtype
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+    dtype: DType
+    shape: Dims
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def type(self) -> str:
+        return syntax.tensor_type(syntax.element_type(self.dtype), self.shape)
+
+
+class _Constant(NamedTuple):
+    """Spelt out only when it is written, since the text of weights is twice their size."""
+
+    value: Value
+    tensor: Tensor
+
+    def __str__(self) -> str:
+        attrs = f"{{value = {syntax.attr(self.tensor, str)}}}"
+        return f'{self.value.name} = "stablehlo.constant"() {attrs} : () -> {self.value.type}'
+
+
+def axes(values: Iterable[int]) -> str:
+    listed = ", ".join(map(str, values))
+    return f"array<i64: {listed}>" if listed else "array<i64>"
+
+
+def dense_pairs(pairs: Sequence[Sequence[int]]) -> str:
+    return syntax.attr(Tensor(np.array(pairs, np.int64).reshape(-1, 2)), str)
+
+
+def types_of(values: Iterable[Value]) -> str:
+    return ", ".join(value.type for value in values)
+
+
+def names_of(values: Iterable[Value]) -> str:
+    return ", ".join(value.name for value in values)
+
+
+class Tape:
+    def __init__(self, outer: Tape | None = None) -> None:
+        self._lines: list[tuple[int, str | _Constant]] = []
+        self._numbers: Iterator[int] = outer._numbers if outer else itertools.count()
+        self._location: str = outer._location if outer else ""
+
+    def lines(self, depth: int) -> Iterator[str]:
+        return (f"{'  ' * (depth + more)}{line}\n" for more, line in self._lines)
+
+    def begin(self, node: Node) -> None:
+        self._location = f" loc({syntax.string(node.name)})"
+
+    def finish(self, value: Value, fact: Fact) -> Value:
+        assert fact.dtype and (value.dtype, value.shape) == (stored(fact.dtype), fact.shape)
+        return value
+
+    def constant(self, fact: Fact) -> Value:
+        assert fact.constant
+        tensor = fact.constant
+        if tensor.dtype.kind == "quantized":
+            tensor = Tensor(tensor.array())
+        value = self.new(tensor.dtype, tensor.shape)
+        self._lines.append((0, _Constant(value, tensor)))
+        return value
+
+    def number(self, value: Any, dtype: DType, shape: Dims | None = None) -> Value:
+        constant = self.constant(Fact.of(np.asarray(value).astype(dtype.numpy), dtype))
+        return constant if shape is None else self.broadcast(constant, shape)
+
+    def new(self, dtype: DType | None, shape: shapes.Shape) -> Value:
+        assert dtype and shapes.is_static(shape)
+        return Value(f"%{next(self._numbers)}", stored(dtype), shape)
+
+    def op(
+        self,
+        name: str,
+        inputs: Sequence[Value],
+        dtype: DType | None = None,
+        shape: shapes.Shape = None,
+        regions: Sequence[Tape] = (),
+        **attrs: str,
+    ) -> Value:
+        """The result is like the first input, unless `dtype` or `shape` says otherwise."""
+        result = self.new(dtype or inputs[0].dtype, inputs[0].shape if shape is None else shape)
+        self.write(name, inputs, [result], regions, **attrs)
+        return result
+
+    def write(
+        self,
+        name: str,
+        inputs: Sequence[Value],
+        results: Sequence[Value],
+        regions: Sequence[Tape] = (),
+        **attrs: str,
+    ) -> None:
+        line = f'"stablehlo.{name}"({names_of(inputs)})'
+        if results:
+            line = f"{names_of(results)} = {line}"
+        for index, region in enumerate(regions):
+            self._lines.append((0, f"{line}{', ' if index else ' ('}{{"))
+            self._lines += [(depth + 1, inner) for depth, inner in region._lines]
+            line = "}"
+        if regions:
+            line += ")"
+        if attrs:
+            line += f" {{{', '.join(f'{key} = {text}' for key, text in attrs.items())}}}"
+        signature = f"({types_of(inputs)}) -> ({types_of(results)})"
+        self._lines.append((0, f"{line} : {signature}{self._location}"))
+
+    def region(self, like: Sequence[Value], build: Callable[..., Sequence[Value] | Value]) -> Tape:
+        """`build` takes the region's tape and its arguments, which have the types of `like`."""
+        inner = Tape(self)
+        args = [self.new(value.dtype, value.shape) for value in like]
+        if args:
+            inner._lines.append((-1, f"^bb0({', '.join(f'{x.name}: {x.type}' for x in args)}):"))
+        results = build(inner, *args)
+        inner.write("return", [results] if isinstance(results, Value) else results, [])
+        return inner
+
+    def combiner(self, name: str, dtype: DType) -> Tape:
+        scalar = Value("", dtype, ())
+        return self.region([scalar] * 2, lambda inner, x, y: inner.op(name, [x, y]))
+
+    def broadcast(self, x: Value, shape: Dims) -> Value:
+        if x.shape == shape:
+            return x
+        placed = axes(range(len(shape) - x.rank, len(shape)))
+        return self.op("broadcast_in_dim", [x], shape=shape, broadcast_dimensions=placed)
+
+    def aligned(self, *values: Value) -> list[Value]:
+        shape = np.broadcast_shapes(*(value.shape for value in values))
+        return [self.broadcast(value, shape) for value in values]
+
+    def reshape(self, x: Value, shape: shapes.Shape) -> Value:
+        return x if x.shape == shape else self.op("reshape", [x], shape=shape)
+
+    def convert(self, x: Value, dtype: DType) -> Value:
+        return x if x.dtype is stored(dtype) else self.op("convert", [x], dtype)
+
+    def compare(self, direction: str, x: Value, y: Value) -> Value:
+        how = f"#stablehlo<comparison_direction {direction}>"
+        return self.op("compare", self.aligned(x, y), dtypes.BOOL, comparison_direction=how)
+
+    def iota(self, dtype: DType, shape: Dims, axis: int) -> Value:
+        return self.op("iota", [], dtype, shape, iota_dimension=f"{axis} : i64")
+
+    def slice(self, x: Value, spans: Sequence[range]) -> Value:
+        """Each span rises, and those left out are whole."""
+        spans = [span or range(0) for span in (*spans, *map(range, x.shape[len(spans) :]))]
+        if (shape := tuple(map(len, spans))) == x.shape:
+            return x
+        return self.op(
+            "slice",
+            [x],
+            shape=shape,
+            start_indices=axes(span.start for span in spans),
+            limit_indices=axes(span[-1] + 1 if span else 0 for span in spans),
+            strides=axes(span.step for span in spans),
+        )
+
+    def pad(
+        self, x: Value, value: Value, pairs: Sequence[Sequence[int]], gaps: Sequence[int] = ()
+    ) -> Value:
+        gaps = gaps or [0] * x.rank
+        sizes = [n + max(n - 1, 0) * gap + sum(ends) for n, gap, ends in zip(x.shape, gaps, pairs)]
+        return self.op(
+            "pad",
+            [x, value],
+            shape=tuple(sizes),
+            edge_padding_low=axes(before for before, _ in pairs),
+            edge_padding_high=axes(after for _, after in pairs),
+            interior_padding=axes(gaps),
+        )
