@@ -4,6 +4,8 @@ import numpy as np
 from sketches import FLOAT, Sketch
 
 from pbconv.base import shapes
+from pbconv.tuned.layer import Layer
+from pbconv.tuned.passes.nodes import REMARKS
 
 
 def steps(model, feeds, fetches):
@@ -16,6 +18,15 @@ def steps(model, feeds, fetches):
 def labels(model, feeds, fetches):
     nodes = steps(model, feeds, fetches)
     return [node.attrs["kernel"].label if "kernel" in node.attrs else node.op for node in nodes]
+
+
+def layers(model, feeds, fetches):
+    kernels = [node.attrs.get("kernel") for node in steps(model, feeds, fetches)]
+    return [kernel for kernel in kernels if isinstance(kernel, Layer)]
+
+
+def remarks(model, feeds, fetches):
+    return [text for node in steps(model, feeds, fetches) for text in node.attrs.get(REMARKS, ())]
 
 
 def assert_near(actual, expected, tolerance=2e-5):
@@ -41,6 +52,7 @@ class Network(Sketch):
         super().__init__()
         self.rng = np.random.default_rng(seed)
         self.shape = shape or (self.pick(1, 2, 5), self.pick(7, 16), self.pick(9, 20), 8)
+        self._shapes = {}
         self.tensors = [self.feed("x", FLOAT, (None, *self.shape[1:]))]
 
     def pick(self, *options):
@@ -53,7 +65,9 @@ class Network(Sketch):
         return self.rng.uniform(0.5, 2, shape).astype(np.float32)
 
     def shape_of(self, x):
-        return (self.shape[0], *self.load().spec(x).shape[1:])
+        if x not in self._shapes:
+            self._shapes[x] = (self.shape[0], *self.load().spec(x).shape[1:])
+        return self._shapes[x]
 
     def conv(self, x, kernel, made, stride=1, op="Conv2D", **attrs):
         taken = self.shape_of(x)[1 if attrs.get("data_format") == "NCHW" else 3]

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from networks import assert_near
+from networks import Network, assert_near
 
 from pbconv.ops.nn.convolution import convolve, depthwise_conv
 from pbconv.schema.window import Window
@@ -90,6 +90,44 @@ def test_a_bad_value_stays_in_its_own_windows(bad, strategy, taken, made, chosen
     assert chosen == [strategy]
     assert (~np.isfinite(result)).sum() == 9 * made
     np.testing.assert_equal(result[0, 9, 9, 0], bad)
+
+
+SAME = Window((1, 1), (1, 1), None)
+LEARNED = np.random.default_rng(0).normal(size=(3, 3, 64, 64)).astype("f")
+
+
+@pytest.mark.parametrize("inside", [0, 1e-9])
+def test_winograd_puts_no_noise_into_windows_that_are_empty_or_faint(inside, chosen):
+    x = np.random.default_rng(0).normal(size=(2, 32, 32, 64)).astype("f")
+    x[1, 9:12, 9:12] *= inside
+    assert_near(tuned(x, LEARNED, SAME)[1, 10, 10], convolve(x, LEARNED, SAME)[1, 10, 10])
+    assert chosen == [winograd]
+
+
+def test_winograd_does_not_spread_an_outlier_over_its_tile():
+    x = np.random.default_rng(0).normal(size=(1, 32, 32, 64)).astype("f")
+    x[0, 9, 9, 0] = 1e9
+    assert_near(tuned(x, LEARNED, SAME)[:, 11:], convolve(x, LEARNED, SAME)[:, 11:])
+
+
+@pytest.mark.parametrize(
+    ("filters", "is_learned"),
+    [
+        (LEARNED, True),
+        (np.round(LEARNED * 30) / 77, True),
+        (np.ones_like(LEARNED), False),
+        (np.ones_like(LEARNED) / 9, False),
+        (np.round(LEARNED * 100), False),
+        (LEARNED * np.eye(64), False),
+        (LEARNED * 1e30, False),
+        (np.where(LEARNED > 4, np.inf, LEARNED), False),
+    ],
+)
+def test_winograd_takes_only_filters_that_look_learned(filters, is_learned, chosen):
+    net = Network(0, (1, 32, 32, 64))
+    y = net.add("Conv2D", "x", filters, strides=(1,) * 4, padding="SAME")
+    net.load().run({"x": net.values(*net.shape)}, [y])
+    assert (chosen == [winograd]) == is_learned
 
 
 @pytest.mark.parametrize("seed", range(32))

@@ -16,11 +16,12 @@ from pbconv.base.phrases import counted
 from pbconv.graph import Node
 from pbconv.report.text import Figure, table
 from pbconv.runtime.run import Observer
+from pbconv.tuned.passes.nodes import REMARKS
 
 Record = dict[str, Any]
 
 _MOST_NODES = 20
-# A plan is tuned to its shapes only once they have come again.
+# The first runs prepare weights, and grow the buffers that later ones reuse.
 _WARM_UPS = 3
 _PROFILED_RUNS = 3
 
@@ -92,15 +93,22 @@ class Profile:
                 "gflops_per_second": work / seconds / 1e9 if work and seconds else None,
             }
 
-        by_op = defaultdict(list)
+        by_op, by_remark = defaultdict(list), defaultdict(list)
         for node, cost in self._costs.items():
             by_op[_op(node)].append(cost)
+            for remark in node.attrs.get(REMARKS, ()):
+                by_remark[_op(node), remark].append(node)
         return {
             "seconds": total / runs,
             "ops": _slowest_first({"op": op} | figures(costs) for op, costs in by_op.items()),
             "nodes": _slowest_first(
                 {"name": node.name, "op": _op(node), "shape": cost.shape} | figures([cost])
                 for node, cost in self._costs.items()
+            ),
+            "missed": _slowest_first(
+                {"op": op, "reason": reason, "nodes": [node.name for node in nodes]}
+                | figures([self._costs[node] for node in nodes])
+                for (op, reason), nodes in by_remark.items()
             ),
         }
 
@@ -125,6 +133,12 @@ def profile_lines(profile: Mapping[str, Any]) -> Iterator[str]:
     yield from ("", *table(rows, ("Node", "Op", "Output", *header)))
     if len(nodes) > _MOST_NODES:
         yield f"... and {len(nodes) - _MOST_NODES:,} quicker nodes, which --json lists"
+    if missed := profile["missed"]:
+        rows = [
+            [r["op"], len(r["nodes"]), Figure(f"{r['share']:.1%}"), r["nodes"][0], r["reason"]]
+            for r in missed
+        ]
+        yield from ("", *table(rows, ("Off the fast path", "Nodes", "Share", "First", "Why")))
 
 
 def _figures(record: Record) -> list[object]:

@@ -27,10 +27,10 @@ from pbconv.runtime.plan import Plan
 from pbconv.runtime.run import current_run
 from pbconv.runtime.schedule import schedule
 from pbconv.runtime.shortcuts import Test, counting_test, quick_kernel
-from pbconv.runtime.threads import LEAST_SPLIT_VALUES, SplitPlan
+from pbconv.runtime.threads import SplitPlan
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance
-from pbconv.tuned.passes.batching import for_any_part
+from pbconv.tuned.passes.batching import cut_off_head
 from pbconv.tuned.passes.pipeline import tune
 
 
@@ -61,11 +61,11 @@ class Planner:
     def plan_main(self, instance: Instance, args: Sequence[Fact]) -> Plan | SplitPlan:
         """As `plan`, for the outermost function, whose batch may be split."""
         function, inferred = self._rewritten(instance, args)
-        if self.optimize and (found := for_any_part(function, inferred)):
-            opened, batch = found
-            if batch.size * sum(batch.item_values.values()) >= LEAST_SPLIT_VALUES:
-                return SplitPlan(self._scheduled(opened, inferred), batch)
-        return self._scheduled(function, inferred)
+        head, rest = cut_off_head(function, inferred) if self.optimize else (None, function)
+        if head is None:
+            return self._scheduled(rest or function, inferred)
+        after = self._scheduled(rest, inferred) if rest else None
+        return SplitPlan(self._scheduled(head.function, inferred), head.batch, after)
 
     @cached_property
     def _mapper(self) -> Mapper:

@@ -19,7 +19,6 @@ from pbconv.runtime.plan import Block, Plan
 from pbconv.runtime.run import Run
 from pbconv.tuned.passes.batching import Batch
 
-LEAST_SPLIT_VALUES = 2**19
 # A part is as large as it can be while its tensors stay in the cache.
 _MOST_PART_VALUES = 2**20
 _LEAST_LATE_ITEMS = 4
@@ -30,8 +29,9 @@ class SplitPlan:
     items at a time, and the late ones enough to be worth reading the weights for.
     """
 
-    def __init__(self, plan: Plan, batch: Batch) -> None:
-        self._plan, self._batch = plan, batch
+    def __init__(self, plan: Plan, batch: Batch, rest: Plan | None = None) -> None:
+        """`rest` runs afterwards on the whole batch, with the arguments and `plan`'s results."""
+        self._plan, self._batch, self._rest = plan, batch, rest
         steps = plan.block.steps
         sizes = [batch.item_values.get(step.node.name, 0) for step in steps]
         large = [i for i, size in enumerate(sizes) if size * _LEAST_LATE_ITEMS > _MOST_PART_VALUES]
@@ -48,8 +48,10 @@ class SplitPlan:
         self._late = Block(steps[cut:], set(plan.results))
 
     def __call__(self, args: Sequence[Array], run: Run) -> list[Array]:
-        if run.observer:
-            return self._plan(args, run)
+        results = self._plan(args, run) if run.observer else self._in_parts(args, run)
+        return self._rest([*args, *results], run) if self._rest else results
+
+    def _in_parts(self, args: Sequence[Array], run: Run) -> list[Array]:
         size = self._batch.size
         workers = min(blas.usable_cores(), size)
         rounds = math.ceil(size / (workers * self._late_items))

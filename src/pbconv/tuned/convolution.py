@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,35 +15,36 @@ from pbconv.schema.window import Window
 from pbconv.tuned import depthwise, gemm, patches, widening, winograd
 from pbconv.tuned.dense import Dense
 from pbconv.tuned.geometry import Geometry
-from pbconv.tuned.layer import Sizes
+from pbconv.tuned.layer import Prepared, Sizes, WeightedProduct
+from pbconv.tuned.sharing import shared
 from pbconv.tuned.stages import Stage
 
 
 @dataclass(frozen=True, eq=False)
-class Convolution:
-    filters: Array
-    """[height, width, taken, made], or for a depthwise one [height, width, channels]."""
+class Convolution(WeightedProduct):
+    """Its weights are [height, width, taken, made], or if depthwise [height, width, channels]."""
+
     window: Window
     before: Stage | None = None
     """What is still to be done to the input. It is done while padding."""
-    _forms: dict[Hashable, gemm.Weights] = field(default_factory=dict, init=False)
+    is_plain: bool = False
+    """Whether each output must be the sum of its own window's terms, with no Winograd tiles."""
+    _forms: set[gemm.Weights] = field(default_factory=set, init=False)
     """The filters as each strategy needs them, kept from one input shape to the next."""
 
     @cached_property
     def _pointwise(self) -> Dense:
-        return Dense(self.filters[0, 0])
+        return Dense(self.weights[0, 0])
 
     @property
     def is_pointwise(self) -> bool:
-        pads = self.window.explicit_pads or ()
-        return (
-            self.filters.shape[:2] == (1, 1) and self.filters.ndim == 4 and not any(map(any, pads))
-        )
+        pads, shape = self.window.explicit_pads or (), self.weights.shape
+        return shape[:2] == (1, 1) and len(shape) == 4 and not any(map(any, pads))
 
-    def prepare(self, shape: Sizes) -> tuple[Callable[[Array], Array], Sizes]:
-        window, kernel = self.window, self.filters.shape[:2]
+    def prepare(self, shape: Sizes) -> Prepared:
+        window, filters, kernel = self.window, self.weights, self.weights.shape[:2]
         positions = output_sizes(shape[1:3], kernel, window)
-        result = (shape[0], *positions, self.filters.shape[-1])
+        result = (shape[0], *positions, filters.shape[-1])
         if 0 in result:
             return np.asarray, result
         if self.is_pointwise and window.strides == (1, 1):
@@ -52,24 +53,18 @@ class Convolution:
         geometry = Geometry(
             shape, result, kernel, window.strides, window.dilations, pads, self.before
         )
-        if self.filters.ndim == 3:
-            return depthwise.prepare(geometry, self.filters), result
-        filters = self.filters
-        plain = self._weights(None, partial(np.reshape, filters, (-1, result[3])))
-        if tile := winograd.best_tile(geometry):
-            weights = self._weights(tile, partial(winograd.transform_filters, filters, tile))
-            return winograd.prepare(geometry, tile, weights, plain), result
+        if filters.ndim == 3:
+            return depthwise.prepare(geometry, filters), result
+        plain = self._form(np.reshape, (-1, result[3]))
+        if not self.is_plain and (tile := winograd.best_tile(geometry)):
+            transformed = self._form(winograd.transform_filters, tile)
+            return winograd.prepare(geometry, tile, transformed, plain), result
         if count := widening.best_count(geometry):
-            widen = partial(widening.widen_filters, filters, count, window.strides[1])
-            return widening.prepare(geometry, count, self._weights(count, widen), plain), result
+            widened = self._form(widening.widen_filters, count, window.strides[1])
+            return widening.prepare(geometry, count, widened, plain), result
         return patches.prepare(geometry, plain), result
 
-    def _weights(self, form: Hashable, make: Callable[[], Array]) -> gemm.Weights:
-        return self._forms.setdefault(form, gemm.Weights(make))
-
-    def scaled(self, factors: Array) -> Convolution | None:
-        fits = len(factors) in (1, self.filters.shape[-1])
-        return replace(self, filters=self.filters * factors) if fits else None
-
-    def flops(self, input_size: int, output_size: int) -> int:
-        return 2 * output_size * math.prod(self.filters.shape[:-1])
+    def _form(self, make: Callable[..., Array], *settings: Any) -> gemm.Weights:
+        form = shared(gemm.Weights, make, self.weights, *settings)
+        self._forms.add(form)
+        return form

@@ -10,6 +10,8 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +33,8 @@ _LEAST_SHARED_WORK = 2**22
 class Weights:
     """A matrix or a stack of them, [..., taken, made], made and laid out when first needed."""
 
-    def __init__(self, make: Callable[[], Array]) -> None:
-        self._make = make
+    def __init__(self, make: Callable[..., Array], *args: Any) -> None:
+        self._make = partial(make, *args)
         self._lock = threading.Lock()
         self._forms: dict[bool, Multiply] = {}
 
@@ -65,7 +67,9 @@ def _whole(weights: Array) -> Multiply:
 def _cut(weights: Array) -> Multiply:
     *stack, taken, made = weights.shape
     widths = [width for width in _PANEL_WIDTHS if made % width == 0]
-    for width in widths or [made] * (made <= _MOST_UNCUT_WIDTH):
+    if not widths and made <= _MOST_UNCUT_WIDTH:
+        widths = [made]
+    for width in widths:
         most_rows = _MOST_SMALL_WORK // (taken * width) // _KERNEL_ROWS * _KERNEL_ROWS
         if most_rows >= _LEAST_BLOCK_ROWS:
             panels = weights.reshape(*stack, 1, taken, -1, width).swapaxes(-2, -3)

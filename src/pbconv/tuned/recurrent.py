@@ -21,7 +21,10 @@ _MOST_HOISTED_VALUES = 2**22
 
 @dataclass(frozen=True, eq=False)
 class ListLayer:
-    """A layer on one element of a list, computed for all elements when first asked for one."""
+    """A layer on one element of a list, computed for all elements when first asked for one.
+
+    It assumes that a list never changes: an op that sets an element gives another list.
+    """
 
     layer: Layer
     width: int
@@ -47,6 +50,9 @@ class ListLayer:
             return None
         fits = whole.size // whole.shape[-1] * self.width <= _MOST_HOISTED_VALUES
         return read_only(self.layer(whole)) if fits else None
+
+    def keeps_apart(self, item_size: int) -> bool:
+        return False
 
     def flops(self, input_shapes: Sequence[Sizes], output_shapes: Sequence[Sizes]) -> int:
         return self.layer.flops(output_shapes, output_shapes)

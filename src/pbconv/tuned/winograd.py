@@ -2,6 +2,10 @@
 
 A tile of m outputs takes m + taps - 1 products a channel pair instead of m * taps. Each transform
 is itself a matrix product, one axis after the other.
+
+An output's rounding error then goes with the largest values of its tile, not of its own window. So
+this assumes that nothing has to come out exactly, and that all windows hold values of a like size.
+`suits` checks the filters for that, and `_is_even` each input.
 """
 
 from __future__ import annotations
@@ -9,7 +13,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 
@@ -31,6 +35,37 @@ _LEAST_BAND_TILES = 96
 _TRANSFORM_COST = 30
 _PATCH_COST = 12
 _WEIGHT_COST = 16
+_SAMPLED_WEIGHTS = 2**10
+_LEAST_DISTINCT_WEIGHTS = 40
+_MOST_WEIGHT = 2.0**40
+# Of a window's sum of squares, to that of the image's strongest pixel.
+_LEAST_ENERGY_SHARE = 2.0**-14
+# Smaller values have squares that vanish.
+_LEAST_ENERGY = 2.0**-100
+
+
+def suits(filters: Array) -> bool:
+    """Whether they look learned. Those of masks, counts, stencils and selections must be exact."""
+    flat = filters.reshape(-1)
+    # An odd step meets every channel, where their number is a power of two.
+    sample = np.sort(np.abs(flat[:: flat.size // _SAMPLED_WEIGHTS | 1]))
+    return bool(
+        np.count_nonzero(np.diff(sample)) >= _LEAST_DISTINCT_WEIGHTS
+        and sample[len(sample) // 2] > 0
+        and (sample % 1).any()
+        and max(flat.max(), -flat.min()) < _MOST_WEIGHT
+    )
+
+
+def _is_even(padded: Array, geometry: Geometry) -> bool:
+    """Whether an image is finite, and has no window that is empty or dwarfed by other values."""
+    (_, height, width, _), (high, long) = geometry.made, geometry.kernel
+    energy = np.einsum("nhwc,nhwc->nhw", padded, padded)
+    strongest = energy.max((1, 2))
+    columns = reduce(np.add, (energy[:, tap : tap + height] for tap in range(high)))
+    windows = reduce(np.add, (columns[:, :, tap : tap + width] for tap in range(long)))
+    weakest = windows.min((1, 2))
+    return bool((weakest > strongest * _LEAST_ENERGY_SHARE + _LEAST_ENERGY).all())
 
 
 def best_tile(geometry: Geometry) -> Sizes | None:
@@ -38,9 +73,8 @@ def best_tile(geometry: Geometry) -> Sizes | None:
     batch, *sizes, made = geometry.made
     kernel, taken = geometry.kernel, geometry.given[3]
     pixels, taps = batch * math.prod(sizes), math.prod(kernel)
-    if {*geometry.strides, *geometry.dilations} != {
-        1
-    } or pixels * taps * taken * made < _LEAST_WORK:
+    is_dense = {*geometry.strides, *geometry.dilations} == {1}
+    if not is_dense or pixels * taps * taken * made < _LEAST_WORK:
         return None
     most = _MOST_POINTS.get(sum(size > 1 for size in kernel), 0)
 
@@ -123,8 +157,7 @@ def prepare(
         columns = products.reshape(tall, long, -1, across, made).transpose(2, 0, 3, 1, 4)
         np.matmul(out_columns, columns, out=out)
 
-    def convolve_band(strips: Array, out: Array) -> bool:
-        """Whether all went well: one infinity would spread over its whole tile."""
+    def convolve_band(strips: Array, out: Array) -> None:
         values = evaluated(strips)
         products = workspace.empty((*values.shape[:2], made))
         multiply(values, products)
@@ -134,15 +167,15 @@ def prepare(
         interpolate(products, whole)
         if any(spare):
             out[...] = whole.reshape(len(out), -1, across * wide, made)[:, : out.shape[1], :width]
-        return gemm.is_finite(out)
 
     def convolve(x: Array) -> Array:
         padded = pad(x)
+        if not _is_even(padded.reshape(canvas), geometry):
+            return plainly()(padded)
         strips, result = by_strip(padded), workspace.empty(geometry.made)
         for images, rows in bands.slices:
             out = result[images, rows.start * tall : rows.stop * tall]
-            if not convolve_band(strips[images, rows], out):
-                return plainly()(padded)
+            convolve_band(strips[images, rows], out)
         return result
 
     return convolve

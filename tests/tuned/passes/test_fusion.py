@@ -1,19 +1,9 @@
 import numpy as np
 import pytest
-from networks import Network, assert_near, assert_same_as_plain, labels, steps
-from sketches import BOOL, FLOAT, INT, VARIANT, Sketch
+from networks import Network, assert_same_as_plain, labels, layers
+from sketches import FLOAT
 
-from pbconv.graph import FuncRef
-from pbconv.runtime import planner, threads
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_random_networks_give_what_they_give_node_by_node(seed, monkeypatch):
-    monkeypatch.setattr(planner, "LEAST_SPLIT_VALUES", 0)
-    monkeypatch.setattr(threads, "_MOST_PART_VALUES", 2 ** (8 + seed % 7))
-    net = Network(seed).grow(9)
-    fetches = [net.tensors[-1], *[net.pick(*net.tensors)] * (seed % 2)]
-    assert_same_as_plain(net, {"x": net.values(*net.shape)}, fetches, 1e-4)
+from pbconv.graph import ShapeAttr
 
 
 def block():
@@ -29,7 +19,7 @@ def test_a_residual_block_is_one_step():
     net = block()
     feeds = {"x": net.values(*net.shape)}
     model = assert_same_as_plain(net, feeds, ["y"])
-    assert labels(model, feeds, ["y"]) == ["Pad+Conv2D+BiasAdd+AddV2+Relu"]
+    assert labels(model, feeds, ["y"]) == ["Pad+Conv2D+FusedBatchNorm+AddV2+Relu"]
     assert len(labels(net.load(optimize=False), feeds, ["y"])) == 5
 
 
@@ -68,57 +58,6 @@ def test_idioms_are_recognized():
     assert labels(assert_same_as_plain(net, feeds, [y]), feeds, [y]) == ["Conv2D+Swish+Gelu+Gelu"]
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_an_lstm_step_has_one_activation_and_no_product_with_its_input(order):
-    rng = np.random.default_rng(0)
-    types = [INT, VARIANT, FLOAT, FLOAT]
-    cond, body, main = Sketch(), Sketch(), Sketch()
-    i, *_ = map(cond.arg, types)
-    test = cond.function("cond", [cond.add("Less", i, 6)], [BOOL])
-    i, rows, h, c = map(body.arg, types)
-    x = body.add("TensorListGetItem", rows, i, -1, element_dtype=FLOAT)
-    terms = [body.add("MatMul", v, rng.normal(size=(n, 12))) for v, n in ((x, 5), (h, 3))]
-    total = body.add("BiasAdd", body.add("AddV2", *terms[::order]), rng.normal(size=12))
-    z = body.add("Split", 1, total, num_split=4)
-    kept = body.add("Mul", body.add("Sigmoid", body.add("AddV2", f"{z}:2", 1.0)), c)
-    c = body.add("AddV2", kept, body.add("Mul", body.add("Sigmoid", z), body.add("Tanh", f"{z}:1")))
-    h = body.add("Mul", body.add("Tanh", c), body.add("Sigmoid", f"{z}:3"))
-    step = body.function("body", [body.add("AddV2", i, 1), rows, h, c], types)
-    rows = main.add("TensorListFromTensor", main.feed("x", FLOAT, (6, 2, 5)), -1)
-    zeros = np.zeros((2, 3))
-    main.add(
-        "While", 0, rows, zeros, zeros, name="loop", cond=FuncRef("cond"), body=FuncRef("body")
-    )
-
-    model, plain = main.load(test, step), main.load(test, step, optimize=False)
-    for _ in range(2):
-        feeds = {"x": rng.normal(size=(6, 2, 5))}
-        assert_near(model.run(feeds, "loop:2")["loop:2"], plain.run(feeds, "loop:2")["loop:2"])
-    found = {
-        node.attrs["kernel"].label: node
-        for node in steps(model, feeds, ["loop:2"])
-        if "kernel" in node.attrs
-    }
-    hoisted, cell = found["TensorListGetItem+MatMul"], found["MatMul+AddV2+BiasAdd+Gates"]
-    assert hoisted.attrs["kernel"].layer.stages
-    assert len(cell.attrs["kernel"].stages) == 4
-    assert not {"Sigmoid", "Less"} & set(labels(model, feeds, ["loop:2"]))
-
-
-@pytest.mark.parametrize(("start", "limit"), [(0, 5), (3, 100), (7, 2), (-4, 0)])
-def test_a_loop_that_only_counts_takes_as_many_steps(start, limit):
-    cond, body, main = Sketch(), Sketch(), Sketch()
-    i, n = cond.arg(INT), cond.arg(INT)
-    both = cond.add("LogicalAnd", cond.add("GreaterEqual", n, i), cond.add("Less", i, 9))
-    test = cond.function("cond", [both], [BOOL])
-    i, n = body.arg(INT), body.arg(INT)
-    step = body.function("body", [body.add("AddV2", i, 1), n], [INT, INT])
-    given = main.feed("i", INT), main.feed("n", INT)
-    main.add("While", *given, name="loop", cond=FuncRef("cond"), body=FuncRef("body"))
-    result = main.load(test, step).run({"i": start, "n": limit}, ["loop"])["loop"]
-    assert result == max(start, min(limit + 1, 9))
-
-
 def test_a_prelu_is_one_stage_that_keeps_infinities():
     net = Network(0, (1, 2, 3))
     x = np.array([[[-2, 3, 0], [np.inf, -np.inf, np.nan]]], "f")
@@ -134,3 +73,153 @@ def test_an_average_is_taken_on_the_narrower_side_of_a_pointwise_convolution():
     for made, order in ((4, ["Conv2D", "AvgPool"]), (16, ["AvgPool", "Conv2D"])):
         y = net.conv(pooled, (1, 1), made)
         assert labels(assert_same_as_plain(net, feeds, [y]), feeds, [y]) == order
+
+
+def image(*shape):
+    net = Network(0, shape or (2, 16, 16, 8))
+    return net, {"x": net.values(*net.shape)}
+
+
+def run_both(net, feeds, y):
+    return (net.load(optimize=flag).run(feeds, [y])[y] for flag in (True, False))
+
+
+def test_a_scale_and_a_shift_become_part_of_the_weights_and_the_bias():
+    net, feeds = image()
+    biased = net.add("BiasAdd", net.conv("x", (1, 1), 8), net.values(8))
+    y = net.add("Sub", net.add("Mul", net.batch_norm(biased, 8), 3.0), net.values(8))
+    (layer,) = layers(assert_same_as_plain(net, feeds, [y]), feeds, [y])
+    assert len(layer.stages) == 1
+
+
+@pytest.mark.parametrize(
+    ("weight", "x", "factor"),
+    [(2, 1e-3, -3e38), (1e36, 1e-36, 1e4), (1e-18, 1e30, 1e-30), (1, 1e10, 1e30), (1, 1, np.inf)],
+)
+def test_a_scale_stays_apart_where_the_weights_or_their_terms_would_leave_the_range(
+    weight, x, factor
+):
+    net = Network(0, (1, 2))
+    y = net.add("Mul", net.add("MatMul", "x", [[weight * 1.0], [weight * -0.5]]), factor)
+    found, wanted = run_both(net, {"x": np.full((1, 2), x, "f")}, y)
+    assert wanted.all()
+    np.testing.assert_allclose(found, wanted, 1e-6, equal_nan=False)
+
+
+@pytest.mark.parametrize("scale", [1.0, 3.0])
+def test_a_shift_that_is_there_to_round_is_not_merged_or_moved(scale):
+    net, feeds = image()
+    raised = net.add("Mul", net.add("AddV2", net.conv("x", (1, 1), 8), 3 * 2.0**22), scale)
+    y = net.add("Sub", raised, 3 * 2.0**22 * scale)
+    np.testing.assert_array_equal(*run_both(net, feeds, y))
+
+
+def test_a_scale_with_another_period_than_the_channels_stays_apart():
+    net, feeds = image()
+    flat = net.add("Reshape", net.conv("x", (1, 1), 8), [2, -1, 16])
+    assert_same_as_plain(net, feeds, [net.add("Mul", flat, net.values(16))])
+
+
+def test_a_batch_norm_subtracts_a_large_mean_before_it_scales():
+    net = Network(0, (1, 1, 3, 1))
+    y = net.add("FusedBatchNorm", "x", [0.7], [0.0], [1e7], [1.0], is_training=False)
+    found, wanted = run_both(net, {"x": 1e7 + np.arange(3.0).reshape(net.shape)}, y)
+    np.testing.assert_allclose(found, wanted, 1e-6)
+
+
+@pytest.mark.parametrize("is_training", [False, True])
+def test_a_batch_norm_is_a_layer_unless_its_statistics_are_used(is_training):
+    net, feeds = image(3, 20, 9, 8)
+    terms = [net.values(8), net.values(8), net.values(8), net.positive(8)]
+    norm = net.add("FusedBatchNormV3", "x", *terms, is_training=is_training)
+    y = net.add("Relu", net.add("Mul", norm, net.values(8)))
+    for fetches, first in (
+        ([y], "FusedBatchNormV3+Mul+Relu"),
+        ([y, f"{norm}:2"], "FusedBatchNormV3"),
+    ):
+        assert labels(assert_same_as_plain(net, feeds, fetches), feeds, fetches)[0] == first
+
+
+@pytest.mark.parametrize("bounds", [(0, 6, -1, 3), (0, 1, 2, 3), (2, 3, 0, 1), (1, -1, 0, 2)])
+def test_clamps_in_a_row_are_one(bounds):
+    net, feeds = image()
+    feeds["x"][0, 0, 0, :3] = np.nan, np.inf, -np.inf
+    y = "x"
+    for op, bound in zip(["Maximum", "Minimum"] * 2, bounds):
+        y = net.add(op, y, float(bound))
+    np.testing.assert_array_equal(*run_both(net, feeds, y))
+    assert [len(layer.stages) for layer in layers(net.load(), feeds, [y])] == [1]
+
+
+@pytest.mark.parametrize("slope", [-2, 0, 0.3, 1, 7, np.inf, np.nan])
+def test_any_slope_of_a_leaky_relu_keeps_extreme_values(slope):
+    net = Network(0, (1, 6))
+    y = net.add("LeakyRelu", "x", alpha=float(slope))
+    np.testing.assert_array_equal(*run_both(net, {"x": [[-np.inf, -2, 0, 3, np.inf, np.nan]]}, y))
+
+
+@pytest.mark.parametrize(
+    ("cells", "padding", "is_joined"),
+    [
+        ([[0, 0], [1, 2], [0, 1], [0, 0]], "VALID", True),
+        ([[0, 0], [1, 2], [0, 1], [0, 0]], "SAME", False),
+        ([[1, 0], [1, 1], [1, 1], [0, 0]], "VALID", False),
+        ([[0, 0], [1, 1], [1, 1], [0, 1]], "VALID", False),
+    ],
+)
+def test_only_a_pad_of_height_and_width_joins_a_convolution(cells, padding, is_joined):
+    net, feeds = image()
+    y = net.conv(net.add("Pad", "x", cells), (3, 3), 4, 2, padding=padding)
+    assert ("Pad" not in labels(assert_same_as_plain(net, feeds, [y]), feeds, [y])) == is_joined
+
+
+@pytest.mark.parametrize(
+    ("operand", "is_taken"), [((8,), True), ((16, 8), False), ((2, 16, 16, 8), False)]
+)
+def test_a_convolution_takes_only_a_stage_that_repeats_with_each_pixel(operand, is_taken):
+    net, feeds = image()
+    before = net.add("Maximum", net.conv("x", (1, 1), 8), net.values(*operand))
+    y = net.conv(before, (3, 3), 8)
+    last = layers(assert_same_as_plain(net, feeds, [y]), feeds, [y])[-1]
+    assert bool(last.product.before) == is_taken
+
+
+@pytest.mark.parametrize(
+    ("pool", "conv"),
+    [
+        ({"strides": (1, 2, 2, 1)}, {}),
+        ({"padding": "VALID"}, {}),
+        ({}, {"stride": 2}),
+        ({}, {"kernel": (3, 3)}),
+        ({}, {"padding": "EXPLICIT", "explicit_paddings": (0, 0, 1, 1, 1, 1, 0, 0)}),
+    ],
+)
+def test_an_average_stays_first_unless_both_keep_the_size(pool, conv):
+    net, feeds = image()
+    window = {"ksize": (1, 3, 3, 1), "strides": (1,) * 4, "padding": "SAME"} | pool
+    y = net.conv(net.add("AvgPool", "x", **window), **{"kernel": (1, 1), "made": 2} | conv)
+    assert labels(assert_same_as_plain(net, feeds, [y]), feeds, [y]) == ["AvgPool", "Conv2D"]
+
+
+def test_a_variable_is_read_when_its_user_runs():
+    net, feeds = image()
+    reference = net.add("VariableV2", dtype=FLOAT, shape=ShapeAttr(net.shape))
+    first = net.add("Assign", reference, "x")
+    early = net.add("Relu", reference, after=[first])
+    second = net.add("Assign", reference, net.add("Neg", early), after=[early])
+    y = net.add("Tanh", early, after=[second])
+    np.testing.assert_allclose(net.load().run(feeds, [y])[y], np.tanh(feeds["x"].clip(0)), 1e-6)
+
+
+@pytest.mark.parametrize("op", ["Args", "Vars", "VarsPerChannel"])
+@pytest.mark.parametrize(("low", "high"), [(0.0, 6.0), (-1.3, 2.1), (0.5, 2.0), (0.0, 0.0)])
+def test_fake_quantization_rounds_as_the_plain_kernel_does(op, low, high):
+    net, feeds = image()
+    feeds["x"][0, :, :, 0] = np.arange(256).reshape(16, 16) * (high - low) / 510
+    if op == "Args":
+        y = net.add(f"FakeQuantWithMinMax{op}", "x", min=low, max=high or 1.0, narrow_range=True)
+    else:
+        spread = net.positive(8) if op == "VarsPerChannel" else 1
+        y = net.add(f"FakeQuantWithMinMax{op}", "x", low * spread, high * spread)
+    np.testing.assert_array_equal(*run_both(net, feeds, y))
+    assert bool(layers(net.load(), feeds, [y])) == (op == "Args" or low < high)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pbconv.base import shapes
@@ -19,26 +21,41 @@ def _check_bits(num_bits: int, least: int, most: int) -> None:
         raise PbconvError(f"num_bits must be from {least} to {most}, but is {num_bits}")
 
 
+class Grid(NamedTuple):
+    """Even steps from `start` to `end`, moved so that zero is one of them."""
+
+    start: Array
+    end: Array
+    step: Array
+    inverse: Array
+    zero_level: Array
+    """How many steps lead from the start to zero."""
+
+
+def grid_of(low: Array, high: Array, num_bits: int, narrow_range: bool) -> Grid:
+    _check_bits(num_bits, 2, 16)
+    first, last = np.float32(narrow_range), np.float32(2**num_bits - 1)
+    step, inverse = (high - low) / (last - first), (last - first) / (high - low)
+    zero = round_half_away(np.clip(first - low / step, first, last))
+    start, end = (first - zero) * step, (last - zero) * step
+    return Grid(start, end, step, inverse, np.floor(-start * inverse + np.float32(0.5)))
+
+
 def _snapped(
     x: Array, low: Array, high: Array, num_bits: int, narrow_range: bool, *, divides: bool = False
 ) -> Array:
-    """Round to a grid that is moved so that zero is on it.
+    """Round to the grid.
 
     Some of TensorFlow's kernels divide by the step and others multiply by its inverse, which
     settles some ties the other way.
     """
-    _check_bits(num_bits, 2, 16)
-    first, last, half = np.float32(narrow_range), np.float32(2**num_bits - 1), np.float32(0.5)
-    step, inverse = (high - low) / (last - first), (last - first) / (high - low)
-    zero_level = first - low / step
-    zero_level = round_half_away(np.clip(zero_level, first, last))
-    start, end = (first - zero_level) * step, (last - zero_level) * step
-    levels = np.maximum(np.minimum(x, end), start)
-    levels -= start
-    levels = levels / step if divides else levels * inverse
-    levels -= np.floor(-start * inverse + half)
-    levels += half
-    snapped: Array = np.floor(levels) * step
+    grid = grid_of(low, high, num_bits, narrow_range)
+    levels = np.maximum(np.minimum(x, grid.end), grid.start)
+    levels -= grid.start
+    levels = levels / grid.step if divides else levels * grid.inverse
+    levels -= grid.zero_level
+    levels += np.float32(0.5)
+    snapped: Array = np.floor(levels) * grid.step
     unset = (low == 0) & (high == 0)
     return np.where(unset, np.float32(0), snapped) if unset.any() else snapped
 

@@ -3,111 +3,129 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from pbconv.base import dtypes
+from pbconv.base import shapes
 from pbconv.graph import Node, Ref
-from pbconv.passes.editor import FUSED, Editor, as_identity, rule
-from pbconv.passes.simplify.cleanup import operand_pairs, scalar_of
+from pbconv.passes.canonical.matching import OneOf, Op, matches, number_of
+from pbconv.passes.editor import FUSED, Editor, rule
+from pbconv.tuned.cells import LstmOutput, LstmState, Part
 from pbconv.tuned.dense import Dense
-from pbconv.tuned.layer import Layer
-from pbconv.tuned.passes.lowering import as_layer, is_tunable
-from pbconv.tuned.stages import Stage, with_constant
+from pbconv.tuned.passes.nodes import as_fused, layer_of, obstacle
+from pbconv.tuned.stages import Role
 
-# A sigmoid is a tanh between two scalings, so gates of both kinds can share one call.
-_SCALE_AND_SHIFT = {"Sigmoid": (0.5, 0.5), "Tanh": (1, 0)}
+_ADD = "Add AddV2"
+_FORGET = Op("Sigmoid", OneOf(Op(_ADD, "forget", "bias"), "forget"))
+_ADMITTED = Op("Mul", Op("Sigmoid", "admit"), Op("Tanh", "candidate"))
+_STATE = Op(_ADD, Op("Mul", _FORGET, "state"), _ADMITTED)
+_OUTPUT = Op("Mul", Op("Sigmoid", "release"), Op("Tanh", "state"))
+# Larger tensors gain more from layers, which work in place.
+_MOST_GATE_VALUES = 2**16
 
 
-def _gate(ref: Ref, editor: Editor) -> tuple[Node, float] | None:
-    """The activation that alone uses `ref`, and what is added on the way to it."""
-    user, bias = editor.only_user(ref), 0.0
-    if user and user.op in ("Add", "AddV2"):
-        others = [other for x, other in operand_pairs(user) if x == ref]
-        number = scalar_of(others[0], editor)
-        if number is None or editor.fact(others[0]).shape:
-            return None
-        user, bias = editor.only_user(Ref(user.name)), number
-    if not user or user.op not in _SCALE_AND_SHIFT:
+class _Gates(NamedTuple):
+    whole: Ref
+    width: int
+    parts: list[Part]
+
+
+def _gates(node: Node, refs: list[Ref], state: Ref, editor: Editor) -> _Gates | None:
+    """If these are outputs of one Split of the last axis, each with the state's known shape."""
+    split = editor.producer(refs[0], "Split")
+    if not split or any(ref.node != split.name for ref in refs):
         return None
-    # Relative errors near zero grow, which a product hides but a logarithm would not.
-    gated = editor.only_user(Ref(user.name))
-    return (user, bias) if user.op == "Tanh" or (gated and gated.op == "Mul") else None
-
-
-@rule("Split")
-def activate_before_splitting(node: Node, editor: Editor) -> Node | None:
-    """Apply the activations of an LSTM's gates to them all at once."""
-    axis, whole = editor.fact(node.inputs[0]).value, editor.fact(node.inputs[1])
-    count = node.attrs["num_split"]
-    if not is_tunable(node, editor) or axis is None or count < 2:
+    if obstacle(node, editor) or obstacle(split, editor) or editor.fact(state).is_ref:
         return None
-    shape = whole.shape or ()
-    if len(shape) < 2 or not shape[-1] or axis.item() not in (-1, len(shape) - 1):
+    whole, shape = editor.fact(split.inputs[1]).shape, editor.fact(refs[0]).shape
+    if not whole or not shapes.is_static(whole) or not shapes.is_static(shape):
         return None
-    gates = [gate for port in range(count) if (gate := _gate(Ref(node.name, port), editor))]
-    if len(gates) < count or gates[0][0].name in editor.replacements:
+    if editor.fact(state).shape != shape or shape[:-1] != whole[:-1]:
         return None
-    scales, shifts = zip(*(_SCALE_AND_SHIFT[activation.op] for activation, _ in gates))
-    biases = [bias for _, bias in gates]
-    spread = partial(np.repeat, repeats=shape[-1] // count)
-    stages = (
-        *[with_constant(np.add, spread(biases))] * any(biases),
-        with_constant(np.multiply, spread(scales)),
-        Stage(np.tanh),
-        with_constant(np.multiply, spread(scales)),
-        with_constant(np.add, spread(shifts)),
-    )
-    activated = Node(f"{node.name}/gates", "", dtypes=(dtypes.FLOAT32,))
-    layer = as_layer(activated, Layer("Gates", stages=stages), node.inputs[1:])
-    for port, (activation, _) in enumerate(gates):
-        editor.replacements[activation.name] = Ref(node.name, port)
-    return node.replace(inputs=(node.inputs[0], editor.add_node(layer, whole.without_value())))
+    if not 0 < (shapes.size(whole) or 0) <= _MOST_GATE_VALUES:
+        return None
+    size = shape[-1]
+    parts = [(..., slice(ref.port * size, (ref.port + 1) * size)) for ref in refs]
+    return _Gates(split.inputs[1], whole[-1], parts)
 
 
-@rule(*_SCALE_AND_SHIFT)
-def drop_applied_activations(node: Node, editor: Editor) -> Node | None:
-    gate = editor.replacements.get(node.name)
-    return gate and as_identity(node, [gate])
+def _follows_tanh(node: Node, editor: Editor) -> bool:
+    return any(editor.producer(ref, "Tanh") for ref in node.inputs)
+
+
+@rule("Add", "AddV2")
+def fuse_lstm_states(node: Node, editor: Editor) -> Node | None:
+    products = (editor.producer(ref, "Mul") for ref in node.inputs)
+    if not any(product and _follows_tanh(product, editor) for product in products):
+        return None
+    for match in matches(_STATE, node, editor):
+        refs = [match[name] for name in ("forget", "admit", "candidate")]
+        gates = _gates(node, refs, match["state"], editor)
+        bias = number_of(match["bias"], editor) if "bias" in match.refs else 0
+        if gates and bias is not None and len(set(refs)) == len(refs):
+            negated = np.zeros(gates.width, np.float32)
+            negated[gates.parts[0]] = -bias
+            whole = np.broadcast_to(negated, editor.fact(gates.whole).shape).copy()  # type: ignore[arg-type]
+            kernel = LstmState(gates.parts[0], gates.parts[1], gates.parts[2], whole)
+            return as_fused(node, kernel, [gates.whole, match["state"]])
+    return None
+
+
+@rule("Mul")
+def fuse_lstm_outputs(node: Node, editor: Editor) -> Node | None:
+    if not _follows_tanh(node, editor):
+        return None
+    for match in matches(_OUTPUT, node, editor):
+        # With both from the same Split, this is the half of a state that is still to be found.
+        if match["state"].node == match["release"].node:
+            continue
+        if gates := _gates(node, [match["release"]], match["state"], editor):
+            return as_fused(node, LstmOutput(gates.parts[0]), [gates.whole, match["state"]])
+    return None
 
 
 @rule(FUSED)
 def multiply_whole_lists(node: Node, editor: Editor) -> Node | None:
     """Take the product with a step's input out of the loop."""
-    layer, item = node.attrs["kernel"], editor.absorbable(node.inputs[0], "TensorListGetItem")
-    if not item or not isinstance(layer, Layer) or not isinstance(layer.product, Dense):
+    layer, item = layer_of(node), editor.producer(node.inputs[0], "TensorListGetItem")
+    if not item or not layer or not isinstance(layer.product, Dense):
         return None
     if layer.stages or layer.item_shape is not None or editor.fact(item.inputs[1]).shape != ():
         return None
+    if layer.product.taken_axes > 1 or any(editor.fact(ref).is_ref for ref in item.inputs):
+        return None
     from pbconv.tuned.recurrent import ListLayer
 
-    kernel = ListLayer(layer, layer.product.weights.shape[1])
-    return node.replace(inputs=item.inputs, attrs={"kernel": kernel})
+    return as_fused(node, ListLayer(layer, layer.product.weights.shape[1]), item.inputs)
 
 
 @rule(FUSED)
 def hoist_biases(node: Node, editor: Editor) -> Node | None:
-    """In (state @ U + input @ W + bias) * scale, do all that can be done outside the loop."""
-    layer = node.attrs["kernel"]
-    if not isinstance(layer, Layer) or not isinstance(layer.product, Dense):
+    """In state @ U + input @ W + bias, add the bias outside the loop.
+
+    Assumes a bias of moderate size, which repeats with each row.
+    """
+    layer = layer_of(node)
+    if not layer or not isinstance(layer.product, Dense) or layer.item_shape is not None:
         return None
-    if layer.item_shape is not None or len(layer.stages) < 2 or not layer.stages[0].takes_input:
+    if len(layer.stages) < 2 or layer.stages[0].role is not Role.SUM:
         return None
+    joining, bias, *rest = layer.stages
     source = editor.absorbable(node.inputs[1], FUSED)
-    if not source or isinstance(hoisted := source.attrs["kernel"], Layer):
+    if not source or layer_of(source) or bias.constant is None or not bias.is_movable_shift:
         return None
-    joining, stage, *rest = layer.stages
-    if joining.function is not np.add or stage.constant is None:
+    from pbconv.tuned.recurrent import ListLayer
+
+    if not isinstance(hoisted := source.attrs["kernel"], ListLayer):
         return None
-    if hoisted.width != layer.product.weights.shape[1] or hoisted.width % len(stage.constant):
+    if hoisted.width != layer.product.weights.shape[1] or hoisted.width % len(bias.constant):
         return None
-    product: Dense | None = layer.product if stage.function is np.add else None
-    if stage.function is np.multiply and np.isfinite(stage.constant).all():
-        product = layer.product.scaled(stage.constant)
-    if product is None:
-        return None
-    kernel = type(hoisted)(hoisted.layer.with_stage(stage), hoisted.width)
-    term = editor.add_node(source.replace(attrs={"kernel": kernel}), editor.fact(node.inputs[1]))
-    layer = replace(layer, product=product, stages=(joining, *rest))
-    return as_layer(node, layer, (node.inputs[0], term, *node.inputs[2:]))
+    kernel = ListLayer(hoisted.layer.with_stage(bias), hoisted.width)
+    term = editor.add_node(as_fused(source, kernel, source.inputs), editor.fact(node.inputs[1]))
+    layer = replace(layer, stages=(joining, *rest))
+    return as_fused(node, layer, (node.inputs[0], term, *node.inputs[2:]))
+
+
+CELLS = (fuse_lstm_states, fuse_lstm_outputs)
+HOISTING = (multiply_whole_lists, hoist_biases)

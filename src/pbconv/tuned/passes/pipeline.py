@@ -2,15 +2,32 @@
 
 from __future__ import annotations
 
-from pbconv.passes.simplify.cleanup import use_defaults
-from pbconv.passes.simplify.folding import expand_weights
+from pbconv.passes.canonical.idioms import IDIOMS
+from pbconv.passes.simplify import affine
+from pbconv.passes.simplify.folding import expand_weights, fold_constants
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
-from pbconv.tuned.passes.fusion import FUSING
-from pbconv.tuned.passes.idioms import IDIOMS
+from pbconv.tuned.passes import elementwise, fusion, loops, norms, products, reordering
+from pbconv.tuned.passes.folding import with_shared_results
+from pbconv.tuned.passes.halves import widening_rules
 from pbconv.tuned.passes.unfusing import unfuse
+
+# A layer takes in scales and shifts itself, and shares the weights that come of that among plans.
+_REPLACED = (fold_constants, affine.fold_batch_norms, affine.fold_scales, affine.fold_shifts)
+_PREPARING = (
+    with_shared_results(fold_constants),
+    *(rule for rule in SIMPLIFYING if rule not in _REPLACED),
+    with_shared_results(expand_weights),
+    *IDIOMS,
+    *TO_CHANNELS_LAST,
+    *reordering.RULES,
+    *loops.CELLS,
+)
+_FUSING = (*products.RULES, *norms.RULES, *elementwise.RULES, *loops.HOISTING, *fusion.RULES)
 
 
 def tune(rewriter: Rewriter) -> None:
     unfuse(rewriter)
-    rewriter.sweep((*SIMPLIFYING, expand_weights, use_defaults, *TO_CHANNELS_LAST, *IDIOMS))
-    rewriter.sweep(FUSING)
+    rewriter.sweep(_PREPARING)
+    if widening := widening_rules(rewriter.function):
+        rewriter.sweep(widening)
+    rewriter.sweep(_FUSING)

@@ -1,0 +1,150 @@
+"""Convolutions and matrix products with constant weights, as layers."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from pbconv.base import shapes
+from pbconv.base.dtypes import Array
+from pbconv.graph import Node, Ref
+from pbconv.passes.editor import FUSED, Editor, rule
+from pbconv.schema.window import window_of
+from pbconv.tuned import stages, weights, winograd
+from pbconv.tuned.convolution import Convolution
+from pbconv.tuned.dense import Dense
+from pbconv.tuned.layer import Layer, WeightedProduct
+from pbconv.tuned.passes.nodes import as_fused, layer_of, lowering
+from pbconv.tuned.transposed import TransposedConvolution
+from pbconv.tuned.weights import for_blas
+
+_EQUATION = re.compile(r"((?:\.\.\.)?[a-zA-Z]+),([a-zA-Z]+)->((?:\.\.\.)?[a-zA-Z]+)")
+
+
+def _weights(node: Node, editor: Editor, x: Ref, taken_axes: int = 1) -> Array | str:
+    """The second input, if it is constant and has been checked against the channels of `x`."""
+    shape = editor.fact(x).shape
+    if not editor.fact(node.inputs[1]).constant:
+        return "its weights are not constant"
+    if not shape or not all(shape[-taken_axes:]):
+        return "its input's channels are not known"
+    values = editor.constant(node.inputs[1])
+    return values if values is not None and values.size else "its weights are empty"
+
+
+def _as_layer(node: Node, product: WeightedProduct, x: Ref) -> Node:
+    if (factors := weights.faint_factors(product.weights)) is None:
+        return as_fused(node, Layer(node.op, product), [x])
+    product = replace(product, weights=weights.lifted(product.weights, factors))
+    return as_fused(node, Layer(node.op, product, (stages.scale(factors),)), [x])
+
+
+@lowering("Conv2D", "DepthwiseConv2dNative")
+def lower_convolutions(node: Node, editor: Editor) -> Node | str:
+    x = node.inputs[0]
+    if isinstance(filters := _weights(node, editor, x), str):
+        return filters
+    filters, channels = for_blas(filters), (editor.fact(x).shape or ())[-1]
+    window = window_of(node.op, node.attrs)
+    if filters.shape[2] == channels and (node.op == "Conv2D" or channels == 1):
+        is_plain = filters.shape[:2] == (1, 1) or not winograd.suits(filters)
+        return _as_layer(node, Convolution(filters, window, is_plain=is_plain), x)
+    if sorted(filters.shape[2:]) == [1, channels]:
+        return _as_layer(node, Convolution(filters.reshape(*filters.shape[:2], -1), window), x)
+    return "it has groups, or a depth multiplier"
+
+
+@lowering("Conv2DBackpropInput")
+def lower_transposed_convolutions(node: Node, editor: Editor) -> Node | str:
+    x, window = node.inputs[2], window_of(node.op, node.attrs)
+    if isinstance(filters := _weights(node, editor, x), str):
+        return filters
+    result = editor.fact(Ref(node.name)).shape
+    if not editor.fact(node.inputs[0]).constant or not shapes.is_static(editor.fact(x).shape):
+        return "its sizes are not known"
+    if not shapes.is_static(result) or result[3] != filters.shape[2] or window.dilations != (1, 1):
+        return "it has groups, or is dilated"
+    if 0 in editor.fact(x).shape:  # type: ignore[operator]
+        return "its input is empty"
+    product = TransposedConvolution(for_blas(filters.swapaxes(2, 3)), window, result[1:3])
+    return _as_layer(node, product, x)
+
+
+@lowering("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+def lower_matrix_products(node: Node, editor: Editor) -> Node | str:
+    x, attrs = node.inputs[0], node.attrs
+    flips = ("transpose_a", "transpose_b") if node.op == "MatMul" else ("adj_x", "adj_y")
+    if isinstance(matrix := _weights(node, editor, x), str):
+        return matrix
+    if attrs[flips[0]] or matrix.ndim != 2:
+        return "its input is transposed, or its weights are a stack"
+    if matrix.dtype != np.float32 or editor.fact(x).dtype is not editor.fact(Ref(node.name)).dtype:
+        return "its operands have other types than its result"
+    if not attrs[flips[1]]:
+        matrix = for_blas(matrix)
+    elif editor.uses(node.inputs[1]) == 1:
+        matrix = for_blas(matrix.T)
+    else:  # Such as an embedding's table, which is not to be held twice.
+        matrix = for_blas(matrix).T
+    return _as_layer(node, Dense(matrix), x)
+
+
+@lowering("Einsum")
+def lower_einsums(node: Node, editor: Editor) -> Node | str:
+    """Those that sum over the last axes of their input, and put the weights' other axes there."""
+    other_form = "its equation is not that of a dense layer"
+    found = _EQUATION.fullmatch(node.attrs["equation"])
+    if not found:
+        return other_form
+    given, held, made = found.groups()
+    kept = "".join(label for label in given if label not in held)
+    summed, new = given[len(kept) :], made[len(kept) :]
+    if isinstance(values := _weights(node, editor, node.inputs[0], len(summed) or 1), str):
+        return values
+    letters = given.lstrip(".") + new
+    if not (summed and new and given.startswith(kept) and made.startswith(kept)):
+        return other_form
+    if len(set(letters)) < len(letters) or sorted(held) != sorted(summed + new):
+        return other_form
+    values = for_blas(values.transpose([held.index(label) for label in summed + new]))
+    sizes = values.shape[len(summed) :]
+    product = Dense(values.reshape(-1, math.prod(sizes)), len(summed), sizes)
+    return _as_layer(node, product, node.inputs[0])
+
+
+@lowering("Conv3D", "Conv3DBackpropInputV2", "DepthwiseConv2dNativeBackpropInput")
+def remark_on_other_convolutions(node: Node, editor: Editor) -> Node | str:
+    return "there is no tuned kernel for this op"
+
+
+@rule(FUSED)
+def join_pads(node: Node, editor: Editor) -> Node | None:
+    """Make a Pad of the height and width part of the convolution after it, which pads anyway.
+
+    Assumes that the convolution's own padding does not depend on its input's size.
+    """
+    layer, pad = layer_of(node), editor.producer(node.inputs[0], "Pad")
+    if not layer or not pad or editor.fact(pad.inputs[0]).is_ref:
+        return None
+    if not isinstance(product := layer.product, Convolution) or product.before:
+        return None
+    cells, own = editor.fact(pad.inputs[1]).value, product.window.explicit_pads
+    if cells is None or own is None or cells[[0, 3]].any():
+        return None
+    pads = tuple((before, after) for before, after in (cells[1:3] + own).tolist())
+    product = replace(product, window=replace(product.window, explicit_pads=pads))
+    layer = replace(layer, label=f"Pad+{layer.label}", product=product)
+    return as_fused(node, layer, (pad.inputs[0], *node.inputs[1:]))
+
+
+RULES = (
+    lower_convolutions,
+    lower_transposed_convolutions,
+    lower_matrix_products,
+    lower_einsums,
+    remark_on_other_convolutions,
+    join_pads,
+)
