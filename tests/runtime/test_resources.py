@@ -50,6 +50,7 @@ def test_a_dropped_model_leaves_nothing_to_the_cycle_collector(optimize, no_coll
     assert model.spec("y").dtype == np.int32
     session = model._session
     parts = [model, session, session.state, session.functions, *session.state.resources.values()]
+    parts.append(session.graph.functions)
     watched = list(map(weakref.ref, parts))
     del model, session, parts
     assert [part() for part in watched if part()] == []
@@ -108,6 +109,14 @@ def test_the_timeout_covers_work_that_runs_nothing():
     g, functions = looping()
     with pytest.raises(LimitError, match="--timeout"):
         pbconv.check(g.wire(*functions), limits=Limits(timeout=1e-9))
+
+
+@pytest.mark.parametrize(
+    "source", [b'node { name: "a" op: "NoOp" }', looping()[0].wire()], ids=["text", "binary"]
+)
+def test_the_timeout_covers_loading(source):
+    with pytest.raises(LimitError, match="--timeout"):
+        pbconv.load(source, limits=Limits(timeout=1e-9))
 
 
 def test_an_outer_clock_stands_still_during_a_run(monkeypatch):

@@ -3,6 +3,9 @@
 threadpoolctl finds the libraries, but what its setters do changes with its version: MKL's count is
 the process's or the thread's, and from 3.8 only one thread may set OpenBLAS's, which locks out the
 host program. So the functions of those two are called directly.
+
+An OpenMP build of OpenBLAS is bounded through OpenMP alone. Version 0.3.34 hangs if both that and
+its own setter are used, as they would be by a host with a threadpoolctl before 3.7.
 """
 
 from __future__ import annotations

@@ -116,10 +116,10 @@ def write_archive(path: PathLike) -> Iterator[Callable[[str, Array], None]]:
 def _storable(name: str, array: Array) -> Array:
     """The same values in a type that NumPy reads back unaided."""
     if array.dtype == object:
-        longest = max(map(len, array.flat), default=0)
+        longest = max(map(len, array.ravel()), default=0)
         limits.check_tensor(array.shape, longest)
-        if any(item.endswith(b"\0") for item in array.flat):
-            if any(len(item) != longest for item in array.flat):
+        if any(item.endswith(b"\0") for item in array.ravel()):
+            if any(len(item) != longest for item in array.ravel()):
                 message = f"cannot save {name}: NumPy files drop the zero bytes that end a string"
                 raise PbconvError(printable(message))
             return array.astype(f"S{longest}").view(f"V{longest}")

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
+from weakref import WeakValueDictionary
 
 from pbconv.base import dtypes
 from pbconv.base.collector import collector_paused
 from pbconv.base.errors import UnsupportedError, printable
+from pbconv.base.limits import check_time
 from pbconv.formats.attr_values import decode_attr, decode_attrs, encode_attr
 from pbconv.graph import AttrParameter, Function, Graph, Node, Ref
 from pbconv.proto.graph_pb2 import FunctionDef, FunctionDefLibrary, GraphDef, NodeDef, OpDef
@@ -16,7 +19,7 @@ from pbconv.schema import opdefs
 
 @collector_paused()
 def decode_graph(proto: GraphDef) -> Graph:
-    """Never fails: what is wrong with the graph is left for the normalizer to report."""
+    """Fails only when the time is up: the normalizer reports what is wrong with the graph."""
     producer = proto.versions.producer
     nodes = (_decode_node(node, Ref.parse) for node in proto.node)
     return _graph_of(nodes, Library(proto.library, producer), producer)
@@ -71,6 +74,10 @@ def encode_function(function: Function) -> FunctionDef:
     return proto
 
 
+def _in_library(function: Function, library: Mapping[str, Function]) -> Function:
+    return replace(function, body=replace(function.body, functions=library))
+
+
 class Library(Mapping[str, Function]):
     """A graph's functions, each decoded on first use: most of a SavedModel's never run."""
 
@@ -78,12 +85,17 @@ class Library(Mapping[str, Function]):
         self.proto = proto
         self.protos = {function.signature.name: function for function in proto.function}
         self._producer = producer
-        self._decoded: dict[str, Function] = {}
+        # A body refers to its library, so holding one would make a cycle around the whole file.
+        self._detached: dict[str, Function] = {}
+        self._in_use: WeakValueDictionary[str, Function] = WeakValueDictionary()
 
     def __getitem__(self, name: str) -> Function:
-        if name not in self._decoded:
-            self._decoded[name] = self._decode(self.protos[name])
-        return self._decoded[name]
+        function = self._in_use.get(name)
+        if function is None:
+            if name not in self._detached:
+                self._detached[name] = _in_library(self._decode(self.protos[name]), {})
+            function = self._in_use[name] = _in_library(self._detached[name], self)
+        return function
 
     def __contains__(self, name: object) -> bool:
         return name in self.protos
@@ -157,6 +169,7 @@ def _arg_type(arg: OpDef.ArgDef) -> Any:
 
 
 def _decode_node(proto: NodeDef, parse: Callable[[str], Ref]) -> Node:
+    check_time()
     inputs, controls = [], []
     for edge in proto.input:
         if edge.startswith("^"):

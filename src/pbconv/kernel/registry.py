@@ -139,7 +139,7 @@ def _module_being_imported() -> str:
     frame = sys._getframe(1)
     while frame.f_code.co_name != "<module>" and frame.f_back:
         frame = frame.f_back
-    return str(frame.f_globals["__name__"])
+    return str(frame.f_globals.get("__name__", ""))
 
 
 def find(name: str) -> Op | None:

@@ -103,7 +103,7 @@ def _elements(tensor: Tensor) -> str:
     values = tensor.array()
     if count > _MOST_SPELT_OUT and dtype.kind not in ("string", "bool"):
         return f'dense<"0x{values.tobytes().hex().upper()}">'
-    items = list(map(spell, values.flat))
+    items = list(map(spell, values.ravel()))
     for size in reversed(tensor.shape):
         items = [f"[{', '.join(items[at : at + size])}]" for at in range(0, len(items), size)]
     return f"dense<{items[0]}>"

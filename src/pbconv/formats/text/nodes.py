@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
+from pbconv.base.limits import check_time
 from pbconv.formats.text.faults import Fault
 from pbconv.formats.text.fields import Field, fields_of
 from pbconv.formats.wire import varint
@@ -47,6 +48,7 @@ class NodeReader:
         name_tag, op_tag, input_tag = name_field.tag, op_field.tag, input_field.tag
         head_bits = name_field.bit | op_field.bit
         while match := head(text, at):
+            check_time()
             indent, name, op, inputs = match.groups()
             start = match.end()
             end = text.find(indent + b"}", start, start + _LONGEST_TAIL)

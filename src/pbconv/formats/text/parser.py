@@ -8,6 +8,7 @@ from typing import Any
 from google.protobuf import message_factory
 
 from pbconv.base.errors import did_you_mean
+from pbconv.base.limits import check_time
 from pbconv.formats.detect import skip_blank
 from pbconv.formats.text.faults import Fault, TooDeep, expected, position
 from pbconv.formats.text.fields import Field, expanded_type, fields_of
@@ -81,6 +82,7 @@ class Parser:
         return self._out
 
     def _start(self, field: Field, at: int, match: re.Match[bytes]) -> int:
+        check_time()
         if field.message is NodeDef.DESCRIPTOR and (end := self._read_nodes(field, at)) > at:
             return end
         return self._open(field, match.start(2), match.end() - 1)
@@ -90,6 +92,7 @@ class Parser:
 
     def _statement(self, after: int) -> int:
         """Read whatever comes next, or say what is wrong with it. Gives -1 at the end."""
+        check_time()
         text = self.text
         at = skip_blank(text, after)
         char = text[at : at + 1]

@@ -35,9 +35,9 @@ def _serialized(x: Array, dtype: DType, listed_strings: bool = False) -> bytes:
     if dtype is not dtypes.STRING:
         proto.tensor_content = x.tobytes()
     elif listed_strings:
-        proto.string_val.extend(x.flat)
+        proto.string_val.extend(x.ravel())
     else:
-        proto.tensor_content = b"".join([*map(varint, map(len, x.flat)), *x.flat])
+        proto.tensor_content = b"".join([*map(varint, map(len, x.ravel())), *x.ravel()])
     return proto.SerializeToString(deterministic=True)
 
 

@@ -56,14 +56,14 @@ def string_format(
     parts, size = [first], 0
     for x, piece in zip(values, pieces):
         shown = x[(*(slice(2 * summarize if summarize >= 0 else None),) * x.ndim, ...)]
-        size += shown.size * _LONGEST_NUMBER + (sum(map(len, x.flat)) if _is_text(x) else 0)
+        size += shown.size * _LONGEST_NUMBER + (sum(map(len, x.ravel())) if _is_text(x) else 0)
         check_text_size(size)
         parts += [_summary(x, summarize) if x.size else b"[]", piece]
     return np.array(b"".join(parts), object)
 
 
 def _is_text(x: Array) -> bool:
-    return bool(x.size) and isinstance(x.flat[0], bytes)
+    return bool(x.size) and isinstance(x.item(0), bytes)
 
 
 def _segments(x: Shape, ids: Shape, count: int | None) -> Shape:
@@ -77,12 +77,12 @@ def _segments(x: Shape, ids: Shape, count: int | None) -> Shape:
 def segment_join(x: Array, ids: Array, count: int, *, separator: bytes) -> Array:
     if (outside := (ids < 0) | (ids >= count)).any():
         raise PbconvError(f"segment id {ids[outside][0]} is not in [0, {count})")
-    check_text_size(sum(map(len, x.flat)) + x.size * len(separator))
+    check_text_size(sum(map(len, x.ravel())) + x.size * len(separator))
     result = np.full((count, *x.shape[ids.ndim :]), b"", object)
     groups: dict[int, list[bytes]] = {}
     width = result[:1].size
     places = ids.reshape(-1, 1).astype(np.int64) * width + np.arange(width)
-    for place, text in zip(places.ravel().tolist(), x.flat):
+    for place, text in zip(places.ravel().tolist(), x.ravel()):
         if text or place in groups:  # Leading empty strings get no separator.
             groups.setdefault(place, []).append(text)
     flat = result.reshape(-1)

@@ -137,7 +137,7 @@ def _padded_shape(x: Ranked, fixed_length: int | None, *, out_type: DType) -> Sh
 
 @op("DecodePaddedRaw", shape=_padded_shape)
 def decode_padded_raw(x: Array, length: int, *, out_type: DType, little_endian: bool) -> Array:
-    rows = [text[:length].ljust(length, b"\0") for text in x.flat]
+    rows = [text[:length].ljust(length, b"\0") for text in x.ravel()]
     return _from_bytes(rows, out_type, little_endian).reshape(*x.shape, length // out_type.itemsize)
 
 

@@ -57,7 +57,7 @@ def unicode_decode(
 ) -> list[Array]:
     found: list[tuple[int, int]] = []
     lengths = []
-    for text in x.flat:
+    for text in x.ravel():
         before = len(found)
         for point, start in _characters(text):
             if point is None and errors == "strict":
