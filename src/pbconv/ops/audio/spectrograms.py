@@ -13,11 +13,15 @@ from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Shape
 from pbconv.kernel.registry import op
 
-_LEAST_ENERGY = 1e-12
+LEAST_ENERGY = 1e-12
 
 
-def _fft_length(window_size: int) -> int:
+def fft_length(window_size: int) -> int:
     return 1 << (window_size - 1).bit_length()
+
+
+def hann(size: int) -> Array:
+    return 0.5 - 0.5 * np.cos(2 * np.pi / size * np.arange(size))
 
 
 def _spectrogram_shape(audio: Shape, *, window_size: int, stride: int) -> Shape:
@@ -28,17 +32,16 @@ def _spectrogram_shape(audio: Shape, *, window_size: int, stride: int) -> Shape:
         )
     samples, channels = shapes.with_rank(audio, 2, "input")
     frames = None if samples is None else max((samples - window_size) // stride + 1, 0)
-    return channels, frames, _fft_length(window_size) // 2 + 1
+    return channels, frames, fft_length(window_size) // 2 + 1
 
 
 @op("AudioSpectrogram", shape=_spectrogram_shape)
 def spectrogram(audio: Array, *, window_size: int, stride: int, magnitude_squared: bool) -> Array:
-    length = _fft_length(window_size)
+    length = fft_length(window_size)
     if len(audio) < window_size:
         return np.zeros((audio.shape[1], 0, length // 2 + 1), np.float32)
-    hann = 0.5 - 0.5 * np.cos(2 * np.pi / window_size * np.arange(window_size))
     frames = sliding_window_view(audio.T, window_size, 1)[:, ::stride]
-    spectrum = np.fft.rfft(frames * hann, length)
+    spectrum = np.fft.rfft(frames * hann(window_size), length)
     power: Array = (spectrum.real**2 + spectrum.imag**2).astype(np.float32)
     return power if magnitude_squared else np.sqrt(power)
 
@@ -49,7 +52,7 @@ def _mel(hertz: Array) -> Array:
 
 
 @lru_cache(maxsize=4)
-def _filterbank(bins: int, sample_rate: int, channels: int, lower: float, upper: float) -> Array:
+def filterbank(bins: int, sample_rate: int, channels: int, lower: float, upper: float) -> Array:
     """The weight of each bin in each triangular channel."""
     hertz_per_bin = 0.5 * sample_rate / (bins - 1)
     first, last = int(1.5 + lower / hertz_per_bin), int(upper / hertz_per_bin)
@@ -62,6 +65,12 @@ def _filterbank(bins: int, sample_rate: int, channels: int, lower: float, upper:
     weights: Array = np.maximum(1 - np.abs(places[:, None] - np.arange(1, channels + 1)), 0)
     weights[:first] = weights[last + 1 :] = 0
     return weights
+
+
+def cosines(channels: int, coefficients: int) -> Array:
+    """The matrix of the cosine transform."""
+    angles = np.outer(np.arange(channels) + 0.5, np.arange(coefficients) * np.pi / channels)
+    return np.asarray(np.sqrt(2 / channels) * np.cos(angles))
 
 
 def _mfcc_shape(
@@ -103,12 +112,9 @@ def mfcc(
     tracks, frames, bins = spectrogram.shape
     channels = filterbank_channel_count
     limits.check_tensor((max(bins, tracks * frames, dct_coefficient_count), channels), 8)
-    bank = _filterbank(bins, sample_rate, channels, lower_frequency_limit, upper_frequency_limit)
+    bank = filterbank(bins, sample_rate, channels, lower_frequency_limit, upper_frequency_limit)
     used = np.flatnonzero(bank.any(1))
     energies = np.sqrt(spectrogram[..., used], dtype=np.float64) @ bank[used]
-    angles = np.outer(
-        np.arange(channels) + 0.5, np.arange(dct_coefficient_count) * np.pi / channels
-    )
-    cosines = np.sqrt(2 / channels) * np.cos(angles)
-    coefficients: Array = np.log(np.maximum(energies, _LEAST_ENERGY)) @ cosines
+    transform = cosines(channels, dct_coefficient_count)
+    coefficients: Array = np.log(np.maximum(energies, LEAST_ENERGY)) @ transform
     return coefficients.astype(np.float32)
