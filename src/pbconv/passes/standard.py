@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 
 from pbconv.graph import Function
 from pbconv.infer.forward import Inference, Inferred
+from pbconv.kernel import registry
+from pbconv.kernel.binding import is_pure
 from pbconv.kernel.facts import Fact
 from pbconv.passes.canonical import layout
 from pbconv.passes.editor import Editor, Rule
@@ -81,6 +83,15 @@ class Rewriter:
                 return
             self.applied["drop_dead_branches"] += count
             self._inferred = None
+
+    def is_pure(self) -> bool:
+        """Whether the function does nothing but compute its results, and calls no other."""
+        for node in self.function.body.nodes.values():
+            if node.op != "_Arg":
+                op = registry.find(node.op)
+                if op is None or not is_pure(op, [self.inferred[ref] for ref in node.inputs]):
+                    return False
+        return True
 
     def sweep(self, rules: Sequence[Rule]) -> None:
         editor = Editor(
