@@ -20,11 +20,11 @@ from pbconv.passes.canonical.decomposing import all_decompositions, decompose
 from pbconv.passes.canonical.functional import to_functional
 from pbconv.passes.canonical.idioms import IDIOMS
 from pbconv.passes.canonical.lists import lists_to_tensors
+from pbconv.passes.canonical.unfusing import unfuse
 from pbconv.passes.editor import Rule
 from pbconv.passes.simplify import cleanup, folding
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.schema.functions import Functions
-from pbconv.tuned.passes.unfusing import unfuse
 
 # Simplifying uncovers more to decompose, and the other way round.
 _MOST_ROUNDS = 3

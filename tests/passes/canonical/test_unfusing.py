@@ -62,4 +62,5 @@ def test_a_fused_convolution_reaches_the_tuned_kernel(step, vectors):
     attrs |= {"num_args": vectors, "TArgs": (FLOAT,) * vectors, "T": FLOAT}
     net.add("_FusedConv2D", "x", net.values(3, 3, 4, 4), *args, name="y", **attrs)
     feeds = {"x": net.values(*net.shape)}
-    assert labels(assert_same_as_plain(net, feeds, ["y"]), feeds, ["y"]) == ["Conv2D+BiasAdd+Relu"]
+    (label,) = labels(assert_same_as_plain(net, feeds, ["y"]), feeds, ["y"])
+    assert label.startswith("Conv2D+") and label.endswith("+Relu")

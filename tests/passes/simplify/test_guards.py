@@ -208,3 +208,11 @@ def test_optimize_folds_large_weights_that_take_the_place_of_others():
     y = g.add("Mul", g.add("MatMul", g.feed("x", FLOAT, (1, 300)), weights), 2.0)
     written = pbconv.optimize(g.wire(), outputs=[y]).graph_def
     assert not {node.op for node in written.node} & {"Transpose", "Mul"}
+
+
+def test_a_merge_whose_other_side_is_dead_keeps_both_outputs():
+    g = Sketch()
+    g.feed("x", FLOAT, (3,))
+    g.add("Merge", *branches(g, True), name="y")
+    model = pbconv.load(pbconv.optimize(g.wire(), outputs=["y:0", "y:1"]).graph_def)
+    assert model.run({"x": [0, 0, 0]}, ["y:1"])["y:1"] == 1

@@ -32,7 +32,7 @@ class Cell:
 
 @dataclass
 class _Sum:
-    """The sum of each source times its matrix, of a bias, and of addends that are not understood."""
+    """Each source times its matrix, plus a bias, plus addends that are not understood."""
 
     matrices: dict[Ref, Array]
     bias: Array
@@ -221,7 +221,10 @@ class Body:
         if not width or len(settings) < len(values) or not self._keeps_rows(node, settings):
             return None
         settings.insert(place, np.arange(width)[None])
-        op, numbering = registry.find(node.op), node.replace(dtypes=(None,) * len(node.dtypes or ()))
+        op, numbering = (
+            registry.find(node.op),
+            node.replace(dtypes=(None,) * len(node.dtypes or ())),
+        )
         assert op
         return node.inputs[place], evaluate(op, numbering, facts, settings)[ref.port][0]
 

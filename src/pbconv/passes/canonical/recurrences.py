@@ -28,7 +28,7 @@ _DEEPEST = 4
 
 
 def recognize_recurrences(rewriter: Rewriter) -> None:
-    """For a simplified function whose control flow is functional, and whose lists are still lists."""
+    """For a simplified function with functional control flow, whose lists are still lists."""
     body = rewriter.function.body
     if any(node.op in WHILES for node in body.nodes.values()):
         rewrite = partial(_recognized, Functions(body.functions))
@@ -130,6 +130,7 @@ class _Loop:
 
     def _check_batch(self, states: set[int]) -> None:
         shape = self._editor.fact(self._sequence).shape
+        require(self._cells[0].weights[0].dtype.kind != "c", "it is complex")
         require(shape is None or len(shape) == 3, "its items are no matrices")
         batches = {(self._editor.fact(self._node.inputs[at]).shape or (None,))[0] for at in states}
         batches.add(shape[1] if shape else None)
@@ -167,7 +168,9 @@ class _Loop:
                 values[at] = b.Shape(first)[0]
         for at, (cell, is_last) in self._writes.items():
             h = cell.states[0]
-            items = self._last_item(b, sequences[h], given[h], values[h]) if is_last else sequences[h]
+            items = (
+                self._last_item(b, sequences[h], given[h], values[h]) if is_last else sequences[h]
+            )
             values[at] = b.TensorListFromTensor(items, [-1, -1])
         return as_identity(node, [value.ref for value in values])
 
@@ -206,7 +209,9 @@ def _value(ref: Ref, editor: Editor) -> int | None:
 
 def _counts_through(indices: Ref, sequence: Ref, editor: Editor) -> bool:
     if (value := editor.constant(indices)) is not None:
-        return _length(sequence, 0, editor) == len(value) and np.array_equal(value, range(len(value)))
+        return _length(sequence, 0, editor) == len(value) and np.array_equal(
+            value, range(len(value))
+        )
     counted = editor.producer(indices, "Range")
     if counted is None or [_value(ref, editor) for ref in counted.inputs[::2]] != [0, 1]:
         return False
@@ -217,7 +222,9 @@ def _margin(bound: Ref | Array, sequence: Ref, editor: Editor, depth: int = _DEE
     """0 if `bound` is the sequence's length, 1 if it is at least that, and -1 if it may be less."""
     length = _length(sequence, 0, editor)
     if not isinstance(bound, Ref):
-        return int(np.sign(int(bound) - length)) if isinstance(length, int) and not bound.ndim else -1
+        return (
+            int(np.sign(int(bound) - length)) if isinstance(length, int) and not bound.ndim else -1
+        )
     if (value := editor.fact(bound).value) is not None:
         return _margin(value, sequence, editor)
     node = editor.producer(bound, "Minimum", "Maximum", "Max", "StridedSlice", "TensorListLength")
@@ -248,7 +255,9 @@ def _length(ref: Ref, axis: int, editor: Editor) -> Hashable:
         axis %= len(shape)
         if shape[axis] is not None:
             return shape[axis]
-    while node := editor.producer(ref, "Transpose", "ReverseV2", "ReverseSequence", "_Lstm", "_Gru"):
+    while node := editor.producer(
+        ref, "Transpose", "ReverseV2", "ReverseSequence", "_Lstm", "_Gru"
+    ):
         if node.op == "Transpose":
             order = editor.fact(node.inputs[1]).value
             if order is None or not 0 <= axis < len(order):

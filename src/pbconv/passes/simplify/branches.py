@@ -124,11 +124,18 @@ class _Pruner:
             yield node.replace(attrs={**node.attrs, "N": len(alive)})
             return
         copy = as_identity(node.replace(dtypes=(node.attrs["T"],)), node.inputs)
-        yield copy.replace(op="RefIdentity") if node.op == "RefMerge" else copy
-        if index in self._used:
-            self._moved[index] = Ref(unused_name(f"{node.name}/index", self._old))
-            holder = Node(self._moved[index].node, "", controls=(node.name,))
-            yield as_constant(holder, Tensor(np.array(alive[0], np.int32), dtypes.INT32))
+        if index not in self._used:
+            yield copy.replace(op="RefIdentity") if node.op == "RefMerge" else copy
+            return
+        if node.op == "RefMerge":
+            raise _Tangled
+        value, chosen = (
+            unused_name(f"{node.name}/{part}", self._old) for part in ("value", "index")
+        )
+        yield copy.replace(name=value)
+        holder = Node(chosen, "", controls=(value,))
+        yield as_constant(holder, Tensor(np.array(alive[0], np.int32), dtypes.INT32))
+        yield as_identity(node, [Ref(value), Ref(chosen)])
 
     def _chosen(self, node: Node, choice: int) -> Iterator[Node]:
         # The result is still alive only when, and in the loop where, the selector is.

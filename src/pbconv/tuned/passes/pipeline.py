@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from pbconv.passes.canonical.idioms import IDIOMS
+from pbconv.passes.canonical.unfusing import unfuse
 from pbconv.passes.simplify import affine
 from pbconv.passes.simplify.folding import expand_weights, fold_constants
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.tuned.passes import elementwise, fusion, loops, norms, products, reordering
 from pbconv.tuned.passes.folding import with_shared_results
 from pbconv.tuned.passes.halves import widening_rules
-from pbconv.tuned.passes.unfusing import unfuse
 
 # A layer takes in scales and shifts itself, and shares the weights that come of that among plans.
 _REPLACED = (fold_constants, affine.fold_batch_norms, affine.fold_scales, affine.fold_shifts)

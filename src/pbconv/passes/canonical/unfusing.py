@@ -1,10 +1,9 @@
-"""Fused and retired ops taken apart, so that their pieces reach the tuned kernels."""
+"""Fused and retired ops taken apart early, so that the other rules see their pieces."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pbconv.base import dtypes
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 from pbconv.passes.standard import Rewriter
@@ -18,15 +17,16 @@ _FUSED_OPS = frozenset(
 
 
 def _is_fused(node: Node) -> bool:
-    return node.op in _FUSED_OPS and node.attrs["T"] is dtypes.FLOAT32
+    # With narrow floats, the fused op rounds once and its pieces would each round.
+    return node.op in _FUSED_OPS and not node.attrs["T"].is_narrow_float
 
 
 def _objection(node: Node, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> str | None:
-    return "it has no tuned kernel" if _is_fused(node) else None
+    return "it is fused" if _is_fused(node) else None
 
 
 def unfuse(rewriter: Rewriter) -> None:
-    """A node that cannot be taken apart keeps its plain kernel."""
+    """A node that cannot be taken apart stays."""
     if any(map(_is_fused, rewriter.function.body.nodes.values())):
         from pbconv.passes.canonical.decomposing import decompose  # Few graphs need it.
 
