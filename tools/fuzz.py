@@ -9,6 +9,7 @@ import traceback
 import warnings
 
 import fuzz_checkpoint
+import fuzz_containers
 import fuzz_graphs
 import fuzz_text
 import fuzz_values
@@ -17,10 +18,15 @@ import fuzz_wav
 # Each takes a count and a seed. Its share of the inputs is in percent.
 FUZZERS = {
     "graphs": (fuzz_graphs.fuzz_graphs, 5),
-    "text": (fuzz_text.fuzz, 30),
+    "text": (fuzz_text.fuzz, 25),
     "tensors": (fuzz_graphs.fuzz_tensors, 20),
     "checkpoints": (fuzz_checkpoint.fuzz, 15),
-    "wav": (fuzz_wav.fuzz, 20),
+    "v1": (fuzz_checkpoint.fuzz_v1, 3),
+    "archives": (fuzz_containers.fuzz_archives, 1),
+    "events": (fuzz_containers.fuzz_events, 2),
+    "tfjs": (fuzz_containers.fuzz_tfjs, 3),
+    "objects": (fuzz_containers.fuzz_objects, 1),
+    "wav": (fuzz_wav.fuzz, 15),
     "values": (fuzz_values.fuzz, 10),
 }
 BATCH = 1000

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 
 from pbconv import Limits, PbconvError
 from pbconv.base.limits import applied
-from pbconv.formats.checkpoint.bundle import Bundle
+from pbconv.formats.checkpoint.locating import open_checkpoint
 from pbconv.formats.checkpoint.sorted_table import masked_crc, read_table
 from pbconv.formats.detect import TABLE_MAGIC
 from pbconv.formats.folders import Fence
@@ -115,7 +115,27 @@ def fuzz(count, seed=0):
     return outcomes
 
 
+def fuzz_v1(count, seed=0):
+    """Likewise for a V1 checkpoint, whose one table holds the values too."""
+    outcomes, original = Counter(), (SAVED / "old_checkpoint/model.ckpt").read_bytes()
+    with tempfile.TemporaryDirectory() as scratch, applied(Limits(tensor_bytes=2**24)):
+        for number in range(count):
+            rng = random.Random(f"{seed}/{number}")
+            entries = list(read_table(original).items())
+            at = rng.choice((0, rng.randrange(len(entries))))
+            entries[at] = entries[at][0], scrambled(entries[at][1], rng)
+            (path := Path(scratch, f"{number}.ckpt")).write_bytes(write_table(entries))
+            try:
+                read_all(path)
+                outcomes["read"] += 1
+            except PbconvError:
+                outcomes["refused"] += 1
+            except Exception as error:
+                raise AssertionError(f"mutant {number} of seed {seed}") from error
+    return outcomes
+
+
 def read_all(prefix):
-    bundle = Bundle(prefix, Fence.around(prefix))
+    bundle = open_checkpoint(prefix, Fence.around(prefix))
     for key, dtype, shape in bundle.listing():
         assert bundle.read(key.encode(errors="surrogateescape"), dtype).shape == shape

@@ -5,6 +5,7 @@ Each folder gets an `expected.npz`: `in:NAME` for the feeds, and `out:NAME` for 
 
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -171,13 +172,146 @@ def checkpoint(folder):
         record(folder, {"x": feed}, {"y": session.run(y, {x: feed})})
 
 
+def keras_saved_directly(folder):
+    """Its saver restores copies of the variables, and not those that the signature reads."""
+    keras.utils.set_random_seed(0)
+    x = keras.Input((3,), name="x")
+    tf.saved_model.save(keras.Model(x, keras.layers.Dense(2)(keras.layers.Dense(3)(x))), folder)
+    record_signature(folder, inputs=normal(2, 3))
+
+
+def word_module(anonymous):
+    """With variables of one name, a constant, an asset and every kind of table."""
+    module, lookup, how = tf.Module(), tf.lookup, {"experimental_is_anonymous": anonymous}
+    module.b, module.a = (tf.Variable(normal(2), name="same") for _ in range(2))
+    from_file = lookup.TextFileInitializer(vocabulary(), tf.string, 0, tf.int64, -1)
+    module.ids = lookup.StaticHashTable(from_file, 3, **how)
+    module.stock = lookup.experimental.MutableHashTable(tf.string, tf.float32, 0.0, **how)
+    module.stock.insert(WORDS[:2], normal(2))
+    module.dense = lookup.experimental.DenseHashTable(
+        tf.string, tf.float32, 1.0, b"<empty>", b"<gone>", initial_num_buckets=8, **how
+    )
+    module.dense.insert(WORDS[1:], normal(3))
+    rows = tf.constant(normal(4, 2))
+
+    def score(words):
+        counts = module.stock.lookup(words) + module.dense.lookup(words)
+        return {"y": tf.gather(rows, module.ids[words]) * module.a + module.b, "counts": counts}
+
+    return module, score
+
+
+def without_saver(folder):
+    """Its tables are anonymous too."""
+    module, score = word_module(anonymous=True)
+    words = tf.TensorSpec([None], tf.string, "words")
+    signature = tf.function(score).get_concrete_function(words)
+    options = tf.saved_model.SaveOptions(experimental_skip_saver=True)
+    tf.saved_model.save(module, folder, signature, options)
+    record_signature(folder, words=WORDS)
+
+
+def functions_only(folder):
+    """No signature. `__call__` has two traces, and a part has a function of its own."""
+    module, score = word_module(anonymous=False)
+
+    def call(words, training=False):
+        return {key: 0 * x if training else x for key, x in score(words).items()}
+
+    module.__call__ = tf.function(call)
+    for training in (True, False):
+        module.__call__.get_concrete_function(tf.TensorSpec([None], tf.string), training)
+    module.part = tf.Module()
+    module.part.total = tf.Variable(10.0)
+    module.part.add = tf.function(lambda x: (module.part.total.assign_add(x), -x))
+    module.part.add.get_concrete_function(tf.TensorSpec([]))
+    tf.saved_model.save(module, folder, signatures={})
+    loaded = tf.saved_model.load(folder)
+    record(folder, {"words": WORDS}, loaded(WORDS, False))
+
+
+def small_network():
+    """A reference variable, a resource and a partitioned one. Gives the input and the output."""
+    x = tf1.placeholder(tf.float32, [None, 5], "x")
+    with tf1.variable_scope("net", initializer=tf1.random_normal_initializer(seed=1)):
+        w = tf1.get_variable("w", [5, 2], partitioner=tf1.fixed_size_partitioner(2))
+        scale = tf1.get_variable("scale", [2], use_resource=False)
+        shift = tf1.get_variable("shift", [], use_resource=True)
+    return x, tf.identity(x @ tf.convert_to_tensor(w) * scale + shift, "y")
+
+
+def record_session(folder, session, x, y):
+    feed = normal(2, 5)
+    record(folder, {"x": feed}, {"y": session.run(y, {x: feed})})
+
+
 def old_checkpoint(folder):
+    """V1, in one file and in two shards."""
+    folder.mkdir()
+    config = tf1.ConfigProto(device_count={"CPU": 2})
+    with tf.Graph().as_default(), tf1.Session(config=config) as session:
+        x, y = small_network()
+        with tf.device("/cpu:1"):
+            tf1.Variable([b"one", b""], name="labels")
+            tf1.Variable([[1, -2]], name="steps", dtype=tf.int64)
+        session.run(tf1.global_variables_initializer())
+        for name, sharded in (("model.ckpt", False), ("shards.ckpt", True)):
+            saver = tf1.train.Saver(write_version=tf1.train.SaverDef.V1, sharded=sharded)
+            saver.save(session, str(folder / name), write_meta_graph=not sharded, write_state=False)
+        record_session(folder, session, x, y)
+
+
+def averages(folder):
+    """A graph without a saver, and a training checkpoint. The results are the averages'."""
     folder.mkdir()
     with tf.Graph().as_default(), tf1.Session() as session:
-        tf.identity(tf1.Variable(1.0, name="v", use_resource=False), "y")
+        x, y = small_network()
+        tf1.train.export_meta_graph(str(folder / "model.ckpt.meta"))
+        average = tf.train.ExponentialMovingAverage(0.5)
+        update = average.apply(tf1.trainable_variables())
         session.run(tf1.global_variables_initializer())
-        saver = tf1.train.Saver(write_version=tf1.train.SaverDef.V1)
-        saver.save(session, str(folder / "model.ckpt"), write_state=False)
+        session.run([variable.assign(2 * variable) for variable in tf1.trainable_variables()])
+        session.run(update)
+        tf1.train.Saver().save(
+            session, str(folder / "model.ckpt"), write_meta_graph=False, write_state=False
+        )
+        feed = normal(2, 5)
+        plain = session.run(y, {x: feed})
+        session.run([v.assign(average.average(v)) for v in tf1.trainable_variables()])
+        record(folder, {"x": feed}, {"y": session.run(y, {x: feed})})
+        np.save(folder / "plain.npy", plain)
+
+
+def object_checkpoint(folder):
+    """A .meta whose saver asks by name, beside a checkpoint whose keys are objects' paths."""
+    folder.mkdir()
+    with tf.Graph().as_default(), tf1.Session() as session:
+        x = tf1.placeholder(tf.float32, [None, 5], "x")
+        a, b = (tf1.Variable(normal(5), name=name, use_resource=True) for name in "ab")
+        y = tf.identity(x * a + b, "y")
+        tf1.train.Saver().export_meta_graph(str(folder / "model.meta"))
+        session.run(tf1.global_variables_initializer())
+        tf1.train.Checkpoint(b=a, a=b).write(str(folder / "model"))
+        record_session(folder, session, x, y)
+
+
+def frozen_table(folder):
+    """Also in the logs that TF1 and TF2 write for TensorBoard."""
+    folder.mkdir()
+    with tf.Graph().as_default() as graph, tf1.Session() as session:
+        words = tf1.placeholder(tf.string, [None], "words")
+        entries = tf.lookup.KeyValueTensorInitializer(WORDS[:3].tolist(), 2 * tf.range(3.0))
+        y = tf.identity(tf1.lookup.StaticHashTable(entries, -1.0).lookup(words) + 1, "y")
+        session.run(tf1.tables_initializer())
+        (folder / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+        record(folder, {"words": WORDS}, {"y": session.run(y, {words: WORDS})})
+        tf1.summary.FileWriter(str(folder / "log"), graph).close()
+    with tf.summary.create_file_writer(str(folder / "trace")).as_default():
+        tf.summary.trace_on()
+        tf.function(lambda x: 2 * x)(tf.ones(2))
+        tf.summary.trace_export("double", step=0)
+    for log in folder.glob("*/events.*"):
+        log.rename(log.with_name("events.out.tfevents.1.host"))
 
 
 def types(folder):
@@ -195,12 +329,19 @@ def types(folder):
     )
 
 
+MAKERS = (
+    *(same_names, loops, counter, tables, keras_model, tf1_text, checkpoint, old_checkpoint, types),
+    *(keras_saved_directly, without_saver, functions_only, averages, object_checkpoint),
+    frozen_table,
+)
+
+
 def main():
-    shutil.rmtree(ROOT, ignore_errors=True)
-    ROOT.mkdir()
-    makers = (same_names, loops, counter, tables, keras_model, tf1_text, checkpoint, old_checkpoint)
-    for make in (*makers, types):
-        make(ROOT / make.__name__)
+    """Makes the models that are named as arguments, or all of them."""
+    for make in MAKERS:
+        if make.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            shutil.rmtree(ROOT / make.__name__, ignore_errors=True)
+            make(ROOT / make.__name__)
     for fingerprint in ROOT.glob("*/fingerprint.pb"):
         fingerprint.unlink()
 

@@ -67,6 +67,7 @@ def export(
     signature: str | None = None,
     tags: Sequence[str] | None = None,
     checkpoint: PathLike | None = None,
+    moving_averages: bool = False,
     bind: Mapping[str, Any] | None = None,
     feeds: Mapping[str, Any] | None = None,
     expose_state: bool = False,
@@ -81,7 +82,7 @@ def export(
     to: "onnx", "tflite" or "stablehlo", by default from the suffix of `path`.
     inputs, outputs: the file's, in this order. Any tensors will do.
     input_shapes: sizes for inputs that leave them open.
-    signature, tags, checkpoint, bind, feeds, expose_state: as for `freeze`.
+    signature, tags, checkpoint, moving_averages, bind, feeds, expose_state: as for `freeze`.
     opset, channels_first: for ONNX, its version, and whether images come and go as NCHW.
     weights: for TensorFlow Lite, "float16" or "int8" to store smaller weights.
     """
@@ -94,7 +95,13 @@ def export(
         next(steps)
         opened = source
         if not isinstance(opened, Opened):
-            opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
+            opened = open_model(
+                source,
+                signature=signature,
+                tags=tags,
+                checkpoint=checkpoint,
+                moving_averages=moving_averages,
+            )
         part = frozen_part(
             opened,
             inputs=inputs,

@@ -30,6 +30,7 @@ def freeze(
     signature: str | None = None,
     tags: Sequence[str] | None = None,
     checkpoint: PathLike | None = None,
+    moving_averages: bool = False,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
     bind: Mapping[str, Any] | None = None,
@@ -39,7 +40,7 @@ def freeze(
 ) -> Rewritten:
     """Put a model's variables into its graph as constants, and verify the result.
 
-    signature, tags, checkpoint: as for `load`. The signature's keys become node names.
+    signature, tags, checkpoint, moving_averages: as for `load`. Signature keys become node names.
     inputs: tensors to cut at; placeholders that the outputs still need stay inputs too.
     outputs: the tensors to keep, by default the signature's or else the likely outputs.
     bind: constant values for placeholders.
@@ -49,7 +50,13 @@ def freeze(
     with applied(limits):
         opened = source
         if not isinstance(opened, Opened):
-            opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
+            opened = open_model(
+                source,
+                signature=signature,
+                tags=tags,
+                checkpoint=checkpoint,
+                moving_averages=moving_averages,
+            )
         part = part_of(opened, inputs=inputs, outputs=outputs, bind=bind)
         freezer = _freeze(part, expose_state)
         return finished(part, feeds, freezer.clones.values())

@@ -17,6 +17,7 @@ from pbconv.base.phrases import abridged
 from pbconv.formats.graphdef import encode_function, encode_graph
 from pbconv.graph import Function, Graph, Node, Tensor
 from pbconv.graph.order import reachable
+from pbconv.loading.initializers import with_initializers
 from pbconv.loading.opening import open_model
 from pbconv.proto.graph_pb2 import FunctionDef, GraphDef, NodeDef
 from pbconv.runtime.session import Options
@@ -66,7 +67,8 @@ def finished(
 ) -> Rewritten:
     """Encode a part, and verify what was encoded. `functions` are those that passes have made."""
     source = part.survey.opened.graph_def
-    graph_def = to_graph_def(part.function.body, source, functions)
+    graph = with_initializers(part.function.body, part.survey.opened.graph)
+    graph_def = to_graph_def(graph, source, functions)
     opened = open_model(graph_def)
     model = model_of(opened, Options(optimize=False))
     inputs = {end.name: str(end.new) for end in part.inputs}

@@ -30,11 +30,13 @@ def command(a: str, b: str, tags: str | None, as_json: bool) -> None:
     \b
     Examples:
       pbconv diff old.pb new.pbtxt
+      pbconv diff model.ckpt-100 model.ckpt-200
       git show HEAD:model.pb | pbconv diff - model.pb
     """
     if a == b == "-":
         raise click.UsageError("only one of A and B can be read from stdin")
-    changes = list(compare(open_model(a, tags=tags), open_model(b, tags=tags)))
+    old, new = (open_model(path, tags=tags, or_checkpoint=True) for path in (a, b))
+    changes = list(compare(old, new))
     if as_json:
         print_json({"changes": changes})
     else:

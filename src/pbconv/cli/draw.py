@@ -16,6 +16,7 @@ from pbconv.base.shapes import Ranked
 from pbconv.cli import options
 from pbconv.cli.output import note
 from pbconv.formats.files import atomic_write
+from pbconv.graph.attrs import to_text
 from pbconv.loading.opening import open_model
 from pbconv.report.dot import to_dot
 from pbconv.report.scopes import gather
@@ -94,6 +95,6 @@ def _render(source: bytes, kind: str) -> bytes:
     except subprocess.TimeoutExpired:
         raise limits.current().exceeded("timeout", "Graphviz's time in seconds is up") from None
     if done.returncode or not done.stdout:
-        reason = done.stderr.decode(errors="replace").strip()[:300] or f"code {done.returncode}"
+        reason = to_text(done.stderr).strip()[:300] or f"code {done.returncode}"
         raise PbconvError(printable(f"Graphviz failed: {reason}; try another --depth"))
     return done.stdout

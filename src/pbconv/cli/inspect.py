@@ -9,6 +9,7 @@ import click
 from pbconv.analysis.survey import Survey
 from pbconv.api.model import restored_state
 from pbconv.base.errors import PbconvError
+from pbconv.base.limits import current
 from pbconv.base.shapes import Ranked
 from pbconv.cli import options
 from pbconv.cli.output import note, print_json, print_lines
@@ -46,7 +47,7 @@ def command(
 ) -> None:
     """Show a model's inputs, outputs, ops and size, or its nodes.
 
-    It works on any graph that parses, however broken.
+    It works on any graph that parses, however broken, and on a checkpoint alone.
 
     \b
     Examples:
@@ -60,7 +61,9 @@ def command(
         model, pattern = str(pattern), "*"  # As in: inspect --nodes model.pb
     if pattern is not None and node is not None:
         raise click.UsageError("give --nodes or --node, not both")
-    opened = open_model(model, signature=signature, tags=tags, checkpoint=checkpoint)
+    opened = open_model(
+        model, signature=signature, tags=tags, checkpoint=checkpoint, or_checkpoint=True
+    )
     survey = Survey(opened, input_shapes)
 
     document: dict[str, Any]
@@ -74,6 +77,8 @@ def command(
         chosen = {"--signature": signature, "--tags": tags, "--checkpoint": checkpoint}
         args = [f"./{model}" if model.startswith("-") and model != "-" else model]
         args += [word for flag, value in chosen.items() if value for word in (flag, value)]
+        if current().follow_links:
+            args.append("--follow-links")
         document = summarize(survey) | {"run": run_line(survey, args)}
         lines = list(summary_lines(document))
 

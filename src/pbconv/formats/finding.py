@@ -40,6 +40,9 @@ class _Place:
     name: str
     unpacked: Unpacked | None = None
 
+    def found(self, path: Path, is_checkpoint: bool = False) -> Found:
+        return Found(path, self.name_of(path), is_checkpoint, self.unpacked)
+
     def name_of(self, path: Path) -> str:
         if path == self.path:
             return self.name
@@ -90,24 +93,28 @@ def _model_at(place: _Place) -> Found:
     path = place.path
     if os.path.isdir(path):
         if file := _saved_model(path):
-            return Found(file, place.name_of(file), False, place.unpacked)
-        if not (os.path.isfile(path / "checkpoint") or any(path.glob("*.meta"))):
-            return _only_model(place)
+            return place.found(file)
+        if not os.path.isfile(path / "checkpoint"):
+            metas = [file for file in _files(path) if file.suffix == ".meta"]
+            if not metas:
+                return _only_model(place)
+            meta = _the_one(metas, place, "checkpoints")
+            return place.found(meta)
     elif os.path.isfile(path) and not detect.may_be_checkpoint(path):
-        return Found(path, place.name, False, place.unpacked)
+        return place.found(path)
     prefix = locating.checkpoint_prefix(path)
     if os.path.lexists(meta := Path(f"{prefix}.meta")):
-        return Found(meta, place.name_of(meta), False, place.unpacked)
+        return place.found(meta)
     if os.path.isdir(path) and _models(_folders(path)):
         return _only_model(place)
     if locating.main_file(prefix):
-        return Found(prefix, place.name_of(prefix), True, place.unpacked)
+        return place.found(prefix, is_checkpoint=True)
     if os.path.isdir(path) or path.name == "checkpoint":
         raise PbconvError(locating.why_missing(prefix))
     if place.unpacked and not os.path.exists(path):
         there = _contents(place.unpacked.folder)
         raise PbconvError(printable(f"{place.name} is not in the archive, which has {there}"))
-    return Found(path, place.name, False, place.unpacked)
+    return place.found(path)
 
 
 def _only_model(place: _Place, head: bytes = b"") -> Found:
@@ -116,10 +123,10 @@ def _only_model(place: _Place, head: bytes = b"") -> Found:
     if models := _models(folders):
         model = _the_one(models, place, "models")
         file = _saved_model(model) or model
-        return Found(file, place.name_of(file), False, place.unpacked)
+        return place.found(file)
     if prefixes := _checkpoints(folders):
         prefix = _the_one(prefixes, place, "checkpoints")
-        return Found(prefix, place.name_of(prefix), True, place.unpacked)
+        return place.found(prefix, is_checkpoint=True)
     if what := foreign.file_type(head):
         raise PbconvError(printable(f"{place.name} is {what}"))
     kind = "an archive" if head else "a folder"

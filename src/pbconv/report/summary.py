@@ -5,13 +5,13 @@ from __future__ import annotations
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pbconv.analysis.costs import weights
 from pbconv.analysis.survey import Survey
 from pbconv.base import shapes
 from pbconv.base.errors import PbconvError
-from pbconv.base.phrases import amount, counted, show_type
+from pbconv.base.phrases import abridged, amount, counted, show_type
 from pbconv.graph import Node, Ref
 from pbconv.graph.endpoints import optional_inputs
 from pbconv.infer.bodies import called
@@ -19,6 +19,9 @@ from pbconv.kernel import registry
 from pbconv.report.text import table
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Instance
+
+if TYPE_CHECKING:
+    from pbconv.loading.traced import Trace
 
 _MOST_ROWS = 20
 _WIDTH = 100
@@ -34,12 +37,19 @@ def summarize(survey: Survey) -> dict[str, Any]:
     optional = [name for name in optional_inputs(graph) if name not in survey.inputs.values()]
     try:
         variables, checkpoint_problem = opened.variables(), opened.missing_checkpoint
+        averages = len(opened.weights.averages) if opened.weights else 0
     except PbconvError as error:
-        variables, checkpoint_problem = [], str(error)
+        if opened.document.form == "checkpoint":
+            raise
+        variables, checkpoint_problem, averages = [], str(error), 0
+    if opened.document.form == "checkpoint":
+        counts = [(shapes.size(shape) or 0, dtype.itemsize) for _, dtype, shape in variables]
+        held = [(count, count * itemsize) for count, itemsize in counts]
     return {
         "file": opened.document.name,
         "kind": opened.document.kind,
         "encoding": opened.document.encoding,
+        "form": opened.document.form or None,
         "producer": opened.graph_def.versions.producer,
         "min_consumer": opened.graph_def.versions.min_consumer,
         "tensorflow_version": _tensorflow_version(survey),
@@ -49,12 +59,14 @@ def summarize(survey: Survey) -> dict[str, Any]:
             key: {"inputs": _tensors(s.inputs, survey), "outputs": _tensors(s.outputs, survey)}
             for key, s in opened.signatures.items()
         },
+        "traced_functions": {name: _trace(trace) for name, trace in opened.traces.items()},
         "inputs": _tensors(survey.inputs, survey),
         "optional_inputs": _tensors(dict(zip(optional, optional)), survey),
         "outputs": _tensors(survey.outputs, survey),
         "variables": [
             {"name": name, "dtype": dtype, "shape": shape} for name, dtype, shape in variables
         ],
+        "moving_averages": averages,
         "checkpoint_problem": checkpoint_problem or None,
         "nodes": len(nodes),
         "functions": len(graph.functions),
@@ -91,6 +103,14 @@ def _tensors(names: Mapping[str, str], survey: Survey) -> list[dict[str, Any]]:
     return found
 
 
+def _trace(trace: Trace) -> dict[str, Any]:
+    inputs = [
+        {"name": name, "dtype": dtype, "shape": shape}
+        for name, (dtype, shape) in trace.inputs.items()
+    ]
+    return {"inputs": inputs, "arguments": trace.arguments, "outputs": trace.outputs}
+
+
 def _total_flops(survey: Survey) -> int | None:
     """None if some count is unknown, or depends on a branch or a loop."""
     by_body: dict[Instance, list[Node]] = {body.instance: [] for body in survey.bodies}
@@ -114,11 +134,17 @@ def _total_flops(survey: Survey) -> int | None:
 
 
 def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
+    if summary["form"] == "checkpoint":
+        yield from _checkpoint_lines(summary)
+        return
     yield f"{summary['file']}: {_origin(summary)}"
     yield _sizes(summary)
     for key, signature in summary["signatures"].items():
         if key != summary["signature"]:
             yield from _section(f"Signature {key}", _signature_rows(signature))
+    if traced := summary["traced_functions"]:
+        rows = [[name, _arguments(trace)] for name, trace in traced.items()]
+        yield from _section("Traced functions, which --signature takes", rows)
     of = f" of signature {summary['signature']}" if summary["signature"] else ""
     inputs = [_row(tensor) for tensor in summary["inputs"]]
     inputs += [_row(tensor, "optional") for tensor in summary["optional_inputs"]]
@@ -127,6 +153,7 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     yield from _section(f"Outputs{of}" if of else "Likely outputs", outputs)
     if summary["variables"]:
         yield from _section("Variables", [_row(variable) for variable in summary["variables"]])
+    yield from _averages_lines(summary)
     if summary["checkpoint_problem"]:
         yield from ("", "Variables", f"  {summary['checkpoint_problem']}")
     yield from _paragraph("Ops", (f"{op}\0{count:,}" for op, count in summary["ops"].items()))
@@ -139,8 +166,31 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
         yield from ("", "Run it", f"  {summary['run']}")
 
 
+def _checkpoint_lines(summary: Mapping[str, Any]) -> Iterator[str]:
+    """The variables are all there is to show, so none is left out."""
+    yield f"{summary['file']}: checkpoint without a graph"
+    variables = counted(len(summary["variables"]), "variable")
+    size = amount(summary["parameter_bytes"], "B")
+    yield f"{variables}, {counted(summary['parameters'], 'parameter')} ({size})"
+    yield from ("", "Variables")
+    yield from table([_row(variable) for variable in summary["variables"]], indent="  ")
+    yield from _averages_lines(summary)
+
+
+def _averages_lines(summary: Mapping[str, Any]) -> Iterator[str]:
+    if count := summary["moving_averages"]:
+        held = f"The checkpoint has moving averages of {counted(count, 'variable')}"
+        yield from ("", f"{held}: --moving-averages restores those.")
+
+
+def _arguments(trace: Mapping[str, Any]) -> str:
+    tensors = [f"{x['name']}: {show_type(x['dtype'], x['shape'])}" for x in trace["inputs"]]
+    values = [f"{name}={value!r:.40}" for name, value in trace["arguments"].items()]
+    return f"({abridged(tensors + values, 6)})"
+
+
 def _origin(summary: Mapping[str, Any]) -> str:
-    parts = [f"{summary['encoding']} {summary['kind']}"]
+    parts = [summary["form"] or f"{summary['encoding']} {summary['kind']}"]
     if summary["tensorflow_version"]:
         parts.append(f"TensorFlow {summary['tensorflow_version']}")
     parts.append(f"graph version {summary['producer']}")

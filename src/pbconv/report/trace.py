@@ -120,7 +120,7 @@ def _difference(actual: Array, expected: Array, tolerance: float) -> str | None:
     allowed = ""
     if is_text:
         if expected.dtype.kind == "U":
-            expected = np.char.encode(expected, errors="replace")
+            expected = np.char.encode(expected, "utf-8", "surrogatepass")
         wrong = errors = np.asarray(actual != expected.astype(object))
     elif actual.dtype.kind in "biu":
         wrong = errors = np.asarray(actual != expected)

@@ -9,6 +9,7 @@ from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Shape
 from pbconv.graph import Tensor
+from pbconv.graph.attrs import to_text
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.registry import op
 from pbconv.kernel.rules import all_forwarded, forwarded, same, scalar
@@ -75,7 +76,7 @@ def assert_true(condition: bool, data: list[Array], *, summarize: int) -> None:
     if not condition:
         shown = [item.reshape(-1)[: summarize if summarize >= 0 else 100].tolist() for item in data]
         words = [
-            value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+            to_text(value) if isinstance(value, bytes) else str(value)
             for values in shown
             for value in values
         ]

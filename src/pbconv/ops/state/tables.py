@@ -13,6 +13,7 @@ from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError, UnsupportedError
 from pbconv.base.shapes import Shape
 from pbconv.graph import Node
+from pbconv.graph.attrs import to_text
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.handles import Handle
 from pbconv.kernel.registry import op
@@ -261,7 +262,7 @@ def initialize_from_text(
         raise PbconvError("a table may be filled only from a file in a SavedModel's assets folder")
     if table.is_ready and not table.is_mutable:
         return
-    name = filename.decode(errors="replace")
+    name = to_text(filename)
     lines = state.assets.read(filename).replace(b"\r", b"").split(b"\n")
     if not lines[-1]:
         lines.pop()

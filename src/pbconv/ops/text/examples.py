@@ -14,6 +14,7 @@ from pbconv.base import dtypes, limits, shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Ranked, Shape
+from pbconv.graph.attrs import to_text
 from pbconv.kernel.registry import op
 from pbconv.ops.sparse.partitions import positions_in_rows, splits_of
 from pbconv.ops.text.strings import quoted
@@ -38,7 +39,7 @@ class _Batch:
 
     def _lists(self, key: bytes, dtype: DType) -> list[Sequence[Any] | None]:
         """One feature's values in each example, None where it is missing."""
-        name, wanted = key.decode(errors="replace"), _LISTS[dtype]
+        name, wanted = to_text(key), _LISTS[dtype]
         found = []
         for features in self._features:
             kind = features[name].WhichOneof("kind") if name in features else None

@@ -13,7 +13,7 @@ from pbconv.base import limits, shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Shape
-from pbconv.graph.attrs import show
+from pbconv.graph.attrs import show, to_text
 from pbconv.kernel.inputs import Ints
 from pbconv.kernel.registry import op
 from pbconv.kernel.rules import same
@@ -30,7 +30,7 @@ def each(function: Callable[[Any], Any], x: Array, dtype: Any = object) -> Array
 
 def quoted(text: bytes) -> str:
     """A string of the model or its input, short enough for a message."""
-    return show(text[:200].decode(errors="replace"))
+    return show(to_text(text[:200]))
 
 
 def check_text_size(size: int) -> None:
