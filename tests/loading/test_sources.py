@@ -84,7 +84,9 @@ def test_a_saver_takes_the_averages_too():
     np.testing.assert_allclose(averaged, 0.75 * plain, 1e-6)
 
 
-def test_averages_are_announced_and_never_silently_absent():
+def test_averages_are_announced_and_never_silently_absent(tmp_path):
+    invoke("freeze", AVERAGES, tmp_path / "out.pb", "--moving-averages")
+    assert_recorded(pbconv.load(tmp_path / "out.pb"), "averages")
     assert "moving averages of 3 variables" in invoke("inspect", AVERAGES).stdout
     assert "averages" not in invoke("inspect", OLD).stdout
     with pytest.raises(PbconvError, match="has no moving averages"):

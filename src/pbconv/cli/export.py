@@ -10,7 +10,14 @@ import click
 
 from pbconv.api.exporting import TARGETS, WEIGHT_TYPES, export
 from pbconv.api.verifying import Verification
-from pbconv.cli.options import PATH, Command, input_shape_option, limit_options, model_options
+from pbconv.cli.options import (
+    PATH,
+    Command,
+    averages_option,
+    input_shape_option,
+    limit_options,
+    model_options,
+)
 from pbconv.cli.output import print_json, print_lines
 from pbconv.cli.rewritten import expose_state_option, rewrite_options, verdict, warn_if_unverified
 from pbconv.data.values import read_feeds
@@ -22,6 +29,7 @@ from pbconv.loading.opening import open_model
 @click.argument("target", metavar="OUT", type=PATH)
 @click.option("--to", type=click.Choice(TARGETS), help="The format, if OUT's suffix does not tell.")
 @model_options
+@averages_option
 @rewrite_options
 @input_shape_option
 @expose_state_option
@@ -38,6 +46,7 @@ def command(
     signature: str | None,
     tags: str | None,
     checkpoint: str | None,
+    moving_averages: bool,
     feeds: Sequence[str],
     bind: Sequence[str],
     as_json: bool,
@@ -54,7 +63,13 @@ def command(
       pbconv export frozen.pb model.tflite --weights int8
       pbconv export frozen.pb model.mlir --input-shape 1,224,224,3
     """
-    opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
+    opened = open_model(
+        source,
+        signature=signature,
+        tags=tags,
+        checkpoint=checkpoint,
+        moving_averages=moving_averages,
+    )
     values = {"bind": read_feeds(bind, opened), "feeds": read_feeds(feeds, opened)}
     done = export(opened, target, verify=not no_verify, **values, **options)
     found = Verification(done.unverified, done.tried, done.caveats, done.error)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import click
 
 from pbconv.api.freezing import freeze
-from pbconv.cli.options import PATH, Command, limit_options, model_options
+from pbconv.cli.options import PATH, Command, averages_option, limit_options, model_options
 from pbconv.cli.rewritten import deliver, expose_state_option, rewrite_options, target_argument
 from pbconv.data.values import read_feeds
 from pbconv.loading.opening import open_model
@@ -17,6 +17,7 @@ from pbconv.loading.opening import open_model
 @click.argument("source", metavar="MODEL", type=PATH)
 @target_argument
 @model_options
+@averages_option
 @rewrite_options
 @expose_state_option
 @limit_options
@@ -26,6 +27,7 @@ def command(
     signature: str | None,
     tags: str | None,
     checkpoint: str | None,
+    moving_averages: bool,
     inputs: Sequence[str],
     outputs: Sequence[str],
     feeds: Sequence[str],
@@ -43,7 +45,13 @@ def command(
       pbconv freeze saved_model/ frozen.pb
       pbconv freeze model.ckpt.meta frozen.pb -o logits
     """
-    opened = open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)
+    opened = open_model(
+        source,
+        signature=signature,
+        tags=tags,
+        checkpoint=checkpoint,
+        moving_averages=moving_averages,
+    )
     result = freeze(
         opened,
         inputs=inputs,

@@ -89,7 +89,9 @@ def limit_options(callback: Callable[..., Any]) -> Callable[..., Any]:
     for name, (kind, metavar, text) in _LIMITS.items():
         if default := getattr(Limits(), name):
             text += f" Default: {f'{default >> 30}G' if kind is _byte_count else f'{default:,}'}."
-        how: dict[str, Any] = {"is_flag": True} if kind is bool else {"type": kind, "metavar": metavar}
+        how: dict[str, Any] = (
+            {"is_flag": True} if kind is bool else {"type": kind, "metavar": metavar}
+        )
         options.append(click.option(flag_for(name), name, help=text, **how))
     return stacked(*options)(limited)
 
@@ -123,6 +125,10 @@ model_options = stacked(
     click.option("--checkpoint", type=PATH, help="The checkpoint that holds the variables."),
 )
 """Gives the command `signature`, `tags` and `checkpoint`, as `load` takes them."""
+
+averages_option = click.option(
+    "--moving-averages", is_flag=True, help="Give each variable its moving average, if it has one."
+)
 
 input_shape_option = click.option(
     "--input-shape",

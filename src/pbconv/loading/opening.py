@@ -154,16 +154,13 @@ def open_model(
     return _opened(document, signature, tags, checkpoint, moving_averages)
 
 
-def open_every_graph(
-    source: Any, checkpoint: PathLike | None = None, moving_averages: bool = False
-) -> list[Opened]:
+def open_every_graph(source: Any, checkpoint: PathLike | None = None) -> list[Opened]:
     """A SavedModel may have several graphs, and TensorFlow loads whichever it is asked for."""
     document = read_document(source)
     if document.kind != "SavedModel":
-        return [_opened(document, None, None, checkpoint, moving_averages)]
+        return [_opened(document, None, None, checkpoint)]
     found = {frozenset(meta.meta_info_def.tags) for meta in document.message.meta_graphs}
-    every_tags = sorted(map(sorted, found))
-    return [_opened(document, None, tags, checkpoint, moving_averages) for tags in every_tags]
+    return [_opened(document, None, tags, checkpoint) for tags in sorted(map(sorted, found))]
 
 
 def _opened(
@@ -171,7 +168,7 @@ def _opened(
     signature: str | None,
     tags: Sequence[str] | None,
     checkpoint: PathLike | None,
-    moving_averages: bool,
+    moving_averages: bool = False,
 ) -> Opened:
     if isinstance(tags, str):
         tags = [tag.strip() for tag in tags.split(",") if tag.strip()]
