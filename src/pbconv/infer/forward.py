@@ -30,8 +30,10 @@ class Inferred:
     """By node: why it must fail if it runs."""
 
     def __getitem__(self, ref: Ref) -> Fact:
-        facts = self.facts.get(ref.node, ())
-        return facts[ref.port] if ref.port < len(facts) else _UNKNOWN
+        try:
+            return self.facts[ref.node][ref.port]
+        except LookupError:
+            return _UNKNOWN
 
 
 class Inference:
@@ -78,11 +80,12 @@ class Inference:
     def update(self, node: Node, inferred: Inferred) -> None:
         """Infer one sound node from the facts of its inputs."""
         check_time()
-        inputs = [inferred[ref] for ref in node.inputs if node.op not in MERGES]
+        if node.op in MERGES:
+            inputs = [inferred[ref] for ref in node.inputs if ref.node in inferred.facts]
+        else:
+            inputs = [inferred[ref] for ref in node.inputs]
         inferred.problems.pop(node.name, None)
         try:
-            if node.op in MERGES:
-                inputs = [inferred[ref] for ref in node.inputs if ref.node in inferred.facts]
             outputs = self._outputs(node, inputs)
         except TimeUpError:
             raise

@@ -23,6 +23,8 @@ def with_values(
     op: Op, node: Node, inputs: Sequence[Fact], outputs: tuple[Fact, ...]
 ) -> tuple[Fact, ...]:
     """`outputs`, with their values or some of them if that takes little work."""
+    if inputs and not any(fact.constant or fact.items for fact in inputs):
+        return outputs
     if not outputs or not all(_is_small(fact) and not fact.constant for fact in outputs):
         return outputs
     if not all(map(_is_small, inputs)) or not is_pure(op, inputs):
@@ -32,7 +34,7 @@ def with_values(
             values = [fact.constant.array() for fact in inputs if fact.constant]
             results = evaluate(op, node, inputs, values)
             return tuple(Fact.of(value, fact.dtype) for value, fact in zip(results, outputs))
-        if (op.moves or op.elementwise) and any(fact.constant or fact.items for fact in inputs):
+        if op.moves or op.elementwise:
             return _partly_known(op, node, inputs, outputs)
     except PbconvError:  # The run reports it, if the node is reached.
         pass
@@ -64,11 +66,12 @@ def _partly_known(
         masks = evaluate(op, node, unbound, arguments)
     else:
         masks = [np.minimum.reduce(np.broadcast_arrays(*known))]
-    return tuple(
-        Fact.of_items(np.where(mask, value, np.array(None)).ravel().tolist(), value.shape, f.dtype)
-        for value, mask, f in zip(evaluate(op, node, unbound, values), masks, outputs)
-        if f.dtype
-    )
+    facts = []
+    for value, mask, output in zip(evaluate(op, node, unbound, values), masks, outputs):
+        assert output.dtype
+        items = np.where(mask, value, np.array(None)).ravel().tolist()
+        facts.append(Fact.of_items(items, value.shape, output.dtype))
+    return tuple(facts)
 
 
 def _values_and_mask(fact: Fact) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from operator import itemgetter
 from typing import Any
 
@@ -96,13 +96,18 @@ def is_pure(op: Op, facts: Sequence[Fact]) -> bool:
     """Whether the same inputs always give the same outputs, and nothing else happens."""
     if op.reads_variable:
         return facts[0].constant is not None
+    for fact in facts:
+        if fact.is_ref:
+            return False
+    return _is_stateless(op)
+
+
+@cache
+def _is_stateless(op: Op) -> bool:
     op_def = opdefs.get(op.name)
+    keywords = {keyword.name for keyword in parameters_of(op.kernel).keywords}
     return not (
-        op_def.stateful
-        or op_def.is_open
-        or op.writes_variable
-        or any(fact.is_ref for fact in facts)
-        or any(keyword.name in ("state", "apply") for keyword in parameters_of(op.kernel).keywords)
+        op_def.stateful or op_def.is_open or op.writes_variable or keywords & {"state", "apply"}
     )
 
 

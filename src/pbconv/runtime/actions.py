@@ -91,8 +91,10 @@ def guarded(kernel: Kernel, op: Op, node: Node, facts: Sequence[Fact]) -> Kernel
         key: Hashable = tuple([value.shape for value in values])
         for index in read:
             value = values[index]
-            is_plain = value.size <= _MOST_KEYED_VALUES and not value.dtype.hasobject
-            key = (key, value.tobytes()) if key and is_plain else None
+            if value.size > _MOST_KEYED_VALUES or value.dtype.hasobject:
+                key = None
+                break
+            key = (key, value.tobytes())
         if key not in accepted:
             actual = [
                 fact if fact.is_ref else Fact.of(value, fact.dtype)

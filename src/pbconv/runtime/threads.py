@@ -92,15 +92,27 @@ def _parts(size: int, count: int) -> list[range]:
 def _map(
     function: Callable[[range], list[Array]], parts: Sequence[range], workers: int
 ) -> list[list[Array]]:
-    """The pool lasts for one call, so no forked process inherits it. A failure cancels the rest."""
+    """The calling thread is one of the workers, and a failure cancels what has not begun.
+
+    The pool lasts for one call, so no forked process inherits it.
+    """
     if workers == 1:
         return list(map(function, parts))
     from concurrent.futures import ThreadPoolExecutor
 
-    def work(part: range) -> list[Array]:
+    def assist(part: range) -> list[Array]:
         with blas.bounded(1), workspace.borrowed(), np.errstate(all="ignore"):
             return function(part)
 
-    with ThreadPoolExecutor(workers) as pool:
-        contexts = [contextvars.copy_context() for _ in parts]
-        return list(pool.map(lambda context, part: context.run(work, part), contexts, parts))
+    pool = ThreadPoolExecutor(workers - 1)
+    try:
+        futures = [pool.submit(contextvars.copy_context().run, assist, part) for part in parts[1:]]
+        own = {0: function(parts[0])}
+        for index, future in enumerate(futures, 1):
+            if future.cancel():  # No other thread has begun it.
+                own[index] = function(parts[index])
+            elif future.done():
+                future.result()
+        return [own[i] if i in own else futures[i - 1].result() for i in range(len(parts))]
+    finally:
+        pool.shutdown(cancel_futures=True)
