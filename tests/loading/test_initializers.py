@@ -21,6 +21,11 @@ def test_it_survives_rewriting_twice(rewrite):
     assert_recorded(pbconv.load(done.graph_def), "frozen_table")
 
 
+def test_a_table_that_fills_itself_gets_no_second_initializer():
+    ops = [node.op for node in pbconv.freeze(GRAPH).graph_def.node]
+    assert (ops.count("HashTableV2"), ops.count("LookupTableImportV2")) == (1, 1)
+
+
 def test_optimize_keeps_the_init_op_only_while_a_table_is_left():
     assert "init_all_tables" in [node.name for node in pbconv.optimize(GRAPH).graph_def.node]
     (lookup,) = [n.name for n in pbconv.read_graph(GRAPH).node if n.op == "LookupTableFindV2"]

@@ -41,13 +41,13 @@ def constant_initializers(graph: Graph) -> dict[str, list[Node]]:
 
 def with_initializers(rewritten: Graph, original: Graph) -> Graph:
     """Put back the constant initializers of the tables that are left, and their init op."""
-    left = {resource_key(node) for node in rewritten.nodes.values() if _is_table(node)}
-    if not left:
+    left = {name for name, node in rewritten.nodes.items() if _is_table(node)}
+    if left.isdisjoint(original.nodes):
         return rewritten
     wanted = {
         name
         for name, tables in constant_initializers(original).items()
-        if name not in rewritten.nodes and any(resource_key(table) in left for table in tables)
+        if name not in rewritten.nodes and any(table.name in left for table in tables)
     }
     needed = ancestors(original.nodes, wanted)
     nodes = dict(rewritten.nodes)
@@ -55,7 +55,7 @@ def with_initializers(rewritten: Graph, original: Graph) -> Graph:
     copies = []
     for name, node in original.nodes.items():
         is_init_op = node.op == "NoOp" and not wanted.isdisjoint(node.controls)
-        if name in needed and _is_table(node) and name in nodes:
+        if name in needed and name in left:
             names[name] = name
         elif name in needed or is_init_op:
             names[name] = unused_name(name, nodes)

@@ -63,7 +63,8 @@ class Objects:
         return self.saved.nodes[number] if 0 <= number < len(self.saved.nodes) else SavedObject()
 
     def kind(self, number: int) -> str | None:
-        return self.at(number).WhichOneof("kind")
+        kind: str | None = self.at(number).WhichOneof("kind")
+        return kind
 
     def bound_by(self, function: str) -> Sequence[int]:
         """The objects that a function takes after its caller's own arguments."""

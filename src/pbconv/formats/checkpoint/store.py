@@ -159,6 +159,6 @@ def _slice_key(key: bytes, extents: Extents) -> bytes:
 def _ordered_code(number: int) -> bytes:
     """Two's complement in n bytes, with the first n bits flipped."""
     size = (~number if number < 0 else number).bit_length() // 7 + 1
-    complement = number % 2 ** (8 * size)
-    first_bits = (2**size - 1) << (7 * size)
+    complement = number % (1 << (8 * size))
+    first_bits = ((1 << size) - 1) << (7 * size)
     return (complement ^ first_bits).to_bytes(size, "big")
