@@ -152,7 +152,7 @@ def _accumulated(terms: list[Shape], *, shape: Shape) -> Shape:
 @op("AddN", shape=_summed, widen=True, elementwise=True)
 @op("AccumulateNV2", shape=_accumulated, widen=True, elementwise=True)
 def add_n(terms: list[Array]) -> Array:
-    if terms[0].dtype == object and not all(hasattr(x, "__add__") for x in terms[0].flat):
+    if terms[0].dtype == object and not all(hasattr(x, "__add__") for x in terms[0].ravel()):
         raise UnsupportedError("of the variant tensors, only TensorLists can be added")
     return reduce(np.add, terms)
 

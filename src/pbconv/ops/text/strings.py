@@ -25,7 +25,7 @@ _TRAILING_BYTES = bytes(range(0x80, 0xC0))
 
 def each(function: Callable[[Any], Any], x: Array, dtype: Any = object) -> Array:
     """`function` of each element, in the same shape."""
-    return np.array(list(map(function, x.flat)), dtype).reshape(x.shape)
+    return np.array(list(map(function, x.ravel())), dtype).reshape(x.shape)
 
 
 def quoted(text: bytes) -> str:
@@ -56,7 +56,7 @@ def string_join(inputs: list[Array], *, separator: bytes) -> Array:
     if not inputs:
         return np.array(b"", object)
     shape = max((item.shape for item in inputs), key=len)
-    rows = list(zip(*[np.broadcast_to(item, shape).flat for item in inputs]))
+    rows = list(zip(*[np.broadcast_to(item, shape).ravel() for item in inputs]))
     return _join_rows(rows, separator).reshape(shape)
 
 
@@ -125,5 +125,5 @@ def substr(x: Array, pos: Array, length: Array, *, unit: str) -> Array:
         return part if isinstance(part, bytes) else b"".join(part)
 
     x, pos, length = np.broadcast_arrays(x, pos, length)
-    parts = map(cut, x.flat, pos.ravel().tolist(), length.ravel().tolist())
+    parts = map(cut, x.ravel(), pos.ravel().tolist(), length.ravel().tolist())
     return np.array(list(parts), object).reshape(x.shape)
