@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from sketches import BOOL, FLOAT, INT, Sketch
 
 import pbconv
 from pbconv.base import dtypes
+from pbconv.cli import main
 from pbconv.data.values import read_feeds
 from pbconv.graph import FuncRef, ShapeAttr
 from pbconv.loading.opening import open_model
@@ -79,3 +81,15 @@ def test_json_reaches_64_bit_integers_exactly():
     assert feeds["x"].tolist() == [2**63 + 1, 1, 2**53 + 1, 10**19]
     with pytest.raises(pbconv.PbconvError, match="not a whole number"):
         read_feeds(["x=[9007199254740993.5]"], opened)
+
+
+@pytest.mark.skipif(np.__version__.startswith("1."), reason="it holds 32 dimensions")
+def test_strings_of_rank_33_are_fed_worked_on_and_saved(tmp_path):
+    g = Sketch()
+    g.add("StringUpper", g.feed("x", dtypes.STRING, None), name="y")
+    (tmp_path / "graph.pb").write_bytes(g.wire())
+    value, saved = "[" * 33 + '"ab"' + "]" * 33, tmp_path / "y.npz"
+    arguments = ["run", str(tmp_path / "graph.pb"), "-i", f"x={value}", "--save", str(saved)]
+    assert CliRunner().invoke(main, arguments).exit_code == 0
+    with np.load(saved) as arrays:
+        assert (arrays["y"].ndim, arrays["y"].item()) == (33, b"AB")

@@ -123,5 +123,5 @@ def _storable(name: str, array: Array) -> Array:
                 message = f"cannot save {name}: NumPy files drop the zero bytes that end a string"
                 raise PbconvError(printable(message))
             return array.astype(f"S{longest}").view(f"V{longest}")
-        return array.astype(bytes)
+        return array.astype(f"S{max(longest, 1)}")
     return in_numpy_type(array)
