@@ -47,7 +47,9 @@ def compare(a: Opened, b: Opened) -> Iterator[Change]:
         if old and new:
             changes = _node_changes(old.body, new.body)
             yield from (replace(change, function=name) for change in changes)
-    for key, *both in _paired(a.signatures, b.signatures):
+    # An MLIR function's arguments and results are no stored signature.
+    signatures = [{} if opened.document.mlir else opened.signatures for opened in (a, b)]
+    for key, *both in _paired(*signatures):
         parts = [found and {"inputs": found.inputs, "outputs": found.outputs} for found in both]
         yield from _part_changes(Change("changed", "signature", key), *parts)
     yield from _variable_changes(a, b)

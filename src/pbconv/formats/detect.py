@@ -30,6 +30,11 @@ SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 # Bounded, because the regex engine keeps a record for every repetition of a group.
 _COMMENTS = re.compile(rb"\s*(?:#[^\r\n]*\s*){0,1000}")
 _PACKED = re.compile(rb"(?s)PK\x03\x04|\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ|.{257}ustar(\x0000|  \x00)")
+_MLIR_COMMENTS = re.compile(rb"\s*(?://[^\r\n]*\s*){0,1000}")
+_MLIR_START = re.compile(
+    rb'"(builtin\.module|func\.func)"|(builtin\.)?module\s*([{@]|attributes\b)'
+    rb"|(func\.)?func\s+(@|private|public|nested)|[#!][\w$.-]+\s*="
+)
 _EVENT_LOG = re.compile(rb"(?s)..\0{6}.{4}\x09.{8}\x1a.brain\.Event")
 
 
@@ -77,6 +82,14 @@ def is_tfjs(text: bytes) -> bool:
     head = text[:HEAD]
     has_key = b'"modelTopology"' in head or b'"weightsManifest"' in head
     return has_key and head.lstrip().startswith(b"{")
+
+
+def is_mlir(text: bytes) -> bool:
+    """By what follows the comments. An alias starts with # as a comment of text format does."""
+    at = 0
+    while (comments := _MLIR_COMMENTS.match(text, at)) and comments.end() > at:
+        at = comments.end()
+    return _MLIR_START.match(text, at) is not None and is_text(text)
 
 
 def skip_blank(text: bytes, at: int = 0) -> int:

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pbconv.formats.detect import Kind
 from pbconv.proto.graph_pb2 import GraphDef
 
+if TYPE_CHECKING:
+    from pbconv.formats.mlir.reader import Source
+
+MLIR = "MLIR module"
 Encoding = Literal["text", "binary", "json"]
 Endpoints = tuple[dict[str, str], dict[str, str]]
 """A signature's inputs and outputs: tensor names by key."""
@@ -29,6 +33,8 @@ class Document:
     """The text, kept only if it cannot be read again from `path`."""
     signatures: dict[str, Endpoints] = field(default_factory=dict)
     """Those of a form that is read as a GraphDef, which has no place for them."""
+    mlir: Source | None = field(default=None, repr=False)
+    """The module that `message` was made of."""
     unpacked: object = None
     """Keeps an archive's files on the disk."""
 

@@ -14,14 +14,14 @@ from pbconv.base.errors import PbconvError, printable
 from pbconv.base.limits import Limits, applied
 from pbconv.formats import detect, foreign, wire
 from pbconv.formats.detect import Kind
-from pbconv.formats.document import Document
+from pbconv.formats.document import MLIR, Document
 from pbconv.formats.files import PathLike, check_size, os_errors_explained, read_bytes, read_head
 from pbconv.proto.graph_pb2 import GraphDef
 
 if TYPE_CHECKING:
     from pbconv.formats.finding import Found
 
-__all__ = ["Document", "read_document", "read_graph"]
+__all__ = ["Document", "read_document", "read_every_document", "read_graph"]
 
 _NOT_A_GRAPH = (
     "is not a GraphDef, MetaGraphDef or SavedModel, or is damaged; "
@@ -38,11 +38,34 @@ def read_graph(source: Any, *, limits: Limits | None = None) -> GraphDef:
         return read_document(source).graphs()[0]
 
 
-def read_document(source: Any, *, or_checkpoint: bool = False) -> Document:
+def read_document(
+    source: Any, *, or_checkpoint: bool = False, function: str | None = None
+) -> Document:
     """Read what `read_graph` does, and keep all that is around the graph.
 
     or_checkpoint: take a checkpoint that has no graph, and give an empty graph for it.
+    function: the function of an MLIR module that is to be the graph.
     """
+    document = _read_source(source, or_checkpoint)
+    if document.form != MLIR:
+        return document
+    from pbconv.formats.mlir.reader import read_function
+
+    return read_function(document, function)
+
+
+def read_every_document(source: Any) -> list[Document]:
+    """An MLIR file may hold several modules."""
+    document = _read_source(source, or_checkpoint=False)
+    if document.form != MLIR:
+        return [document]
+    from pbconv.formats.mlir.reader import read_modules
+
+    return read_modules(document)
+
+
+def _read_source(source: Any, or_checkpoint: bool) -> Document:
+    """MLIR is left as text, beside an empty graph."""
     if isinstance(source, str | os.PathLike):
         document = _read_path(source)
     elif isinstance(source, bytes | bytearray | memoryview):
@@ -159,6 +182,9 @@ def _read_data(data: bytes, path: Path | None, name: str, keep_text: bool = Fals
         return read_tfjs(text, path, name)
     first = detect.first_field(text)
     if first not in detect.KIND_BY_FIELD:
+        is_named_so = path is not None and path.suffix == ".mlir" and detect.is_text(text)
+        if is_named_so or detect.is_mlir(text):
+            return Document(GraphDef(), "GraphDef", "text", path, name, MLIR, text)
         if found := _parse_binary(data):
             return Document(*found, "binary", path, name)
         if what := foreign.file_type(data) or foreign.file_type(text):

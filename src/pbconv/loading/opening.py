@@ -16,7 +16,7 @@ from pbconv.base.phrases import abridged
 from pbconv.base.shapes import Shape
 from pbconv.formats.files import PathLike
 from pbconv.formats.graphdef import decode_graph
-from pbconv.formats.reading import Document, read_document
+from pbconv.formats.reading import Document, read_document, read_every_document
 from pbconv.graph import Graph
 from pbconv.graph.endpoints import likely_inputs, likely_outputs
 from pbconv.proto.graph_pb2 import GraphDef
@@ -150,15 +150,17 @@ def open_model(
     or_checkpoint: bool = False,
 ) -> Opened:
     """With `or_checkpoint`, a checkpoint alone opens too, as a model without nodes."""
-    document = read_document(source, or_checkpoint=or_checkpoint)
+    document = read_document(source, or_checkpoint=or_checkpoint, function=signature)
+    if document.mlir:
+        signature = None
     return _opened(document, signature, tags, checkpoint, moving_averages)
 
 
 def open_every_graph(source: Any, checkpoint: PathLike | None = None) -> list[Opened]:
     """A SavedModel may have several graphs, and TensorFlow loads whichever it is asked for."""
-    document = read_document(source)
-    if document.kind != "SavedModel":
-        return [_opened(document, None, None, checkpoint)]
+    documents = read_every_document(source)
+    if (document := documents[0]).kind != "SavedModel":
+        return [_opened(found, None, None, checkpoint) for found in documents]
     found = {frozenset(meta.meta_info_def.tags) for meta in document.message.meta_graphs}
     return [_opened(document, None, tags, checkpoint) for tags in sorted(map(sorted, found))]
 

@@ -67,6 +67,8 @@ def locate(
 
     `graph_def` says which of a SavedModel's graphs they are about, if not the first.
     """
+    if document.mlir:
+        return document.mlir.located(diagnostics, document.name)
     found = [replace(diagnostic, file=document.name) for diagnostic in diagnostics]
     if document.encoding != "text" or not any(d.node is not None or d.function for d in found):
         return found
@@ -91,7 +93,7 @@ def locate(
         if diagnostic.code.startswith("duplicate-"):
             block = next(later[subject], block)
         offsets.append(block.attrs.get(diagnostic.attr or "", block.start))
-    places = _positions(text, {at for at in offsets if at is not None})
+    places = positions(text, {at for at in offsets if at is not None})
     return [d if at is None else replace(d, **places[at]) for d, at in zip(found, offsets)]
 
 
@@ -116,7 +118,7 @@ def _subjects(
                 yield (name, node.name), block
 
 
-def _positions(text: bytes, offsets: set[int]) -> dict[int, dict[str, Any]]:
+def positions(text: bytes, offsets: set[int]) -> dict[int, dict[str, Any]]:
     """The line and column of each offset, in one pass."""
     places = {}
     line, column, last = 1, 1, 0

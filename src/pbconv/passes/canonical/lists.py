@@ -31,7 +31,8 @@ from pbconv.passes.canonical.flow.list_families import (
     outputs_of,
 )
 from pbconv.passes.canonical.flow.list_ops import ListOps
-from pbconv.passes.canonical.flow.nodes import Names, copy_of
+from pbconv.graph.fresh_names import Names
+from pbconv.passes.canonical.flow.nodes import copy_of
 from pbconv.passes.editor import as_constant
 from pbconv.schema.functions import Functions, Instance
 

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from pbconv.graph import FuncRef, Function, Graph, Node, Ref
-from pbconv.passes.canonical.flow.nodes import Names, has_effect
+from pbconv.graph.fresh_names import Names
+from pbconv.passes.canonical.flow.nodes import has_effect
 
 _LONGEST_STEM = 80
 

@@ -66,19 +66,3 @@ def has_effect(node: Node, library: Mapping[str, Function]) -> bool:
     if op_def is None or op_def.is_open:
         return True
     return op_def.stateful or any(arg.is_ref for arg in op_def.inputs)
-
-
-class Names:
-    """Hands out names that are not yet taken."""
-
-    def __init__(self, taken: Iterable[str]) -> None:
-        self._taken = set(taken)
-        self._numbers: dict[str, int] = {}
-
-    def new(self, stem: str) -> str:
-        name = stem
-        while name in self._taken:
-            self._numbers[stem] = self._numbers.get(stem, 0) + 1
-            name = f"{stem}_{self._numbers[stem]}"
-        self._taken.add(name)
-        return name

@@ -10,7 +10,8 @@ from pbconv.base.dtypes import DType
 from pbconv.graph import FuncRef, Node, Ref
 from pbconv.graph.order import ENTERS, SWITCHES, ancestors
 from pbconv.passes.canonical.flow.library import GrowingLibrary
-from pbconv.passes.canonical.flow.nodes import Names, has_effect, make, refusal
+from pbconv.graph.fresh_names import Names
+from pbconv.passes.canonical.flow.nodes import has_effect, make, refusal
 from pbconv.passes.canonical.flow.tidying import tidied
 
 _LARGEST_COPIED_CONSTANT = 64

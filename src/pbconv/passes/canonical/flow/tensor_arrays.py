@@ -15,7 +15,8 @@ from pbconv.base.shapes import Shape
 from pbconv.graph import Node, Ref
 from pbconv.graph.frames import find_frames
 from pbconv.graph.order import MERGES, NEXT_ITERATIONS, SWITCHES, TF1_CONTROL_FLOW
-from pbconv.passes.canonical.flow.nodes import Names, constant, make
+from pbconv.graph.fresh_names import Names
+from pbconv.passes.canonical.flow.nodes import constant, make
 
 _CREATE = "TensorArrayV3"
 _CLOSE = "TensorArrayCloseV3"

@@ -1,0 +1,75 @@
+"""Holding each op of an MLIR module to the types that are written around it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from pbconv.base import shapes
+from pbconv.base.errors import Diagnostic
+from pbconv.formats.mlir.reader import Source, Written
+from pbconv.formats.mlir.types import Type, element_type, tensor_type
+from pbconv.graph import Function, Graph, Node
+from pbconv.graph.frames import find_frames
+from pbconv.graph.order import TF1_CONTROL_FLOW
+from pbconv.infer.forward import Inference, Inferred
+from pbconv.kernel.facts import Fact
+from pbconv.schema import opdefs
+from pbconv.schema.functions import Functions, Instance, normalize_function
+
+
+def declared_problems(graph: Graph, source: Source) -> Iterator[Diagnostic]:
+    """Every function declares its arguments, so each is checked whether or not it is called."""
+    inference = Inference(Functions(graph.functions))
+    for name, written in source.nodes.items():
+        instance = normalize_function(Function.of(graph) if name is None else graph.functions[name])
+        yield from instance.problems
+        for problem in _problems(instance, written, inference):
+            yield replace(problem, function=name)
+
+
+def _problems(
+    instance: Instance, written: Mapping[str, Written], inference: Inference
+) -> Iterator[Diagnostic]:
+    nodes = instance.function.body.nodes
+    conditional = find_frames(nodes).conditional
+    inferred = Inferred()
+    for name, node in nodes.items():
+        types = written[name].types if name in written else ()
+        facts = tuple(Fact(found.dtype, found.shape, is_ref=found.is_ref) for found in types)
+        if name not in instance.broken and node.op not in TF1_CONTROL_FLOW and node.op != "_Arg":
+            inference.update(node, inferred)
+            if problem := inferred.problems.get(name):
+                if name not in conditional:
+                    yield problem
+            elif (found := inferred.facts[name]) and len(found) == len(types):
+                faults = [_fault(node, *pair) for pair in enumerate(zip(found, types))]
+                yield from (node.problem("declared-type", fault) for fault in faults if fault)
+                if not any(faults):
+                    facts = tuple(map(_narrowed, found, types))
+            elif len(found) != len(types) and node.dtypes is not None:
+                message = f"it has {len(found)} results, but {len(types)} are declared"
+                yield node.problem("declared-type", message)
+        inferred.facts[name] = facts
+
+
+def _fault(node: Node, port: int, pair: tuple[Fact, Type]) -> str | None:
+    fact, declared = pair
+    if fact.dtype is None:
+        return None
+    op_def = opdefs.find(node.op)
+    # What shape a handle has is TensorFlow's own affair.
+    is_handle = fact.dtype.kind == "handle" or bool(
+        op_def and port == 0 and op_def.outputs and op_def.outputs[0].name.endswith("handle")
+    )
+    if fact.dtype is declared.dtype and (is_handle or shapes.compatible(fact.shape, declared.shape)):
+        return None
+    found = tensor_type(element_type(fact.dtype), fact.shape)
+    which = "its result" if len(node.dtypes or ()) == 1 else f"result {port}"
+    return f"{which} is declared as {declared}, but its operands and attrs make it a {found}"
+
+
+def _narrowed(fact: Fact, declared: Type) -> Fact:
+    if not shapes.compatible(fact.shape, declared.shape):
+        return fact
+    return replace(fact, shape=shapes.merge(fact.shape, declared.shape))
