@@ -12,6 +12,12 @@ from pbconv.base import dtypes
 from pbconv.base.dtypes import DType
 from pbconv.base.errors import UnsupportedError
 
+# The numbers of TensorProto.DataType.
+_ELEMENT_TYPES = {
+    **{"float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7},
+    **{"string": 8, "bool": 9, "float16": 10, "float64": 11, "uint32": 12, "uint64": 13},
+    "bfloat16": 16,
+}
 _OPS_BY_TYPES = {
     "float32": """
         Acos Acosh Asin Asinh Atan Atanh AveragePool Conv ConvTranspose Cosh Det Elu Erf GRU Gelu
@@ -37,6 +43,7 @@ _OPS_BY_TYPES = {
     "float32 float64 int32 int64 string uint8": "Where",
     "float32 float64 int32 int64 string bool int8 int16 uint8 uint16 uint32 uint64": "Tile",
     "uint32 uint64": "BitShift",
+    " ".join(_ELEMENT_TYPES.keys() - {"bfloat16"}): "Expand Size",
 }
 KERNEL_TYPES = {
     op: frozenset(dtypes.BY_NAME[name] for name in types.split())
@@ -79,14 +86,6 @@ def _stand_ins(op: str, dtype: DType) -> list[DType]:
     if op in _CHOOSING and dtype.itemsize < 8:
         found.append(dtypes.FLOAT32 if dtype.itemsize < 4 else dtypes.FLOAT64)
     return found
-
-
-# The numbers of TensorProto.DataType.
-_ELEMENT_TYPES = {
-    **{"float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7},
-    **{"string": 8, "bool": 9, "float16": 10, "float64": 11, "uint32": 12, "uint64": 13},
-    "bfloat16": 16,
-}
 
 
 def stored_type(dtype: DType) -> DType:

@@ -1,4 +1,4 @@
-"""Tidying a finished graph: what nothing reads goes, and neighbours that ONNX has as one op merge."""
+"""Tidying a finished graph, where the choice of an op depends on what reads its output."""
 
 from __future__ import annotations
 
@@ -6,10 +6,17 @@ from collections import Counter
 
 from pbconv.base import dtypes
 from pbconv.exporters.onnx.graph import Body, Step, Value
+from pbconv.exporters.onnx.pruning import drop_unread
+
+_MAGNIFYING = frozenset(["Log", "Div", "Reciprocal", "Pow", "Sqrt"])
+_MOVING = frozenset(
+    ["Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Split", "Gather", "Cast", "Identity"]
+)
 
 
 def polish(main: Body) -> None:
-    _drop_unread(main)
+    drop_unread(main)
+    _keep_small_sigmoids(main)
     readers = Counter(main.reads())
     for body in main.nested():
         local = set(body.steps)
@@ -21,22 +28,31 @@ def polish(main: Body) -> None:
                 _take_in_padding(step, sources[0])
             elif step.op == "Transpose":
                 _as_reshape(step)
-    _drop_unread(main)
+    drop_unread(main)
     for body in main.nested():
         _own_outputs(body)
 
 
-def _drop_unread(body: Body) -> set[Value]:
-    """Gives all that the body still reads."""
-    read, kept = set(body.outputs), []
-    for step in reversed(body.steps):
-        if not read.isdisjoint(step.outputs):
-            kept.append(step)
-            read.update(x for x in step.inputs if x)
-            for inner in step.bodies():
-                read |= _drop_unread(inner)
-    body.steps = kept[::-1]
-    return read
+def _keep_small_sigmoids(main: Body) -> None:
+    """ONNX Runtime's Sigmoid is 0 below about 1e-7, which matters to a logarithm or a quotient."""
+    sigmoids = set()
+    for body in main.nested():
+        for step in body.steps:
+            for x in step.inputs if step.op in _MAGNIFYING else ():
+                while x and x.step and x.step.op in _MOVING:
+                    x = x.step.input(0)
+                sigmoids.add(x and x.made_by("Sigmoid"))
+    for body in main.nested():
+        steps = []
+        for step in body.steps:
+            if step in sigmoids:
+                x = step.input(0)
+                for op, others in (("Neg", []), ("Exp", []), ("Add", [x.tape.array(1, x.dtype)])):
+                    steps.append(_like(op, [x, *others], f"{step.name}/{op}"))
+                    x = steps[-1].outputs[0]
+                step.op, step.inputs = "Reciprocal", [x]
+            steps.append(step)
+        body.steps = steps
 
 
 def _add_bias(add: Step, sources: list[Step | None]) -> None:
@@ -97,7 +113,12 @@ def _own_outputs(body: Body) -> None:
         if x in unused:
             unused.remove(x)
             continue
-        step = Step("Identity", [x], {}, "Identity")
-        step.outputs = [Value(x.tape, x.dtype, x.shape, step, is_sequence=x.is_sequence)]
-        body.steps.append(step)
-        body.outputs[at] = step.outputs[0]
+        body.steps.append(_like("Identity", [x], "Identity"))
+        body.outputs[at] = body.steps[-1].outputs[0]
+
+
+def _like(op: str, inputs: list[Value], name: str) -> Step:
+    """A step whose output is like its first input."""
+    step, x = Step(op, [*inputs], {}, name), inputs[0]
+    step.outputs = [Value(x.tape, x.dtype, x.shape, step, is_sequence=x.is_sequence)]
+    return step

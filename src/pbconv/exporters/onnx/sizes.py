@@ -76,6 +76,8 @@ def as_vector(x: Value) -> Value:
     if x.entries is not None:
         return vector(x.tape, x.entries)
     x = x.cast(INT64)
+    if (scalar := x.made_by("Reshape")) and scalar.input(0).shape == (1,):
+        return scalar.input(0)
     if x.shape is not None and len(x.shape) == 1:
         return x
     return x.tape.op("Reshape", [x, x.tape.ints([-1])], shape=(shapes.size(x.shape),))

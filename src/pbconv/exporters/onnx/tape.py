@@ -205,7 +205,7 @@ class Tape:
         self.require(op)
         attrs = {name: _frozen(value) for name, value in (attrs or {}).items()}
         key = (op, *inputs, *attrs.items(), len(results))
-        step = self._steps.get(key)
+        step = None if op.startswith("Random") else self._steps.get(key)
         if step is None:
             step = self._steps[key] = Step(op, list(inputs), attrs, f"{self.scope}/{op}")
             step.outputs = [Value(self, dtype, shape, step) for dtype, shape in results]

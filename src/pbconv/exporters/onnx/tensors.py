@@ -168,6 +168,9 @@ def taken(x: Value, indices: Value | int, axis: int = 0) -> Value:
     index = out.array(indices, INT64) if isinstance(indices, int) else as_indices(indices)
     if x.array is not None and index.array is not None and x.array.size <= SMALL:
         return out.array(x.array.take(index.array, axis), x.dtype)
+    if x.dtype is dtypes.STRING and x.rank > 1:  # ONNX Runtime copies one string of each slice.
+        places = reshaped(counting(out, sizes.count(x)), sizes.dims(x))
+        return taken(flat(x), taken(places, index, axis))
     source, perm = x, None
     if index.shape is not None and len(index.shape) <= 1:
         source, perm, (axis,) = layout.beneath(x, [axis])
@@ -270,6 +273,14 @@ def reduced(op: str, x: Value, axes: Sequence[int], keep: bool = False) -> Value
     else:
         result = out.op(op, [source], {"axes": axes, "keepdims": int(keep)}, shape=shape)
     return transposed(result, perm)
+
+
+def any_true(x: Value, axes: Sequence[int], keep: bool = False) -> Value:
+    return reduced("ReduceMax", x.cast(dtypes.INT32), axes, keep) > 0
+
+
+def all_true(x: Value, axes: Sequence[int], keep: bool = False) -> Value:
+    return reduced("ReduceMin", x.cast(dtypes.INT32), axes, keep) > 0
 
 
 def running_sum(x: Value, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Value:

@@ -9,6 +9,7 @@ from pbconv.exporters.onnx.lowerings import (  # noqa: F401
     images,
     lists,
     products,
+    randomness,
     reductions,
     shaping,
     slicing,

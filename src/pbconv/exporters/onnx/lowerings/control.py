@@ -11,7 +11,7 @@ from pbconv.base import dtypes
 from pbconv.base.shapes import Shape
 from pbconv.exporters.onnx import flow, sizes
 from pbconv.exporters.onnx.graph import Value
-from pbconv.exporters.onnx.lowerings.lists import List
+from pbconv.exporters.onnx.sequences import CARRIED_SHAPES, List, Writes
 from pbconv.exporters.onnx.table import ONNX
 from pbconv.exporters.onnx.tape import Tape
 from pbconv.exporters.program import Body, lower
@@ -36,7 +36,7 @@ def _flattened(values: Sequence[Any]) -> list[Value]:
 def _restored(parts: Sequence[Value], like: Sequence[Any]) -> list[Any]:
     rest: Iterator[Value] = iter(parts)
     return [
-        replace(x, items=next(rest), is_set=next(rest)) if isinstance(x, List) else next(rest)
+        x.holding(next(rest), next(rest)) if isinstance(x, List) else next(rest)
         for x in like
     ]
 
@@ -86,12 +86,21 @@ def _origin(body: Body, ref: Ref) -> Ref:
     return ref
 
 
+def _one_write(before: Any, after: Any) -> Writes | None:
+    """What a turn has set, if it sets one item of this list, at a place that varies."""
+    writes = after.writes if isinstance(after, List) else None
+    if writes is None or writes.before is not before or writes.items.shape is None:
+        return None
+    return writes if writes.indices.shape == () and writes.indices.array is None else None
+
+
 @ONNX.lowering("While", "StatelessWhile")
 def repeat(out: Tape, initial: list[Any], *, bodies: list[Body]) -> list[Any]:
     condition, body = bodies
     ends = zip(body.function.args, body.function.results)
     changing = [at for at, (arg, ref) in enumerate(ends) if _origin(body, ref) != Ref(arg)]
     first = [initial[at] for at in changing]
+    collected: list[int] = []
 
     def with_changed(parts: Sequence[Value]) -> list[Any]:
         changed = dict(zip(changing, _restored(parts, first)))
@@ -102,11 +111,23 @@ def repeat(out: Tape, initial: list[Any], *, bodies: list[Body]) -> list[Any]:
             return truth(out, lower(ONNX, out, condition, variables)[0])
 
     def turn(_: Value, *parts: Value) -> list[Value]:
-        after = lower(ONNX, out, body, with_changed(parts))
-        return [goes_on(after), *_flattened([after[at] for at in changing])]
+        before = with_changed(parts)
+        after = lower(ONNX, out, body, before)
+        results = [goes_on(after), *_flattened([after[at] for at in changing])]
+        for at in changing:
+            if writes := _one_write(before[at], after[at]):
+                collected.append(at)
+                results += [writes.indices, writes.items]
+        return results
 
     kept: list[Shape] = []
     for at in changing:
-        kept += [None, (None,)] if isinstance(initial[at], List) else [body.args[at].shape]
+        kept += CARRIED_SHAPES if isinstance(initial[at], List) else [body.args[at].shape]
     going = goes_on(initial)
-    return with_changed(flow.loop(out, _flattened(first), turn, going=going, carried_shapes=kept))
+    made = flow.loop(out, _flattened(first), turn, going=going, carried_shapes=kept)
+    final, stacked = with_changed(made), iter(made[len(kept) :])
+    # Such a list is also there as stacked outputs. Polishing drops whichever form is not read.
+    for at in collected:
+        writes = Writes(initial[at], next(stacked), next(stacked))
+        final[at] = replace(final[at], length=initial[at].length, writes=writes)
+    return final

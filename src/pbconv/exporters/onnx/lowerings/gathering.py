@@ -8,7 +8,7 @@ from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import INT64, DType
 from pbconv.exporters.onnx import sizes, tensors
 from pbconv.exporters.onnx.graph import Value
-from pbconv.exporters.onnx.lowerings.reductions import all_true
+from pbconv.exporters.onnx.tensors import all_true
 from pbconv.exporters.onnx.lowerings.slicing import item
 from pbconv.exporters.onnx.table import ONNX, of_tensors
 from pbconv.exporters.onnx.tape import Tape

@@ -10,17 +10,17 @@ import numpy as np
 
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import INT32, INT64, DType
-from pbconv.base.errors import UnsupportedError
 from pbconv.exporters.onnx import flow, layout, sizes, tensors
 from pbconv.exporters.onnx.graph import Value
 from pbconv.exporters.onnx.kernels import computable
 from pbconv.exporters.onnx.lowerings.arithmetic import in_signed_order
 from pbconv.exporters.onnx.table import ONNX
 from pbconv.exporters.onnx.tape import Tape
-from pbconv.exporters.onnx.tensors import reduced, where
+from pbconv.exporters.onnx.tensors import all_true, any_true, reduced, where
 from pbconv.exporters.table import FLOATS, INTEGERS
 from pbconv.graph import Node
 from pbconv.kernel.inputs import Ints
+from pbconv.passes.canonical.builder import require
 
 Reduce = Callable[[Value, Sequence[int], bool], Value]
 _MOST_UNROLLED = 8
@@ -101,14 +101,6 @@ def _extreme_integer(op: str, x: Value, axes: Sequence[int], keep: bool) -> Valu
     return x.tape.op("Clip", [wide, int(bounds.min), int(bounds.max)]).cast(x.dtype)
 
 
-def any_true(x: Value, axes: Sequence[int], keep: bool = False) -> Value:
-    return reduced("ReduceMax", x.cast(INT32), axes, keep) > 0
-
-
-def all_true(x: Value, axes: Sequence[int], keep: bool = False) -> Value:
-    return reduced("ReduceMin", x.cast(INT32), axes, keep) > 0
-
-
 def _reduction(op: str, write: Reduce, types: Sequence[DType] | frozenset[DType]) -> None:
     @ONNX.lowering(op, types=types)
     def over_constant_axes(out: Tape, x: Value, axes: Ints, *, keep_dims: bool) -> Value:
@@ -117,8 +109,7 @@ def _reduction(op: str, write: Reduce, types: Sequence[DType] | frozenset[DType]
     @ONNX.lowering(op, types=types)
     def over_any_axes(out: Tape, x: Value, axes: Value, *, keep_dims: bool) -> Value:
         """Axis by axis, the reduced tensor or the one so far."""
-        if write is mean:
-            raise UnsupportedError("its axes must be a constant")
+        require(write is not mean or x.dtype.kind == "float", "its axes must be a constant")
         chosen = sizes.as_vector(axes) % max(x.rank, 1)
         for axis in range(x.rank):
             is_chosen = any_true(chosen.equals(axis), [0])

@@ -143,6 +143,16 @@ def truth_as_string(out: Tape, x: Value) -> Value:
     return tensors.taken(out.array([b"false", b"true"], STRING), x.cast(INT64))
 
 
+@ONNX.lowering("AsString", types=[STRING], when=_is_plain_decimal)
+def unchanged(out: Tape, x: Value) -> Value:
+    return x
+
+
+@ONNX.lowering("StringToNumber")
+def to_number(out: Tape, x: Value, *, out_type: DType) -> Value:
+    return x.cast(out_type)
+
+
 def _as_sparse(tokens: Value, is_kept: Value) -> list[Value]:
     """A matrix of tokens as TensorFlow's indices, values and dense shape."""
     out, counted = tokens.tape, is_kept.cast(INT64)
