@@ -106,7 +106,9 @@ def test_references_are_exposed_in_the_order_of_their_writes():
     added = g.add("AssignAdd", total, g.feed("x", FLOAT, (2,)), after=[before])
     g.add("AddV2", before, g.add("ScatterNdUpdate", added, [[0]], [7.0]), name="y")
     frozen = pbconv.freeze(g.wire(), outputs=["y"], expose_state=True)
-    results = pbconv.load(frozen.graph_def).run({"x": [1, 2], "state/total": [10, 20]}, frozen.outputs)
+    results = pbconv.load(frozen.graph_def).run(
+        {"x": [1, 2], "state/total": [10, 20]}, frozen.outputs
+    )
     assert [x.tolist() for x in results.values()] == [[-3, 2], [7, 22]]
     assert frozen.unverified is None
 

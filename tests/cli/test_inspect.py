@@ -204,5 +204,5 @@ def test_the_run_line_feeds_what_an_input_pipeline_would(tmp_path):
     iterator = sketch.feed("it", dtypes.RESOURCE)
     items = {"output_types": (FLOAT,), "output_shapes": (ShapeAttr(()),)}
     sketch.add("Neg", sketch.add("IteratorGetNext", iterator, name="next", **items), name="y")
-    line = as_json("inspect", sketch.write(tmp_path))["run"].replace("FILE.npy", "2")
-    assert as_json(*shlex.split(line)[1:])["outputs"]["y"]["values"] == -2
+    line = as_json("inspect", sketch.write(tmp_path))["run"]
+    assert -1 < as_json(*shlex.split(line)[1:])["outputs"]["y"]["values"] < 0

@@ -28,7 +28,8 @@ def test_a_graph_is_not_written_under_the_suffix_of_another_format(tmp_path, com
 @BOTH
 def test_a_graph_that_refuses_random_inputs_asks_for_real_ones(tmp_path, command):
     sketch = Sketch()
-    sketch.add("StringToNumber", sketch.feed("x", STRING), name="y")
+    first = sketch.add("Substr", sketch.feed("x", STRING), 0, 3)
+    sketch.add("StringToNumber", first, name="y")
     args = (command, sketch.write(tmp_path), tmp_path / "out.pb")
     assert "--feed" in invoke(*args).stderr
     assert "Verified" in invoke(*args, "--feed", '"1.5"').stdout

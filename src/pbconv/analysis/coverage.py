@@ -8,9 +8,10 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from pbconv.base.dtypes import Array
+from pbconv.base.errors import PbconvError
 from pbconv.graph import Function, Node
-from pbconv.graph.order import MERGES, NEXT_ITERATIONS, SWITCHES, reachable
-from pbconv.infer.calls import CASES, IFS
+from pbconv.graph.order import MERGES, NEXT_ITERATIONS, SWITCHES, called_functions, reachable
+from pbconv.infer.calls import CASES, IFS, WHILES
 from pbconv.ops.state.branching import truth
 
 _RANDOM = re.compile(r"Random\w+|TruncatedNormal|Multinomial")
@@ -19,9 +20,10 @@ _VALUES_PER_NODE = 200
 
 
 class Watcher:
-    """An observer of one run."""
+    """An observer of one run, which it ends once that has read and written `most` values."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: float) -> None:
+        self._most = most
         self.values = 0
         """How many were read and written."""
         self.taken: set[tuple[str, int]] = set()
@@ -32,6 +34,8 @@ class Watcher:
     ) -> None:
         arrays = [x for x in (*inputs, *outputs) if isinstance(x, np.ndarray)]
         self.values += _VALUES_PER_NODE + sum(x.size for x in arrays)
+        if self.values > self._most:
+            raise PbconvError("these inputs take far more work than others")
         if node.op in IFS:
             self.taken.add((node.name, int(truth(np.asarray(inputs[0])))))
         elif node.op in CASES:
@@ -90,14 +94,15 @@ def _labels(node: Node) -> list[str]:
 
 
 def _bodies(function: Function) -> Iterator[dict[str, Node]]:
-    library = function.body.functions
+    body = function.body
+    yield body.nodes
+    for name in called_functions(body, body.nodes.values()):
+        yield body.functions[name].body.nodes
 
-    def callees(nodes: dict[str, Node]) -> list[str]:
-        return [name for node in nodes.values() for name in node.may_call() if name in library]
 
-    yield function.body.nodes
-    called = reachable(callees(function.body.nodes), lambda f: callees(library[f].body.nodes))
-    yield from (library[name].body.nodes for name in sorted(called))
+def has_loop(function: Function) -> bool:
+    nodes = (node for body in _bodies(function) for node in body.values())
+    return any(node.op in WHILES or node.op in NEXT_ITERATIONS for node in nodes)
 
 
 def is_random(function: Function) -> bool:

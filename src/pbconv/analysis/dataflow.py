@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pbconv.analysis.costs import READS, VARIABLES, weights
 from pbconv.analysis.survey import Survey
 from pbconv.graph import Node, Ref
-from pbconv.graph.endpoints import MEASURES
-from pbconv.graph.order import SWITCHES, reachable
+from pbconv.graph.order import MEASURES, SWITCHES, reachable
 from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.forward import Inferred
 

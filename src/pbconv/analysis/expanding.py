@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 
 from pbconv.base.errors import PbconvError
 from pbconv.graph import Function, Graph, Node
-from pbconv.graph.order import reachable
+from pbconv.graph.order import called_functions
 from pbconv.infer.calls import IFS
 from pbconv.kernel import registry
 from pbconv.passes.simplify.inline import inline_calls
@@ -50,21 +50,15 @@ def expanded(graph: Graph, used: Collection[str]) -> Graph:
 
 def enclosing_node(graph: Graph, name: str) -> Node | None:
     """The loop or branch that holds a node, which is named as OUTER/NODE or as in its function."""
-
-    def callees(nodes: Iterable[Node]) -> list[str]:
-        return [name for node in nodes for name in node.may_call() if name in graph.functions]
-
-    def body(function: str) -> dict[str, Node]:
-        return graph.functions[function].body.nodes
-
     for outer in graph.nodes.values():
         if outer.op not in registry.CONTROL_FLOW or outer.op in CALLS:
             continue
-        called = reachable(callees([outer]), lambda function: callees(body(function).values()))
         inner = name.removeprefix(f"{outer.name}/")
-        for node in (node for function in called for node in body(function).values()):
-            if node.name == inner or (inner.startswith(f"{node.name}/") and callees([node])):
-                return outer
+        for function in called_functions(graph, [outer]):
+            for node in graph.functions[function].body.nodes.values():
+                is_within = inner.startswith(f"{node.name}/") and any(node.function_refs())
+                if node.name == inner or is_within:
+                    return outer
     return None
 
 

@@ -11,7 +11,7 @@ from pbconv.analysis.assets import AssetPaths
 from pbconv.base.errors import Diagnostic
 from pbconv.formats.saved_model import init_ops
 from pbconv.graph import Graph, Node, Ref
-from pbconv.graph.order import ancestors, reachable
+from pbconv.graph.order import reached_nodes
 from pbconv.loading.opening import Opened
 
 _SAVES = r"Save(V2|Slices)?|MergeV2Checkpoints"
@@ -92,15 +92,5 @@ def _hazard_of_op(op: str) -> tuple[str, str] | None:
 
 
 def _reached(graph: Graph, tensors: Iterable[str]) -> set[Place]:
-    """The nodes that these tensors need, and all those of the functions that they may call."""
-
-    def callees(nodes: Iterable[Node]) -> list[str]:
-        return [name for node in nodes for name in node.may_call() if name in graph.functions]
-
-    def body(function: str) -> dict[str, Node]:
-        return graph.functions[function].body.nodes
-
-    needed = ancestors(graph.nodes, [Ref.parse(name).node for name in tensors])
-    first = callees(graph.nodes[name] for name in needed)
-    called = reachable(first, lambda function: callees(body(function).values()))
-    return {(None, name) for name in needed} | {(f, name) for f in called for name in body(f)}
+    roots = [Ref.parse(name).node for name in tensors]
+    return {(function, node.name) for function, node in reached_nodes(graph, roots)}

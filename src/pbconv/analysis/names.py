@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
+from pbconv.analysis.pipelines import with_pipelines
 from pbconv.base.errors import PbconvError, did_you_mean, printable
 from pbconv.base.phrases import abridged
 from pbconv.graph import Graph, Ref
@@ -34,7 +35,7 @@ class Names:
         """Tensor names by the names that users give them."""
         if self.signature:
             return self.signature.inputs
-        return {name: name for name in likely_inputs(self.graph)}
+        return {name: name for name in with_pipelines(self.graph, likely_inputs(self.graph))}
 
     @cached_property
     def outputs(self) -> dict[str, str]:
@@ -57,6 +58,12 @@ class Names:
             choices = abridged([str(ref) for ref in found], _MOST_LISTED)
             raise PbconvError(printable(f"{name!r} is the end of several names: {choices}"))
         raise PbconvError(printable(self._why_missing(self._unkeyed(name, is_output))))
+
+    def shortest(self, calls: Sequence[str], node: str) -> str:
+        """A name for a function's node, with as few of the calls that lead to it as will do."""
+        whole = Ref("/".join([*calls, node]))
+        names = ("/".join([*calls[start:], node]) for start in reversed(range(len(calls) + 1)))
+        return next((name for name in names if self.find(name, is_output=True) == whole), node)
 
     def graph_with(self, refs: Iterable[Ref]) -> Graph:
         """The graph that has all of these as its own tensors."""

@@ -9,9 +9,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pbconv.analysis.names import Names, listed_names
+from pbconv.analysis.pipelines import is_piped, piped_shape
 from pbconv.base import shapes
+from pbconv.base.dtypes import DType
 from pbconv.base.errors import PbconvError, printable
-from pbconv.base.shapes import Ranked
+from pbconv.base.shapes import Ranked, Shape
 from pbconv.graph import Function, Node, Ref, ShapeAttr
 from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS, between
 from pbconv.kernel.facts import Fact
@@ -34,11 +36,22 @@ class Survey:
         self.names = Names(opened.graph, opened.signature)
         given = (input_shapes or {}).items()
         self.input_shapes = {name or self.only_input("the shape"): shape for name, shape in given}
+        self._piped_shapes: dict[Ref, Shape] = {}
         if self.input_shapes:
-            self.graph = self.names.graph_with(map(self.ref, self.input_shapes))
-            fixed = [self._with_shape(name, shape) for name, shape in self.input_shapes.items()]
-            self.graph = self.graph.with_nodes(self.graph.nodes | {n.name: n for n in fixed})
-            self.__dict__.pop("bodies", None)
+            self._fix_shapes()
+
+    def _fix_shapes(self) -> None:
+        refs = {name: self.ref(name) for name in self.input_shapes}
+        self.graph = self.names.graph_with(refs.values())
+        fixed = {}
+        for name, ref in refs.items():
+            shape = self._merged(name, ref, self.input_shapes[name])
+            if is_piped(self.graph.nodes[ref.node]):
+                self._piped_shapes[ref] = shape
+            else:
+                fixed[ref.node] = self._placeholder(name, ref, shape)
+        self.graph = self.graph.with_nodes(self.graph.nodes | fixed)
+        self.__dict__.pop("bodies", None)
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -90,12 +103,17 @@ class Survey:
             if dtype is None and node.inputs:  # Without the attr, it has its default's type.
                 dtype = self.main.inferred[ref].dtype
             return Fact(dtype, dims)
+        if node and is_piped(node):
+            types = normalize_alone(self.graph, node.name).dtypes or ()
+            shape = self._piped_shapes.get(ref, piped_shape(self.graph.nodes, ref))
+            return Fact(types[ref.port] if ref.port < len(types) else None, shape)
         return self.holding([ref]).main.inferred[ref]
 
     def needed_inputs(self, fed: Sequence[Ref], fetched: Sequence[Ref]) -> list[str]:
         """What else must be fed to compute these tensors, by the names that users give them."""
         graph = self.holding([*fed, *fetched]).graph
-        if not any(node.op in PLACEHOLDERS for node in between(graph, fed, fetched).nodes.values()):
+        nodes = between(graph, fed, fetched).nodes
+        if not any(node.op in PLACEHOLDERS or is_piped(node) for node in nodes.values()):
             return []
         # A signature's input may lie downstream of a placeholder, and then stands in for it.
         others = {ref: n for n in self.inputs if (ref := self.find(n)) and ref not in fed}
@@ -166,19 +184,25 @@ class Survey:
         fed = [ref for name in self.inputs if (ref := self.find(name))]
         return {*between(self.graph, fed, fetched).nodes, *(ref.node for ref in fed)}
 
-    def _with_shape(self, name: str, shape: Ranked) -> Node:
-        ref = self.ref(name)
-        node, fact = self.graph.nodes[ref.node], self.fact(ref)
-        if not shapes.compatible(fact.shape, shape):
+    def _merged(self, name: str, ref: Ref, shape: Ranked) -> Shape:
+        known = self.fact(ref).shape
+        if not shapes.compatible(known, shape):
             raise PbconvError(
-                f"input {printable(name)} has shape {shapes.show(fact.shape)}, "
+                f"input {printable(name)} has shape {shapes.show(known)}, "
                 f"so --input-shape cannot make it {shapes.show(shape)}"
             )
+        return shapes.merge(known, shape)
+
+    def _placeholder(self, name: str, ref: Ref, shape: Shape) -> Node:
+        node = self.graph.nodes[ref.node]
         if ref.port or (node.op not in FEEDABLE and len(self.main.inferred.facts[node.name]) != 1):
             message = f"--input-shape needs a node with one output, and {name} is not one"
             raise PbconvError(printable(message))
-        merged = ShapeAttr(shapes.merge(fact.shape, shape))
-        # Until it was retired, only PlaceholderV2 could tell a scalar from an unknown shape.
-        is_old = self.graph.producer < opdefs.get("PlaceholderV2").retired
-        op = "PlaceholderV2" if is_old and merged.dims == () else "Placeholder"
-        return Node(node.name, op, attrs={"dtype": fact.dtype, "shape": merged})
+        return placeholder(node.name, self.fact(ref).dtype, shape, self.graph.producer)
+
+
+def placeholder(name: str, dtype: DType | None, shape: Shape, producer: int) -> Node:
+    # Until it was retired, only PlaceholderV2 could tell a scalar from an unknown shape.
+    is_old = producer < opdefs.get("PlaceholderV2").retired
+    op = "PlaceholderV2" if is_old and shape == () else "Placeholder"
+    return Node(name, op, attrs={"dtype": dtype, "shape": ShapeAttr(shape)})

@@ -189,6 +189,10 @@ class Model:
 class WatchedModel(Model):
     """A model whose runs pbconv's own tools can follow node by node."""
 
+    @property
+    def state(self) -> State:
+        return self._session.state
+
     def run_watched(
         self, feeds: Mapping[str, Any], fetches: Iterable[str], observer: Observer | None
     ) -> dict[str, Array]:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from pbconv.analysis.survey import Survey
+from pbconv.analysis.pipelines import takes_from_pipeline
+from pbconv.analysis.survey import Survey, placeholder
 from pbconv.api.model import WatchedModel, restored_state
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array, DType
@@ -24,7 +25,6 @@ from pbconv.passes.editor import as_constant
 from pbconv.runtime.feeds import to_tensor
 from pbconv.runtime.run import Observer
 from pbconv.runtime.session import Options
-from pbconv.schema import opdefs
 from pbconv.schema.functions import normalize_function
 
 
@@ -150,20 +150,29 @@ def part_of(
 
     constants = {ref.node: _constant(survey, ref, *pair) for ref, pair in bound.items()}
     graph = survey.graph.with_nodes(survey.graph.nodes | constants)
-    if opened.signature or not (keep_optional or given):
-        declared = {survey.ref(name): name for name in reversed(survey.inputs)}
-        unfed = [ref for ref in reversed(declared) if ref not in fed and ref not in bound]
-        used = between(graph, [*fed, *unfed], fetched).used
-        keeps_unused = is_whole and opened.signature
-        fed |= {ref: declared[ref] for ref in unfed if keeps_unused or ref in used}
-    optional = [ref for ref in fed if keep_optional and _has_default(graph.nodes[ref.node])]
+
+    def is_optional(ref: Ref) -> bool:
+        node = graph.nodes[ref.node]
+        return _has_default(node) and not takes_from_pipeline(node, graph)
+
+    declared: dict[Ref, str] = {}
+    for name in survey.inputs:
+        ref = survey.ref(name)
+        is_left_alone = given and is_optional(ref) and not opened.signature
+        if ref not in fed and ref not in bound and not is_left_alone:
+            declared.setdefault(ref, name)
+    used = between(graph, [*fed, *declared], fetched).used
+    keeps_unused = is_whole and opened.signature
+    fed |= {ref: name for ref, name in declared.items() if keeps_unused or ref in used}
+    optional = [ref for ref in fed if keep_optional and is_optional(ref)]
     needed = between(graph, fed.keys() - optional, [*fetched, *optional]).nodes
     for name, node in needed.items():
         if node.op in PLACEHOLDERS or (keep_optional and _has_default(node)):
             fed.setdefault(Ref(name), name)
+    optional = [ref for ref in fed if keep_optional and is_optional(ref)]
 
     sized = _shapes_by_input(survey, fed, input_shapes or {})
-    ends = [_input(survey, ref, name, sized.get(ref), keep_optional) for ref, name in fed.items()]
+    ends = [_input(survey, ref, name, sized.get(ref), ref in optional) for ref, name in fed.items()]
     placeholders = {ref: _placeholder(survey, end) for ref, end in zip(fed, ends)}
     function, names = cut(graph, placeholders, fetched)
     instance = normalize_function(function)
@@ -245,7 +254,7 @@ def checked_shape(name: str, shape: Any) -> Ranked:
     return tuple(None if dim == -1 else dim for dim in dims)
 
 
-def _input(survey: Survey, ref: Ref, name: str, shape: Shape, keep_optional: bool) -> End:
+def _input(survey: Survey, ref: Ref, name: str, shape: Shape, is_optional: bool) -> End:
     node, fact = survey.graph.nodes[ref.node], survey.fact(ref)
     if fact.dtype is None and node.op not in FEEDABLE:
         raise PbconvError(printable(f"cannot cut at {ref}: its type is not known"))
@@ -254,7 +263,6 @@ def _input(survey: Survey, ref: Ref, name: str, shape: Shape, keep_optional: boo
             f"input {printable(name)} has shape {shapes.show(fact.shape)}, so it cannot be "
             f"{shapes.show(shape)}; `pbconv edit` changes a fixed size"
         )
-    is_optional = keep_optional and _has_default(node)
     return End(name, str(ref), ref, fact.dtype, shapes.merge(fact.shape, shape), is_optional)
 
 
@@ -264,13 +272,9 @@ def _placeholder(survey: Survey, end: End) -> Node:
     is_as_declared = end.shape == survey.fact(end.new).shape
     if is_as_declared and (end.is_optional or node.op in PLACEHOLDERS):
         return node
-    attrs = {"dtype": end.dtype, "shape": ShapeAttr(end.shape)}
     if end.is_optional:
-        return node.replace(attrs=attrs)
-    # Until it was retired, only PlaceholderV2 could tell a scalar from an unknown shape.
-    is_old = survey.graph.producer < opdefs.get("PlaceholderV2").retired
-    op = "PlaceholderV2" if is_old and end.shape == () else "Placeholder"
-    return Node(node.name, op, attrs=attrs)
+        return node.replace(attrs={"dtype": end.dtype, "shape": ShapeAttr(end.shape)})
+    return placeholder(node.name, end.dtype, end.shape, survey.graph.producer)
 
 
 def _with_defaults(function: Function) -> Function:

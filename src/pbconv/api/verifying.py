@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,6 +24,8 @@ Candidate = Callable[[dict[str, Array]], Sequence[Array]]
 
 # In values read and written by one run.
 _COSTLY = 30_000_000
+# Made-up values may keep a loop going, so a later run gets only so many times the first one's work.
+_MOST_GROWTH = 20
 # A made-up input that moves by this share stands for another order of rounding.
 _NUDGE = 1e-5
 _NUDGES, _NUDGES_IF_RANDOM = 2, 12
@@ -108,13 +111,18 @@ class _Verifier:
                 f"{unsteady} changes from run to run or with the least change of the inputs: "
                 "it is random, stateful or ill-conditioned"
             )
-        caveats = [*self._uninformative_outputs(), *self._caveats, *self._unreached_branches()]
+        caveats = [
+            *self._uninformative_outputs(),
+            *self._trials.caveats(),
+            *self._caveats,
+            *self._unreached_branches(),
+        ]
         return Verification(unverified, self._tried, list(dict.fromkeys(caveats)), self._error)
 
     def _try(self, choices: Iterable[Trial]) -> Trial | None:
         """Compare on the first of these that the original accepts."""
         for trial in choices:
-            watcher = Watcher()
+            watcher = Watcher(_MOST_GROWTH * self._values + _COSTLY if self._runs else math.inf)
             try:
                 made = self._trials.feeds(trial, seed=self._runs)
                 feeds = {end.name: made[end.name] for end in self._part.inputs if end.name in made}
@@ -122,8 +130,10 @@ class _Verifier:
             except PbconvError as error:
                 self._failures.append(error)
                 continue
+            if not self._runs:
+                self._values = watcher.values
+                self._trials.keep_settings(feeds)
             self._runs += 1
-            self._values = watcher.values
             if self._compare(trial, feeds, expected):
                 self._tried.append(str(trial))
                 self._coverage.add(watcher)
@@ -160,7 +170,7 @@ class _Verifier:
             is_near = gap.size <= max(allowance(wanted), self._tolerance or 0)
             if is_near and is_measured:
                 self._error = max(self._error, gap.size)
-            return is_near and gap.size < np.inf
+            return is_near and gap.size < math.inf
         # Lossy weights may change a label, or how many boxes are found.
         is_alike = (found.dtype, found.ndim) == (wanted.dtype, wanted.ndim)
         if is_alike and gap.size:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from pbconv.analysis.signatures import likely_signature
 from pbconv.analysis.survey import Survey
 from pbconv.api.model import restored_state
 from pbconv.base.errors import PbconvError
@@ -64,6 +65,9 @@ def command(
     opened = open_model(
         model, signature=signature, tags=tags, checkpoint=checkpoint, or_checkpoint=True
     )
+    if opened.signatures and not opened.signature:
+        signature = likely_signature(opened)
+        opened.signature = opened.signatures[signature]
     survey = Survey(opened, input_shapes)
 
     document: dict[str, Any]

@@ -145,16 +145,18 @@ def command(model: str, **flags: Any) -> None:
     refs = list(fetched.values())
     feeds = read_feeds(flags["values"], survey, Pixels(**pixels) if pixels else None, refs)
     seed = (flags["seed"] or 0) if flags["random"] else None
-    feeds = complete_feeds(feeds, refs, survey, seed)
+    keep = bool(flags["save_all"]) or expected is not None
+    is_traced = keep or flags["check_finite"]
+    optimize = not (flags["no_optimize"] or is_traced)
+    loaded = model_of(opened, Options(optimize, flags["threads"]), flags["seed"])
+    feeds = complete_feeds(feeds, refs, survey, seed, lambda: loaded.state)
 
     trace = None
-    if (keep := bool(flags["save_all"]) or expected is not None) or flags["check_finite"]:
+    if is_traced:
         from pbconv.report.trace import Trace
 
         fed = {survey.ref(name): value for name, value in feeds.items()}
         trace = Trace(fed, keep=keep, check_finite=flags["check_finite"])
-    optimize = not (flags["no_optimize"] or trace)
-    loaded = model_of(opened, Options(optimize, flags["threads"]), flags["seed"])
 
     start = time.perf_counter()
     results = loaded.run_watched(feeds, fetches, trace)

@@ -26,7 +26,9 @@ def graph_format(target: str) -> str | None:
         )
     if target.lower().endswith(_FOREIGN_SUFFIXES):
         suffix = target[target.rindex(".") :]
-        raise click.BadParameter(f"pbconv writes .pb, .pbtxt or .mlir, not {suffix}", param_hint="OUT")
+        raise click.BadParameter(
+            f"pbconv writes .pb, .pbtxt or .mlir, not {suffix}", param_hint="OUT"
+        )
     return to
 
 

@@ -47,10 +47,8 @@ def random_input(
 def _draw(dtype: DType, shape: tuple[int, ...], rng: np.random.Generator, spread: Spread) -> Array:
     low, high = spread.floats
     if dtype.kind == "float":
-        values = np.asarray(rng.random(shape, np.float64 if dtype.itemsize == 8 else np.float32))
-        values *= high - low
-        values += low
-        return values
+        unit = rng.random(shape, np.float64 if dtype.itemsize == 8 else np.float32)
+        return unit * (high - low) + low
     if dtype.kind == "complex":
         return rng.uniform(low, high, shape) + 1j * rng.uniform(low, high, shape)
     if dtype.kind == "string":

@@ -6,7 +6,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,11 +19,11 @@ from pbconv.base.errors import PbconvError, printable
 from pbconv.base.listening import note
 from pbconv.base.phrases import abridged, show_type
 from pbconv.data.arrays import Archive, read_array
-from pbconv.data.sampling import random_input
 from pbconv.formats import detect
 from pbconv.formats.files import read_bytes
 from pbconv.graph import Ref
 from pbconv.kernel.facts import Fact
+from pbconv.kernel.state import State
 from pbconv.loading.opening import Opened
 from pbconv.runtime.feeds import dtype_of, to_tensor
 
@@ -77,9 +77,13 @@ def read_feeds(
 
 
 def complete_feeds(
-    feeds: Mapping[str, Array], fetched: Sequence[Ref], survey: Survey, seed: int | None
+    feeds: Mapping[str, Array],
+    fetched: Sequence[Ref],
+    survey: Survey,
+    seed: int | None,
+    state: Callable[[], State] = State,
 ) -> dict[str, Array]:
-    """Add random values for what else the fetches need. Without a seed, ask for them all."""
+    """Make up what else the fetches need. Without a seed, ask for it. `state` has the tables."""
     fed = [survey.ref(name) for name in feeds]
     names = survey.needed_inputs(fed, fetched)
     missing = {name: survey.fact(survey.ref(name)) for name in names}
@@ -89,22 +93,31 @@ def complete_feeds(
         listed = ", ".join(_described(name, fact) for name, fact in missing.items())
         hint = "give each with -i NAME=VALUE, or add --random"
         raise PbconvError(printable(f"these inputs need a value: {listed}; {hint}"))
+    from pbconv.analysis.needs import Needs
+    from pbconv.data.inventing import Inventor
 
     batches = (v.shape[0] for ref, v in zip(fed, feeds.values()) if _is_batched(survey.fact(ref)))
-    batch, rng = next(batches, 1), np.random.default_rng(seed)
-    made, unknown = {}, []
+    batch = next(batches, 1)
+    sizes = {name: value.shape for name, value in feeds.items()}
+    made, types, unknown = {}, {}, []
     for name, fact in missing.items():
         shape = (batch, *fact.shape[1:]) if fact.shape and _is_batched(fact) else fact.shape
         if fact.dtype is dtypes.BOOL and not shape:
             made[name] = np.array(False)  # Most likely a switch for training.
         elif fact.dtype and shapes.is_static(shape):
-            made[name] = random_input(fact.dtype, shape, rng)
+            types[name], sizes[name] = fact.dtype, shape
         else:
             unknown.append(_described(name, fact))
     if unknown:
-        hint = "give each with --input-shape NAME=1,2,3 or a value with -i"
+        hint = (
+            "give each with --input-shape NAME=1,2,3 or a value with -i; "
+            "`pbconv inspect` suggests shapes"
+        )
         raise PbconvError(printable(f"--random needs the shape of {', '.join(unknown)}; {hint}"))
-    shown = [f"{name} {shapes.show(value.shape)}" for name, value in made.items()]
+    needs = Needs(survey, [*feeds, *missing], fetched)
+    inventor = Inventor(needs.consumers, state, np.random.default_rng(seed))
+    made |= inventor.inputs({name: needs.place(name) for name in types}, types, sizes)
+    shown = [f"{name} {shapes.show(made[name].shape)}" for name in missing]
     note(f"Made up with seed {seed}: {abridged(shown, 10)}")
     return {**feeds, **made}
 

@@ -11,8 +11,7 @@ from pbconv.base.errors import UnsupportedError, printable
 from pbconv.base.phrases import counted
 from pbconv.exporters.program import Refusal
 from pbconv.graph import Function, Node, Ref, Tensor
-from pbconv.graph.endpoints import MEASURES
-from pbconv.graph.order import TF1_CONTROL_FLOW, ancestors, reachable
+from pbconv.graph.order import MEASURES, TF1_CONTROL_FLOW, ancestors, reachable
 
 
 def explained(

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 
 from pbconv.graph.nodes import Graph, Node
-from pbconv.graph.order import EXITS, MERGES, SWITCHES, TF1_CONTROL_FLOW, ancestors, reachable
+from pbconv.graph.order import EXITS, MEASURES, MERGES, SWITCHES, TF1_CONTROL_FLOW, reachable
+from pbconv.graph.predictions import predictions_first
 from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS
 
 Users = Mapping[str, list[str]]
@@ -21,7 +22,7 @@ _TRAINING_SCOPES = re.compile(
     r"(^|/)(gradients|gradient_tape|zero_fraction|report_uninitialized_\w+)(_\d+)?/"
 )
 _VARIABLE_OPS = re.compile(r"Variable(V2)?|VarHandleOp|ReadVariableOp")
-_LAYER_OPS = re.compile(r"Mul|\w*(MatMul|Conv\d|Gather|Einsum|BatchNorm|LSTM)\w*")
+_OPTIMIZER_OPS = re.compile(r"(Resource)?(Sparse)?Apply\w+")
 _SAVER_SCOPE = re.compile(r"save(_\d+)?/")
 _EFFECT_OPS = re.compile(
     r"NoOp|Assert|PrintV2|Abort|ControlTrigger|_(Host)?Send|Assign\w*|\w*Scatter(Nd)?(Update|Sub)"
@@ -34,8 +35,6 @@ _HOLDER_OPS = re.compile(
 )
 _PIPELINE_OPS = re.compile(r"\w*Dequeue\w*|IteratorGetNext\w*|ReaderRead\w*|_Arg")
 _PLUMBING = TF1_CONTROL_FLOW - MERGES - EXITS
-MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank", "TensorArraySizeV3"})
-"""Ops that read only the size of their input."""
 
 
 def likely_inputs(graph: Graph) -> list[str]:
@@ -86,8 +85,10 @@ def likely_outputs(graph: Graph) -> list[str]:
         ends = [name for name in ends if name not in holders] or ends
         ends = [name for name in ends if name in fed] or ends
         ends = [n for n in ends if n not in awaited and not _is_loose(nodes[n], nodes)] or ends
-    if training:
-        ends = _predictions(graph, users, chores, variables, ends) + ends
+    is_training = bool(training or _of_kind(nodes, _OPTIMIZER_OPS))
+    if len(ends) > 1 or is_training:
+        sources = _of_kind(nodes, _PIPELINE_OPS).union(_placeholders(graph, FEEDABLE))
+        ends = predictions_first(nodes, users, sources, chores, ends, is_training)
     return list(dict.fromkeys(_returned(nodes[name], nodes) for name in ends))
 
 
@@ -101,33 +102,6 @@ def _ends(nodes: Mapping[str, Node], users: Users, ignored: set[str]) -> list[st
         and name not in effects
         and node.op not in _PLUMBING
     ]
-
-
-def _predictions(
-    graph: Graph, users: Users, chores: set[str], variables: set[str], ends: list[str]
-) -> list[str]:
-    """Where a training graph ends only in losses and metrics: what they hold against the labels."""
-    nodes = graph.nodes
-    inputs = likely_inputs(graph)
-    fed = _downstream(inputs, users)
-    weights = _downstream(variables, users) - fed
-    layers = {
-        name
-        for name in (_of_kind(nodes, _LAYER_OPS) & fed) - chores
-        if any(ref.node in weights for ref in nodes[name].inputs)
-    }
-    scores = _downstream(set(inputs) - ancestors(nodes, layers), users)
-    if not scores.issuperset(ends):
-        return []
-    by_value = {n: users.get(n, []) for n, node in nodes.items() if node.op not in MEASURES}
-    learned = _downstream(layers, by_value)
-    found = []
-    for name in _ends(nodes, users, chores | scores):
-        if name in learned and name in by_value:
-            # The loss functions flatten the logits first, and the metrics take their ArgMax.
-            is_wrapper = nodes[name].op in ("Reshape", "ArgMax", "Log")
-            found.append(nodes[name].inputs[0].node if is_wrapper else name)
-    return [name for name in found if name in nodes]
 
 
 def _is_loose(node: Node, nodes: Mapping[str, Node]) -> bool:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
-from pbconv.graph.nodes import Node
+from pbconv.graph.nodes import Graph, Node
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -15,6 +15,8 @@ ENTERS = frozenset({"Enter", "RefEnter"})
 EXITS = frozenset({"Exit", "RefExit"})
 NEXT_ITERATIONS = frozenset({"NextIteration", "RefNextIteration"})
 TF1_CONTROL_FLOW = MERGES | SWITCHES | ENTERS | EXITS | NEXT_ITERATIONS
+MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank", "TensorArraySizeV3"})
+"""Ops that read only the size of their input."""
 
 
 def forward_sources(node: Node, nodes: Mapping[str, Node]) -> list[str]:
@@ -40,6 +42,24 @@ def ancestors(nodes: Mapping[str, Node], roots: Iterable[str]) -> set[str]:
     """`roots` and all that they need, as far as it exists."""
     found = reachable(roots, lambda name: nodes[name].sources() if name in nodes else ())
     return {name for name in found if name in nodes}
+
+
+def called_functions(graph: Graph, nodes: Iterable[Node]) -> list[str]:
+    """The library functions that these nodes may run, directly or through others."""
+    library = graph.functions
+
+    def callees(callers: Iterable[Node]) -> list[str]:
+        return [name for node in callers for name in node.may_call() if name in library]
+
+    return sorted(reachable(callees(nodes), lambda f: callees(library[f].body.nodes.values())))
+
+
+def reached_nodes(graph: Graph, roots: Iterable[str]) -> Iterator[tuple[str | None, Node]]:
+    """What `roots` need, and all of each function that this may call, with the function's name."""
+    needed = [graph.nodes[name] for name in ancestors(graph.nodes, roots)]
+    yield from ((None, node) for node in needed)
+    for name in called_functions(graph, needed):
+        yield from ((name, node) for node in graph.functions[name].body.nodes.values())
 
 
 def depth_first(sources: Mapping[Key, Iterable[Key]]) -> tuple[list[Key], list[tuple[Key, Key]]]:

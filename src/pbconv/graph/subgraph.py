@@ -90,7 +90,9 @@ def cut(
     running = between(graph.with_nodes(nodes), plain, [*fetches, *optional]).nodes
     read = {ref for node in running.values() for ref in node.inputs}.union(fetches)
     still_read = {ref.node for ref in read if ref not in plain}
-    whole = {ref: node for ref, node in plain.items() if not ref.port and ref.node not in still_read}
+    whole = {
+        ref: node for ref, node in plain.items() if not ref.port and ref.node not in still_read
+    }
     names = {ref: ref.node for ref in (*optional, *whole)}
     for ref in plain.keys() - whole.keys():
         names[ref] = unused_name(f"{ref.node}_{ref.port}", nodes)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import fnmatch
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -37,12 +38,38 @@ def list_nodes(survey: Survey, pattern: str) -> list[Record]:
     """The nodes whose name or op holds `pattern`, or matches it if it has wildcards."""
     glob = pattern if any(c in pattern for c in "*?[") else f"*{pattern}*"
     matches = re.compile(fnmatch.translate(glob), re.IGNORECASE).match
-    found = [(body, n) for body, n in survey.nodes() if matches(n.name) or matches(n.op)]
+    nodes = survey.needed if survey.opened.signature else survey.nodes()
+    found = [(body, n) for body, n in nodes if matches(n.name) or matches(n.op)]
     if not found and pattern != "*":
         hint = did_you_mean(pattern, {node.op for _, node in survey.nodes()})
         raise PbconvError(f"no node's name or op matches {pattern!r}{hint}")
     stored = Weights(survey)
-    return [_record(survey, stored, *pair, with_defaults=False) for pair in found]
+    records = [_record(survey, stored, *pair, with_defaults=False) for pair in found]
+    paths = _call_paths(survey)
+    for record in records:
+        if path := paths.get(record["function"]):
+            _qualify(record, partial(survey.names.shortest, path))
+    return records
+
+
+def _call_paths(survey: Survey) -> dict[str | None, list[str]]:
+    """For each function that is plainly called, the calls through which it is first reached."""
+    paths: dict[str | None, list[str]] = {None: []}
+    for body, node in survey.needed:
+        caller = None if body is survey.main else body.instance.function.name
+        is_sound = caller in paths and node.name not in body.instance.broken
+        if is_sound and (callee := survey.functions.callee(node)):
+            paths.setdefault(callee.name, [*paths[caller], node.name])
+    return paths
+
+
+def _qualify(record: Record, usable: Callable[[str], str]) -> None:
+    """Give a function's node and tensors names by which they can be fed and fetched."""
+    record["name"] = usable(record["name"])
+    record["controls"] = list(map(usable, record["controls"]))
+    for tensor in (*record["inputs"], *record["outputs"]):
+        ref = Ref.parse(tensor["name"])
+        tensor["name"] = str(Ref(usable(ref.node), ref.port))
 
 
 def describe_node(survey: Survey, name: str, state: State) -> list[Record]:

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pbconv.analysis.costs import weights
+from pbconv.analysis.features import features
+from pbconv.analysis.needs import Needs
 from pbconv.analysis.survey import Survey
-from pbconv.base import shapes
+from pbconv.base import dtypes, shapes
 from pbconv.base.errors import PbconvError
 from pbconv.base.phrases import abridged, amount, counted, show_type
 from pbconv.graph import Node, Ref
@@ -31,10 +33,15 @@ def summarize(survey: Survey) -> dict[str, Any]:
     opened, graph = survey.opened, survey.graph
     nodes = [*graph.nodes.values(), *graph.duplicates]
     inner = [node for f in graph.functions.values() for node in f.body.nodes.values()]
-    ops = Counter(node.op for node in nodes + inner if node.op != "_Arg")
+    # The other signatures, and the saver, repeat a SavedModel's layers.
+    counted_nodes = [node for _, node in survey.needed] if opened.signature else nodes + inner
+    ops = Counter(node.op for node in counted_nodes if node.op != "_Arg")
     unsupported = {op for op in ops if not _is_supported(op, survey)}
     held = [weights(node) for _, node in survey.needed]
     optional = [name for name in optional_inputs(graph) if name not in survey.inputs.values()]
+    if opened.signature:
+        used = {node.name for body, node in survey.needed if body is survey.main}
+        optional = [name for name in optional if name in used]
     try:
         variables, checkpoint_problem = opened.variables(), opened.missing_checkpoint
         averages = len(opened.weights.averages) if opened.weights else 0
@@ -60,7 +67,7 @@ def summarize(survey: Survey) -> dict[str, Any]:
             for key, s in opened.signatures.items()
         },
         "traced_functions": {name: _trace(trace) for name, trace in opened.traces.items()},
-        "inputs": _tensors(survey.inputs, survey),
+        "inputs": _with_contents(_tensors(survey.inputs, survey), survey),
         "optional_inputs": _tensors(dict(zip(optional, optional)), survey),
         "outputs": _tensors(survey.outputs, survey),
         "variables": [
@@ -111,6 +118,27 @@ def _trace(trace: Trace) -> dict[str, Any]:
     return {"inputs": inputs, "arguments": trace.arguments, "outputs": trace.outputs}
 
 
+def _with_contents(inputs: list[dict[str, Any]], survey: Survey) -> list[dict[str, Any]]:
+    """Say of a string input what it must hold, and of an Example which features."""
+    names = [name for name in survey.inputs if survey.find(name)]
+    needs = Needs(survey, names, [Ref.parse(tensor) for tensor in survey.outputs.values()])
+    for record in inputs:
+        if record["dtype"] is not dtypes.STRING or record["name"] not in names:
+            continue
+        try:
+            found = needs.consumers.content(needs.place(record["name"]))
+            if found and found[0] == "an Example":
+                record["features"] = [
+                    {"name": f.name, "dtype": f.dtype, "shape": f.shape, "required": f.is_required}
+                    for f in features(needs.consumers, found[1])
+                ]
+        except PbconvError:
+            continue
+        if found:
+            record["content"] = found[0]
+    return inputs
+
+
 def _total_flops(survey: Survey) -> int | None:
     """None if some count is unknown, or depends on a branch or a loop."""
     by_body: dict[Instance, list[Node]] = {body.instance: [] for body in survey.bodies}
@@ -146,9 +174,13 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
         rows = [[name, _arguments(trace)] for name, trace in traced.items()]
         yield from _section("Traced functions, which --signature takes", rows)
     of = f" of signature {summary['signature']}" if summary["signature"] else ""
-    inputs = [_row(tensor) for tensor in summary["inputs"]]
+    inputs = [_row(tensor, tensor.get("content")) for tensor in summary["inputs"]]
     inputs += [_row(tensor, "optional") for tensor in summary["optional_inputs"]]
     yield from _section(f"Inputs{of}", inputs)
+    for tensor in summary["inputs"]:
+        if found := tensor.get("features"):
+            rows = [_row(feature, "required" if feature["required"] else None) for feature in found]
+            yield from _section(f"Features of {tensor['name']}", rows)
     outputs = [_row(tensor, None if of else tensor["op"]) for tensor in summary["outputs"]]
     yield from _section(f"Outputs{of}" if of else "Likely outputs", outputs)
     if summary["variables"]:

@@ -1,0 +1,157 @@
+"""What a graph does with an input's values, which says what values it accepts."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from pbconv.base import dtypes
+from pbconv.base.errors import PbconvError
+from pbconv.graph import Node, Ref
+from pbconv.infer.bodies import Body, called, infer_bodies
+from pbconv.infer.calls import WHILES
+from pbconv.kernel.facts import Fact
+from pbconv.schema.functions import Functions, Instance
+
+# The ops that hand values on, by the input at which they take them.
+_FROM_ANY = re.compile(r"IdentityN|Pack|ConcatV2|Merge|Select(V2)?|TensorArray\w+|TensorList\w+")
+_FROM = {
+    0: re.compile(
+        r"Identity|Reshape|Squeeze|ExpandDims|(Strided)?Slice|Gather(V2|Nd)?|Unpack|SplitV"
+        r"|Transpose|Tile|Reverse\w+|Pad(V2)?|Enter|Switch|Exit|NextIteration|EnsureShape|Cast"
+        r"|PlaceholderWithDefault|StopGradient|Unique|StringLower|StringStrip|StaticRegexReplace"
+        r"|StringSplit(V2)?|RaggedTensorToSparse"
+    ),
+    1: re.compile(r"Split|SparseFillEmptyRows|RaggedTensorToTensor"),
+    2: re.compile(r"SparseToDense"),
+}
+_CONTAINERS = ("TensorArray", "TensorList")
+_CONTENTS = {
+    "an Example": r"Parse(Single)?Example(V2)?",
+    "a WAV file": r"DecodeWav",
+    "an image file": r"Decode(Jpeg|Png|Gif|Bmp|WebP|Image|AndCropJpeg)",
+    "base64": r"DecodeBase64",
+    "raw bytes": r"DecodeRaw",
+    "a number": r"StringToNumber",
+    "a key of a table": r"LookupTableFind(V2)?",
+}
+_MOST_TENSORS = 2000
+
+
+class Place(NamedTuple):
+    """A tensor of the main function, or of one that it calls."""
+
+    instance: Instance
+    ref: Ref
+
+
+class Use(NamedTuple):
+    instance: Instance
+    node: Node
+    position: int
+
+    def input(self, position: int) -> Place:
+        return Place(self.instance, self.node.inputs[position])
+
+    def output(self, port: int = 0) -> Place:
+        return Place(self.instance, Ref(self.node.name, port))
+
+
+class Consumers:
+    def __init__(self, main: Instance, functions: Functions) -> None:
+        self.main = main
+        self.functions = functions
+        self._users: dict[Instance, Mapping[Ref, list[Use]]] = {}
+
+    def uses(self, place: Place) -> list[Use]:
+        """The nodes that meet a tensor's values, wherever those are moved to, nearest first."""
+        found, seen, queue = [], {place}, [place]
+        for current in queue:  # It grows.
+            for use in self.direct_uses(current):
+                found.append(use)
+                for onward in self._onward(use):
+                    if onward not in seen and len(seen) < _MOST_TENSORS:
+                        seen.add(onward)
+                        queue.append(onward)
+        return found
+
+    def direct_uses(self, place: Place) -> list[Use]:
+        instance = place.instance
+        if instance not in self._users:
+            users = self._users[instance] = defaultdict(list)
+            for node in instance.function.body.nodes.values():
+                if node.name not in instance.broken:
+                    for position, ref in enumerate(node.inputs):
+                        users[ref].append(Use(instance, node, position))
+        return self._users[instance].get(place.ref, [])
+
+    def content(self, place: Place) -> tuple[str, Use] | None:
+        """What each of a tensor's strings must be, and the node that needs it."""
+        uses = self.uses(place)
+        for content, ops in _CONTENTS.items():
+            for use in uses:
+                position = 1 if use.node.op.startswith("LookupTable") else 0
+                if use.position == position and re.fullmatch(ops, use.node.op):
+                    return content, use
+        return None
+
+    def fact(self, place: Place) -> Fact:
+        body = self._bodies.get(place.instance)
+        return body.inferred[place.ref] if body else Fact()
+
+    def source(self, place: Place) -> Place:
+        """Where a handle comes from, through copies and calls."""
+        for _ in range(_MOST_TENSORS):
+            function = place.instance.function
+            node = function.body.nodes[place.ref.node]
+            if node.op in ("Identity", "RefIdentity", "IdentityN", "Enter"):
+                place = Place(place.instance, node.inputs[place.ref.port])
+            elif node.name in function.args and (call := self._callers.get(place.instance)):
+                place = call.input(function.args.index(node.name) - len(function.args))
+            else:
+                break
+        return place
+
+    @cached_property
+    def _bodies(self) -> Mapping[Instance, Body]:
+        return infer_bodies(self.main, self.functions)
+
+    @cached_property
+    def _callers(self) -> Mapping[Instance, Use]:
+        return {
+            callee: Use(instance, node, 0)
+            for instance in self._bodies
+            for node in instance.function.body.nodes.values()
+            if node.name not in instance.broken
+            for callee in self._callees(node)
+            if len(callee.function.args) <= len(node.inputs)
+        }
+
+    def _callees(self, node: Node) -> list[Instance]:
+        try:
+            return [self.functions.instance(ref) for ref in called(node, self.functions)]
+        except PbconvError:
+            return []
+
+    def _onward(self, use: Use) -> Iterator[Place]:
+        node = use.node
+        for callee in self._callees(node):
+            # A condition, an index or a loop's bounds come before the arguments.
+            args = callee.function.args
+            if (index := use.position - len(node.inputs) + len(args)) >= 0:
+                yield Place(callee, Ref(args[index]))
+        if node.op in WHILES or node.op == "IdentityN":
+            yield use.output(use.position)
+            return
+        pattern = _FROM.get(use.position)
+        if not (_FROM_ANY.fullmatch(node.op) or (pattern and pattern.fullmatch(node.op))):
+            return
+        source = use.instance.function.body.nodes[node.inputs[use.position].node]
+        given = source.dtypes and source.dtypes[node.inputs[use.position].port]
+        changes_type = node.op == "Cast" or node.op.startswith(_CONTAINERS)
+        for port, dtype in enumerate(node.dtypes or ()):
+            if dtype is given or (changes_type and dtype is not dtypes.BOOL):
+                yield use.output(port)
