@@ -6,7 +6,7 @@ The editor deletes what falls out of use, and keeps what that stood for in contr
 order of side effects, so that a rule need only be right about values.
 
 What a TF1 reference holds depends on when it is read. So no rule is tried on a node that reads
-one, and no rule is shown such a node as another's producer or user.
+one, and no rule is shown such a node as another's producer.
 """
 
 from __future__ import annotations
@@ -15,7 +15,6 @@ import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -74,8 +73,6 @@ class Editor:
         self.applied: Counter[str] = Counter()
         self.seen: dict[Hashable, list[Node]] = defaultdict(list)
         """For a rule that compares nodes with earlier ones."""
-        self.replacements: dict[str, Ref] = {}
-        """For a rule that has done a later node's work: where that node's result is."""
         self.is_compact = compact
         self._function = function
         self._inference = inference
@@ -102,7 +99,7 @@ class Editor:
         self._spliced: dict[str, Sequence[str]] = {}
         self._newly_constant: set[str] = set()
         self._added_inputs: set[Ref] = set()
-        self._readers: set[str] = set()
+        self._readers: set[str] = set()  # Of TF1 references.
         self._spare_bytes = _SPARE_FILE_BYTES
         self._stems: dict[str, str] = {}
         self._serial = 0
@@ -145,21 +142,6 @@ class Editor:
 
     def uses(self, ref: Ref) -> int:
         return self._uses[ref]
-
-    def only_user(self, ref: Ref) -> Node | None:
-        """The sound node, not yet rewritten, that has the one use of `ref`."""
-        user = self._first_users.get(ref) if self._uses[ref] == 1 else None
-        if user is None or user.name in self._inferred.problems or self._reads_reference(user):
-            return None
-        return user
-
-    def _reads_reference(self, node: Node) -> bool:
-        return any(self._inferred[ref].is_ref for ref in node.inputs)
-
-    @cached_property
-    def _first_users(self) -> dict[Ref, Node]:
-        nodes = self._function.body.nodes.values()
-        return {ref: node for node in reversed(nodes) for ref in node.inputs}
 
     def producer(self, ref: Ref, *ops: str) -> Node | None:
         """The sound node that makes `ref`, if its op is one of `ops`."""
@@ -211,7 +193,7 @@ class Editor:
         if self._newly_constant and node.op not in MERGES and opdefs.find(node.op):  # noqa: SIM102
             if any(ref.node in self._newly_constant for ref in node.inputs):
                 self._reinfer(node)
-        if self._reads_reference(node):
+        if any(self._inferred[ref].is_ref for ref in node.inputs):
             self._readers.add(name)
         while name not in self._inferred.problems and name not in self._readers:
             for found in self._rules[node.op]:

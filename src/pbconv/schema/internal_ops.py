@@ -5,8 +5,12 @@ No user sees them: they are not listed, not accepted from a file, and not writte
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
+# The approximate GELU is x / 2 * (1 + tanh(GELU_SLOPE * (x + GELU_CUBIC * x³))).
+GELU_SLOPE = math.sqrt(2 / math.pi)
+GELU_CUBIC = 0.044715
 _FLOAT = {"name": "T", "type": "type", "allowed": ["float16", "bfloat16", "float32", "float64"]}
 
 

@@ -14,9 +14,7 @@ from pbconv.kernel.registry import op
 from pbconv.kernel.rules import broadcast, same
 from pbconv.ops.math.arithmetic import sigmoid
 from pbconv.ops.math.error_function import erfc
-
-GELU_SLOPE = math.sqrt(2 / math.pi)
-GELU_CUBIC = 0.044715
+from pbconv.schema.internal_ops import GELU_CUBIC, GELU_SLOPE
 
 
 @op("_Swish", shape=same, widen=True, elementwise=True)

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from pbconv.graph import Node, Ref
-from pbconv.ops.nn.idioms import GELU_CUBIC, GELU_SLOPE
 from pbconv.passes.canonical import layer_norm
 from pbconv.passes.canonical.dilation import recognize_dilation
 from pbconv.passes.canonical.matching import OneOf, Op, Product, matches
 from pbconv.passes.editor import Editor, rule
+from pbconv.schema.internal_ops import GELU_CUBIC, GELU_SLOPE
 
 _ADD = "Add AddV2"
 
@@ -31,7 +31,7 @@ def _follows(node: Node, editor: Editor, ops: Sequence[str], depth: int) -> bool
     for ref in node.inputs:
         source = editor.producer(ref, *ops, "Mul", "RealDiv", "Add", "AddV2")
         if source and (source.op in ops or (depth and _follows(source, editor, ops, depth - 1))):
-            return node.attrs["T"].kind == "float"
+            return bool(node.attrs["T"].kind == "float")
     return False
 
 

@@ -175,7 +175,7 @@ def fold_scales(node: Node, editor: Editor) -> Node | None:
 
 @rule("Add", "AddV2", "Sub", "BiasAdd", "BiasAddV1")
 def fold_shifts(node: Node, editor: Editor) -> Node | None:
-    """Make a constant addend the bias of the product before it, or part of that bias."""
+    """Make a constant addend the bias of the layer before it, or part of that bias."""
     if not (found := _product_and_operand(node, editor)):
         return None
     product, like, values = found

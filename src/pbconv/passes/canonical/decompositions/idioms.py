@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from pbconv.ops.nn.idioms import GELU_CUBIC, GELU_SLOPE
 from pbconv.passes.canonical.builder import Builder, Value
 from pbconv.passes.canonical.decomposing import decomposition
 from pbconv.passes.canonical.decompositions.batch_norms import widened
+from pbconv.schema.internal_ops import GELU_CUBIC, GELU_SLOPE
 
 
 @decomposition("_Swish")
