@@ -88,6 +88,8 @@ def test_averages_are_announced_and_never_silently_absent(tmp_path):
     invoke("freeze", AVERAGES, tmp_path / "out.pb", "--moving-averages")
     assert_recorded(pbconv.load(tmp_path / "out.pb"), "averages")
     assert "moving averages of 3 variables" in invoke("inspect", AVERAGES).stdout
+    run = ("run", AVERAGES, "-i", "[[1,1,1,1,1]]")
+    assert as_json(*run)["outputs"] != as_json(*run, "--moving-averages")["outputs"]
     assert "averages" not in invoke("inspect", OLD).stdout
     with pytest.raises(PbconvError, match="has no moving averages"):
         pbconv.load(OLD, moving_averages=True)

@@ -115,6 +115,7 @@ _option = click.option
 @_option("--threads", type=_POSITIVE, metavar="N", help="Use at most N cores.")
 @_option("--no-optimize", is_flag=True, help="Run the graph node by node, as it is written.")
 @options.model_options
+@options.averages_option
 @options.json_option
 @options.limit_options
 def command(model: str, **flags: Any) -> None:
@@ -129,7 +130,8 @@ def command(model: str, **flags: Any) -> None:
       pbconv run model.pb -i x=x.npy -i training=false -o logits --save out.npz
       pbconv run saved_model/ --random --profile
     """
-    opened = open_model(model, **{key: flags[key] for key in ("signature", "tags", "checkpoint")})
+    choices = ("signature", "tags", "checkpoint", "moving_averages")
+    opened = open_model(model, **{key: flags[key] for key in choices})
     survey = Survey(opened, flags["input_shapes"])
     fetches = list(flags["fetches"] or survey.outputs)
     if not fetches:

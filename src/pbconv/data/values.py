@@ -133,7 +133,7 @@ def _is_batched(fact: Fact) -> bool:
 def read_labels(path: str) -> list[str]:
     """A line each, some of which may be empty."""
     try:
-        text = detect.as_utf8(read_bytes(path)).decode()
+        text = detect.decoded(read_bytes(path))
     except UnicodeDecodeError as error:
         message = f"{path} is not UTF-8 text (byte {error.start}); save it again as UTF-8"
         raise PbconvError(printable(message)) from None

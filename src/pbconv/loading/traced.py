@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice, repeat
 
 from pbconv.base import dtypes
 from pbconv.base.dtypes import DType
@@ -15,7 +16,7 @@ from pbconv.graph import ShapeAttr
 from pbconv.graph.order import unused_name
 from pbconv.loading.objects import Objects
 from pbconv.proto.object_graph_pb2 import FunctionSpec, SavedConcreteFunction
-from pbconv.proto.structure_pb2 import StructuredValue
+from pbconv.proto.structure_pb2 import StructuredValue, TensorSpecProto
 
 # What TensorFlow and Keras save for their own use.
 _INTERNAL = ("signatures", "keras_api", "_create_resource", "_initialize", "_destroy_resource")
@@ -93,16 +94,13 @@ def _usual(traces: list[Trace]) -> Trace | None:
 def _trace(objects: Objects, name: str, spec: FunctionSpec, is_of_root: bool) -> Trace:
     function, saved = objects.graph.functions[name], objects.saved.concrete_functions[name]
     args = function.args[: max(len(function.args) - len(saved.bound_inputs), 0)]
-    leaves = list(_leaves(saved.canonicalized_input_signature))
-    specs = [leaf.tensor_spec_value for leaf in leaves if leaf.HasField("tensor_spec_value")]
+    specs = list(islice(_tensor_specs(saved.canonicalized_input_signature), len(args) + 1))
     inputs: dict[str, tuple[DType, Shape]] = {}
     for index, arg in enumerate(args):
         dtype = function.body.nodes[arg].attrs.get("T")
         dtype = dtype if isinstance(dtype, DType) else dtypes.from_enum(0)
-        if len(specs) == len(args):
-            key, shape = specs[index].name or arg, decode_shape(specs[index].shape)
-        else:  # A ragged or sparse argument has become several tensors.
-            key, shape = arg, None
+        found = specs[index] if len(specs) == len(args) else None
+        key, shape = (found.name or arg, decode_shape(found.shape)) if found else (arg, None)
         inputs[unused_name(key, inputs)] = dtype, shape
     outputs = _output_keys(saved.output_signature, len(function.results))
     return Trace(name, inputs, outputs, _python_arguments(saved, spec), is_of_root)
@@ -119,12 +117,13 @@ def _items(value: StructuredValue) -> list[StructuredValue]:
     return [*value.list_value.values, *value.tuple_value.values]
 
 
-def _leaves(value: StructuredValue) -> Iterator[StructuredValue]:
-    children = _items(value) + [member for _, member in _members(value)]
-    if not children:
-        yield value
-    for child in children:
-        yield from _leaves(child)
+def _tensor_specs(value: StructuredValue) -> Iterator[TensorSpecProto | None]:
+    """None stands for each of the tensors that a ragged or sparse one is made of."""
+    if value.HasField("tensor_spec_value"):
+        yield value.tensor_spec_value
+    yield from repeat(None, value.type_spec_value.num_flat_components)
+    for child in _items(value) + [member for _, member in _members(value)]:
+        yield from _tensor_specs(child)
 
 
 def _output_keys(returned: StructuredValue, count: int) -> list[str]:
