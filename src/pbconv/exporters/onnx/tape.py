@@ -230,11 +230,27 @@ class Tape:
             with np.errstate(all="ignore"):
                 result = _FOLDS[op](*arrays)
             return self.array(result, dtypes.BOOL if op in _PREDICATES else operands[-1].dtype)
+        if op in _NEUTRAL and operands[0].dtype is dtypes.FLOAT64:
+            return _around_elimination(op, *operands)
         if op in _NEUTRAL and operands[0].dtype.kind != "float":
             x, y = operands
             if y.array is not None and y.shape == () and y.array == _NEUTRAL[op]:
                 return x
         return None
+
+
+def _around_elimination(op: str, x: Value, y: Value) -> Value | None:
+    """ONNX Runtime drops a float64 step whose constant would change nothing as a float32."""
+    if op in ("Add", "Mul") and x.array is not None:
+        x, y = y, x
+    if y.array is None or y.array.size != 1:
+        return None
+    constant = y.array.item()
+    if constant == _NEUTRAL[op] or abs(constant) > 2 or np.float32(constant) != _NEUTRAL[op]:
+        return None
+    if op in ("Mul", "Div"):
+        return x.tape.op(op, [x.tape.op(op, [x, y * 2]), 0.5])
+    return (y if op == "Add" else -y) - -x
 
 
 def _operand_type(op: str, inputs: Sequence[Operand | None]) -> DType:
