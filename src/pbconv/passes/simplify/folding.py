@@ -16,6 +16,8 @@ from pbconv.passes.sizes import bytes_in_file, bytes_in_memory
 
 _ALWAYS_FOLDED_BYTES = 2**16
 _KEPT = frozenset({"Const", "Identity", "IdentityN", "LoopCond", "PlaceholderWithDefault", FUSED})
+# The sizes of their outputs depend on values, but they list only what their inputs hold.
+_SELECTING = frozenset({"Where", "ListDiff", "Unique", "UniqueWithCounts", "BroadcastGradientArgs"})
 
 
 @rule()
@@ -65,10 +67,12 @@ def _folded(node: Node, editor: Editor, growth: int) -> Node | None:
 
 def _within_budget(node: Node, editor: Editor, growth: int) -> bool:
     """Whether the outputs keep to the limit, and are not much larger than the inputs."""
+    given = bytes_in_memory(map(editor.fact, set(node.inputs)))
+    if node.op in _SELECTING:
+        return given <= _ALWAYS_FOLDED_BYTES // 64
     outputs = [editor.fact(Ref(node.name, port)) for port in range(len(node.dtypes or ()))]
     if any(bytes_in_memory([fact]) > limits.current().tensor_bytes for fact in outputs):
         return False
-    given = bytes_in_memory(map(editor.fact, set(node.inputs)))
     return bytes_in_memory(outputs) <= max(_ALWAYS_FOLDED_BYTES, growth * given)
 
 
