@@ -3,6 +3,8 @@ SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := .venv/$(SCRIPTS)
 # TensorFlow is the oracle for tools/ and benchmarks/ only, so it lives apart from pbconv.
 TF := .venv-tf/$(SCRIPTS)/python
+# It has kernels that TensorFlow has since dropped.
+export OLDER_TENSORFLOW := .venv-tf-older/$(SCRIPTS)/python
 VENV := .venv/.installed
 TF_VENV := .venv-tf/.installed
 
@@ -71,7 +73,7 @@ proto-check: $(VENV)
 opdefs: $(TF_VENV)
 	$(TF) tools/extract_opdefs.py
 
-goldens: $(TF_VENV)
+goldens: $(TF_VENV) .venv-tf-older/.installed
 	$(TF) tools/record_goldens.py $(FAMILIES)
 
 saved-models: $(TF_VENV)
@@ -82,7 +84,7 @@ digits: $(TF_VENV)
 
 # Comparisons with TensorFlow
 
-differential: $(TF_VENV)
+differential: $(TF_VENV) .venv-tf-older/.installed
 	$(TF) tools/differential.py $(FAMILIES)
 
 proto-compare: $(TF_VENV)
@@ -130,6 +132,11 @@ $(TF_VENV): pyproject.toml tools/requirements.txt
 	$(PYTHON) -m venv .venv-tf
 	$(TF) -m pip install --quiet --requirement tools/requirements.txt \
 		--editable ".[image,special,strings,snappy]"
+	touch $@
+
+.venv-tf-older/.installed: tools/requirements-older.txt | $(VENV)
+	$(BIN)/uv venv --quiet --clear --python 3.10 $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --requirement $<
 	touch $@
 
 .venv-tf/.peers: $(TF_VENV) benchmarks/requirements.txt

@@ -14,6 +14,7 @@ from pbconv.graph import Function, Graph, Ref
 from pbconv.graph.attrs import to_bytes
 from pbconv.loading.opening import Opened, open_every_graph, open_model
 from pbconv.schema.functions import Functions, normalize_function
+from pbconv.schema.legacy import REFUSED_BY_TENSORFLOW
 
 if TYPE_CHECKING:
     from pbconv.proto.graph_pb2 import NodeDef, VersionDef
@@ -100,7 +101,7 @@ def _graph_problems(graph: Graph) -> Iterator[Diagnostic]:
     from pbconv.infer.bodies import infer_bodies
 
     root = normalize_function(Function.of(graph))
-    yield from root.problems
+    yield from map(_as_in_tensorflow, root.problems)
     # A function has an instance for each set of attr values, and they may share a problem.
     found: dict[Diagnostic, None] = {}
     called = set()
@@ -108,15 +109,19 @@ def _graph_problems(graph: Graph) -> Iterator[Diagnostic]:
         name = None if instance is root else instance.function.name
         called.add(name)
         if instance.function.parameters:
-            found |= dict.fromkeys(instance.problems)
+            found |= dict.fromkeys(map(_as_in_tensorflow, instance.problems))
         for node, problem in body.inferred.problems.items():
             problem = replace(problem, function=name)
             found[problem if body.always_runs(node) else _excused(problem, "if it runs")] = None
     yield from found
     for name, function in graph.functions.items():
         if not function.parameters:
-            for problem in normalize_function(function).problems:
+            for problem in map(_as_in_tensorflow, normalize_function(function).problems):
                 yield problem if name in called else _excused(problem, "if the function is called")
+
+
+def _as_in_tensorflow(problem: Diagnostic) -> Diagnostic:
+    return replace(problem, severity="error") if problem.code in REFUSED_BY_TENSORFLOW else problem
 
 
 def _excused(problem: Diagnostic, condition: str) -> Diagnostic:

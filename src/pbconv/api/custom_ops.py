@@ -15,6 +15,7 @@ from pbconv.kernel import registry
 from pbconv.kernel.parameters import plain_attr
 from pbconv.runtime.feeds import to_tensor
 from pbconv.schema import opdefs
+from pbconv.schema.foreign_ops import FOREIGN_OPS
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 _registered: set[str] = set()
@@ -31,7 +32,7 @@ def register_op(name: str, outputs: Mapping[str, str] | None = None) -> Callable
     """
     if not isinstance(name, str):
         raise PbconvError('register_op takes the name of the op: @register_op("ZeroOut", ...)')
-    if name not in _registered and registry.is_supported(name):
+    if name not in _registered and name not in FOREIGN_OPS and registry.is_supported(name):
         raise PbconvError(f"pbconv has its own kernel for {name}, which cannot be replaced")
     if name in opdefs.names():
         if outputs is not None:
@@ -43,6 +44,7 @@ def register_op(name: str, outputs: Mapping[str, str] | None = None) -> Callable
         )
 
     def register(function: Kernel) -> Kernel:
+        registry.find(name)  # Imported later, pbconv's own kernel would replace this one.
         kernel = _adapted(function)
         if outputs is not None:
             args = tuple(

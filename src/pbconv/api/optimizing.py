@@ -11,6 +11,7 @@ from pbconv.base.errors import PbconvError, UnsupportedError, did_you_mean, prin
 from pbconv.base.limits import Limits, applied
 from pbconv.graph import Function, Node
 from pbconv.loading.opening import Opened, open_model
+from pbconv.passes import upgrading
 from pbconv.passes.canonical.flow.library import added_functions
 from pbconv.passes.canonical.functional import to_functional
 from pbconv.passes.canonical.layout import CHANNELS_FIRST
@@ -22,6 +23,7 @@ _FIRST_SWEEP = (cleanup.drop_debugging, *SIMPLIFYING)
 PASSES = {
     "inline_calls": "Replace calls by the bodies of their functions.",
     "drop_dead_branches": "Keep only the taken branch where the condition is constant.",
+    upgrading.NAME: "Replace the ops that TensorFlow no longer runs on a CPU.",
     "drop_identities": "Remove Identity chains and empty control edges.",
     **{rule.name: rule.rewrite.__doc__ or "" for rule in (*_FIRST_SWEEP, cleanup.merge_duplicates)},
 }
@@ -59,6 +61,9 @@ def optimize(
             part.function, functions, keep=set(part.end_nodes), skip=skip, compact=True
         )
         rewriter.flatten()
+        if upgrading.NAME not in skip:
+            rewriter = _upgraded(rewriter, part.end_nodes, skip)
+            functions = Functions(rewriter.function.body.functions)
         rewriter.sweep(_FIRST_SWEEP)
         if functional:
             rewriter = _in_functional_form(rewriter, part.end_nodes, skip)
@@ -81,6 +86,17 @@ def _check_arguments(opened: Opened, layout: str | None, skip: Collection[str]) 
         if name not in PASSES:
             hint = did_you_mean(name, PASSES) or f"; the passes are {', '.join(PASSES)}"
             raise PbconvError(f"there is no pass {name!r}{hint}")
+
+
+def _upgraded(old: Rewriter, keep: Collection[str], skip: Collection[str]) -> Rewriter:
+    function = upgrading.upgraded(old.function, old.applied)
+    if function is old.function:
+        return old
+    new = Rewriter(
+        function, Functions(function.body.functions), keep=set(keep), skip=skip, compact=True
+    )
+    new.applied.update(old.applied)
+    return new
 
 
 def _in_functional_form(old: Rewriter, keep: Collection[str], skip: Collection[str]) -> Rewriter:

@@ -6,6 +6,7 @@ import importlib
 import io
 import os
 import sys
+import warnings
 from typing import Any, NoReturn
 
 import click
@@ -50,7 +51,8 @@ class _Group(click.Group):
         if os.environ.get("NO_COLOR"):
             ctx.color = False
         try:
-            with listening(Listener(note, counting)):
+            with listening(Listener(note, counting)), warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
                 return super().invoke(ctx)
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise

@@ -32,6 +32,7 @@ CONTROL_FLOW = frozenset(
         *("RefSwitch", "RefMerge", "RefEnter", "RefExit", "RefNextIteration"),
         *("PartitionedCall", "StatefulPartitionedCall", "If", "StatelessIf"),
         *("Case", "StatelessCase", "While", "StatelessWhile", "For"),
+        *("BatchFunction", "TPUPartitionedCall"),  # The normalizer makes plain calls of these.
     }
 )
 

@@ -30,7 +30,13 @@ from pbconv.passes.variables import VARIABLES, settle_variables, variable_of
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions
 
-_FORWARDING = TF1_CONTROL_FLOW | {"Identity", "IdentityN", "RefIdentity", "StopGradient"}
+_FORWARDING = TF1_CONTROL_FLOW | {
+    "Identity",
+    "IdentityN",
+    "RefIdentity",
+    "StopGradient",
+    "TPUReplicatedInput",
+}
 _ON_VALUES = {"ResourceGatherNd": "GatherNd", "VariableShape": "Shape"}
 _TABLE_WRITERS = ("LookupTableInsert", "LookupTableRemove", "InitializeTableFrom")
 _TABLE_FILLERS = ("LookupTableImport", "InitializeTable")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import nullcontext
@@ -25,6 +26,7 @@ from pbconv.runtime.cache import ShapeCache
 from pbconv.runtime.planner import Planner
 from pbconv.runtime.run import Observer, Run, current_run
 from pbconv.schema import opdefs
+from pbconv.schema.foreign_ops import origin_of
 from pbconv.schema.functions import Functions, Instance, normalize_function
 from pbconv.schema.internal_ops import INTERNAL_OPS
 
@@ -58,6 +60,7 @@ class Session:
         raise_errors(p for found in reachable for p in found.problems if p.code != "unknown-op")
         nodes = [node for found in reachable for node in found.function.body.nodes.values()]
         _check_supported(nodes, self.graph.functions)
+        _warn_if_outdated(reachable)
         _check_fed(instance.function.body.nodes.values())
         planner = Planner(
             self.functions, self.state, self.options.optimize, writes_variables(nodes)
@@ -111,15 +114,27 @@ def _check_supported(nodes: Iterable[Node], functions: Container[str]) -> None:
         if node.op not in INTERNAL_OPS or node.dtypes is None:  # Else a pass has made it.
             by_op[node.op].append(node)
     missing = [
-        f"{op} ({_some(found)})"
-        for op, found in sorted(by_op.items())
+        op
+        for op in sorted(by_op)
         if (op not in functions or opdefs.find(op)) and not registry.is_supported(op)
     ]
     if missing:
-        raise UnsupportedError(
-            printable(f"pbconv cannot run these ops: {', '.join(missing)}. ")
-            + "Feed the tensors that they make, fetch others, or add a kernel with register_op"
-        )
+        listed = ", ".join(f"{op} ({_some(by_op[op])})" for op in missing)
+        sentences = [
+            f"pbconv cannot run these ops: {listed}",
+            *filter(None, map(origin_of, missing)),
+            "Feed the tensors that they make, fetch others, or add a kernel with register_op",
+        ]
+        raise UnsupportedError(printable(". ".join(sentences)))
+
+
+def _warn_if_outdated(instances: Iterable[Instance]) -> None:
+    """Once for each kind of fault that TensorFlow refuses and pbconv makes up for."""
+    problems = {found.code: found for instance in instances for found in instance.problems}
+    for code in ("retired-op", "input-dtype"):
+        if found := problems.get(code):
+            message = f"TensorFlow refuses node {found.node} ({found.op}): {found.message}"
+            warnings.warn(printable(message), stacklevel=2)
 
 
 def _some(nodes: Sequence[Node]) -> str:

@@ -17,6 +17,7 @@ from pbconv.graph.order import sort_nodes
 from pbconv.schema import opdefs
 from pbconv.schema.attr_checks import attr_fault
 from pbconv.schema.internal_ops import INTERNAL_OPS
+from pbconv.schema.legacy import RESTATED, Restater, remark_on
 from pbconv.schema.opdefs import Arg, Attr, OpDef
 from pbconv.schema.window import window_problems
 
@@ -89,6 +90,7 @@ class _Normalizer:
         self._suggestions = suggestions
         self.nodes = nodes
         self.problems: list[Diagnostic] = []
+        self._restater = Restater(nodes, self.problems)
         self._expected: dict[str, list[DType | None]] = {}
 
     def normalized(self, node: Node) -> Node:
@@ -101,12 +103,11 @@ class _Normalizer:
         if op_def.is_open:
             types = [node.attrs.get(arg.type_attr, arg.dtype) for arg in op_def.outputs]
             return node.replace(dtypes=tuple(t if isinstance(t, DType) else None for t in types))
-        if 0 < op_def.retired <= self.graph.producer:
-            message = (
-                f"the op was retired in GraphDef version {op_def.retired}, "
-                f"and this graph's producer is {self.graph.producer}"
-            )
-            self.problems.append(node.problem("retired-op", message))
+        if node.op not in self.graph.functions and (remark := remark_on(node, self.graph.producer)):
+            self.problems.append(remark)
+        if node.op in RESTATED:
+            node = self._restater.restated(node)
+            op_def = opdefs.get(node.op)
         attrs = {**op_def.defaults, **node.attrs}
         if not attrs.keys() >= op_def.attrs.keys():
             self._infer_attrs(node, op_def, attrs)

@@ -14,9 +14,11 @@ import numpy as np
 from pbconv.base import dtypes
 from pbconv.base.dtypes import DType
 from pbconv.graph import FuncRef, ShapeAttr, Tensor
+from pbconv.schema.foreign_ops import FOREIGN_OPS
 from pbconv.schema.internal_ops import INTERNAL_OPS
 
 Item = TypeVar("Item")
+_OTHER_OPS = INTERNAL_OPS | FOREIGN_OPS
 
 
 class Arg(NamedTuple):
@@ -92,8 +94,8 @@ _parsed: dict[str, OpDef] = {}
 def find(op: str) -> OpDef | None:
     if op not in _parsed and op in _rows():
         _parsed[op] = _parse(op, json.loads(_rows()[op]))
-    elif op not in _parsed and op in INTERNAL_OPS:
-        _parsed[op] = _parse(op, INTERNAL_OPS[op])
+    elif op not in _parsed and op in _OTHER_OPS:
+        _parsed[op] = _parse(op, _OTHER_OPS[op])
     return _parsed.get(op)
 
 

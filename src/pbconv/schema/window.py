@@ -27,7 +27,8 @@ _PLANE_OPS = """
 """
 _VOLUME_OPS = """
     Conv3D _FusedConv3D Conv3DBackpropInputV2 Conv3DBackpropFilterV2 ExtractVolumePatches
-    MaxPool3D MaxPool3DGrad MaxPool3DGradGrad AvgPool3D AvgPool3DGrad
+    MaxPool3D MaxPool3DGrad MaxPool3DGradGrad AvgPool3D AvgPool3DGrad Conv3DBackpropInput
+    Conv3DBackpropFilter
 """
 # The number of spatial dimensions of each op whose attrs make a window.
 SPATIAL_RANKS = dict.fromkeys(_PLANE_OPS.split(), 2) | dict.fromkeys(_VOLUME_OPS.split(), 3)

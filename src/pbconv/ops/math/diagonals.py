@@ -78,7 +78,7 @@ def _band_of(x: Shape, k: Ints | None = _MAIN, padding: Shape = ()) -> Shape:
     return None if x is None or k is None else x[:-2] + _band_shape(x[-2], x[-1], k)
 
 
-@op("MatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3", shape=_band_of)
+@op("BatchMatrixDiagPart", "MatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3", shape=_band_of)
 def matrix_diag_part(
     x: Array, k: Ints = _MAIN, padding: Array | None = None, *, align: str = _LEFT
 ) -> Array:
@@ -103,7 +103,7 @@ def _with_band(x: Shape, band: Shape, k: Ints | None = _MAIN) -> Shape:
     return x if k is None else merged[: len(x) - 2] + x[-2:]
 
 
-@op("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3", shape=_with_band)
+@op("BatchMatrixSetDiag", "MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3", shape=_with_band)
 def matrix_set_diag(x: Array, band: Array, k: Ints = _MAIN, *, align: str = _LEFT) -> Array:
     return _write_band(x.copy(), band, k, align)
 
@@ -145,7 +145,7 @@ def _around_band(
     return (*batch, rows, columns)
 
 
-@op("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3", shape=_around_band)
+@op("BatchMatrixDiag", "MatrixDiag", "MatrixDiagV2", "MatrixDiagV3", shape=_around_band)
 def matrix_diag(
     band: Array,
     k: Ints = _MAIN,
@@ -169,7 +169,7 @@ def _banded(x: Shape, lower: int | None, upper: int | None) -> Shape:
     return x
 
 
-@op("MatrixBandPart", shape=_banded)
+@op("BatchMatrixBandPart", "MatrixBandPart", shape=_banded)
 def matrix_band_part(x: Array, lower: int, upper: int) -> Array:
     if x.size == 0:
         return x

@@ -46,11 +46,11 @@ def _register(suffix: str, rank: int) -> None:
     def signal_shape(x: Ranked, fft_length: Vector | None) -> Shape:
         return _real_shape(x, fft_length, rank, inverse=True)
 
-    @op(f"FFT{suffix}", shape=complex_shape)
+    @op(f"FFT{suffix}", f"BatchFFT{suffix}", shape=complex_shape)
     def forward(x: Array) -> Array:
         return np.fft.fftn(x, axes=axes) if x.size else x
 
-    @op(f"IFFT{suffix}", shape=complex_shape)
+    @op(f"IFFT{suffix}", f"BatchIFFT{suffix}", shape=complex_shape)
     def backward(x: Array) -> Array:
         return np.fft.ifftn(x, axes=axes) if x.size else x
 

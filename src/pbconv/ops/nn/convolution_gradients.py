@@ -110,3 +110,21 @@ def depthwise_filter_gradient(x: Array, sizes: Vector, gradient: Array, *, windo
     view = patches(channels_last(x, window), sizes[:2], window)
     result: Array = np.einsum("nhwijc,nhwcm->ijcm", view, by_channel)
     return result
+
+
+def _like_input(x: Shape, filters: Shape, gradient: Shape, *, window: Window) -> Shape:
+    return _input_rule(convolved)(x, filters, gradient, window=window)  # type: ignore[no-any-return]
+
+
+@op("Conv3DBackpropInput", shape=_like_input, widen=True)
+def first_input_gradient(x: Array, filters: Array, gradient: Array, *, window: Window) -> Array:
+    return transposed_conv(x.shape, filters, gradient, window=window)
+
+
+def _like_filter(x: Shape, filters: Shape, gradient: Shape, *, window: Window) -> Shape:
+    return _filter_rule(convolved)(x, filters, gradient, window=window)  # type: ignore[no-any-return]
+
+
+@op("Conv3DBackpropFilter", shape=_like_filter, widen=True)
+def first_filter_gradient(x: Array, filters: Array, gradient: Array, *, window: Window) -> Array:
+    return filter_gradient(x, filters.shape, gradient, window=window)

@@ -19,6 +19,7 @@ from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import UnsupportedError
 from pbconv.graph import Node, Ref, Tensor
 from pbconv.kernel.facts import Fact
+from pbconv.passes.canonical.flow.library import GrowingLibrary
 from pbconv.schema import opdefs
 
 _PYTHON_TYPES = {"i": dtypes.INT32, "f": dtypes.FLOAT32, "b": dtypes.BOOL}
@@ -173,8 +174,13 @@ class Builder:
     """Makes nodes named after `stem`, and hands each to `place`, which gives its outputs."""
 
     def __init__(
-        self, stem: str, place: Callable[[Node, Sequence[Fact]], Sequence[tuple[Ref, Fact]]]
+        self,
+        stem: str,
+        place: Callable[[Node, Sequence[Fact]], Sequence[tuple[Ref, Fact]]],
+        library: GrowingLibrary | None = None,
     ) -> None:
+        self.library = library
+        """Where the functions of a loop are put."""
         self._stem = stem
         self._place = place
 

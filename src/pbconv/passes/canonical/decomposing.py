@@ -24,6 +24,7 @@ from pbconv.kernel.binding import evaluate, is_pure
 from pbconv.kernel.facts import Fact
 from pbconv.passes.canonical.arguments import arguments_for, as_outputs
 from pbconv.passes.canonical.builder import Builder, Declined, Value
+from pbconv.passes.canonical.flow.library import GrowingLibrary
 from pbconv.passes.editor import as_constant, as_identity
 from pbconv.schema.functions import Functions
 
@@ -90,6 +91,8 @@ def decompose(
     results = (ref.node for ref in function.results)
     needed = ancestors(driver.nodes, [*ends, *results, *function.args, *function.control_results])
     body = function.body.with_nodes({k: v for k, v in driver.nodes.items() if k in needed})
+    if driver.library.added:
+        body = dataclasses.replace(body, functions=driver.library)
     refusals = {name: why for name, why in driver.refusals.items() if name in needed}
     return dataclasses.replace(function, body=body), refusals
 
@@ -106,7 +109,8 @@ class _Driver:
         self.refusals: dict[str, str] = {}
         self.changed = False
         self._inferred = inferred
-        self._inference = Inference(Functions(function.body.functions))
+        self.library = GrowingLibrary(function.body.functions, function.body.producer)
+        self._inference = Inference(Functions(self.library))
         self._objection = objection
         self._ways = ways
         self._old = old = function.body.nodes
@@ -187,7 +191,7 @@ class _Driver:
         if use in alike or len(alike) > 1 or len(self._open) > _DEEPEST:
             raise Declined(why)
         self._open.append((kind, use))
-        builder = Builder(self._stem, self._place)
+        builder = Builder(self._stem, self._place, self.library)
         values = [Value(builder, ref, fact) for ref, fact in zip(node.inputs, inputs)]
         start, reasons = len(self._draft), []
         try:

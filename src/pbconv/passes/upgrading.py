@@ -1,0 +1,115 @@
+"""Replacing the ops that TensorFlow no longer runs on a CPU by ones that it does."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from pbconv.base import dtypes
+from pbconv.graph import Function, Node, Ref
+from pbconv.graph.subgraph import PLACEHOLDERS
+from pbconv.infer.bodies import infer_bodies
+from pbconv.kernel.facts import Fact
+from pbconv.passes.canonical.decomposing import decompose
+from pbconv.passes.canonical.flow.library import GrowingLibrary
+from pbconv.passes.canonical.flow.nodes import make
+from pbconv.schema import opdefs
+from pbconv.schema.functions import Functions, Instance
+from pbconv.schema.internal_ops import INTERNAL_OPS
+from pbconv.schema.legacy import REFUSED_BY_TENSORFLOW, is_outdated
+
+NAME = "upgrade_ops"
+# TensorFlow gathers the nodes that have these into a TPU computation.
+_TPU_ATTRS = frozenset(
+    {
+        *("_tpu_replicate", "_tpu_compilation_status", "_pivot_for_cluster", "_replication_info"),
+        *("_xla_compile_device_type", "_xla_outside_compilation"),
+    }
+)
+_OLD_ARRAY_OP = re.compile(
+    r"(TensorArray(?:Close|Concat|Gather|Grad|Read|Scatter|Size|Split|Write)?)(?:V2)?"
+)
+_HANDLE_FORWARDERS = ("Identity", "Enter", "Switch", "RefIdentity", "RefEnter", "RefSwitch")
+
+
+def upgraded(main: Function, applied: Counter[str]) -> Function:
+    """Of `main` and what it calls; `added_functions` has the new forms of those.
+
+    A node that has no standard form stays, as do those of a function with attr parameters.
+    """
+    root, functions = Instance(main, [], set()), Functions(main.body.functions)
+    if not any(map(_needs_work, functions.reachable(root))):
+        return main
+    library = GrowingLibrary(main.body.functions, main.body.producer)
+    for instance, body in infer_bodies(root, functions).items():
+        function = instance.function
+        if function.parameters or instance.broken or not _needs_work(instance):
+            continue
+        before = _count_outdated(function)
+        inputs = {name: n for name, n in function.body.nodes.items() if n.op in PLACEHOLDERS}
+        function = _with_library(function, library)
+        function = decompose(function, body.inferred, _objection)[0]
+        if isinstance(grown := function.body.functions, GrowingLibrary):
+            library = grown
+        nodes = _with_newest_arrays(inputs | function.body.nodes, function.results)
+        nodes = {name: _without_tpu_attrs(node) for name, node in nodes.items()}
+        function = dataclasses.replace(function, body=function.body.with_nodes(nodes))
+        applied[NAME] += before - _count_outdated(function)
+        if instance is root:
+            main = function
+        else:
+            library.added[function.name] = function
+    return _with_library(main, library)
+
+
+def _with_library(function: Function, library: GrowingLibrary) -> Function:
+    return dataclasses.replace(function, body=dataclasses.replace(function.body, functions=library))
+
+
+def _count_outdated(function: Function) -> int:
+    return sum(is_outdated(node.op) for node in function.body.nodes.values())
+
+
+def _needs_work(instance: Instance) -> bool:
+    """What the normalizer has restated must be written out too."""
+    if any(found.code in {*REFUSED_BY_TENSORFLOW, "not-on-cpu"} for found in instance.problems):
+        return True
+    nodes = instance.function.body.nodes.values()
+    return any(is_outdated(node.op) or not _TPU_ATTRS.isdisjoint(node.attrs) for node in nodes)
+
+
+def _objection(node: Node, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> str | None:
+    return "it is outdated" if is_outdated(node.op) or node.op in INTERNAL_OPS else None
+
+
+def _without_tpu_attrs(node: Node) -> Node:
+    return node.replace(attrs={k: v for k, v in node.attrs.items() if k not in _TPU_ATTRS})
+
+
+def _with_newest_arrays(nodes: Mapping[str, Node], results: Sequence[Ref]) -> Mapping[str, Node]:
+    """Older TensorArrays have strings for handles. All change, or none, if a handle strays."""
+    new: dict[str, Node] = {}
+    handles: set[str] = set()
+    for name, node in nodes.items():
+        takes = [ref.node in handles for ref in node.inputs]
+        match = _OLD_ARRAY_OP.fullmatch(node.op)
+        if match and (match[1] == "TensorArray" or takes[0]):
+            op, types = f"{match[1]}V3", node.dtypes or ()
+            if match[1] in ("TensorArray", "TensorArrayGrad"):
+                types = (dtypes.RESOURCE, dtypes.FLOAT32)
+                handles.add(name)
+            attrs = {k: v for k, v in node.attrs.items() if k in opdefs.get(op).attrs}
+            node = make(name, op, node.inputs, types, node.controls, **attrs)
+        elif node.op in _HANDLE_FORWARDERS and takes[0]:
+            node = node.replace(
+                op=node.op.removeprefix("Ref"),
+                attrs={**node.attrs, "T": dtypes.RESOURCE},
+                dtypes=(dtypes.RESOURCE,) * len(node.dtypes or ()),
+            )
+            handles.add(name)
+        elif any(takes):
+            return nodes
+        new[name] = node
+    return nodes if any(ref.node in handles for ref in results) else new
