@@ -1,4 +1,4 @@
-"""Build the benchmark's models that a folder lacks, with seeded random weights: FOLDER NAME...
+"""Build the benchmark's models that a folder lacks, with seeded random weights: FOLDER [NAME...]
 
 A network is frozen to NAME.pb, from x to Identity. It is built with Keras 3, or with Keras 2 if
 its name ends in -k2. BERT and Tabular are SavedModels.
@@ -13,6 +13,7 @@ import numpy as np
 import tabular
 import tensorflow as tf
 import tf_keras
+import workloads
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 
@@ -137,5 +138,5 @@ def build(folder, name):
 
 if __name__ == "__main__":
     Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
-    for name in sys.argv[2:]:
+    for name in sys.argv[2:] or (*workloads.FROZEN, "Dense", *SAVED_MODELS):
         build(Path(sys.argv[1]), name)

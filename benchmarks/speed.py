@@ -13,14 +13,17 @@ from pathlib import Path
 
 import chart
 import numpy as np
+import workloads
 from engines import ENGINES
 
 import pbconv
 
-MODELS = ("MobileNetV2", "ResNet-50", "InceptionV3", "EfficientNet-B0", "Transformer", "LSTM")
-TOLERANCE = 1e-3
-SECONDS_PER_TURN = 0.4
-CHAIN_TURNS = 5
+MODELS = (*workloads.FROZEN, *workloads.SAVED)
+BOTH = ("pbconv", "TensorFlow")
+TOLERANCE, HALF_TOLERANCE = 1e-3, 3e-2
+SECONDS_PER_TURN = 0.3
+MOST_TABULAR_RUNS = 6
+CHAIN_TURNS = 3
 # Thread pools spin for a while after their work, which would slow the next engine down.
 PAUSE = 0.15
 
@@ -29,48 +32,62 @@ class Bench:
     def __init__(self, args):
         self.args = args
 
-    def path(self, model):
-        return self.args.folder / f"{model}.pb"
-
     def shape(self, model, batch):
-        return [batch, *pbconv.load(self.path(model)).inputs[0].shape[1:]]
+        if model in workloads.SAVED:
+            return [batch]
+        path = workloads.workload(self.args.folder, model).path
+        return [batch, *pbconv.load(path).inputs[0].shape[1:]]
 
-    def start(self, engine, model, *extra):
+    def start(self, engine, model, *extra, env=None):
         python = sys.executable if engine == "pbconv" else self.args.peers
-        command = [python, Path(__file__).with_name("engines.py"), engine, self.path(model), *extra]
+        script = Path(__file__).with_name("engines.py")
+        command = [python, script, engine, self.args.folder, model, *extra]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         quiet = None if engine == "pbconv" else subprocess.DEVNULL
-        return subprocess.Popen(command, **pipes, stderr=quiet, text=True)
+        return subprocess.Popen(command, **pipes, stderr=quiet, text=True, env=env)
 
-    def warm_times(self, model, batch, engines):
-        """Median seconds by engine. A peer that fails or disagrees with TensorFlow has none."""
-        shape = self.shape(model, batch)
+    def warm_times(self, model, batches, engines):
+        """By batch size, the seconds of each engine."""
         with ExitStack() as stack:
             workers = {name: stack.enter_context(self.start(name, model)) for name in engines}
-            first = {name: ask(worker, shape, 4, 0) for name, worker in workers.items()}
-            workers = {n: w for n, w in workers.items() if agrees(n, first[n], first["TensorFlow"])}
-            runs = max(round(SECONDS_PER_TURN / min(first["TensorFlow"]["seconds"])), 3)
-            seconds = {name: [] for name in workers}
-            for turn in range(1, self.args.turns + 1):
-                replies = {}
-                for name, worker in workers.items():
-                    time.sleep(PAUSE)
-                    replies[name] = ask(worker, shape, runs, turn)
-                for name, reply in replies.items():
-                    if agrees(name, reply, replies["TensorFlow"]):
-                        seconds[name] += reply["seconds"][1:]
-        return {name: statistics.median(found) for name, found in seconds.items() if found}
+            return {batch: self.take_turns(workers, model, batch) for batch in batches}
 
-    def first_answer(self, engine, model, batch=1):
+    def take_turns(self, workers, model, batch):
+        """A peer that fails, or that disagrees with TensorFlow, gets no time."""
+        shape = self.shape(model, batch)
+        first = {name: ask(worker, shape, 2, 0) for name, worker in workers.items()}
+        workers = {name: workers[name] for name in agreeing(model, first)}
+        runs = max(round(SECONDS_PER_TURN / min(first["TensorFlow"]["seconds"])), 2)
+        if model.startswith("Tabular"):  # Their inputs take long to make.
+            runs = min(runs, MOST_TABULAR_RUNS)
+        elif model == "BERT":
+            runs = len(workloads.LENGTHS) // self.args.turns + 1
+        seconds = {name: [] for name in workers}
+        for turn in range(1, self.args.turns + 1):
+            replies = {}
+            for name, worker in workers.items():
+                time.sleep(PAUSE)
+                replies[name] = ask(worker, shape, runs, turn)
+            for name in agreeing(model, replies):
+                seconds[name] += replies[name]["seconds"][1:]
+        # With lengths that vary, a slow request for a new one is to count.
+        typical = statistics.mean if model == "BERT" else statistics.median
+        return {name: typical(found) for name, found in seconds.items() if found}
+
+    def first_answer(self, engine, model):
         """Seconds from the start of a process, and its peak memory."""
-        shape = json.dumps(self.shape(model, batch))
+        shape = json.dumps(self.shape(model, 1))
         found = []
-        for _ in range(self.args.turns):
+        for _ in range(min(self.args.turns, 3)):
             start = time.perf_counter()
             with self.start(engine, model, shape) as worker:
                 reply = json.loads(worker.stdout.readline())
                 found.append((time.perf_counter() - start, reply["peak"]))
         return tuple(map(statistics.median, zip(*found)))
+
+    def alone(self, model, batch, runs=4, env=None):
+        with self.start("pbconv", model, env=env) as worker:
+            return ask(worker, self.shape(model, batch), runs, 0)
 
 
 def ask(worker, shape, runs, seed):
@@ -83,14 +100,16 @@ def ask(worker, shape, runs, seed):
         return None
 
 
-def agrees(engine, reply, reference):
-    expected = np.array(reference["result"])
-    found = np.array(reply["result"] if reply else [])
-    limit = TOLERANCE * np.abs(expected).max()
-    same = found.shape == expected.shape and np.abs(found - expected).max() <= limit
-    if engine == "pbconv" and not same:
-        sys.exit("pbconv disagrees with TensorFlow")
-    return same
+def agreeing(model, replies):
+    """The engines whose result is TensorFlow's."""
+    expected = np.array(replies["TensorFlow"]["result"])
+    limit = (HALF_TOLERANCE if model.startswith("Float16") else TOLERANCE) * np.abs(expected).max()
+    for engine, reply in replies.items():
+        found = np.array(reply["result"] if reply else [])
+        if found.shape == expected.shape and np.abs(found - expected).max() <= limit:
+            yield engine
+        elif engine == "pbconv":
+            sys.exit(f"pbconv disagrees with TensorFlow on {model}")
 
 
 def row(*cells):
@@ -98,31 +117,39 @@ def row(*cells):
 
 
 def warm_table(bench):
+    """Gives the frozen networks' ratios, by model and batch size."""
     engines, ratios = bench.args.engines, {}
     row("Model", "Batch", *(f"{name}, ms" for name in engines), "pbconv / TensorFlow")
     row("---", *["---:"] * (len(engines) + 2))
-    for batch in bench.args.batches:
-        for model in bench.args.models:
-            times = bench.warm_times(model, batch, engines)
-            ratio = ratios[model, batch] = times["pbconv"] / times["TensorFlow"]
-            cells = (f"{times[name] * 1e3:.1f}" if name in times else "-" for name in engines)
-            row(model, batch, *cells, f"{ratio:.2f}")
-        mean = statistics.geometric_mean(ratios[model, batch] for model in bench.args.models)
-        row("**Geometric mean**", batch, *[""] * len(engines), f"**{mean:.2f}**")
+    for model in bench.args.models:
+        is_saved = model in workloads.SAVED
+        batches = workloads.SAVED[model][2:] if is_saved else bench.args.batches
+        # The other peers get each network once, as Keras 3 builds it.
+        taking = engines if model in workloads.NETWORKS else BOTH
+        for batch, times in bench.warm_times(model, batches, taking).items():
+            ratio = times["pbconv"] / times["TensorFlow"]
+            cells = dict.fromkeys(taking, "-")
+            cells |= {name: f"{seconds * 1e3:.1f}" for name, seconds in times.items()}
+            row(model, batch, *(cells.get(name, "") for name in engines), f"{ratio:.2f}")
+            if not is_saved:
+                ratios[model, batch] = ratio
+    for batch in bench.args.batches if ratios else ():
+        found = [ratio for (_, size), ratio in ratios.items() if size == batch]
+        for label, summary in (("geometric mean", statistics.geometric_mean), ("worst", max)):
+            row(f"**Networks, {label}**", batch, *[""] * len(engines), f"**{summary(found):.2f}**")
     return ratios
 
 
 def overhead_table(bench):
-    both = ("pbconv", "TensorFlow")
     print()
-    row("", *both, "pbconv / TensorFlow")
+    row("", *BOTH, "pbconv / TensorFlow")
     row("---", *["---:"] * 3)
-    starts, peaks = zip(*(bench.first_answer(engine, "MobileNetV2") for engine in both))
-    dense = bench.warm_times("Dense", 1, both)
+    starts, peaks = zip(*(bench.first_answer(engine, "MobileNetV2") for engine in BOTH))
+    dense = bench.warm_times("Dense", [1], BOTH)[1]
     for label, (ours, theirs), form in (
         ("Process start to first answer, MobileNetV2, s", starts, ".2f"),
         ("Peak memory of that process, MB", peaks, ".0f"),
-        ("Warm run of a small dense network, µs", [dense[name] * 1e6 for name in both], ".0f"),
+        ("Warm run of a small dense network, µs", [dense[name] * 1e6 for name in BOTH], ".0f"),
     ):
         row(label, format(ours, form), format(theirs, form), f"{ours / theirs:.2f}")
 
@@ -152,10 +179,7 @@ def growth_table(bench):
     print()
     row("pbconv, with ten times as much", "Before", "After", "Growth")
     row("---", *["---:"] * 3)
-    replies = []
-    for batch in (8, 80):
-        with bench.start("pbconv", "MobileNetV2") as worker:
-            replies.append(ask(worker, bench.shape("MobileNetV2", batch), 4, 0))
+    replies = [bench.alone("MobileNetV2", batch) for batch in (8, 80)]
     for label, (before, after) in {
         "Load, plan and run, 10,000 to 100,000 nodes, s": chain_seconds(10_000, 100_000),
         "MobileNetV2, batch 8 to 80, ms": [min(reply["seconds"]) * 1e3 for reply in replies],
@@ -165,6 +189,20 @@ def growth_table(bench):
         row(label, format(before, form), format(after, form), f"{after / before:.1f}")
 
 
+def resources_table(bench):
+    print()
+    row("pbconv", "Ratio")
+    row("---", "---:")
+    one_core = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+    for model in ("MobileNetV2", "ResNet-50"):
+        slow, fast = (min(bench.alone(model, 8, env=env)["seconds"]) for env in (one_core, None))
+        row(f"{model} at batch 8, time on one core / on all", f"{slow / fast:.2f}")
+    files = Path(workloads.workload(bench.args.folder, "BERT").path, "variables").iterdir()
+    weights = sum(file.stat().st_size for file in files) / 2**20
+    peak = bench.alone("BERT", 1, len(workloads.LENGTHS))["peak"]
+    row("BERT on varying lengths, peak memory / weights", f"{peak / weights:.2f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where models.py put the models")
@@ -172,7 +210,7 @@ def main():
     parser.add_argument("--models", nargs="*", default=MODELS)
     parser.add_argument("--engines", nargs="+", default=list(ENGINES), choices=ENGINES)
     parser.add_argument("--batches", nargs="*", type=int, default=[1, 8])
-    parser.add_argument("--turns", type=int, default=9)
+    parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--warm-only", action="store_true")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the ratios in")
     bench = Bench(parser.parse_args())
@@ -182,6 +220,7 @@ def main():
     if not bench.args.warm_only:
         overhead_table(bench)
         growth_table(bench)
+        resources_table(bench)
 
 
 if __name__ == "__main__":

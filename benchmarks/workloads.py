@@ -1,0 +1,45 @@
+"""What each model of the benchmark is asked: its file, its signature and its inputs."""
+
+import os
+from typing import NamedTuple
+
+NETWORKS = (
+    *("MobileNetV2", "ResNet-50", "InceptionV3", "EfficientNet-B0", "U-Net", "Transformer"),
+    *("LSTM", "Float16-CNN"),
+)
+FROZEN = (*NETWORKS, *(f"{name}-k2" for name in NETWORKS), "Dynamic-RNN")
+# Each with its folder, its signature and the one batch size at which it is run.
+SAVED = {
+    "BERT": ("BERT", "serving_default", 1),
+    "Tabular-columns": ("Tabular", "serving_default", 1000),
+    "Tabular-examples": ("Tabular", "examples", 1000),
+}
+LENGTHS = range(8, 68)
+
+
+class Workload(NamedTuple):
+    path: str
+    signature: str | None
+    output: str
+
+
+def workload(folder, model):
+    if model in SAVED:
+        name, signature, _ = SAVED[model]
+        return Workload(os.path.join(folder, name), signature, "y")
+    return Workload(os.path.join(folder, f"{model}.pb"), None, "Identity")
+
+
+def feeds(model, shape, rng):
+    """For a SavedModel, `shape` holds only the batch size."""
+    if model not in SAVED:
+        return {"x": rng.random(shape, "float32")}
+    if model == "BERT":
+        return {"x": rng.integers(30000, size=(*shape, rng.choice(LENGTHS)), dtype="int32")}
+    import tabular
+
+    if model == "Tabular-columns":
+        return tabular.columns(rng, *shape)
+    from pbconv.proto.example_pb2 import Example
+
+    return {"x": tabular.examples(rng, *shape, Example)}
