@@ -9,7 +9,7 @@ from sketches import FLOAT
 
 from pbconv.graph import ShapeAttr
 from pbconv.runtime import threads
-from pbconv.tuned import layer, stages, widening, winograd
+from pbconv.tuned import stages, widening, winograd
 from pbconv.tuned.passes import batching, elementwise
 
 TOLERANCE = 1e-4
@@ -185,7 +185,7 @@ def low_thresholds(seed):
     ]
     if seed % 3:
         settings += [(elementwise, "_LEAST_VALUES", 0), (widening, "_LEAST_PATCH_VALUES", 0)]
-        settings += [(layer, "_PIECE_VALUES", 128), (stages, "_ROW_LENGTH", 64)]
+        settings += [(stages, "_ROW_LENGTH", 64)]
         settings += [(batching, "_LEAST_WORK_PER_RESULT", 0)]
     if seed % 3 == 1:
         settings += [(winograd, "_LEAST_WORK", 0), (winograd, "_TRANSFORM_COST", 0)]

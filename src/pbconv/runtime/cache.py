@@ -12,11 +12,13 @@ from pbconv.kernel.handles import Handle
 
 Planned = TypeVar("Planned")
 MOST_EXACT_PLANS = 4
+_MOST_REMEMBERED = 1024
 
 
 class ShapeCache(Generic[Planned]):
-    """The first few sets of shapes each get an exact plan. All later ones share a general plan,
-    which is made again only when it must be more general still; so time and memory stay bounded.
+    """A few sets of shapes get an exact plan: those with a new batch size, and those that come
+    again. All others share a general plan, which is made again only when it must be more general
+    still. So a new length seldom waits for planning, and time and memory stay bounded.
     """
 
     def __init__(self, declared: Sequence[Fact], make: Callable[[list[Fact]], Planned]) -> None:
@@ -28,6 +30,8 @@ class ShapeCache(Generic[Planned]):
             if fact.dtype and fact.dtype.kind == "handle" and not fact.constant
         ]
         self._exact: dict[Hashable, Planned] = {}
+        self._met: set[Hashable] = set()
+        self._batch_sizes: set[Hashable] = set()
         self._seen: list[Fact] = []
         self._general: Planned | None = None
         self._lock = threading.Lock()
@@ -51,14 +55,25 @@ class ShapeCache(Generic[Planned]):
             for fact, arg in zip(self._declared, args)
         ]
         widened = [old.either(new) for old, new in zip(self._seen or facts, facts)]
-        if len(self._exact) < MOST_EXACT_PLANS:
+        is_covered = [fact.key() for fact in widened] == [fact.key() for fact in self._seen]
+        if not is_covered:
+            self._seen, self._general = widened, None
+        if len(self._exact) < MOST_EXACT_PLANS and self._deserves_plan(key, facts):
             plan = self._exact[key] = self._make(facts)
-        elif self._general is None or [f.key() for f in widened] != [f.key() for f in self._seen]:
-            plan = self._general = self._make(widened)
-        else:
-            plan = self._general
-        self._seen = widened
-        return plan
+            return plan
+        if self._general is None:
+            self._general = self._make(widened)
+        return self._general
+
+    def _deserves_plan(self, key: Hashable, facts: Sequence[Fact]) -> bool:
+        """A new batch size does at once, since only an exact plan can split its batch."""
+        sizes = next((fact.shape[:1] for fact in facts if fact.shape), ())
+        if key in self._met or sizes not in self._batch_sizes:
+            self._batch_sizes.add(sizes)
+            return True
+        if len(self._met) < _MOST_REMEMBERED:
+            self._met.add(key)
+        return False
 
 
 def _content(value: Array) -> Fact | None:

@@ -29,9 +29,10 @@ from pbconv.runtime.schedule import schedule
 from pbconv.runtime.shortcuts import Test, counting_test, quick_kernel
 from pbconv.runtime.threads import SplitPlan
 from pbconv.schema import opdefs
-from pbconv.schema.functions import Functions, Instance
+from pbconv.schema.functions import Functions, Instance, normalize_function
 from pbconv.tuned.passes.batching import cut_off_head
 from pbconv.tuned.passes.pipeline import tune
+from pbconv.tuned.passes.tf1_loops import with_functional_loops
 
 
 class Planner:
@@ -45,6 +46,7 @@ class Planner:
         self.state = state
         self.optimize = optimize
         self._control = ControlKernels(self)
+        self._with_whiles: dict[Instance, tuple[Planner, Instance] | None] = {}
 
     def plan(self, instance: Instance, args: Sequence[Fact]) -> Plan:
         return self._scheduled(*self._rewritten(instance, args))
@@ -60,6 +62,22 @@ class Planner:
     @collector_paused()
     def plan_main(self, instance: Instance, args: Sequence[Fact]) -> Plan | SplitPlan:
         """As `plan`, for the outermost function, whose batch may be split."""
+        if self.optimize and not self.writes_variables:
+            if instance not in self._with_whiles:
+                self._with_whiles[instance] = self._for_functional_form(instance)
+            if found := self._with_whiles[instance]:
+                return found[0]._plan_in_parts(found[1], args)
+        return self._plan_in_parts(instance, args)
+
+    def _for_functional_form(self, instance: Instance) -> tuple[Planner, Instance] | None:
+        """The loops' bodies are new functions, so they need a planner that knows of them."""
+        if (function := with_functional_loops(instance.function)) is None:
+            return None
+        functions = Functions(function.body.functions)
+        planner = Planner(functions, self.state, optimize=True, writes_variables=False)
+        return planner, normalize_function(function)
+
+    def _plan_in_parts(self, instance: Instance, args: Sequence[Fact]) -> Plan | SplitPlan:
         function, inferred = self._rewritten(instance, args)
         head, rest = cut_off_head(function, inferred) if self.optimize else (None, function)
         if head is None:

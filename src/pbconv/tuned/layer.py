@@ -18,8 +18,6 @@ Sizes = tuple[int, ...]
 Prepared = tuple[Callable[[Array], Array], Sizes]
 _MOST_SHAPES = 8
 _SHORT_ROW = 512
-# Several stages take a large tensor in pieces of this size, so that it is in the cache for them.
-_PIECE_VALUES = 2**15
 
 
 class Product:
@@ -137,20 +135,7 @@ class Layer:
             (stage.function, stages.row_of(stage, row), next(inputs) if stage.takes_input else None)
             for stage in self.stages
         ]
-        pieces = _pieces(rows) if steps and length < size else []
         allocate = workspace.empty
-
-        def apply(x: Array, others: Sequence[Array], out: Array) -> None:
-            for function, constant, index in steps:
-                if constant is not None:
-                    function(x, constant, out=out)
-                elif index is None:
-                    function(x, out=out)
-                elif (other := others[index]).size == x.size:
-                    function(x, other if other.shape == x.shape else other.reshape(rows), out=out)
-                else:
-                    function(x.reshape(shape), _lengthened(other, shape), out=out.reshape(shape))
-                x = out
 
         def run(x: Array, others: Sequence[Array]) -> Array:
             if product:
@@ -158,24 +143,19 @@ class Layer:
             if x.shape != rows:
                 x = x.reshape(rows)
             out = x if product else allocate(rows)
-            if pieces and all(other.size == size for other in others):
-                others = [other.reshape(rows) for other in others]
-                for piece in pieces:
-                    apply(x[piece], [other[piece] for other in others], out[piece])
-            else:
-                apply(x, others, out)
+            for function, constant, index in steps:
+                if constant is not None:
+                    function(x, constant, out=out)
+                elif index is None:
+                    function(x, out=out)
+                elif (other := others[index]).size == size:
+                    function(x, other if other.shape == rows else other.reshape(rows), out=out)
+                else:
+                    function(x.reshape(shape), _lengthened(other, shape), out=out.reshape(shape))
+                x = out
             return out.reshape(shape) if is_reshaped else out
 
         return run
-
-
-def _pieces(rows: Sizes) -> list[slice]:
-    """None at all for a tensor that fits the cache."""
-    count, length = rows
-    if count * length <= 2 * _PIECE_VALUES:
-        return []
-    step = max(_PIECE_VALUES // length, 1)
-    return [slice(start, start + step) for start in range(0, count, step)]
 
 
 def _lengthened(operand: Array, shape: Sizes) -> Array:

@@ -3,7 +3,7 @@ import pytest
 from networks import Network, assert_near, assert_same_as_plain, labels, steps
 from sketches import BOOL, FLOAT, INT, VARIANT, Sketch
 
-from pbconv.graph import FuncRef
+from pbconv.graph import FuncRef, ShapeAttr
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -165,3 +165,25 @@ def test_a_product_leaves_a_loop_only_with_the_values_that_it_had_inside(step, i
     feeds = {"x": np.random.default_rng(1).normal(size=(6, 2, 5))}
     assert_near(model.run(feeds, "loop:2")["loop:2"], plain.run(feeds, "loop:2")["loop:2"])
     assert ("TensorListGetItem+MatMul" in labels(model, feeds, ["loop:2"])) == is_hoisted
+
+
+def tf1_recurrence(product="MatMul"):
+    net = Network(0, (3, 3))
+    _, net.y = net.tf1_loop(
+        "loop",
+        [0, "x"],
+        [4, 1, net.values(3, 3)],
+        lambda i, x, limit, *_: net.add("Less", i, limit),
+        lambda i, x, _, one, w: [net.add("AddV2", i, one), net.add(product, x, w)],
+    )
+    return net, {"x": net.values(3, 3)}
+
+
+def test_a_tf1_loop_runs_as_a_while_only_in_a_network_that_writes_to_no_variable():
+    net, feeds = tf1_recurrence()
+    assert "Merge" not in labels(assert_same_as_plain(net, feeds, [net.y]), feeds, [net.y])
+    variable = net.add("VariableV2", dtype=FLOAT, shape=ShapeAttr((3, 3)))
+    stored = [net.add("Assign", variable, net.y)]
+    assert "Merge" in labels(assert_same_as_plain(net, feeds, stored), feeds, stored)
+    net, feeds = tf1_recurrence("Mul")
+    assert "Merge" in labels(assert_same_as_plain(net, feeds, [net.y]), feeds, [net.y])

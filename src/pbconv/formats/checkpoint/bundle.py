@@ -69,6 +69,8 @@ class Bundle(Store):
         values, crc = _strings(data, count) if dtype is dtypes.STRING else _numbers(data, dtype)
         if crc != entry.crc32c:
             raise damaged(path, f"{name} fails its checksum")
+        if values.flags.owndata and entry.size >= mmap.PAGESIZE:
+            _release(shard, entry.offset, end)
         return values.reshape(shape)
 
 
@@ -78,6 +80,13 @@ def _mapped(path: Path) -> memoryview:
             return memoryview(b"")
         with open(path, "rb") as file:
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+def _release(shard: memoryview, start: int, end: int) -> None:
+    """Let pages that have been copied stop counting as the process's memory."""
+    if hasattr(mmap, "MADV_DONTNEED") and isinstance(shard.obj, mmap.mmap):
+        start -= start % mmap.PAGESIZE
+        shard.obj.madvise(mmap.MADV_DONTNEED, start, end - start)
 
 
 def _numbers(data: memoryview, dtype: DType) -> tuple[Array, int]:

@@ -300,6 +300,9 @@ def scatter_into(
     handle: Array, tensor: Array, indices: Vector, *, element_dtype: DType
 ) -> TensorList:
     target = _opened(handle, element_dtype)
+    is_filled = tensor.shape[:1] == (target.length,) and list(indices) == list(range(target.length))
+    if is_filled and target.length:  # As one array, a loop's product can take it all at once.
+        return TensorList(target.dtype, target.declared, tensor, target.capacity)
     return target.with_items(_scattered(target.items(), tensor, indices))
 
 

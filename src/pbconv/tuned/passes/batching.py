@@ -46,6 +46,9 @@ def cut_off_head(function: Function, inferred: Inferred) -> tuple[Head | None, F
     size = next((shape[0] for shape in given if shape), None)
     if not size or size == 1:
         return None, function
+    known = (shapes.size(fact.shape) or 0 for facts in inferred.facts.values() for fact in facts)
+    if sum(known) < LEAST_SPLIT_VALUES:
+        return None, function
     args = [shape is not None and shape[:1] == (size,) for shape in given]
     batched = {name for name, is_batched in zip(function.args, args) if is_batched}
     values, others = _sorted_out(function, inferred, batched, size)
