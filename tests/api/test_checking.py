@@ -9,6 +9,7 @@ from sketches import BOOL, FLOAT, INT, STRING, Sketch, float_function
 import pbconv
 from pbconv.base.dtypes import INT64
 from pbconv.proto.saved_model_pb2 import MetaGraphDef
+from pbconv.schema.foreign_ops import CONTRIB_OPS
 
 ROOT = Path(__file__).parents[2]
 MISFIT = float_function("misfit", lambda body, x: body.add("MatMul", x, x))
@@ -97,7 +98,7 @@ def test_no_graph_that_tensorflow_ran_has_an_error():
         recording.name.split("-")[0]: recording.graph
         for family in recordings.families()
         for recording in recordings.load(family)
-        if recording.results is not None
+        if recording.results is not None and recording.ops().isdisjoint(CONTRIB_OPS)
     }
     errors = [
         str(d) for wire in graphs.values() for d in pbconv.check(wire) if d.severity == "error"

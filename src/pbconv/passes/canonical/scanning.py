@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 
 from pbconv.base import dtypes
 from pbconv.graph import FuncRef, Node, Ref
+from pbconv.graph.fresh_names import Names
 from pbconv.infer.forward import Inference, Inferred
 from pbconv.kernel.facts import Fact
 from pbconv.passes.canonical.builder import Builder, Declined, Value
 from pbconv.passes.canonical.flow.library import GrowingLibrary
-from pbconv.passes.canonical.flow.nodes import Names, make
+from pbconv.passes.canonical.flow.nodes import make
 from pbconv.schema.functions import Functions
 
 Step = Callable[[Builder, list[Value], list[Value], list[Value]], tuple[Value, list[Value]]]
