@@ -172,3 +172,19 @@ def test_a_checkpoint_alone_is_inspected_and_compared_but_not_run():
     first = SAVED / "same_names/variables/variables"
     assert invoke("diff", first, f"{first}.index").stdout == ""
     assert "+ variable net/w" in invoke("diff", first, OLD / "shards.ckpt", code=1).stdout
+
+
+def test_check_reports_what_the_outputs_need_and_nothing_restores():
+    graph = with_variables(scale=(2,), scael=(2,))
+    (bare,) = pbconv.check(graph)
+    assert (bare.code, bare.severity) == ("unrestored-variable", "warning")
+    assert "nor net/scael: the graph is not frozen" in bare.message
+    meta = MetaGraphDef(graph_def=pbconv.read_graph(graph))
+    meta.signature_def["good"].outputs["y"].name = "scale:0"
+    assert pbconv.check(meta, checkpoint=AVERAGES) == []
+    meta.signature_def["bad"].outputs["y"].name = "scael:0"
+    (found,) = pbconv.check(meta, checkpoint=AVERAGES)
+    assert (found.node, found.severity) == ("net/scael", "error")
+    assert [found.code for found in pbconv.check(graph, checkpoint=SAVED / "types")] == [
+        "bad-checkpoint"
+    ]

@@ -48,18 +48,21 @@ def check(
             found += [replace(p, message=which + p.message) for p in _problems(opened)]
         # The graphs share one checkpoint.
         faults = {fault: None for opened in graphs for fault in _checkpoint_problems(opened)}
-        found = [*_located(list(faults), graphs[0]), *found]
+        shared = _located(list(faults), graphs[0])
+        found = shared + [problem for problem in found if problem not in shared]
     return sorted(found, key=lambda problem: (problem.line or 0, problem.column or 0))
 
 
 def _problems(opened: Opened) -> list[Diagnostic]:
     from pbconv.analysis.hazards import hazards
+    from pbconv.analysis.unrestored import unrestored
 
     problems = [
         *_version_problems(opened.graph_def.versions),
         *_graph_problems(opened.graph),
         *_import_problems(opened.graph_def.node, opened.graph),
         *_signature_problems(opened),
+        *unrestored(opened),
         *hazards(opened),
     ]
     return _located(problems, opened)
