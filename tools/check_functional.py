@@ -8,14 +8,17 @@ import argparse
 import sys
 from collections import Counter
 
+import numpy as np
 import recordings
 from oracle import tf, tf1
 
 import pbconv
-from pbconv.data.sampling import made_up
+from pbconv.base import dtypes
+from pbconv.data.sampling import random_input
 from pbconv.graph.order import TF1_CONTROL_FLOW
 
 OLD_OPS = TF1_CONTROL_FLOW | {"TensorArrayV3"}
+OPEN_SIZE = 32
 
 
 def in_tensorflow(wire, feeds, outputs):
@@ -29,7 +32,7 @@ def in_tensorflow(wire, feeds, outputs):
 
 
 def as_array(value):
-    return recordings.np.asarray(value, object if isinstance(value, bytes) else None)
+    return np.asarray(value, object if isinstance(value, bytes) else None)
 
 
 def check(case):
@@ -53,11 +56,17 @@ def recorded_cases():
                 yield case
 
 
+def made_up(spec):
+    shape = tuple(OPEN_SIZE if size is None else size for size in spec.shape or ())
+    return random_input(dtypes.from_numpy(spec.dtype), shape, np.random.default_rng(0))
+
+
 def given_cases(models):
     for model in models:
         frozen = pbconv.freeze(model)
         wire = frozen.graph_def.SerializeToString()
-        feeds = made_up(pbconv.load(wire), frozen.inputs)
+        specs = {name: pbconv.load(wire).spec(name) for name in frozen.inputs}
+        feeds = {name: made_up(spec) for name, spec in specs.items()}
         results = in_tensorflow(wire, feeds, frozen.outputs)
         yield recordings.Recording(model, wire, feeds, frozen.outputs, results, 1e-4)
 

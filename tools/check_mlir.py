@@ -1,40 +1,79 @@
-"""Have TensorFlow parse and verify pbconv's MLIR, for the recorded op cases or the given models."""
+"""Put pbconv's MLIR through TensorFlow's standard pipeline, and run what comes out in pbconv.
+
+By default for the recorded cases, which must then give their recorded results. Given models are run
+on made-up inputs, against the originals.
+"""
 
 import argparse
+import random
 import sys
+from collections import Counter
 
 import recordings
+from check_functional import given_cases
 from oracle import tf
 
 import pbconv
 from pbconv.exporters.mlir.tf_dialect import to_mlir
-from pbconv.loading.opening import open_model
+from pbconv.loading.opening import Signature, open_model
 
 
-def recorded_graphs():
-    for family in recordings.families():
-        for recording in recordings.load(family):
-            if recording.results is not None:
-                yield f"{family}/{recording.name}", recording.graph
+def recorded_cases(families):
+    for family in families or recordings.families():
+        for case in recordings.load(family):
+            if case.results:
+                case.name = f"{family}/{case.name}"
+                yield case
+
+
+def written(case, way):
+    """The MLIR, and the feeds that it takes. With constants, TensorFlow folds the most."""
+    graph, feeds = recordings.variant(case, way, random.Random(case.name))
+    opened = open_model(graph)
+    inputs, outputs = ({name: name for name in names} for names in (feeds, case.fetches))
+    opened.signature = Signature("", inputs, outputs)
+    return to_mlir(opened), feeds
+
+
+def outcome_of(case, way):
+    try:
+        text, feeds = written(case, way)
+    except pbconv.PbconvError as error:
+        return "refused by pbconv", error
+    try:
+        tf.mlir.experimental.run_pass_pipeline(text, "")
+    except tf.errors.OpError as error:
+        return "invalid", error.message
+    try:
+        compiled = tf.mlir.experimental.run_pass_pipeline(text, "tf-standard-pipeline")
+        results = pbconv.load(compiled.encode()).run(feeds)
+        for name, expected in zip(case.fetches, case.results, strict=True):
+            found = results[name.removesuffix(":0")]
+            recordings.assert_close(found, expected, case.tolerance, name)
+    except pbconv.UnsupportedError as error:
+        return "accepted, but not run", error
+    except (AssertionError, pbconv.PbconvError, tf.errors.OpError) as error:
+        return "wrong", error
+    return "agree", None
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*")
-    models = parser.parse_args().models
-    counts = {"accepted by TensorFlow": 0, "refused by pbconv": 0, "invalid": 0}
-    for name, source in zip(models, models) if models else recorded_graphs():
-        try:
-            tf.mlir.experimental.run_pass_pipeline(to_mlir(open_model(source)), "")
-            outcome = "accepted by TensorFlow"
-        except pbconv.PbconvError:
-            outcome = "refused by pbconv"
-        except tf.errors.OpError as error:
-            outcome = "invalid"
-            print(f"{name}: {' '.join(error.message.split())[:300]}", flush=True)
-        counts[outcome] += 1
+    parser.add_argument("--family", action="append", help="only this module of tools/cases")
+    parser.add_argument("--every", type=int, default=1, help="only each n-th case")
+    args = parser.parse_args()
+    cases = list(given_cases(args.models) if args.models else recorded_cases(args.family))
+    counts = Counter()
+    for case in cases[:: args.every]:
+        for way in ("plain",) if args.models else ("fed", "constant"):
+            outcome, cause = outcome_of(case, way)
+            counts[outcome] += 1
+            if cause:
+                shown = " ".join(str(cause).split())[:300]
+                print(f"{outcome}: {case.name}, with {way} inputs: {shown}", flush=True)
     print(", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
-    return bool(counts["invalid"])
+    return bool(counts["invalid"] or counts["wrong"])
 
 
 if __name__ == "__main__":

@@ -38,6 +38,7 @@ def _problems(
         types = written[name].types if name in written else ()
         facts = tuple(Fact(found.dtype, found.shape, is_ref=found.is_ref) for found in types)
         if name not in instance.broken and node.op not in TF1_CONTROL_FLOW and node.op != "_Arg":
+            yield from _dialect_problems(node, inferred)
             inference.update(node, inferred)
             if problem := inferred.problems.get(name):
                 if name not in conditional:
@@ -51,6 +52,15 @@ def _problems(
                 message = f"it has {len(found)} results, but {len(types)} are declared"
                 yield node.problem("declared-type", message)
         inferred.facts[name] = facts
+
+
+def _dialect_problems(node: Node, inferred: Inferred) -> Iterator[Diagnostic]:
+    """Where the dialect is stricter than TensorFlow's kernels."""
+    if node.op in ("BiasAdd", "BiasAddGrad") and node.attrs["data_format"] == "NCHW":
+        shape = inferred[node.inputs[0]].shape
+        if shape is not None and len(shape) < 3:
+            message = f"with NCHW the dialect needs rank 3 or more, but the input has {len(shape)}"
+            yield node.problem("shape", message, "data_format")
 
 
 def _fault(node: Node, port: int, pair: tuple[Fact, Type]) -> str | None:

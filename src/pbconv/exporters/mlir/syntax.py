@@ -10,28 +10,17 @@ from typing import Any
 import numpy as np
 from google.protobuf import text_format
 
-from pbconv.base import dtypes
 from pbconv.base.dtypes import DType
 from pbconv.base.errors import UnsupportedError
-from pbconv.base.shapes import Shape
+from pbconv.formats.mlir.types import element_type, spelt_sizes, tensor_type
 from pbconv.formats.tensors import encode_tensor, repeat_last
 from pbconv.graph import FuncRef, ShapeAttr, Tensor
 from pbconv.graph.attrs import to_bytes
 from pbconv.proto.tensor_pb2 import TensorProto
 
+__all__ = ["attr", "element_type", "identifier", "string", "tensor_type"]
+
 _MOST_SPELT_OUT = 100
-_BUILT_IN = {
-    "bool": "i1",
-    "bfloat16": "bf16",
-    "complex64": "complex<f32>",
-    "complex128": "complex<f64>",
-    "float8_e5m2": "f8E5M2",
-    "float8_e4m3fn": "f8E4M3FN",
-    "float8_e4m3fnuz": "f8E4M3FNUZ",
-    "float8_e4m3b11fnuz": "f8E4M3B11FNUZ",
-    "float8_e5m2fnuz": "f8E5M2FNUZ",
-    "float4_e2m1fn": "f4E2M1FN",
-}
 
 
 def string(text: str | bytes) -> str:
@@ -41,25 +30,6 @@ def string(text: str | bytes) -> str:
 
 def identifier(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.$]*", name) else string(name)
-
-
-def element_type(dtype: DType, is_ref: bool = False) -> str:
-    if is_ref:
-        short = re.sub("^float", "f", dtype.name)
-        return f"!tf_type.{'half' if dtype is dtypes.FLOAT16 else short}ref"
-    if dtype.name in _BUILT_IN:
-        return _BUILT_IN[dtype.name]
-    if prefix := {"float": "f", "int": "i", "uint": "ui"}.get(dtype.kind):
-        return prefix + dtype.name.removeprefix(dtype.kind)
-    return f"!tf_type.{dtype.name}"
-
-
-def _dims(shape: Shape) -> list[str]:
-    return ["*"] if shape is None else ["?" if dim is None else str(dim) for dim in shape]
-
-
-def tensor_type(element: str, shape: Shape) -> str:
-    return f"tensor<{'x'.join([*_dims(shape), element])}>"
 
 
 def attr(value: Any, symbol: Callable[[FuncRef], str], in_list: bool = False) -> str:
@@ -74,7 +44,7 @@ def attr(value: Any, symbol: Callable[[FuncRef], str], in_list: bool = False) ->
     if isinstance(value, DType):
         return element_type(value)
     if isinstance(value, ShapeAttr):
-        return f"#tf_type.shape<{'x'.join(_dims(value.dims))}>"
+        return f"#tf_type.shape<{'x'.join(spelt_sizes(value.dims))}>"
     if isinstance(value, Tensor):
         return f"{_elements(value)} : {tensor_type(element_type(value.dtype), value.shape)}"
     return symbol(value) if isinstance(value, FuncRef) else string(value)

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 from pbconv.base import dtypes, shapes
 from pbconv.base.errors import UnsupportedError, at_node, printable, raise_errors
 from pbconv.exporters.mlir import syntax
-from pbconv.graph import FuncRef, Node, Ref
-from pbconv.graph.order import TF1_CONTROL_FLOW, unused_name
+from pbconv.formats.mlir.bodies import has_effect
+from pbconv.formats.mlir.naming import CONTROL_RESULTS, RESULT_NAMES
+from pbconv.formats.mlir.node_attrs import AFTER
+from pbconv.graph import FuncRef, Node, Ref, ShapeAttr
+from pbconv.graph.order import unused_name
 from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS, extract
 from pbconv.infer.bodies import Body, infer_bodies
 from pbconv.infer.calls import CASES, IFS, WHILES, branches
 from pbconv.kernel.facts import Fact
 from pbconv.loading.opening import Opened
+from pbconv.passes.canonical.functional import ROUTING, to_functional
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
 from pbconv.schema.normalize import normalize
@@ -22,9 +29,10 @@ from pbconv.schema.normalize import normalize
 def to_mlir(opened: Opened) -> str:
     """The part of the graph between its inputs and outputs, or all of it if it has no outputs."""
     root, args = _entry(opened)
-    functions = Functions(opened.graph.functions)
+    root = _without_tf1_control_flow(root)
+    functions = Functions(root.function.body.functions)
     bodies = infer_bodies(root, functions)
-    _refuse_the_inexpressible(list(bodies.values()))
+    raise_errors(found for body in bodies.values() for found in body.inferred.problems.values())
     symbols: dict[Instance, str] = {}
     taken: set[str] = set()
     for instance in bodies:
@@ -62,23 +70,13 @@ def _entry(opened: Opened) -> tuple[Instance, list[str]]:
     return root, list(dict.fromkeys([*(cut.get(ref, ref.node) for ref in inputs), *others]))
 
 
-def _refuse_the_inexpressible(bodies: Sequence[Body]) -> None:
-    examples: dict[str, str] = {}
-    for body in bodies:
-        for node in body.instance.function.body.nodes.values():
-            if node.op in TF1_CONTROL_FLOW or node.op in ("LoopCond", "ControlTrigger"):
-                examples.setdefault(node.op, node.name)
-    if examples:
-        listed = ", ".join(f"{op} (node {name})" for op, name in examples.items())
-        raise UnsupportedError(
-            printable(f"MLIR's tf dialect has no TF1 control flow, and the graph uses {listed}; ")
-            + "if it only chooses between training and inference, remove it with "
-            "`pbconv optimize --bind`"
-        )
-    problems = [problem for body in bodies for problem in body.instance.problems]
-    for body in bodies:
-        problems += body.inferred.problems.values()
-    raise_errors(problems)
+def _without_tf1_control_flow(root: Instance) -> Instance:
+    instances = list(Functions(root.function.body.functions).reachable(root))
+    raise_errors(problem for instance in instances for problem in instance.problems)
+    nodes = (node for instance in instances for node in instance.function.body.nodes.values())
+    if ROUTING.isdisjoint(node.op for node in nodes):
+        return root
+    return Instance(to_functional(root.function), [], set())
 
 
 class _Writer:
@@ -100,27 +98,40 @@ class _Writer:
     def entry(self, args: Sequence[str]) -> Iterator[str]:
         inputs = syntax.string(",".join(args))
         outputs = syntax.string(",".join(map(str, self.function.results)))
-        names = f"inputs = {inputs}, outputs = {outputs}"
-        return self._function("", args, f" attributes {{tf.entry_function = {{{names}}}}}")
+        attrs = {"tf.entry_function": f"{{inputs = {inputs}, outputs = {outputs}}}"}
+        return self._function("", args, set(), attrs)
 
     def private(self) -> Iterator[str]:
-        return self._function("private ", self.function.args, "")
+        function = self.function
+        stored = self.functions.library.get(function.name, function)
+        attrs = {RESULT_NAMES: syntax.attr(function.result_names, self._symbol)}
+        if stored.control_results:
+            attrs[CONTROL_RESULTS] = syntax.attr(stored.control_results, self._symbol)
+        named = {name for index, name in enumerate(function.args) if name != f"arg{index}"}
+        return self._function("private ", function.args, named, attrs)
 
-    def _function(self, visibility: str, args: Sequence[str], attributes: str) -> Iterator[str]:
+    def _function(
+        self, visibility: str, args: Sequence[str], named: set[str], attrs: Mapping[str, str]
+    ) -> Iterator[str]:
+        """The arguments in `named`, and those that are waited for, get a location."""
+        named = named.union(*(node.controls for node in self.nodes.values()))
         self.values = {name: f"%arg{index}" for index, name in enumerate(args)}
-        parameters = ", ".join(f"{self.values[name]}: {self._type(Ref(name))}" for name in args)
+        parameters = ", ".join(self._parameter(self.nodes[name], name in named) for name in args)
         results = self.function.results
         name = syntax.identifier(self.symbols[self.body.instance])
         returned = f" -> {self._result_types(results)}" if results else ""
-        yield f"func.func {visibility}@{name}({parameters}){returned}{attributes} {{"
+        heading = f"func.func {visibility}@{name}({parameters}){returned}"
+        yield f"{heading} attributes{_dictionary(attrs)} {{"
         count = 0
         for node in self.nodes.values():
             if node.name in self.values:
                 continue
             outputs = len(node.dtypes or ())
             self.values[node.name] = f"%{count}"
-            assigned = f"%{count}{f':{outputs}' * (outputs > 1)} = " * bool(outputs)
-            count += bool(outputs)
+            assigned = ""
+            if outputs:
+                assigned = f"%{count} = " if outputs == 1 else f"%{count}:{outputs} = "
+                count += 1
             try:
                 yield f"  {assigned}{self._operation(node)} loc({syntax.string(node.name)})"
             except UnsupportedError as error:
@@ -129,22 +140,45 @@ class _Writer:
         yield f"  func.return{operands}"
         yield "}"
 
+    def _parameter(self, node: Node, is_named: bool) -> str:
+        attrs = {f"tf.{name}": value for name, value in self._notes(node).items()}
+        spelt = {name: syntax.attr(value, self._symbol) for name, value in attrs.items()}
+        location = f" loc({syntax.string(node.name)})" if is_named else ""
+        typed = f"{self.values[node.name]}: {self._type(Ref(node.name))}"
+        return f"{typed}{_dictionary(spelt)}{location}"
+
     def _operation(self, node: Node) -> str:
         op, attrs = self._spelling(node)
-        if node.device:
-            attrs["device"] = node.device
+        attrs |= self._notes(node)
+        if node.controls or has_effect(node.op):
+            attrs[AFTER] = node.controls
         spelt = {name: syntax.attr(value, self._symbol) for name, value in attrs.items()}
         spelt |= _segment_sizes(node)
-        listed = ", ".join(f"{name} = {spelt[name]}" for name in sorted(spelt))
+        if node.op in WHILES:
+            # Despite its name, this tells the compiler that a variable's shape may change.
+            spelt["shape_invariant"] = "unit"
         outputs = [Ref(node.name, port) for port in range(len(node.dtypes or ()))]
         return (
-            f"{syntax.string(f'tf.{op}')}({self._operands(node.inputs)})"
-            f"{f' {{{listed}}}' * bool(listed)}"
+            f"{syntax.string(f'tf.{op}')}({self._operands(node.inputs)}){_dictionary(spelt)}"
             f" : ({self._types(node.inputs)}) -> {self._result_types(outputs)}"
         )
 
-    def _spelling(self, node: Node) -> tuple[str, dict[str, object]]:
-        """The dialect's op, and the attrs that its operand and result types do not imply."""
+    def _notes(self, node: Node) -> dict[str, Any]:
+        """The device, and the attrs that no signature has, as far as they still hold."""
+        notes = {
+            name: value
+            for name, value in node.attrs.items()
+            if name.startswith("_") and name != "_output_shapes" and _is_plain(value)
+        }
+        groups = notes.get("_class", ())
+        if not isinstance(groups, tuple) or not all(
+            str(group).removeprefix("loc:@") in self.nodes for group in groups
+        ):
+            del notes["_class"]
+        return notes | {"device": node.device} if node.device else notes
+
+    def _spelling(self, node: Node) -> tuple[str, dict[str, Any]]:
+        """The dialect's op, and the attrs that it does not take from its operands and results."""
         op_def = opdefs.find(node.op)
         if op_def is None:
             return "LegacyCall", {"f": self.functions.callee(node)}
@@ -152,17 +186,15 @@ class _Writer:
             raise UnsupportedError("a custom op has no definition in the tf dialect")
         if node.op == "DataFormatVecPermute" and len(node.attrs["src_format"]) != 4:
             raise UnsupportedError("the tf dialect permutes only layouts of four dimensions")
-        args = op_def.inputs + op_def.outputs
-        implied = {name for a in args for name in (a.type_attr, a.number_attr, a.type_list_attr)}
-        if node.op == "ParseExampleV2":
-            implied.remove("num_sparse")
+        op = node.op.removeprefix("Stateless") if node.op in IFS | CASES | WHILES else node.op
+        implied = _implied_attrs(node, op_def) if op in _registered_ops() else set()
         attrs = {name: node.attrs[name] for name in op_def.attrs.keys() - implied}
         attrs = {name: value for name, value in attrs.items() if value != FuncRef("")}
         if node.op in IFS | CASES | WHILES:
-            del attrs["output_shapes"]
-            op = node.op.removeprefix("Stateless")
-            return op, attrs | {"is_stateless": op != node.op}
-        return node.op, attrs
+            attrs["is_stateless"] = op != node.op
+            if not attrs["output_shapes"] and node.op not in WHILES:
+                del attrs["output_shapes"]
+        return op, attrs
 
     def _symbol(self, ref: FuncRef) -> str:
         if (name := self.symbols.get(self.functions.instance(ref))) is None:
@@ -171,7 +203,9 @@ class _Writer:
 
     def _operands(self, refs: Sequence[Ref]) -> str:
         return ", ".join(
-            self.values[ref.node] + f"#{ref.port}" * (len(self.nodes[ref.node].dtypes or ()) > 1)
+            self.values[ref.node]
+            if len(self.nodes[ref.node].dtypes or ()) == 1
+            else f"{self.values[ref.node]}#{ref.port}"
             for ref in refs
         )
 
@@ -210,3 +244,32 @@ def _segment_sizes(node: Node) -> dict[str, str]:
         for side, args in (("operand", op_def.inputs), ("result", op_def.outputs))
         if sum(arg.is_list for arg in args) > 1
     }
+
+
+def _dictionary(spelt: Mapping[str, str]) -> str:
+    """With a space before it, or nothing if it is empty."""
+    entries = [
+        syntax.identifier(name) if value == "unit" else f"{syntax.identifier(name)} = {value}"
+        for name, value in sorted(spelt.items())
+    ]
+    return f" {{{', '.join(entries)}}}" if entries else ""
+
+
+def _is_plain(value: Any) -> bool:
+    items = value if isinstance(value, tuple) else (value,)
+    return all(
+        isinstance(item, str | int | float | ShapeAttr) or item in dtypes.ALL for item in items
+    )
+
+
+def _implied_attrs(node: Node, op_def: opdefs.OpDef) -> set[str]:
+    args = op_def.inputs + op_def.outputs
+    implied = {name for arg in args for name in (arg.number_attr, arg.type_list_attr)}
+    implied.update(arg.type_attr for arg in args if arg.length(node.attrs))
+    return implied - {"num_sparse"} if node.op == "ParseExampleV2" else implied
+
+
+@cache
+def _registered_ops() -> frozenset[str]:
+    """The dialect takes any other op too, but knows nothing of it, so needs all its attrs."""
+    return frozenset(Path(__file__).with_name("registered_ops.txt").read_text("ascii").split())

@@ -33,6 +33,8 @@ class Location:
     name: str = ""
     alias: str = ""
     """In place of the name: an alias that is defined further on."""
+    is_bare: bool = False
+    """Whether it is only a name, as it no longer is once a compiler has moved its op."""
 
 
 @dataclass(frozen=True)
@@ -305,7 +307,7 @@ class AttributeParser(Scanner):
                 self._place()
                 self.need(b")")
         # TensorFlow writes "Op:" beside "node@function".
-        return Location("" if name.endswith(":") else name.partition("@")[0])
+        return Location("" if name.endswith(":") else name.partition("@")[0], is_bare=True)
 
     def _first_named(self, places: list[Location]) -> Location:
         return Location(next(filter(None, map(self.name_at, places)), ""))

@@ -18,6 +18,7 @@ from pbconv.graph import FuncRef
 from pbconv.schema import opdefs
 
 _BRANCHING = {"tf.IfRegion": "If", "tf.CaseRegion": "Case", "tf.WhileRegion": "While"}
+_HANDLES = ("resource", "handle")
 _TWINNED = ("If", "Case", "While")
 _ROUTING = {name: name for name in ("Switch", "_SwitchN", "Merge", "Enter", "Exit", "LoopCond")}
 _ROUTING |= {"ControlTrigger": "ControlTrigger", "NextIteration.Source": "NextIteration"}
@@ -83,20 +84,14 @@ class Module:
             self.mismatches.append((at, f"{what} is declared as {said}, but it is a {has}"))
 
 
-def has_effect(draft: Draft) -> bool:
-    return op_has_effect(draft.op)
-
-
-def op_has_effect(op: str) -> bool:
+def has_effect(op: str) -> bool:
     """Whether its place among other such ops matters. Making a variable's handle has no effect."""
     if (op_def := opdefs.find(op)) is None:
         return True
-    if not op_def.inputs and any(arg.is_ref or arg.name.endswith(_HANDLES) for arg in op_def.outputs):
+    gives_handle = any(arg.is_ref or arg.name.endswith(_HANDLES) for arg in op_def.outputs)
+    if gives_handle and not op_def.inputs:
         return False
     return op_def.stateful or any(arg.is_ref for arg in op_def.inputs)
-
-
-_HANDLES = ("resource", "handle")
 
 
 class BodyReader:
@@ -230,14 +225,14 @@ class BodyReader:
         return draft
 
     def _ordered(self, draft: Draft, op: Operation) -> list[Value]:
-        after = op.attrs.get(AFTER)
+        after = op.attrs.get(AFTER) if op.location and op.location.is_bare else None
         is_told = isinstance(after, tuple) and all(
             isinstance(name, str) and name in self._by_hint for name in after
         )
         if is_told:
             draft.controls += [self._by_hint[name] for name in op.attrs[AFTER]]
         self._by_hint[draft.hint] = draft
-        if has_effect(draft):
+        if has_effect(draft.op):
             if is_told and not self._is_implied:
                 self._effects.append(draft)
             else:
@@ -252,7 +247,7 @@ class BodyReader:
         with self._scope():
             fetched = self._block(op.regions[0], "tf_executor.fetch", op.at)
         if before:
-            for draft in filter(has_effect, self._body.nodes[start:]):
+            for draft in (found for found in self._body.nodes[start:] if has_effect(found.op)):
                 draft.controls.append(self._joined(before, op.at))
                 before = draft.controls[-1:]
         if awaited := [value.draft for value in fetched if value.type == CONTROL]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pbconv.formats.graphdef import encode_node
-from pbconv.formats.mlir.bodies import Body, Draft, Value, has_effect
+from pbconv.formats.mlir.bodies import Body, Draft, Value
 from pbconv.formats.mlir.node_attrs import attrs_for, dtype_of, storable
 from pbconv.formats.mlir.types import Type
 from pbconv.graph import Node, Ref, ShapeAttr
@@ -152,7 +152,7 @@ class GraphWriter:
             for index, port in members:
                 self.outputs[index] = Value(copy, port, ports[port].type)
 
-    def _after_effects(self) -> Any:
+    def _after_effects(self) -> Callable[[Draft], bool]:
         """Tells whether a node waits for all that the function must run."""
         body = self._body
         if not body.awaited:
@@ -211,19 +211,19 @@ def write_function(body: Body, proto: FunctionDef, outputs: Mapping[str, Sequenc
             proto.control_ret[name] = name
     for draft in body.nodes:
         encode_node(_node(draft, refs), proto.node_def.add(), spell)
-    signature.is_stateful = any(map(has_effect, body.nodes))
+    signature.is_stateful = any(map(_is_stateful, body.nodes))
+
+
+def _is_stateful(draft: Draft) -> bool:
+    return not (op_def := opdefs.find(draft.op)) or op_def.stateful
 
 
 def result_names(body: Body) -> list[str]:
     told = strings(body.attrs.get(RESULT_NAMES))
     if len(set(told)) == len(told) == len(body.results):
         return told
-    names = Names(_hints([*body.args, *body.nodes]))
+    names = Names(draft.hint for draft in body.args)
     return [names.new(f"result{index}") for index in range(len(body.results))]
-
-
-def _hints(drafts: Iterable[Draft]) -> list[str]:
-    return [draft.hint for draft in drafts]
 
 
 def _enum(declared: Type, at: int) -> Any:

@@ -20,7 +20,7 @@ from pbconv.passes.canonical.flow.tidying import tidied
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance
 
-_ROUTING = TF1_CONTROL_FLOW | {"LoopCond", "ControlTrigger"}
+ROUTING = TF1_CONTROL_FLOW | {"LoopCond", "ControlTrigger"}
 
 
 def to_functional(function: Function) -> Function:
@@ -49,7 +49,7 @@ def to_functional(function: Function) -> Function:
 
 def _first_old_node(function: Function) -> Node | None:
     nodes = function.body.nodes.values()
-    return next((node for node in nodes if node.op in _ROUTING or node.op == "TensorArrayV3"), None)
+    return next((node for node in nodes if node.op in ROUTING or node.op == "TensorArrayV3"), None)
 
 
 def _converted(function: Function, library: GrowingLibrary) -> Function:
@@ -63,7 +63,7 @@ def _converted(function: Function, library: GrowingLibrary) -> Function:
         if name in needed
     }
     assignments = _assignments(nodes)
-    keep = {name for name, node in nodes.items() if node.op not in _ROUTING}
+    keep = {name for name, node in nodes.items() if node.op not in ROUTING}
     keep.update(function.control_results, _nodes_of(function.results))
     nodes = arrays_to_lists(nodes, function.results)
     outliner = Outliner(nodes, library)
@@ -100,12 +100,12 @@ def _assignments(nodes: Mapping[str, Node]) -> list[str]:
         args = opdefs.spread(op_def.inputs, node.attrs)
         taken = [r.node for r, arg in zip(node.inputs, args) if arg.is_ref and r.node in references]
         is_routed = any(references[source] for source in taken)
-        if taken and node.op not in _ROUTING and node.op != "RefIdentity":
+        if taken and node.op not in ROUTING and node.op != "RefIdentity":
             if is_routed:
                 raise refusal(node, "it changes a reference variable within a branch or a loop")
             found.append(name)
         if op_def.outputs and op_def.outputs[0].is_ref and (taken or not node.inputs):
-            references[name] = is_routed or node.op in _ROUTING
+            references[name] = is_routed or node.op in ROUTING
     return found
 
 

@@ -157,6 +157,8 @@ class _Loop:
             # Without these, TensorFlow takes it that no variable changes its shape.
             output_shapes=(ShapeAttr(None),) * len(types),
             parallel_iterations=self.enters[0].attrs["parallel_iterations"],
+            # As on TensorFlow's own loops; without it, folding a long one overflows its stack.
+            _lower_using_switch_merge=True,
         )
         return outliner.added(node)
 
