@@ -37,13 +37,13 @@ def as_array(value):
 
 def check(case):
     """Raise AssertionError unless both runtimes give the case's results for its functional form."""
-    made = pbconv.optimize(case.graph, outputs=case.fetches, feeds=case.feeds, functional=True)
+    ends = {"inputs": list(case.feeds), "outputs": case.fetches}
+    made = pbconv.optimize(case.graph, **ends, feeds=case.feeds, functional=True)
     wire = made.graph_def.SerializeToString()
-    feeds = {name: value for name, value in case.feeds.items() if name in made.inputs}
     ops = recordings.Recording("", wire, {}, [], None).ops()
     assert not ops & TF1_CONTROL_FLOW, f"{ops & TF1_CONTROL_FLOW} are left"
-    ours = pbconv.load(wire).run(feeds, made.outputs)
-    theirs = in_tensorflow(wire, feeds, made.outputs)
+    ours = pbconv.load(wire).run(case.feeds, made.outputs)
+    theirs = in_tensorflow(wire, case.feeds, made.outputs)
     for name, found, expected in zip(made.outputs, theirs, case.results, strict=True):
         recordings.assert_close(ours[name], expected, case.tolerance, f"{name} in pbconv")
         recordings.assert_close(found, expected, case.tolerance, f"{name} in TensorFlow")

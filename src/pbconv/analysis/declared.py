@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from pbconv.base import shapes
@@ -18,7 +18,16 @@ from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
 
 
-def declared_problems(graph: Graph, source: Source) -> Iterator[Diagnostic]:
+def with_declared_problems(
+    problems: Sequence[Diagnostic], graph: Graph, source: Source
+) -> list[Diagnostic]:
+    """Of two reports of one fault, the one that rests on the declared types is kept."""
+    declared = list(_declared_problems(graph, source))
+    faults = {(found.function, found.node, found.code) for found in declared}
+    return declared + [p for p in problems if (p.function, p.node, p.code) not in faults]
+
+
+def _declared_problems(graph: Graph, source: Source) -> Iterator[Diagnostic]:
     """Every function declares its arguments, so each is checked whether or not it is called."""
     inference = Inference(Functions(graph.functions))
     for name, written in source.nodes.items():

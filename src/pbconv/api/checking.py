@@ -34,7 +34,7 @@ def check(
 ) -> list[Diagnostic]:
     """List a model's errors and warnings. It takes what `load` takes, and runs nothing.
 
-    Without `signature` or `tags`, it checks all the graphs of a SavedModel.
+    Without `signature` or `tags`, it checks all the graphs of a SavedModel or an MLIR file.
     Only a file that cannot be read at all raises a `PbconvError`.
     """
     with applied(limits):
@@ -44,7 +44,8 @@ def check(
             graphs = [open_model(source, signature=signature, tags=tags, checkpoint=checkpoint)]
         found = []
         for opened in graphs:
-            which = f"in the graph tagged {','.join(opened.tags)}: " if len(graphs) > 1 else ""
+            is_one_of_many = len(graphs) > 1 and opened.meta_graph
+            which = f"in the graph tagged {','.join(opened.tags)}: " if is_one_of_many else ""
             found += [replace(p, message=which + p.message) for p in _problems(opened)]
         # The graphs share one checkpoint.
         faults = {fault: None for opened in graphs for fault in _checkpoint_problems(opened)}
@@ -65,6 +66,10 @@ def _problems(opened: Opened) -> list[Diagnostic]:
         *unrestored(opened),
         *hazards(opened),
     ]
+    if source := opened.document.mlir:
+        from pbconv.analysis.declared import with_declared_problems
+
+        problems = with_declared_problems(problems, opened.graph, source)
     return _located(problems, opened)
 
 

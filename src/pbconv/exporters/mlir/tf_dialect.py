@@ -20,6 +20,7 @@ from pbconv.infer.bodies import Body, infer_bodies
 from pbconv.infer.calls import CASES, IFS, WHILES, branches
 from pbconv.kernel.facts import Fact
 from pbconv.loading.opening import Opened
+from pbconv.ops.state.list_facts import Elements
 from pbconv.passes.canonical.functional import ROUTING, to_functional
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
@@ -184,6 +185,10 @@ class _Writer:
             return "LegacyCall", {"f": self.functions.callee(node)}
         if op_def.is_open:
             raise UnsupportedError("a custom op has no definition in the tf dialect")
+        if node.op in IFS and (condition := self.body.inferred[node.inputs[0]]).shape:
+            # Any tensor with elements is true, but the compiler folds [False] to false.
+            if condition.dtype is dtypes.BOOL:
+                raise UnsupportedError("the tf dialect needs a scalar for a boolean condition")
         if node.op == "DataFormatVecPermute" and len(node.attrs["src_format"]) != 4:
             raise UnsupportedError("the tf dialect permutes only layouts of four dimensions")
         op = node.op.removeprefix("Stateless") if node.op in IFS | CASES | WHILES else node.op
@@ -225,8 +230,10 @@ class _Writer:
         if content is None and isinstance(held := node.attrs.get("element_dtype"), dtypes.DType):
             content = Fact(held)
         if dtype.kind == "handle" and content and content.dtype and not fact.is_ref:
-            is_list = dtype is dtypes.VARIANT
-            shape = content.shape[1:] if is_list and content.shape else content.shape
+            # The compiler takes a list's type for what the list declares of its items.
+            shape = content.declared if isinstance(content, Elements) else None
+            if dtype is dtypes.RESOURCE:
+                shape = content.shape
             element += f"<{syntax.tensor_type(syntax.element_type(content.dtype), shape)}>"
         shape = fact.shape
         if node.op in IFS | CASES:  # The type must also fit a branch that is never taken.
