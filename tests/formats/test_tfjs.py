@@ -96,10 +96,11 @@ def test_an_initializer_fills_the_tables(by_id, tmp_path):
     kind = {"name": "table", "key_dtype": INT, "value_dtype": FLOAT}
     first.add("HashTableV2", **kind)
     entries = first.const([1], name="keys"), first.const([2.5], name="values")
-    first.add("LookupTableImportV2", "table", *entries, name="fill")
+    handle = first.add("Identity", "table", after=[first.add("NoOp", after=["keys"])])
+    first.add("LookupTableImportV2", handle, *entries, name="fill")
     fields = {}
     if by_id:
-        first.add("Identity", "table", name="y", after=["fill"])
+        first.add("Identity", handle, name="y", after=["fill"])
         fields["initializerSignature"] = {"outputs": {"t": {"name": "y:0", "resourceId": 7}}}
         fields["signature"] = {"inputs": {"t": {"name": "given:0", "resourceId": 7}}}
     table = sketch.feed("given", RESOURCE) if by_id else sketch.add("HashTableV2", **kind)

@@ -35,7 +35,8 @@ def _nodes_of_known_ops(graph_def: GraphDef) -> Iterator[NodeDef]:
 def _defaults(op: str) -> dict[str, bytes]:
     found = {}
     for name, default in opdefs.get(op).defaults.items():
-        encode_attr(default, value := AttrValue())
+        value = AttrValue()
+        encode_attr(default, value)
         found[name] = _serialized(value)
     return found
 

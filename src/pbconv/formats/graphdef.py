@@ -70,7 +70,9 @@ def encode_function(function: Function) -> FunctionDef:
     for name, node in nodes.items():
         if name not in function.args:
             encode_node(node, proto.node_def.add(), spell)
-            signature.is_stateful |= not (op_def := opdefs.find(node.op)) or op_def.stateful
+            op_def = opdefs.find(node.op)
+            if op_def is None or op_def.stateful:
+                signature.is_stateful = True
     return proto
 
 
@@ -182,5 +184,10 @@ def _decode_node(proto: NodeDef, parse: Callable[[str], Ref]) -> Node:
 
 def _graph_of(nodes: Iterable[Node], functions: Library, producer: int) -> Graph:
     named: dict[str, Node] = {}
-    duplicates = tuple(node for node in nodes if named.setdefault(node.name, node) is not node)
-    return Graph(named, functions, producer, duplicates)
+    duplicates = []
+    for node in nodes:
+        if node.name in named:
+            duplicates.append(node)
+        else:
+            named[node.name] = node
+    return Graph(named, functions, producer, tuple(duplicates))

@@ -11,6 +11,7 @@ from pbconv.kernel.state import resource_key
 from pbconv.schema import opdefs
 
 _FILLERS = ("InitializeTable", "LookupTableImport")
+_MOST_IDENTITIES = 32
 
 
 def constant_initializers(graph: Graph) -> dict[str, list[Node]]:
@@ -98,6 +99,17 @@ def _is_steady(node: Node, graph: Graph) -> bool:
 
 
 def _tables_filled(node: Node, graph: Graph) -> Iterator[Node]:
-    inputs = [graph.nodes[ref.node] for ref in node.inputs if ref.node in graph.nodes]
-    if any(map(_is_table, inputs)) and _fills(node, graph):
-        yield from filter(_is_table, inputs)
+    if node.op.startswith(_FILLERS) or any(name in graph.functions for name in node.may_call()):
+        origins = [_origin(ref, graph) for ref in node.inputs]
+        tables = [origin for origin in origins if origin and _is_table(origin)]
+        if tables and _fills(node, graph):
+            yield from tables
+
+
+def _origin(ref: Ref, graph: Graph) -> Node | None:
+    """The node behind the Identities that inlining a function leaves."""
+    node = graph.nodes.get(ref.node)
+    for _ in range(_MOST_IDENTITIES):
+        if node and node.op == "Identity" and node.inputs:
+            node = graph.nodes.get(node.inputs[0].node)
+    return node

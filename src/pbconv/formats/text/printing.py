@@ -86,7 +86,8 @@ def _values(message: Any) -> Iterator[Any]:
     """The message and everything in it, in the order of printing."""
     pending = [message]
     while pending:
-        yield (value := pending.pop())
+        value = pending.pop()
+        yield value
         if hasattr(value, "ListFields"):
             pending += reversed([item for _, held in value.ListFields() for item in _items(held)])
 

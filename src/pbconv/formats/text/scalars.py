@@ -41,8 +41,11 @@ def _integer(word: bytes, bits: int, signed: bool) -> int:
     if not match and not re.fullmatch(rb"[-+]?[1-9]\d*", word):
         raise BadWord("an integer")
     low, high = (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if signed else (0, 2**bits - 1)
-    if match and low <= (value := int(word, 16 if match[1] else 8 if match[2] else 10)) <= high:
-        return value
+    if match:
+        base = 16 if match[1] else 8 if match[2] else 10
+        value = int(word, base)
+        if low <= value <= high:
+            return value
     raise BadWord(f"an integer from {low} to {high}")
 
 

@@ -95,8 +95,10 @@ def _ordinary_end(text: bytes, start: int, quote: int) -> int | None:
                 break
             escaped ^= in_run
         is_quote = codes[places] == quote
-        if len(stops := np.flatnonzero((escaped != is_quote) | in_run)):
-            return int(places[stops[0]]) if is_quote[stops[0]] and not in_run[stops[0]] else None
+        stops = np.flatnonzero((escaped != is_quote) | in_run)
+        if len(stops):
+            stop = stops[0]
+            return int(places[stop]) if is_quote[stop] and not in_run[stop] else None
         if line_end >= 0:
             break
         start, size = end, min(8 * size, _WINDOW)

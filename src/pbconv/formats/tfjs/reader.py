@@ -19,8 +19,9 @@ from pbconv.formats.tfjs.weights import fill_constants, read_weights
 from pbconv.graph import Ref
 from pbconv.graph.endpoints import likely_inputs, likely_outputs
 from pbconv.graph.order import unused_name
-from pbconv.proto.graph_pb2 import GraphDef
+from pbconv.proto.graph_pb2 import GraphDef, NodeDef
 
+_MOST_IDENTITIES = 32
 _LAYERS_MODEL = (
     "is a TensorFlow.js layers model, which describes Keras layers and has no graph; "
     "convert it with `tensorflowjs_converter --input_format tfjs_layers_model "
@@ -123,6 +124,22 @@ def _resources(side: dict[str, Any]) -> dict[int, str]:
     }
 
 
+def _detached(tensor: str, nodes: dict[str, NodeDef]) -> str:
+    """The table behind an initializer's output, which then no longer waits for the filling.
+
+    So the table is filled once, as the graph is loaded, and not on every run.
+    """
+    output = node = nodes.get(Ref.parse(tensor).node)
+    for _ in range(_MOST_IDENTITIES):
+        if node and node.op == "Identity" and node.input:
+            node = nodes.get(Ref.parse(node.input[0]).node)
+    if not output or not node or "HashTable" not in node.op:
+        return tensor
+    if output is not node:
+        output.input[:] = [node.name]
+    return node.name
+
+
 def _join_initializer(
     graph: GraphDef, initializer: GraphDef, wanted: dict[int, str], made: dict[int, str]
 ) -> None:
@@ -150,11 +167,13 @@ def _join_initializer(
     for function in initializer.library.function:
         if function.signature.name not in known:
             graph.library.function.append(function)
+    joined = {node.name: node for node in graph.node}
+    tables = {key: _detached(moved(tensor), joined) for key, tensor in made.items()}
     for resource_id, tensor in wanted.items():
         placeholder = nodes.get(Ref.parse(tensor).node)
-        if placeholder is None or resource_id not in made:
+        if placeholder is None or resource_id not in tables:
             raise PbconvError(f"its initializer does not make the resource {tensor}")
         dtype = placeholder.attr["dtype"].type
         placeholder.ClearField("attr")
         placeholder.op, placeholder.attr["T"].type = "Identity", dtype
-        placeholder.input.insert(0, moved(made[resource_id]))
+        placeholder.input.insert(0, tables[resource_id])

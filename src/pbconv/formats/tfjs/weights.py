@@ -30,7 +30,8 @@ def read_weights(groups: list[dict[str, Any]], folder: Path, fence: Fence) -> di
     weights, total = {}, 0
     for group in groups:
         shards = []
-        for name in (names := items(group, "paths", str)):
+        names = items(group, "paths", str)
+        for name in names:
             shards.append(read_bytes(fence.file(named_within(folder, name))))
             total += len(shards[-1])
             check_size(total, "the set of weight files")
