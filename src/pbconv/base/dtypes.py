@@ -37,6 +37,11 @@ class DType:
         return np.dtype(scalar)
 
     @property
+    def stored(self) -> DType:
+        """The plain integer that holds a quantized type, or else the type itself."""
+        return from_numpy(self.numpy) if self.kind == "quantized" else self
+
+    @property
     def is_integer(self) -> bool:
         return self.kind in ("int", "uint")
 

@@ -90,7 +90,9 @@ class _Preparer:
                 break
             rewriter = _rewriter(rewriter.function, args, keep)
             last = round_ == _MOST_ROUNDS - 1
-            rewriter.sweep([folding.fold_constants] if last else _simplifying())
+            rewriter.sweep(
+                [folding.fold_constants] if last else [*_simplifying(), *self._needs.rules]
+            )
         body = Body(rewriter.function, rewriter.inferred)
         nodes = body.function.body.nodes
         if not callers:
@@ -115,7 +117,7 @@ class _Preparer:
         unfuse(rewriter)
         rewriter.sweep([cleanup.drop_debugging, *_simplifying(), *IDIOMS])
         rewriter.sweep([*_simplifying(), *TO_CHANNELS_LAST])
-        rewriter.sweep([cleanup.merge_duplicates, *self._needs.rules])
+        rewriter.sweep([cleanup.merge_duplicates, folding.fold_constants, *self._needs.rules])
         for make in self._needs.passes:
             make(rewriter)
         if self._needs.plain_lists and not function.name:

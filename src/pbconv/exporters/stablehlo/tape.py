@@ -22,7 +22,7 @@ Dims = tuple[int, ...]
 
 
 def _holds(fact: Fact) -> str | None:
-    if fact.dtype is None or stored(fact.dtype) not in (*NUMBERS, dtypes.BOOL):
+    if fact.dtype is None or fact.dtype.stored not in (*NUMBERS, dtypes.BOOL):
         what = "lists that grow or are ragged" if fact.dtype is dtypes.VARIANT else fact.dtype
         return f"StableHLO has no {what} tensors"
     if not shapes.is_static(fact.shape):
@@ -31,11 +31,6 @@ def _holds(fact: Fact) -> str | None:
 
 
 HLO = Table("StableHLO", _holds)
-
-
-def stored(dtype: DType) -> DType:
-    """A quantized type is its plain integer."""
-    return dtypes.from_numpy(dtype.numpy) if dtype.kind == "quantized" else dtype
 
 
 @dataclass(frozen=True)
@@ -94,7 +89,7 @@ class Tape:
         self._location = f" loc({syntax.string(node.name)})"
 
     def finish(self, value: Value, fact: Fact) -> Value:
-        assert fact.dtype and (value.dtype, value.shape) == (stored(fact.dtype), fact.shape)
+        assert fact.dtype and (value.dtype, value.shape) == (fact.dtype.stored, fact.shape)
         return value
 
     def constant(self, fact: Fact) -> Value:
@@ -112,7 +107,7 @@ class Tape:
 
     def new(self, dtype: DType | None, shape: shapes.Shape) -> Value:
         assert dtype and shapes.is_static(shape)
-        return Value(f"%{next(self._numbers)}", stored(dtype), shape)
+        return Value(f"%{next(self._numbers)}", dtype.stored, shape)
 
     def op(
         self,
@@ -178,7 +173,7 @@ class Tape:
         return x if x.shape == shape else self.op("reshape", [x], shape=shape)
 
     def convert(self, x: Value, dtype: DType) -> Value:
-        return x if x.dtype is stored(dtype) else self.op("convert", [x], dtype)
+        return x if x.dtype is dtype.stored else self.op("convert", [x], dtype)
 
     def compare(self, direction: str, x: Value, y: Value) -> Value:
         how = f"#stablehlo<comparison_direction {direction}>"

@@ -26,6 +26,8 @@ _WIDER = {
     **dict.fromkeys((dtypes.UINT8, dtypes.UINT16), dtypes.INT32),
     dtypes.UINT32: dtypes.INT64,
 }
+_BITS = dict.fromkeys((dtypes.FLOAT64, dtypes.UINT64, dtypes.COMPLEX64), dtypes.INT64)
+_MOVING_BITS = {"SelectV2": (1, 2), "PadV2": (0, 2), "TensorScatterUpdate": (0, 2)}
 # Their results depend on the type's width or range, and not only on the values.
 _OF_THEIR_TYPE = frozenset(
     {
@@ -78,6 +80,36 @@ def in_a_wider_type(b: Builder, *inputs: Value, node: Node, results: Sequence[Fa
     widened = [x.astype(wider.get(arg.type_attr) or x.dtype) for arg, x in zip(args, values)]
     made = b.add(node.replace(name=f"{node.name}/wide", attrs={**node.attrs, **wider}), widened)
     return [x.astype(fact.dtype or x.dtype) for x, fact in zip(made, results)]
+
+
+@decomposition()
+def as_vectors(b: Builder, *inputs: Value, node: Node, results: Sequence[Fact]) -> Value:
+    """An elementwise op on operands of one shape and one axis."""
+    op, values = registry.find(node.op), _flat(inputs)
+    require(op and (op.elementwise or node.op in ("Equal", "NotEqual")) and len(results) == 1, "")
+    require(len(values) > 1 and node.attrs.get("incompatible_shape_error", True), "")
+    dims = np.broadcast_shapes(*(x.dims for x in values))
+    require(any(x.dims != dims for x in values) or len(dims) > 1, "")
+    vectors = [x.broadcast_to(dims).reshape([math.prod(dims)]) for x in values]
+    return b.add(node.replace(name=f"{node.name}/flat"), vectors)[0].reshape(dims)
+
+
+@decomposition()
+def as_bits(b: Builder, *inputs: Value, node: Node, results: Sequence[Fact]) -> list[Value]:
+    """An op that only moves elements can move them as integers of the same size."""
+    op, op_def = registry.find(node.op), opdefs.get(node.op)
+    moves = _MOVING_BITS.get(node.op) or (op.moves if op else ())
+    require(moves and results and results[0].dtype in _BITS, "")
+    dtype = results[0].dtype
+    assert dtype
+    args = opdefs.spread(op_def.inputs, node.attrs)
+    values = [
+        b.Bitcast(x, type=_BITS[dtype]) if op_def.inputs.index(arg) in moves else x
+        for arg, x in zip(args, _flat(inputs))
+    ]
+    attrs = {**node.attrs, op_def.inputs[moves[0]].type_attr: _BITS[dtype]}
+    made = b.add(node.replace(name=f"{node.name}/bits", attrs=attrs), values)
+    return [b.Bitcast(x, type=dtype) for x in made]
 
 
 @decomposition()

@@ -1,0 +1,1 @@
+"""TensorFlow Lite, with built-in ops only."""

@@ -1,0 +1,112 @@
+"""Branches and loops, as subgraphs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pbconv.base import shapes
+from pbconv.base.dtypes import BOOL
+from pbconv.exporters.program import Body, lower
+from pbconv.exporters.tflite.tape import (
+    LITE,
+    Tape,
+    Value,
+)
+from pbconv.graph import Node
+from pbconv.kernel.facts import Fact
+from pbconv.passes.canonical.builder import require
+
+
+def _subgraph(
+    name: str, like: Sequence[Fact], build: Callable[..., Any], may_pass: bool = False
+) -> Tape:
+    """`build` takes the subgraph's tape and a list of its inputs."""
+    tape = Tape(name)
+    tape.inputs = list(map(tape.new, like))
+    tape.close(build(tape, tape.inputs), may_pass)
+    return tape
+
+
+def _truth(out: Tape, x: Value) -> Value:
+    """TensorFlow takes a scalar for its value, and any other tensor for having elements."""
+    require(shapes.is_static(x.shape), "the shape of its condition is not known")
+    return Value.of(np.array(0 not in x.shape)) if x.rank else out.cast(x, BOOL)
+
+
+def _chosen(
+    out: Tape,
+    condition: Value,
+    args: Sequence[Value],
+    results: Sequence[Fact],
+    name: str,
+    *branches: Callable[[Tape, Sequence[Value]], Sequence[Value]],
+) -> list[Value]:
+    like = [Fact(value.dtype, value.shape) for value in args]
+    then, otherwise = (
+        _subgraph(f"{name}/{label}", like, build)
+        for label, build in zip(("then", "else"), branches)
+    )
+    inputs = [condition, *args]
+    return out.several("IF", inputs, results, thenSubgraphIndex=then, elseSubgraphIndex=otherwise)
+
+
+def _running(body: Body, skipped: int = 0) -> Callable[[Tape, Sequence[Value]], Sequence[Value]]:
+    return lambda tape, args: lower(LITE, tape, body, args[skipped:])
+
+
+@LITE.lowering("If", "StatelessIf")
+def branch(
+    out: Tape,
+    condition: Value,
+    args: list[Value],
+    *,
+    bodies: Sequence[Body],
+    node: Node,
+    results: Sequence[Fact],
+) -> list[Value]:
+    otherwise, then = map(_running, bodies)
+    return _chosen(out, _truth(out, condition), args, results, node.name, then, otherwise)
+
+
+@LITE.lowering("Case", "StatelessCase")
+def case(
+    out: Tape,
+    index: Value,
+    args: list[Value],
+    *,
+    bodies: Sequence[Body],
+    node: Node,
+    results: Sequence[Fact],
+) -> Sequence[Value]:
+    """A chain of IFs. An index that names no branch takes the last."""
+
+    def from_branch(number: int, tape: Tape, given: Sequence[Value]) -> Sequence[Value]:
+        run = _running(bodies[number], skipped=1)
+        if number == len(bodies) - 1:
+            return run(tape, given)
+        is_this = tape.op("EQUAL", [given[0], tape.ints(number)], BOOL)
+        rest = partial(from_branch, number + 1)
+        return _chosen(tape, is_this, given, results, f"{node.name}/{number}", run, rest)
+
+    return from_branch(0, out, [index, *args])
+
+
+@LITE.lowering("While", "StatelessWhile")
+def loop(
+    out: Tape,
+    variables: list[Value],
+    *,
+    bodies: Sequence[Body],
+    node: Node,
+    results: Sequence[Fact],
+) -> list[Value]:
+    def holds(tape: Tape, args: Sequence[Value]) -> list[Value]:
+        return [_truth(tape, *lower(LITE, tape, bodies[0], args))]
+
+    cond = _subgraph(f"{node.name}/cond", results, holds)
+    step = _subgraph(f"{node.name}/body", results, _running(bodies[1]), may_pass=True)
+    return out.several("WHILE", variables, results, condSubgraphIndex=cond, bodySubgraphIndex=step)

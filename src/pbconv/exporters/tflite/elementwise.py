@@ -1,0 +1,127 @@
+"""Ops on single elements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from pbconv.base import dtypes, shapes
+from pbconv.base.dtypes import BOOL, FLOAT32, INT32, DType
+from pbconv.exporters.tflite.tape import (
+    FLOAT,
+    LITE,
+    MOVABLE,
+    NUMBERS,
+    Tape,
+    Value,
+    rank_of,
+)
+from pbconv.graph import Node
+from pbconv.kernel.facts import Fact
+from pbconv.passes.canonical.builder import require
+
+_WORDS = (FLOAT32, INT32)
+_CASTABLE = (
+    *MOVABLE,
+    dtypes.UINT16,
+    dtypes.UINT32,
+    dtypes.FLOAT16,
+    dtypes.BFLOAT16,
+    dtypes.FLOAT64,
+)
+
+LITE.same(FLOAT, Ceil="CEIL", Floor="FLOOR", Round="ROUND", Exp="EXP", Log="LOG", Sqrt="SQRT")
+LITE.same(FLOAT, Rsqrt="RSQRT", Square="SQUARE", Sin="SIN", Cos="COS", Tanh="TANH", Elu="ELU")
+LITE.same(FLOAT, Sigmoid="LOGISTIC", Relu="RELU", Relu6="RELU6", LogSoftmax="LOG_SOFTMAX")
+LITE.same(_WORDS, Abs="ABS")
+LITE.same(NUMBERS, Neg="NEG")
+LITE.same(LogicalNot="LOGICAL_NOT")
+
+
+def _broadcasts_up_to(rank: int) -> Callable[..., bool]:
+    def fits(*operands: Fact, incompatible_shape_error: bool = True) -> bool:
+        alike = len({x.shape for x in operands}) == 1 and shapes.is_static(operands[0].shape)
+        within = max(map(rank_of, operands)) <= rank
+        require(alike or within, f"its kernel broadcasts ranks up to {rank}")
+        return incompatible_shape_error
+
+    return fits
+
+
+def _binary(types: Sequence[DType], rank: int, result: DType | None = None, **names: str) -> None:
+    def write(out: Tape, x: Value, y: Value, *, node: Node) -> Value:
+        return out.op(names[node.op], [x, y], result)
+
+    LITE.lowering(*names, types=types, when=_broadcasts_up_to(rank))(write)
+
+
+_binary(NUMBERS, 5, AddV2="ADD", Sub="SUB", Mul="MUL", Maximum="MAXIMUM", Minimum="MINIMUM")
+_binary(FLOAT, 5, RealDiv="DIV")
+_binary([INT32], 5, TruncateDiv="DIV")
+_binary([INT32], 4, FloorDiv="FLOOR_DIV")
+_binary(NUMBERS, 4, FloorMod="FLOOR_MOD")
+_binary(_WORDS, 4, Pow="POW", SquaredDifference="SQUARED_DIFFERENCE")
+_binary([FLOAT32, dtypes.FLOAT64], 0, Atan2="ATAN2")
+_binary([INT32, dtypes.UINT32], 4, BitwiseXor="BITWISE_XOR")
+_binary(NUMBERS, 4, BOOL, Less="LESS", LessEqual="LESS_EQUAL")
+_binary(NUMBERS, 4, BOOL, Greater="GREATER", GreaterEqual="GREATER_EQUAL")
+_binary([*NUMBERS, BOOL], 4, BOOL, Equal="EQUAL", NotEqual="NOT_EQUAL")
+_binary([BOOL], 4, LogicalAnd="LOGICAL_AND", LogicalOr="LOGICAL_OR")
+
+
+@LITE.lowering("SelectV2", types=MOVABLE, when=_broadcasts_up_to(5))
+def select(out: Tape, condition: Value, then: Value, otherwise: Value) -> Value:
+    return out.op("SELECT_V2", [condition, then, otherwise], then.dtype)
+
+
+@LITE.lowering("LeakyRelu", types=FLOAT)
+def leaky_relu(out: Tape, x: Value, *, alpha: float) -> Value:
+    return out.op("LEAKY_RELU", [x], alpha=alpha)
+
+
+@LITE.lowering("_Gelu", types=FLOAT)
+def gelu(out: Tape, x: Value, *, approximate: bool) -> Value:
+    return out.op("GELU", [x], approximate=approximate)
+
+
+@LITE.lowering("_PRelu", types=FLOAT, when=lambda x, alpha: rank_of(x) <= 4 and rank_of(alpha) > 0)
+def prelu(out: Tape, x: Value, alpha: Value) -> Value:
+    return out.op("PRELU", [x, alpha])
+
+
+@LITE.lowering("Softmax", types=FLOAT)
+def softmax(out: Tape, x: Value) -> Value:
+    return out.op("SOFTMAX", [x], beta=1.0)
+
+
+def _is_castable(*, SrcT: DType, DstT: DType, Truncate: bool) -> bool:
+    is_truncated = Truncate and DstT.kind == "float" and DstT.itemsize < SrcT.itemsize
+    return {SrcT.stored, DstT.stored} <= {*_CASTABLE} and not is_truncated
+
+
+@LITE.lowering("Cast", when=_is_castable)
+def cast(out: Tape, x: Value, *, DstT: DType) -> Value:
+    """TensorFlow saturates on the way from a float to 8 or 16 bits, and this kernel does not."""
+    dtype = DstT.stored
+    if x.dtype.kind == "float" and dtype.is_integer and dtype.itemsize <= 2:
+        span, x = np.iinfo(dtype.numpy), out.cast(x, FLOAT32)
+        for name, bound in (("MAXIMUM", span.min), ("MINIMUM", span.max)):
+            x = out.op(name, [x, Value.of(np.array(bound, np.float32))])
+    return out.cast(x, dtype)
+
+
+@LITE.lowering("Bitcast")
+def bitcast(out: Tape, x: Value, *, type: DType) -> Value:
+    return out.op("BITCAST", [x], type.stored)
+
+
+@LITE.lowering("Real", "Imag", "ComplexAbs")
+def part(out: Tape, z: Value, *, Tout: DType, node: Node) -> Value:
+    return out.op("COMPLEX_ABS" if node.op == "ComplexAbs" else node.op.upper(), [z], Tout)
+
+
+@LITE.lowering("RandomUniform", "RandomStandardNormal", when=lambda *, dtype: dtype is FLOAT32)
+def draw(out: Tape, sizes: Value, *, seed: int, seed2: int, node: Node) -> Value:
+    name = "RANDOM_UNIFORM" if node.op == "RandomUniform" else "RANDOM_STANDARD_NORMAL"
+    return out.op(name, [out.indices(sizes)], FLOAT32, seed=seed, seed2=seed2)

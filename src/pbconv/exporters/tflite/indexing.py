@@ -1,0 +1,117 @@
+"""Gathers, scatters, reductions and searches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pbconv.base.dtypes import BOOL, FLOAT32, INT32, INT64, DType
+from pbconv.exporters.tflite.tape import (
+    FLOAT,
+    LITE,
+    MOVABLE,
+    NUMBERS,
+    Tape,
+    Value,
+    rank_of,
+)
+from pbconv.graph import Node
+from pbconv.kernel.facts import Fact
+
+_WORDS = (FLOAT32, INT32)
+_REDUCTIONS = {
+    "Sum": "SUM",
+    "Mean": "MEAN",
+    "Prod": "REDUCE_PROD",
+    "Max": "REDUCE_MAX",
+    "Min": "REDUCE_MIN",
+    "All": "REDUCE_ALL",
+    "Any": "REDUCE_ANY",
+}
+
+
+@LITE.lowering("GatherV2", types=MOVABLE, when=lambda *, batch_dims: not batch_dims)
+def gather(out: Tape, x: Value, indices: Value, axis: int) -> Value:
+    return out.op("GATHER", [x, out.indices(indices)], axis=axis % x.rank)
+
+
+def _is_strict(x: Fact, indices: Fact, *, bad_indices_policy: str) -> bool:
+    depth = (indices.shape or (None,))[-1]
+    return bool(depth) and bad_indices_policy != "IGNORE"
+
+
+@LITE.lowering("GatherNd", types=NUMBERS, when=_is_strict)
+def gather_nd(out: Tape, x: Value, indices: Value) -> Value:
+    return out.op("GATHER_ND", [x, out.indices(indices)])
+
+
+def _is_one_row(x: Fact, indices: Fact, updates: Fact, *, bad_indices_policy: str) -> bool:
+    is_known = (updates.shape or ()).count(None) <= 1 and 0 not in (updates.shape or ())
+    return indices.shape == (1, 1) and is_known and bad_indices_policy != "IGNORE"
+
+
+@LITE.lowering("TensorScatterUpdate", types=(*NUMBERS, BOOL), when=_is_one_row)
+def update_row(out: Tape, x: Value, indices: Value, updates: Value) -> Value:
+    starts = out.reshape(out.indices(indices), (1,))
+    if x.rank > 1:
+        starts = out.op("PAD", [starts, out.ints([[0, x.rank - 1]])], shape=(x.rank,))
+    return out.op("DYNAMIC_UPDATE_SLICE", [x, updates, starts])
+
+
+@LITE.lowering(*(f"UnsortedSegment{how}" for how in ("Sum", "Prod", "Max", "Min")), types=_WORDS)
+def segments(out: Tape, data: Value, ids: Value, count: Value, *, node: Node) -> Value:
+    name = f"UNSORTED_SEGMENT_{node.op.removeprefix('UnsortedSegment').upper()}"
+    return out.op(name, [data, out.indices(ids), out.indices(count)])
+
+
+@LITE.lowering("Sum", "Prod", "Max", "Min", types=NUMBERS)
+@LITE.lowering("Mean", types=FLOAT)
+@LITE.lowering("All", "Any")
+def reduce(out: Tape, x: Value, axes: Value, *, keep_dims: bool, node: Node) -> Value:
+    if 0 in axes.shape or not x.rank:
+        return x
+    chosen = (
+        out.indices(axes) if axes.data is None else out.ints(np.sort(axes.data.ravel() % x.rank))
+    )
+    return out.op(_REDUCTIONS[node.op], [x, chosen], keepDims=keep_dims)
+
+
+@LITE.lowering("ArgMax", "ArgMin", types=_WORDS, when=lambda *, output_type: output_type in NUMBERS)
+def place_of_extreme(out: Tape, x: Value, axis: int, *, output_type: DType, node: Node) -> Value:
+    name = "ARG_MAX" if node.op == "ArgMax" else "ARG_MIN"
+    return out.op(name, [x, out.ints(axis % x.rank)], output_type, outputType=output_type)
+
+
+@LITE.lowering("Cumsum", types=NUMBERS)
+def cumsum(out: Tape, x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
+    return out.op("CUMSUM", [x, out.indices(axis)], exclusive=exclusive, reverse=reverse)
+
+
+@LITE.lowering("TopKV2", types=NUMBERS)
+def top_k(out: Tape, x: Value, k: Value, *, index_type: DType, results: Sequence[Fact]) -> Any:
+    made = [results[0], Fact(INT32, results[1].shape)]
+    values, places = out.several("TOPK_V2", [x, out.indices(k)], made)
+    return values, out.cast(places, index_type)
+
+
+@LITE.lowering("Where", types=[BOOL], when=lambda x: rank_of(x) > 0)
+def where(out: Tape, x: Value) -> Value:
+    return out.op("WHERE", [x], INT64)
+
+
+@LITE.lowering("Unique", types=NUMBERS)
+def unique(out: Tape, x: Value, *, out_idx: DType, results: Sequence[Fact]) -> list[Value]:
+    return out.several("UNIQUE", [x], results, idxOutType=out_idx)
+
+
+@LITE.lowering("NonMaxSuppressionV3", types=FLOAT)
+def suppress(
+    out: Tape, boxes: Value, scores: Value, most: Value, overlap: Value, least_score: Value
+) -> Value:
+    """The kernel pads its result, and says how much of it is real."""
+    inputs = [boxes, scores, most, out.cast(overlap, FLOAT32), out.cast(least_score, FLOAT32)]
+    made = [Fact(INT32, (None,)), Fact(INT32, ())]
+    chosen, count = out.several("NON_MAX_SUPPRESSION_V4", inputs, made)
+    return out.op("SLICE", [chosen, out.ints([0]), out.reshape(count, (1,))])

@@ -1,0 +1,64 @@
+"""Storing weights in fewer bits."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pbconv.base import dtypes
+from pbconv.base.dtypes import FLOAT32, Array
+from pbconv.exporters.tflite.tape import (
+    Op,
+    Tape,
+    Value,
+)
+
+# Smaller constants save little, and are often the sensitive ones.
+_LEAST_SHRUNK = 1024
+# By op whose kernel takes int8 weights as they are, their axis of output channels.
+_HYBRID = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0}
+# By op that needs floats again, the place of its weights and their axis of channels.
+_EXPANDED = {"GATHER": (0, 0), "BATCH_MATMUL": (1, -1), "TRANSPOSE_CONV": (1, 0)}
+_LARGEST_HALF = float(np.finfo(np.float16).max)
+
+
+def shrink(tape: Tape, to: str) -> None:
+    """Weights with a value that the smaller type cannot hold stay as they are."""
+    expanded: dict[Value, Value] = {}
+    expansions = []
+    for op in tape.ops:
+        for place, x in enumerate(op.inputs):
+            if x is None or x.data is None or x.dtype is not FLOAT32:
+                continue
+            if x.data.size < _LEAST_SHRUNK or not np.isfinite(x.data).all():
+                continue
+            if to == "int8" and place == 1 and _is_hybrid(op):
+                op.inputs[1] = _quantized(x.data, _HYBRID[op.name])
+                if op.name == "FULLY_CONNECTED":
+                    op.options["asymmetricQuantizeInputs"] = True
+            elif x in expanded:
+                op.inputs[place] = expanded[x]
+            elif small := _stored(x.data, to, op, place):
+                op.inputs[place] = expanded[x] = Value(FLOAT32, x.shape)
+                expansions.append(Op("DEQUANTIZE", [small], [expanded[x]]))
+    tape.ops[:0] = expansions
+
+
+def _is_hybrid(op: Op) -> bool:
+    x, filters = op.inputs[:2]
+    is_grouped = op.name == "CONV_2D" and x and filters and x.shape[-1] != filters.shape[-1]
+    return op.name in _HYBRID and not is_grouped
+
+
+def _stored(data: Array, to: str, op: Op, place: int) -> Value | None:
+    if to == "float16":
+        return Value.of(data.astype(np.float16)) if np.abs(data).max() <= _LARGEST_HALF else None
+    wanted, axis = _EXPANDED.get(op.name, (None, 0))
+    return _quantized(data, axis % data.ndim) if place == wanted and data.ndim > 1 else None
+
+
+def _quantized(data: Array, axis: int) -> Value:
+    others = tuple(other for other in range(data.ndim) if other != axis)
+    scales = np.abs(data).max(others, keepdims=True) / 127
+    scales[scales < np.finfo(np.float32).tiny] = 1
+    levels = np.rint(data / scales).astype(np.int8)
+    return Value(dtypes.INT8, data.shape, data=levels, scales=scales.ravel(), scaled_axis=axis)

@@ -1,0 +1,167 @@
+"""A TensorFlow Lite subgraph being written, as plain Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pbconv.base import dtypes, shapes
+from pbconv.base.dtypes import Array, DType
+from pbconv.exporters.table import COMPLEX, FLOATS, INTEGERS, Table
+from pbconv.graph import Node
+from pbconv.kernel.facts import Fact
+from pbconv.passes.canonical.builder import require
+
+FLOAT = (dtypes.FLOAT32,)
+NUMBERS = (dtypes.FLOAT32, dtypes.INT32, dtypes.INT64)
+MOVABLE = (*NUMBERS, dtypes.UINT8, dtypes.INT8, dtypes.INT16, dtypes.BOOL)
+"""The types that most kernels which only move elements take."""
+_HIGHEST_RANK = 8
+
+
+def _holds(fact: Fact) -> str | None:
+    if fact.dtype is dtypes.VARIANT:
+        return "TensorFlow Lite has no lists that are ragged"
+    if fact.dtype is None or fact.dtype.stored not in (*FLOATS, *INTEGERS, *COMPLEX, dtypes.BOOL):
+        return f"pbconv writes no {fact.dtype} tensors to TensorFlow Lite"
+    if fact.shape is None:
+        return "its rank is not known; --input-shape may help"
+    return f"its rank is above {_HIGHEST_RANK}" if len(fact.shape) > _HIGHEST_RANK else None
+
+
+LITE = Table("TensorFlow Lite", _holds)
+
+
+def rank_of(fact: Fact) -> int:
+    return len(fact.shape or ())
+
+
+def up_to(rank: int) -> Callable[..., bool]:
+    """A condition on a lowering: its kernel takes no tensor of a higher rank."""
+
+    def fits(x: Fact, *, results: Sequence[Fact]) -> bool:
+        require(max(map(rank_of, (x, *results))) <= rank, f"its kernel takes ranks up to {rank}")
+        return True
+
+    return fits
+
+
+@dataclass(eq=False)
+class Value:
+    dtype: DType
+    shape: shapes.Ranked
+    name: str = ""
+    data: Array | None = None
+    scales: Array | None = None
+    """Of an int8 constant: one for each index of `scaled_axis`."""
+    scaled_axis: int = 0
+
+    @classmethod
+    def of(cls, data: Array, name: str = "") -> Value:
+        return cls(dtypes.from_numpy(data.dtype), data.shape, name, data)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+
+@dataclass(eq=False)
+class Op:
+    name: str
+    inputs: list[Value | None]
+    outputs: list[Value]
+    options: dict[str, Any] = field(default_factory=dict)
+    """By the names of the schema's fields. An enum is its name, and a subgraph its Tape."""
+
+
+class Tape:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.ops: list[Op] = []
+        self.inputs: list[Value] = []
+        self.outputs: list[Value] = []
+        self._node = name
+
+    def begin(self, node: Node) -> None:
+        self._node = node.name
+
+    def constant(self, fact: Fact) -> Value:
+        assert fact.constant
+        return Value.of(fact.constant.array())
+
+    def finish(self, value: Value, fact: Fact) -> Value:
+        assert fact.dtype and fact.shape is not None
+        assert value.dtype is fact.dtype.stored, f"{self._node} became {value.dtype}"
+        if value.data is None and not value.name:
+            value.name, value.shape = self._node, fact.shape
+        return value
+
+    def new(self, fact: Fact) -> Value:
+        assert fact.dtype and fact.shape is not None
+        return Value(fact.dtype.stored, fact.shape)
+
+    def ints(self, values: Any) -> Value:
+        return Value.of(np.array(values, np.int32))
+
+    def op(
+        self,
+        name: str,
+        inputs: Sequence[Value | None],
+        dtype: DType | None = None,
+        shape: shapes.Shape = None,
+        **options: Any,
+    ) -> Value:
+        """The result is like the first input. `finish` gives a node's own result its shape."""
+        first = inputs[0]
+        assert first
+        result = Value(dtype or first.dtype, first.shape if shape is None else shape)
+        self.ops.append(Op(name, list(inputs), [result], options))
+        return result
+
+    def several(
+        self, name: str, inputs: Sequence[Value], results: Sequence[Fact], **options: Any
+    ) -> list[Value]:
+        self.ops.append(Op(name, list(inputs), list(map(self.new, results)), options))
+        return list(self.ops[-1].outputs)
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        if x.dtype is dtype:
+            return x
+        if x.data is not None:
+            return Value.of(x.data.astype(dtype.numpy))
+        return self.op("CAST", [x], dtype)
+
+    def indices(self, x: Value) -> Value:
+        """As int32, which every kernel takes. A larger bound stands for the end."""
+        if x.data is not None:
+            return self.ints(x.data.astype(np.int64).clip(-(2**31) + 1, 2**31 - 1))
+        return self.cast(x, dtypes.INT32)
+
+    def reshape(self, x: Value, shape: shapes.Ranked) -> Value:
+        """At most one size may be open."""
+        sizes = [-1 if size is None else size for size in shape]
+        if x.data is not None:
+            return Value.of(x.data.reshape(sizes))
+        return x if x.shape == shape else self.op("RESHAPE", [x, self.ints(sizes)], shape=shape)
+
+    def transpose(self, x: Value, order: Sequence[int]) -> Value:
+        if x.data is not None:
+            return Value.of(x.data.transpose(order))
+        shape = tuple(x.shape[axis] for axis in order)
+        return self.op("TRANSPOSE", [x, self.ints(order)], shape=shape)
+
+    def copy(self, x: Value) -> Value:
+        if shapes.is_static(x.shape):
+            return self.op("RESHAPE", [x, self.ints(x.shape)])
+        sizes = self.op("SHAPE", [x], dtypes.INT32, (x.rank,), outType=dtypes.INT32)
+        return self.op("RESHAPE", [x, sizes])
+
+    def close(self, results: Sequence[Value], may_pass: bool = False) -> None:
+        """Each output must be a tensor of its own that an op writes, or with `may_pass` an input."""
+        for place, value in enumerate(results):
+            is_passed = may_pass and place < len(self.inputs) and value is self.inputs[place]
+            is_shared = value in self.outputs or (value in self.inputs and not is_passed)
+            self.outputs.append(self.copy(value) if is_shared or value.data is not None else value)

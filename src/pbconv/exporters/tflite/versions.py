@@ -1,0 +1,73 @@
+"""The lowest version of a built-in op that has what a use of it needs, so that old runtimes load it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pbconv.base import dtypes
+from pbconv.exporters.tflite.tape import (
+    Op,
+)
+
+# By op, and by the type of its data: the version that first took that type.
+_BY_TYPE: dict[str, dict[str, int]] = {
+    "ABS": {"int32": 5},
+    "ADD": {"int64": 4},
+    "SUB": {"int64": 4},
+    "MUL": {"int64": 5},
+    "BROADCAST_TO": {"int8": 3, "int16": 3},
+    "CAST": {"uint32": 2, "int8": 3, "uint16": 4, "float16": 5, "float64": 5, "bfloat16": 7},
+    "CONCATENATION": {"int8": 2, "int16": 3},
+    "DEQUANTIZE": {"int8": 5, "float16": 3},
+    "GATHER": {"int8": 2, "bool": 3, "int16": 4},
+    "PACK": {"int8": 2, "int16": 3},
+    "RANGE": {"int64": 2},
+    "REVERSE_V2": {"bool": 2, "int8": 3},
+    "SLICE": {"int8": 2, "int16": 4},
+    "SPLIT": {"int32": 3},
+    "STRIDED_SLICE": {"int8": 2, "bool": 3},
+    "TRANSPOSE": {"int8": 2, "bool": 3, "int16": 5},
+}
+# By op: the version that first took a rank above 4.
+_BY_HIGH_RANK = {"SLICE": 5, "STRIDED_SLICE": 4, "TRANSPOSE": 4, "PAD": 4, "PADV2": 4}
+_BY_HIGH_BROADCAST = {"SUB": 3, "DIV": 2, "MAXIMUM": 3, "MINIMUM": 3}
+_WITH_INT8_WEIGHTS = {"CONV_2D": 5, "DEPTHWISE_CONV_2D": 6, "FULLY_CONNECTED": 12}
+
+
+def version_of(op: Op) -> int:
+    return max(_demands(op), default=1)
+
+
+def _demands(op: Op) -> Iterator[int]:
+    name, options = op.name, op.options
+    inputs = [x for x in op.inputs if x]
+    x = inputs[1 if name == "SPLIT" else 0]
+    for value in (x, *op.outputs) if name == "CAST" else [x]:
+        yield _BY_TYPE.get(name, {}).get(value.dtype.name, 1)
+    if max(value.rank for value in inputs) > 4:
+        yield _BY_HIGH_RANK.get(name, 1)
+        if name in _BY_HIGH_BROADCAST and x.shape != inputs[1].shape:
+            yield _BY_HIGH_BROADCAST[name]
+    if name in _WITH_INT8_WEIGHTS and inputs[1].dtype is dtypes.INT8:
+        yield _WITH_INT8_WEIGHTS[name]
+    match name:
+        case "BROADCAST_TO":
+            yield 2  # There is no version 1.
+        case "CONV_2D" if x.shape[3] != inputs[1].shape[3]:
+            yield 6
+        case "DEPTHWISE_CONV_2D" if any(key.startswith("dilation") for key in options):
+            yield 2
+        case "FULLY_CONNECTED" if options["keepNumDims"]:
+            yield 5
+        case "TRANSPOSE_CONV" if "fusedActivationFunction" in options:
+            yield 4
+        case "TRANSPOSE_CONV" if len(inputs) == 4:
+            yield 3
+        case "RESIZE_BILINEAR" if options["halfPixelCenters"]:
+            yield 3
+        case "RESIZE_NEAREST_NEIGHBOR" if options["halfPixelCenters"] or options["alignCorners"]:
+            yield 3
+        case "SPACE_TO_BATCH_ND" | "BATCH_TO_SPACE_ND" if x.rank != 4:
+            yield 3
+        case "TRANSPOSE" if x.rank > 5:
+            yield 6
