@@ -61,5 +61,6 @@ def test_outside_packages_keep_to_their_rooms():
     for unit, _, name in imports():
         users.setdefault(name[1] if name[:2] == ["pbconv", "proto"] else name[0], set()).add(unit)
     assert not users.keys() & {"tensorflow", "keras", "pickle", "socket", "http"}
-    assert users["click"] == users["subprocess"] == {"cli"}
+    assert users["click"] == {"cli"}
+    assert users["subprocess"] == {"report"}  # For Graphviz.
     assert "graph" not in users["proto"] | users["google"]

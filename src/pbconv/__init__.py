@@ -13,15 +13,21 @@ from pbconv.formats.reading import read_graph
 from pbconv.formats.writing import write_graph
 
 if TYPE_CHECKING:
+    from pbconv.api.editing import edit
     from pbconv.api.exporting import Exported, export
     from pbconv.api.freezing import freeze
     from pbconv.api.optimizing import optimize
     from pbconv.api.rewriting import Rewritten
+    from pbconv.api.showing import draw, inspect, load_image
 else:
     _LAZY = {
+        "draw": "showing",
+        "edit": "editing",
         "export": "exporting",
         "Exported": "exporting",
         "freeze": "freezing",
+        "inspect": "showing",
+        "load_image": "showing",
         "optimize": "optimizing",
         "Rewritten": "rewriting",
     }
@@ -44,9 +50,13 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "check",
+    "draw",
+    "edit",
     "export",
     "freeze",
+    "inspect",
     "load",
+    "load_image",
     "optimize",
     "read_graph",
     "register_op",

@@ -14,6 +14,7 @@ from pbconv.analysis.names import Names
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError, printable
 from pbconv.base.limits import Limits, applied, current
+from pbconv.base.phrases import abridged, show_type
 from pbconv.base.shapes import Shape
 from pbconv.graph import Graph, Ref, ShapeAttr
 from pbconv.graph.subgraph import FEEDABLE
@@ -180,6 +181,24 @@ class Model:
         with applied(self._limits):
             inference = Inference(self._session.functions)
             return inference.graph(self._normalized.graph, {}, self._normalized.broken)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            abridged([repr(name[:80]) for name in names], 5) or "none"
+            for names in (self._names.inputs, self._names.outputs)
+        )
+        return f"<Model: inputs {inputs}; outputs {outputs}>"
+
+    def _repr_html_(self) -> str:
+        from pbconv.report.html import html_table
+
+        rows = []
+        for side, names in (("input", self._names.inputs), ("output", self._names.outputs)):
+            for name, tensor in names.items():
+                fact = self._inferred[Ref.parse(tensor)]
+                rows.append([side, name, show_type(fact.dtype, fact.shape)])
+        signature = self._names.signature
+        return html_table(f"Model, signature {signature.key}" if signature else "Model", rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
         session, signatures = self._session, (self._names.signature, self._signature_keys)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from pbconv.api.parts import listed, part_of
-from pbconv.api.rewriting import Rewritten, finished
+from pbconv.api.rewriting import Rewritten, check_frozen, finished
 from pbconv.base.errors import PbconvError, UnsupportedError, did_you_mean, printable
 from pbconv.base.limits import Limits, applied
 from pbconv.graph import Function, Node
@@ -77,9 +77,7 @@ def optimize(
 
 
 def _check_arguments(opened: Opened, layout: str | None, skip: Collection[str]) -> None:
-    if opened.checkpoint:
-        message = f"{opened.document.name} keeps its weights apart; run `pbconv freeze` on it first"
-        raise PbconvError(printable(message))
+    check_frozen(opened)
     if layout not in (None, "NHWC"):
         raise PbconvError(f"layout must be 'NHWC', not {layout!r}")
     for name in skip:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -26,6 +26,8 @@ from pbconv.runtime.feeds import to_tensor
 from pbconv.runtime.run import Observer
 from pbconv.runtime.session import Options
 from pbconv.schema.functions import normalize_function
+
+Reference = Callable[[Mapping[str, Any], Observer | None], list[Array]]
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,10 @@ class Part:
     changes: Counter[str] = field(default_factory=Counter)
     initial_state: dict[str, Array] = field(default_factory=dict)
     """The saved value of each input that stands for a variable. Those inputs come last."""
+    reference: Reference | None = None
+    """Gives `expected`, where the part is meant to be more than one run of the original."""
+    telling_batch: int | None = None
+    """Where the batch has been opened, a size that the original does not take."""
 
     @cached_property
     def state(self) -> State:
@@ -74,6 +80,8 @@ class Part:
 
     def expected(self, feeds: Mapping[str, Any], observer: Observer | None = None) -> list[Array]:
         """The original's outputs, in order. `feeds` is keyed by the inputs' `name`."""
+        if self.reference:
+            return self.reference(feeds, observer)
         given = {}
         for end in self.inputs:
             if end.variable:

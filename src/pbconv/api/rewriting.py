@@ -12,13 +12,13 @@ from pbconv.api.model import model_of
 from pbconv.api.parts import Part
 from pbconv.api.verifying import verify
 from pbconv.base.dtypes import Array
-from pbconv.base.errors import PbconvError
+from pbconv.base.errors import PbconvError, printable
 from pbconv.base.phrases import abridged
 from pbconv.formats.graphdef import encode_function, encode_graph
 from pbconv.graph import Function, Graph, Node, Tensor
 from pbconv.graph.order import reachable
 from pbconv.loading.initializers import with_initializers
-from pbconv.loading.opening import open_model
+from pbconv.loading.opening import Opened, open_model
 from pbconv.proto.graph_pb2 import FunctionDef, GraphDef, NodeDef
 from pbconv.runtime.session import Options
 from pbconv.schema import opdefs
@@ -57,6 +57,12 @@ class Rewritten:
             f"outputs {abridged([repr(name[:80]) for name in self.outputs], 5)}; "
             f"{'unverified' if self.unverified else 'verified'}>"
         )
+
+
+def check_frozen(opened: Opened) -> None:
+    if opened.checkpoint:
+        message = f"{opened.document.name} keeps its weights apart; run `pbconv freeze` on it first"
+        raise PbconvError(printable(message))
 
 
 def finished(

@@ -100,7 +100,8 @@ class Trials:
     def first(self) -> Iterator[Trial]:
         remark = ""
         if not self.makes_up:
-            remark = "the given inputs" if self._given else "no inputs"
+            remark = "the defaults" if self._optional else "no inputs"
+            remark = "the given inputs" if self._given else remark
         elif all(end.dtype is dtypes.STRING for end in self._open):
             remark = "made-up strings"
         tried = [self._likely_sizes()]
@@ -132,6 +133,8 @@ class Trials:
         if self._optional:
             fed = replace(plain, feeds_optional=True)
             yield [replace(fed, remark=f"{abridged(self._optional, 3)} fed")]
+            if not self._varies and len(self._optional) > len(self._flags):
+                yield [replace(fed, spread=LARGE)]
             if flags := [name for name in self._flags if name in self._optional]:
                 yield [replace(fed, raised=tuple(flags), remark=f"{abridged(flags, 3)} true")]
 
@@ -151,11 +154,16 @@ class Trials:
         known: dict[str, Shape] = {}
         for end in self._part.inputs:
             shape = self._given[end.name].shape if end.name in self._given else self._hinted(end)
-            if shape and shape[0] is None and self._batch:
-                shape = (self._batch, *shape[1:])
+            if end.name not in self._given and shape and (batch := self._first_batch(end, shape)):
+                shape = (batch, *shape[1:])
             known[end.new.node] = () if end.name in self._flags else shape
         found = likely_sizes(self._consumers.main, self._consumers.functions, known)
         return {end.name: found[end.new.node] for end in self._open}
+
+    def _first_batch(self, end: End, hinted: shapes.Ranked) -> int | None:
+        if self._part.telling_batch and end.shape and end.shape[0] is None:
+            return self._batch or self._part.telling_batch
+        return self._batch if hinted[0] is None else None
 
     def _hinted(self, end: End) -> Shape:
         shape = self._shapes[end.name]

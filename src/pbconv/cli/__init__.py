@@ -18,7 +18,7 @@ from pbconv.cli.output import counting, note
 
 _COMMANDS = (
     *("inspect", "run", "check", "convert", "diff", "draw"),
-    *("freeze", "optimize", "export", "ops"),
+    *("freeze", "optimize", "edit", "export", "ops"),
 )
 _INTERNAL_ERROR = 70
 _INTERRUPTED = 130

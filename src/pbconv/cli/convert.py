@@ -9,6 +9,7 @@ import click
 from pbconv.cli.options import PATH, Command, limit_options
 from pbconv.cli.targets import graph_format, write_as
 from pbconv.formats import defaults
+from pbconv.formats.readable import spell_out_constants
 from pbconv.formats.reading import read_document
 from pbconv.formats.targets import format_of
 
@@ -27,9 +28,10 @@ from pbconv.formats.targets import format_of
     is_flag=True,
     help="Leave out attrs that have their default, so that an older TensorFlow can load the graph.",
 )
+@click.option("--readable", is_flag=True, help="Write small constants as numbers, not as bytes.")
 @limit_options
 def command(
-    source: str, target: str, to: str | None, normalize: bool, strip_defaults: bool
+    source: str, target: str, to: str | None, normalize: bool, strip_defaults: bool, readable: bool
 ) -> None:
     """Convert a graph between text and binary, or to MLIR.
 
@@ -50,8 +52,10 @@ def command(
         )
     if normalize and strip_defaults:
         raise click.UsageError("--normalize and --strip-defaults undo each other; choose one")
-    if to == "mlir" and (normalize or strip_defaults):
-        raise click.UsageError("--normalize and --strip-defaults are for pb and pbtxt, not mlir")
+    if to == "mlir" and (normalize or strip_defaults or readable):
+        raise click.UsageError(
+            "--normalize, --strip-defaults and --readable are for pb and pbtxt, not mlir"
+        )
     if to == "pb" and target == "-" and sys.stdout.isatty():
         raise click.UsageError("stdout is a terminal; redirect it, or use --to pbtxt")
     if to == "mlir":
@@ -65,4 +69,6 @@ def command(
             defaults.add_defaults(graph_def)
         if strip_defaults:
             defaults.strip_defaults(graph_def)
+        if readable:
+            spell_out_constants(graph_def)
     write_as(to, document.message, target)

@@ -6,19 +6,16 @@ from typing import Any
 
 import click
 
-from pbconv.analysis.signatures import likely_signature
-from pbconv.analysis.survey import Survey
 from pbconv.api.model import restored_state
+from pbconv.api.showing import inspect, survey_of
 from pbconv.base.errors import PbconvError
-from pbconv.base.limits import current
 from pbconv.base.shapes import Ranked
 from pbconv.cli import options
 from pbconv.cli.output import note, print_json, print_lines
 from pbconv.kernel.state import State
-from pbconv.loading.opening import Opened, open_model
+from pbconv.loading.opening import Opened
 from pbconv.report.nodes import describe_node, list_nodes, node_lines, node_table
-from pbconv.report.run_line import run_line
-from pbconv.report.summary import summarize, summary_lines
+from pbconv.report.summary import summary_lines
 
 
 @click.command("inspect", cls=options.Command)
@@ -62,29 +59,22 @@ def command(
         model, pattern = str(pattern), "*"  # As in: inspect --nodes model.pb
     if pattern is not None and node is not None:
         raise click.UsageError("give --nodes or --node, not both")
-    opened = open_model(
-        model, signature=signature, tags=tags, checkpoint=checkpoint, or_checkpoint=True
-    )
-    if opened.signatures and not opened.signature:
-        signature = likely_signature(opened)
-        opened.signature = opened.signatures[signature]
-    survey = Survey(opened, input_shapes)
 
     document: dict[str, Any]
-    if node is not None:
-        document = {"nodes": (records := describe_node(survey, node, _variables(opened)))}
-        lines = [line for record in records for line in ("", *node_lines(record))][1:]
-    elif pattern is not None:
-        document = {"nodes": (records := list_nodes(survey, pattern))}
-        lines = [] if as_json else list(node_table(records))
-    else:
-        chosen = {"--signature": signature, "--tags": tags, "--checkpoint": checkpoint}
-        args = [f"./{model}" if model.startswith("-") and model != "-" else model]
-        args += [word for flag, value in chosen.items() if value for word in (flag, value)]
-        if current().follow_links:
-            args.append("--follow-links")
-        document = summarize(survey) | {"run": run_line(survey, args)}
+    if node is None and pattern is None:
+        document = inspect(
+            model, signature=signature, tags=tags, checkpoint=checkpoint, input_shapes=input_shapes
+        )
         lines = list(summary_lines(document))
+    else:
+        survey, _ = survey_of(model, signature, tags, checkpoint, input_shapes)
+        if node is not None:
+            records = describe_node(survey, node, _variables(survey.opened))
+            lines = [line for record in records for line in ("", *node_lines(record))][1:]
+        else:
+            records = list_nodes(survey, str(pattern))
+            lines = [] if as_json else list(node_table(records))
+        document = {"nodes": records}
 
     if as_json:
         return print_json(document)

@@ -136,6 +136,6 @@ input_shape_option = click.option(
     multiple=True,
     metavar="[NAME=]1,224,224,3",
     callback=_parse_shapes,
-    help="Fix an input's unknown dimensions. Repeatable.",
+    help="Set an input's sizes. Repeatable.",
 )
 """Gives the command `input_shapes`, by name. The name is empty where the user left it out."""

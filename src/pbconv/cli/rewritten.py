@@ -69,7 +69,7 @@ expose_state_option = click.option(
 )
 
 
-def deliver(result: Rewritten, path: str, as_json: bool) -> None:
+def deliver(result: Rewritten, path: str, as_json: bool, is_lossy: bool = False) -> None:
     """Write the graph, and say what changed."""
     write_as(graph_format(path) or "pb", result.graph_def, path)
     warn_if_unverified(result)
@@ -85,7 +85,7 @@ def deliver(result: Rewritten, path: str, as_json: bool) -> None:
             f"Inputs: {', '.join(result.inputs) or 'none'}",
             f"Outputs: {', '.join(result.outputs)}",
             *state_lines(result.initial_state),
-            *verdict(result),
+            *verdict(result, is_lossy),
         ]
     )
 

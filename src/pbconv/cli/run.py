@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from pbconv.analysis.overriding import with_input_shapes
 from pbconv.analysis.survey import Survey
 from pbconv.api.model import model_of
 from pbconv.base.dtypes import Array
@@ -132,6 +133,8 @@ def command(model: str, **flags: Any) -> None:
     """
     choices = ("signature", "tags", "checkpoint", "moving_averages")
     opened = open_model(model, **{key: flags[key] for key in choices})
+    if flags["input_shapes"]:
+        opened = with_input_shapes(opened, flags["input_shapes"])
     survey = Survey(opened, flags["input_shapes"])
     fetches = list(flags["fetches"] or survey.outputs)
     if not fetches:

@@ -153,7 +153,13 @@ def _read_events(stream: IO[bytes], path: Path | None, name: str) -> Document:
     return Document(message, "GraphDef", "binary", path, name, "TensorBoard log")
 
 
+def message_of(source: Any) -> Any:
+    """What `freeze` and its kin return stands for its graph."""
+    return source if detect.message_kind(source) else getattr(source, "graph_def", source)
+
+
 def _copy_message(source: Any) -> Document:
+    source = message_of(source)
     if not (kind := detect.message_kind(source)):
         hint = "; call its as_graph_def()" if hasattr(source, "as_graph_def") else ""
         raise PbconvError(

@@ -13,6 +13,7 @@ from google.protobuf.message import EncodeError
 from pbconv.base.errors import PbconvError, printable
 from pbconv.formats.detect import message_kind
 from pbconv.formats.files import PathLike, atomic_write
+from pbconv.formats.reading import message_of
 
 TEXT_SUFFIXES = (".pbtxt", ".pbtext", ".prototxt", ".textproto", ".txtpb", ".txt")
 
@@ -26,6 +27,7 @@ def write_graph(graph_def: Any, path: PathLike) -> None:
     It is text if `path` is `-`, for stdout, or has a suffix such as .pbtxt, and else binary.
     There is a warning if text cannot hold all of it.
     """
+    graph_def = message_of(graph_def)
     if not message_kind(graph_def):
         raise PbconvError(f"expected a GraphDef to write, but got {type(graph_def).__name__}")
     if not names_text(path):

@@ -1,0 +1,1 @@
+"""What `edit` does on request. Unlike the other passes, these change what a graph computes."""
