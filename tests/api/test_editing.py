@@ -97,6 +97,13 @@ def with_token(g, x, batch):
     return g.add("ConcatV2", np.tile(values(1, 1, 4, 3), (batch, 1, 1, 1)), x, 1)
 
 
+def layer_norm(g, x, batch):
+    rows = g.add("Reshape", x, [1, batch * 16, 3, 1])
+    terms = np.ones(batch * 16), np.zeros(batch * 16), np.zeros(0), np.zeros(0)
+    normal = g.add("FusedBatchNormV3", rows, *terms, data_format="NCHW")
+    return g.add("Reshape", normal, [batch, 4, 4, 3])
+
+
 def recurrent(g, x, batch):
     def step(i, state, rows, one, _limit):
         return g.add("AddV2", i, one), g.add("Tanh", g.add("ConcatV2", *halves(state, rows)))
@@ -118,6 +125,7 @@ BAKED = [
     enlarged,
     cropped,
     squeezed,
+    layer_norm,
     with_token,
     recurrent,
 ]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pbconv.base import limits
 from pbconv.base.errors import PbconvError, printable
 from pbconv.formats.files import PathLike, atomic_write
+from pbconv.graph.attrs import to_text
 
 _KINDS = {".svg": "svg", ".png": "png", ".dot": "dot", ".gv": "dot"}
 # Graphviz takes minutes beyond this, for a picture that no one can read.

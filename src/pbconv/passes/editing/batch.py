@@ -31,6 +31,7 @@ from pbconv.schema.functions import Functions, normalize_function
 
 _PROBE = 1009
 _TRANSPOSED = ("Conv2DBackpropInput", "Conv3DBackpropInputV2", "DepthwiseConv2dNativeBackpropInput")
+_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 _SHAPE_ATTRS = ("shape", "element_shape", "output_shapes")
 # The input at which each list op is told its items' shape.
 _ITEM_SHAPES = {
@@ -97,6 +98,12 @@ def _with_input(node: Node, position: int, ref: Ref) -> Node:
     return node.replace(inputs=tuple(inputs))
 
 
+def _is_layer_norm(node: Node) -> bool:
+    """Keras 2 normalizes rows as the channels of one image, [1, rows, length, 1]."""
+    is_batch_norm = node.op in _BATCH_NORMS and node.attrs["is_training"]
+    return is_batch_norm and node.attrs["data_format"] == "NCHW"
+
+
 class _Changer:
     def __init__(
         self,
@@ -116,6 +123,9 @@ class _Changer:
         self._probed = Inferred()
         self._nodes: dict[str, Node] = {}
         self._in_loops = find_frames(self._function.body.nodes).visible_in
+        self._normalized = {
+            node.inputs[0].node for node in function.body.nodes.values() if _is_layer_norm(node)
+        }
         self._leads: dict[str, int] = {}
         """By node, how many blocks of its batch axis come before the batch: T for [T*B, H]."""
         self._repairs: Mapping[str, Callable[[Node], Node | None]] = {
@@ -124,6 +134,7 @@ class _Changer:
             "Slice": self._slice,
             "StridedSlice": self._strided_slice,
             "ConcatV2": self._concat,
+            **dict.fromkeys(_BATCH_NORMS, self._layer_norm),
             **dict.fromkeys(_TRANSPOSED, self._transposed_convolution),
             **dict.fromkeys(WHILES, self._while),
             **dict.fromkeys(ENTERS, self._enter),
@@ -163,8 +174,21 @@ class _Changer:
             message = f"cannot change the batch size: node {name} ({node.op}) depends on it"
             detail = problem.message.replace(str(self._old * _PROBE), "BATCH")
             raise UnsupportedError(printable(f"{message}: {detail}"))
+        if node.op in _ITEM_SHAPES or node.op in WHILES:
+            pairs = zip(self._probed.facts[name], self._before.facts[name])
+            self._probed.facts[name] = tuple(self._recalled(*pair) for pair in pairs)
         if name not in self._leads:
             self._leads[name] = max((self._leads.get(r.node, 1) for r in node.inputs), default=1)
+
+    def _recalled(self, probed: Fact, before: Fact) -> Fact:
+        """Opening the lists' items has made inference forget where the batch is."""
+        if not probed.shape or not before.shape or len(probed.shape) != len(before.shape):
+            return probed
+        sizes = [
+            self._old * _PROBE if now is None and was == self._old else now
+            for now, was in zip(probed.shape, before.shape)
+        ]
+        return dataclasses.replace(probed, shape=tuple(sizes))
 
     def batch_axis(self, ref: Ref) -> int | None:
         before = self._before[ref].shape or ()
@@ -196,6 +220,8 @@ class _Changer:
         found = self._axis_after_reshape(sizes, outer * self._leads.get(x.node, 1), before)
         if found is None:
             return None
+        if node.name in self._normalized and found[0] == 0 and sizes[0] == 1 and outer == 1:
+            found = 1, 1
         carrier, self._leads[node.name] = found
         if asked[carrier] == -1:
             return None
@@ -276,6 +302,13 @@ class _Changer:
         inputs = [self._repeated(node, ref, carrier) for ref in operands]
         return None if inputs == operands else node.replace(inputs=(*inputs, along))
 
+    def _layer_norm(self, node: Node) -> Node | None:
+        x, *terms = node.inputs
+        if not _is_layer_norm(node) or self.batch_axis(x) != 1:
+            return None
+        inputs = [self._repeated(node, ref, x, axis=1) for ref in terms]
+        return None if inputs == terms else node.replace(inputs=(x, *inputs))
+
     def _while(self, node: Node) -> Node | None:
         body = self._functions.instance(node.attrs["body"]).function
         inputs = list(node.inputs)
@@ -301,10 +334,10 @@ class _Changer:
             return ref
         return self._repeated(node, ref, Ref(next(iter(self._inputs))))
 
-    def _repeated(self, node: Node, ref: Ref, carrier: Ref) -> Ref:
-        """Its first item, as often as `carrier` has items, if it had as many as that before."""
+    def _repeated(self, node: Node, ref: Ref, carrier: Ref, axis: int = 0) -> Ref:
+        """Its first item, as often as that axis of `carrier` has items, if the two matched before."""
         sizes = self._probed[ref].shape
-        if not sizes or sizes[0] != self._size(carrier, 0) // _PROBE:
+        if not sizes or sizes[0] != self._size(carrier, axis) // _PROBE:
             return ref
         zeros = self._constant(node, carrier, [0] * len(sizes), np.int32)
         first = self._constant(node, carrier, [1] + [-1] * (len(sizes) - 1), np.int32)
@@ -312,7 +345,7 @@ class _Changer:
             node, "Slice", ref, zeros, first, T=self._probed[ref].dtype, Index=dtypes.INT32
         )
         ones = self._constant(node, carrier, [1] * len(sizes), np.int32)
-        counts = self._with_size(node, ones, 0, sizes[0] or 1, carrier, 0)
+        counts = self._with_size(node, ones, 0, sizes[0] or 1, carrier, axis)
         return self._add(node, "Tile", item, counts, T=self._probed[ref].dtype)
 
     def _with_size(self, node: Node, sizes: Ref, index: int, was: int, x: Ref, axis: int) -> Ref:
