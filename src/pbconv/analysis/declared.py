@@ -9,7 +9,7 @@ from pbconv.base import shapes
 from pbconv.base.errors import Diagnostic
 from pbconv.formats.mlir.reader import Source, Written
 from pbconv.formats.mlir.types import Type, element_type, tensor_type
-from pbconv.graph import Function, Graph, Node
+from pbconv.graph import Function, Graph, Node, Ref
 from pbconv.graph.frames import find_frames
 from pbconv.graph.order import TF1_CONTROL_FLOW
 from pbconv.infer.forward import Inference, Inferred
@@ -24,14 +24,17 @@ def with_declared_problems(
     """Of two reports of one fault, the one that rests on the declared types is kept."""
     declared = list(_declared_problems(graph, source))
     faults = {(found.function, found.node, found.code) for found in declared}
-    return declared + [p for p in problems if (p.function, p.node, p.code) not in faults]
+    kept = declared + [p for p in problems if (p.function, p.node, p.code) not in faults]
+    elided = {(found.function, found.node) for _, found in source.faults if found.code == "elided"}
+    return [p for p in kept if p.code != "bad-tensor" or (p.function, p.node) not in elided]
 
 
 def _declared_problems(graph: Graph, source: Source) -> Iterator[Diagnostic]:
     """Every function declares its arguments, so each is checked whether or not it is called."""
     inference = Inference(Functions(graph.functions))
     for name, written in source.nodes.items():
-        instance = normalize_function(Function.of(graph) if name is None else graph.functions[name])
+        function = Function.of(graph, source.results) if name is None else graph.functions[name]
+        instance = normalize_function(function)
         yield from instance.problems
         for problem in _problems(instance, written, inference):
             yield replace(problem, function=name)
@@ -43,6 +46,7 @@ def _problems(
     nodes = instance.function.body.nodes
     conditional = find_frames(nodes).conditional
     inferred = Inferred()
+    used = {ref for node in nodes.values() for ref in node.inputs}.union(instance.function.results)
     for name, node in nodes.items():
         types = written[name].types if name in written else ()
         facts = tuple(Fact(found.dtype, found.shape, is_ref=found.is_ref) for found in types)
@@ -53,7 +57,9 @@ def _problems(
                 if name not in conditional:
                     yield problem
             elif (found := inferred.facts[name]) and len(found) == len(types):
-                faults = [_fault(node, *pair) for pair in enumerate(zip(found, types))]
+                # TensorFlow's shapes for an op's spare results are often not those of its kernel.
+                ports = [p for p in range(len(types)) if p == 0 or Ref(name, p) in used]
+                faults = [_fault(node, port, found[port], types[port]) for port in ports]
                 yield from (node.problem("declared-type", fault) for fault in faults if fault)
                 if not any(faults):
                     facts = tuple(map(_narrowed, found, types))
@@ -72,8 +78,7 @@ def _dialect_problems(node: Node, inferred: Inferred) -> Iterator[Diagnostic]:
             yield node.problem("shape", message, "data_format")
 
 
-def _fault(node: Node, port: int, pair: tuple[Fact, Type]) -> str | None:
-    fact, declared = pair
+def _fault(node: Node, port: int, fact: Fact, declared: Type) -> str | None:
     if fact.dtype is None:
         return None
     op_def = opdefs.find(node.op)

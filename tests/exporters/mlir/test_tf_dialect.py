@@ -1,14 +1,20 @@
 """TensorFlow's own parser checks the output in tools/check_mlir.py."""
 
+import random
+from contextlib import suppress
 from math import inf
 
 import pytest
+import recordings
 from sketches import BOOL, FLOAT, INT, STRING, Sketch, float_function
 
+import pbconv
 from pbconv import PbconvError, UnsupportedError
+from pbconv.api.comparing import compare
 from pbconv.base.dtypes import UINT8
 from pbconv.exporters.mlir.tf_dialect import to_mlir
 from pbconv.loading.opening import open_model
+from pbconv.passes.canonical.functional import ROUTING
 
 
 def with_inputs(flag=False):
@@ -78,11 +84,61 @@ def test_functions_get_their_callers_types_and_names_of_their_own():
     assert "func.func private @main_1(%arg0: tensor<?x4x4x3xf32>)" in text
 
 
-def test_tf1_control_flow_is_refused_by_name():
+def test_a_tf1_loop_becomes_a_while_whose_shapes_may_change():
+    sketch = Sketch()
+
+    def is_short(x):
+        return sketch.add("Less", sketch.add("Size", x), sketch.const(5, after=[x]))
+
+    def doubled(x):
+        return [sketch.add("ConcatV2", x, x, sketch.const(0, after=[x]))]
+
+    (y,) = sketch.tf1_loop("f", [sketch.const([1])], [], is_short, doubled)
+    text = mlir(sketch)
+    assert "shape_invariant} : (tensor<1xi32>) -> tensor<?xi32>" in text
+    assert pbconv.load(text.encode()).run({})[y].tolist() == [1] * 8
+
+
+def test_tf1_control_flow_without_a_functional_form_is_refused_by_name():
     sketch = with_inputs(flag=True)
-    sketch.add("Relu", sketch.add("Switch", "x", "flag", name="gate"))
-    with pytest.raises(UnsupportedError, match=r"Switch \(node gate\)"):
+    sides = [sketch.add("Switch", "x", flag) for flag in ("flag", sketch.feed("other", BOOL))]
+    sketch.add("Merge", *sides, name="join")
+    with pytest.raises(UnsupportedError, match=r"node join \(Merge\)"):
         mlir(sketch)
+
+
+def test_an_op_that_the_dialect_does_not_register_keeps_its_type_attrs():
+    sketch = with_inputs()
+    sketch.add("BesselJ0", sketch.add("Neg", "x"))
+    text = mlir(sketch)
+    assert '"tf.BesselJ0"(%0) {T = f32}' in text
+    assert '"tf.Neg"(%arg0) :' in text
+
+
+def changes_on_reading_back(proto):
+    opened = open_model(proto)
+    return list(compare(opened, open_model(to_mlir(opened).encode())))
+
+
+def test_control_edges_devices_and_names_read_back():
+    sketch = with_inputs(flag=True)
+    noise = [sketch.add("RandomUniform", [3], dtype=FLOAT, device="/gpu:0") for _ in range(2)]
+    check = sketch.add("Assert", "flag", "x", _note="kept")
+    x = sketch.add("AddV2", "x", sketch.add("Mul", *noise), after=[check, "flag"])
+    sketch.call("f", sketch.choose("flag", x, "f", "f"))
+    relu = float_function("f", lambda body, x: body.add("Relu", x))
+    assert not changes_on_reading_back(sketch.proto(relu))
+
+
+@pytest.mark.parametrize("family", recordings.families())
+def test_recorded_cases_read_back(family):
+    for case in recordings.load(family)[::25]:
+        if case.results and ROUTING.isdisjoint(case.ops()):
+            proto, _ = recordings.variant(case, "mixed", random.Random(0))
+            with suppress(UnsupportedError):
+                changes = changes_on_reading_back(proto)
+                # What the outputs do not need is not written.
+                assert all(change.kind == "removed" for change in changes), case.name
 
 
 @pytest.mark.parametrize("broken", [("Rleu", "x"), ("MatMul", "x", "x")])

@@ -61,6 +61,11 @@ def _name_the_rest(body: Body, names: Names) -> None:
         draft.name = draft.name or names.new(f"arg{index}")
     for draft in body.nodes:
         draft.name = draft.name or names.new(_legal(draft.op.lstrip("_")) or "node")
+    present = {f"loc:@{draft.name}" for draft in (*body.args, *body.nodes)}
+    for draft in body.nodes:
+        # TensorFlow refuses a tie to a name that was lost with the locations.
+        if not present.issuperset(strings(draft.attrs.get("_class"))):
+            del draft.attrs["_class"]
 
 
 def _node(draft: Draft, refs: Mapping[Value, Ref]) -> Node:

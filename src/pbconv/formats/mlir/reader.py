@@ -49,6 +49,7 @@ class Source:
     first_line: int
     nodes: dict[str | None, dict[str, Written]] = field(default_factory=dict)
     """By function, with None for the graph."""
+    results: list[Ref] = field(default_factory=list)
     function_places: dict[str | None, int] = field(default_factory=dict)
     faults: list[tuple[int, Diagnostic]] = field(default_factory=list)
     """What is wrong with the text, though the graph does not show it."""
@@ -186,6 +187,7 @@ class _Module:
         writer = naming.GraphWriter(main)
         writer.write(proto)
         self._note(None, main)
+        self._source.results = [Ref(value.draft.name, value.port) for value in writer.outputs]
         self._source.faults += [(at, Diagnostic("declared-type", why)) for at, why in module.mismatches]
         attrs = self.functions[entry].attrs
         ends: Endpoints = (
