@@ -106,7 +106,8 @@ def recognize_prelu(node: Node, editor: Editor) -> Node | None:
             number *= 2
         alpha = np.asarray(alpha.astype(np.float64) * number).astype(dtype.numpy)
         if np.isfinite(alpha).all():
-            return _named(node, "_PRelu", [x, editor.add_constant(alpha, x, dtype)])
+            like = match.refs.get("alpha", x)  # Waiting for x would keep it from being fused.
+            return _named(node, "_PRelu", [x, editor.add_constant(alpha, like, dtype)])
     return None
 
 

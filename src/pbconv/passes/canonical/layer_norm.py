@@ -149,7 +149,7 @@ def _layer_norm(
         if ref is None or editor.fact(ref).shape != shape[-1:]:
             value = editor.constant(ref) if ref else neutral
             vector = np.full(shape[-1], np.ravel(np.asarray(value)), dtype.numpy)
-            ref = editor.add_constant(vector, x, dtype)
+            ref = editor.add_constant(vector, ref or scale or offset or x, dtype)
         inputs.append(ref)
     attrs = {"T": dtype, "epsilon": epsilon}
     return node.replace(op="_LayerNorm", inputs=tuple(inputs), attrs=attrs)
