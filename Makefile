@@ -9,7 +9,7 @@ VENV := .venv/.installed
 TF_VENV := .venv-tf/.installed
 
 .PHONY: test lint demo fuzz check-limits matrix matrix-oldest matrix-newest install-check \
-	docs interface op-index proto proto-check opdefs goldens saved-models digits \
+	docs interface op-index proto proto-check opdefs goldens saved-models spellings digits \
 	differential proto-compare check-rewritten check-functional check-mlir bench bench-run bench-text
 
 # Every day
@@ -78,6 +78,9 @@ goldens: $(TF_VENV) .venv-tf-older/.installed
 
 saved-models: $(TF_VENV)
 	$(TF) tools/make_saved_models.py
+
+spellings: $(TF_VENV)
+	$(TF) tools/record_spellings.py
 
 digits: $(TF_VENV)
 	$(TF) tools/train_digits.py

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from rewrites import assert_valid, function_of
+from rewrites import assert_valid, function_of, swept
 from sketches import FLOAT, Sketch
 
 from pbconv.base import dtypes
@@ -13,6 +13,7 @@ from pbconv.passes.canonical.idioms import IDIOMS
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.schema.functions import Functions
 
+RULES = (*SIMPLIFYING, *TO_CHANNELS_LAST, *IDIOMS)
 SHAPE = (1, 2, 2, 2)
 OLD = np.arange(8, dtype=np.float32).reshape(SHAPE) - 3
 WINDOW = {"strides": (1, 1, 1, 1), "padding": "SAME"}
@@ -64,13 +65,14 @@ def test_a_reference_is_read_before_the_write_that_follows(name, awaited):
     y = second(g, read)
     got, wanted = (g.load(optimize=way).run({"x": OLD}, [y])[y] for way in (True, False))
     np.testing.assert_allclose(got, wanted, 1e-6)
+    swept(g, [y], RULES)
 
 
 def rewritten(g, y, *functions):
     function = function_of(decode_graph(g.proto(*functions)), [y])
     rewriter = Rewriter(function, Functions(function.body.functions), keep={y})
     rewriter.flatten()
-    rewriter.sweep((*SIMPLIFYING, *TO_CHANNELS_LAST, *IDIOMS))
+    rewriter.sweep(RULES)
     assert_valid(rewriter.function)
     return rewriter.function.body.nodes
 
