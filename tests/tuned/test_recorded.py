@@ -18,11 +18,8 @@ KERNELS = {
     "training_norm": "FusedBatchNormV3",
     "fake_quant": "FakeQuantWithMinMaxVars",
 }
+AROUND_SEQUENCES = "Transpose StridedSlice ExpandDims Identity TensorListFromTensor"
 # How many tuned steps a layer is, and the plain ops that may stand beside them.
-LOOP = """
-    While StatelessWhile TensorListReserve TensorListFromTensor TensorListSetItem TensorListStack
-    Transpose StridedSlice AddV2 Identity
-"""
 LAYERS = {
     **dict.fromkeys(("conv", "atrous", "dilated", "upsampling", "prelu"), (1, "")),
     **dict.fromkeys(("layer_norm", "small_epsilon"), (1, "")),
@@ -31,9 +28,7 @@ LAYERS = {
     "dense": (1, "Reshape"),
     "half": (1, "Cast"),
     "attention": (4, "Einsum Softmax Mul Reshape"),
-    "lstm": (4, LOOP),
-    "dynamic_rnn": (4, f"{LOOP} TensorListScatterIntoExistingList TensorListGather"),
-    "gru": (2, f"{LOOP} Split BiasAdd Sigmoid Tanh Mul Sub"),
+    **dict.fromkeys(("lstm", "gru", "dynamic_rnn"), (1, AROUND_SEQUENCES)),
 }
 
 
@@ -66,4 +61,3 @@ def test_each_spelling_of_a_layer_takes_its_fast_path(name):
     tuned, plain = plan_of(name)
     assert len(tuned) == count
     assert plain <= {"EnsureShape", *beside.split()}
-    assert ("TensorListGetItem+MatMul" in tuned) == beside.startswith(LOOP)

@@ -109,7 +109,7 @@ class Planner:
         if problem := inferred.problems.get(node.name):
             raise PbconvError(problem.message)
         if node.op == FUSED:
-            return node.attrs["kernel"], True
+            return node.attrs["kernel"], len(node.dtypes or ()) == 1
         if kernel := self.optimize and quick_kernel(node, facts):
             return kernel, opdefs.get(node.op).gives_one
         if kernel := self._control.kernel(node, facts):

@@ -31,12 +31,10 @@ class Dense(WeightedProduct):
         given, made = (rows, len(weights)), (rows, weights.shape[1])
         result_shape = (*kept, *(self.made or made[1:]))
 
-        def small_product(x: Array) -> Array:
-            return (x if x.shape == given else x.reshape(given)).dot(weights)  # type: ignore[no-any-return]
-
         # With one term, `dot` scales a vector, and takes zero times an infinity for zero.
         if len(weights) > 1 and (rows == 1 or rows * weights.size <= _SMALL_WORK):
-            return small_product, result_shape
+            small = gemm.small_multiplier(rows, weights)
+            return small if shape == given else lambda x: small(x.reshape(given)), result_shape
         multiply = self._forms.multiplier(rows, *weights.shape)
 
         def product(x: Array) -> Array:

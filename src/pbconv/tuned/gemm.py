@@ -28,6 +28,8 @@ _KERNEL_ROWS = 6
 _LEAST_BLOCK_ROWS = 12
 _LEAST_REUSE = 40
 _LEAST_SHARED_WORK = 2**22
+_FEW_ROWS = range(2, 5)
+_CACHED_SIZES = range(2**14, 2**18 + 1)
 
 
 class Weights:
@@ -45,6 +47,14 @@ class Weights:
             if cut not in self._forms:
                 self._forms[cut] = (_cut if cut else _whole)(self._make())
             return self._forms[cut]
+
+
+def small_multiplier(rows: int, weights: Array) -> Callable[[Array], Array]:
+    """For a product whose call must cost little. It takes [rows, taken], with `taken` above 1."""
+    if rows in _FEW_ROWS and weights.size in _CACHED_SIZES and not blas.has_small_kernel():
+        # A product with a vector packs nothing.
+        return lambda x: np.matmul(x[:, None], weights)[:, 0]
+    return lambda x: x.dot(weights)
 
 
 def is_finite(result: Array) -> bool:

@@ -21,6 +21,7 @@ def test_an_lstm_step_has_two_kernels_for_its_gates_and_no_product_with_its_inpu
     kept = body.add("Mul", body.add("Sigmoid", body.add("AddV2", f"{z}:2", 1.0)), c)
     c = body.add("AddV2", kept, body.add("Mul", body.add("Sigmoid", z), body.add("Tanh", f"{z}:1")))
     h = body.add("Mul", body.add("Tanh", c), body.add("Sigmoid", f"{z}:3"))
+    h = body.add("Neg", h)  # Or else the whole loop would be one kernel.
     step = body.function("body", [body.add("AddV2", i, 1), rows, h, c], types)
     rows = main.add("TensorListFromTensor", main.feed("x", FLOAT, (6, 2, 5)), -1)
     zeros = np.zeros((2, 3))

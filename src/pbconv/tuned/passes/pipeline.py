@@ -10,6 +10,7 @@ from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.tuned.passes import elementwise, fusion, loops, norms, products, reordering
 from pbconv.tuned.passes.folding import with_shared_results
 from pbconv.tuned.passes.halves import widening_rules
+from pbconv.tuned.passes.sequences import find_sequences, lower_sequences
 
 # A layer takes in scales and shifts itself, and shares the weights that come of that among plans.
 _REPLACED = (fold_constants, affine.fold_batch_norms, affine.fold_scales, affine.fold_shifts)
@@ -22,12 +23,20 @@ _PREPARING = (
     *reordering.RULES,
     *loops.CELLS,
 )
-_FUSING = (*products.RULES, *norms.RULES, *elementwise.RULES, *loops.HOISTING, *fusion.RULES)
+_FUSING = (
+    lower_sequences,
+    *products.RULES,
+    *norms.RULES,
+    *elementwise.RULES,
+    *loops.HOISTING,
+    *fusion.RULES,
+)
 
 
 def tune(rewriter: Rewriter) -> None:
     unfuse(rewriter)
     rewriter.sweep(_PREPARING)
+    find_sequences(rewriter)
     if widening := widening_rules(rewriter.function):
         rewriter.sweep(widening)
     rewriter.sweep(_FUSING)
