@@ -36,10 +36,11 @@ def without(ops, function):
         ("_Gru", [(9, 4), (9, 3), (18,), (2, 3)], {"linear_before_reset": True}, 2),
     ],
 )
-def test_a_named_op_is_spelt_out(op, shapes, attrs, outputs):
+@pytest.mark.parametrize("steps", [5, None])
+def test_a_named_op_is_spelt_out(op, shapes, attrs, outputs, steps):
     g = Sketch()
     weights = [RNG.normal(size=shape) for shape in shapes]
-    g.add(op, g.feed("x", FLOAT, (5, 2, 4)), *weights, name="y", **attrs)
+    g.add(op, g.feed("x", FLOAT, (steps, 2, 4)), *weights, name="y", **attrs)
     g.nodes["y"] = g.nodes["y"].replace(dtypes=(FLOAT,) * outputs)
     assert op not in ops_of(without({op}, function_of(g, [f"y:{n}" for n in range(outputs)])))
 

@@ -1,4 +1,4 @@
-"""Whole cells as arithmetic. A sequence of known length is unrolled."""
+"""Whole cells as arithmetic, and sequences of them step by step."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pbconv.base.dtypes import Array
 from pbconv.graph import Node
 from pbconv.passes.canonical.builder import Builder, Value, require
 from pbconv.passes.canonical.decomposing import decomposition
+from pbconv.passes.canonical.scanning import scan
 
 
 def _gate_order(node: Node) -> str:
@@ -68,11 +68,11 @@ def as_whole_lstm(
     x: Value,
     cs: Value,
     h: Value,
-    w: Array,
+    w: Value,
     _wci: Value,
     _wcf: Value,
     _wco: Value,
-    bias: Array,
+    bias: Value,
     *,
     use_peephole: bool,
     cell_clip: float,
@@ -80,12 +80,12 @@ def as_whole_lstm(
 ) -> list[Value | None]:
     """Gives only h. The next way gives the gates and cell states too."""
     require(not use_peephole and cell_clip <= 0, "")
-    cells = len(bias) // 4
+    cells = bias.dim(0) // 4
     blocks = [_gate_order(node).index(gate) for gate in "iofc"]
     columns = np.arange(4 * cells).reshape(4, cells)[blocks].ravel()
     extra = np.repeat([0, 0, _forget_bias(node), 0], cells)
-    rows, biases = w[:, columns].T, np.concatenate([bias[columns], extra])
-    features = len(w) - cells
+    rows, biases = w.take(columns, 1).transpose([1, 0]), b.concat([bias.take(columns), extra], 0)
+    features = w.dim(0) - cells
     y, _, _ = b.op("_Lstm", x, rows[:, :features], rows[:, features:], biases, h, cs)
     return [None] * 6 + [_zeroed_from(b, steps, y)]
 
@@ -110,41 +110,46 @@ def _zeroed_from(b: Builder, steps: Value, sequence: Value) -> Value:
     return b.where(is_taken.reshape([-1, 1, 1]), sequence, 0)
 
 
-def _from_inputs(b: Builder, x: Value, w: Value, bias: Value) -> list[Value]:
-    require(x.dim(0), "it has no steps")
-    product = b.BatchMatMulV2(x, w.transpose([1, 0])) + bias
-    return list(b.Unpack(product, num=x.dim(0)))
+def _from_inputs(b: Builder, x: Value, w: Value, bias: Value) -> Any:
+    return b.BatchMatMulV2(x, w.transpose([1, 0])) + bias
 
 
 @decomposition("_Lstm")
-def unrolled_lstm(
+def lstm_steps(
     b: Builder, x: Value, w: Value, r: Value, biases: Value, h: Value, c: Value
 ) -> list[Value]:
-    input_bias, state_bias = b.Split(0, biases, num_split=2)
-    outputs = []
-    for given in _from_inputs(b, x, w, input_bias + state_bias):
-        i, o, f, candidate = b.Split(1, given + b.MatMul(h, r, transpose_b=True), num_split=4)
-        c = b.Sigmoid(f) * c + b.Sigmoid(i) * b.Tanh(candidate)
+    def step(
+        b: Builder, old: list[Value], items: list[Value], fixed: list[Value]
+    ) -> tuple[Value, list[Value]]:
+        i, o, f, candidate = b.Split(1, items[0] + b.MatMul(old[0], fixed[0]), num_split=4)
+        c = b.Sigmoid(f) * old[1] + b.Sigmoid(i) * b.Tanh(candidate)
         h = b.Sigmoid(o) * b.Tanh(c)
-        outputs.append(h)
-    return [b.Pack(outputs), h, c]
+        return h, [h, c]
+
+    input_bias, state_bias = b.Split(0, biases, num_split=2)
+    given = _from_inputs(b, x, w, input_bias + state_bias)
+    y, last = scan(b, step, [h, c], [given], [r.transpose([1, 0])])
+    return [y, *last]
 
 
 @decomposition("_Gru")
-def unrolled_gru(
+def gru_steps(
     b: Builder, x: Value, w: Value, r: Value, biases: Value, h: Value, *, linear_before_reset: bool
 ) -> list[Value]:
-    input_bias, state_bias = b.Split(0, biases, num_split=2)
-    weights, shifts = b.Split(0, r, num_split=3), b.Split(0, state_bias, num_split=3)
+    def step(
+        b: Builder, old: list[Value], items: list[Value], fixed: list[Value]
+    ) -> tuple[Value, list[Value]]:
+        def from_state(state: Value, gate: int) -> Any:
+            return b.MatMul(state, fixed[gate]) + fixed[3 + gate]
 
-    def from_state(state: Value, gate: int) -> Any:
-        return b.MatMul(state, weights[gate], transpose_b=True) + shifts[gate]
-
-    outputs = []
-    for given in _from_inputs(b, x, w, input_bias):
-        parts = b.Split(1, given, num_split=3)
+        (h,), parts = old, b.Split(1, items[0], num_split=3)
         update, reset = (b.Sigmoid(parts[gate] + from_state(h, gate)) for gate in (0, 1))
         recalled = reset * from_state(h, 2) if linear_before_reset else from_state(reset * h, 2)
         h = update * h + (1 - update) * b.Tanh(parts[2] + recalled)
-        outputs.append(h)
-    return [b.Pack(outputs), h]
+        return h, [h]
+
+    input_bias, state_bias = b.Split(0, biases, num_split=2)
+    weights = b.Split(1, r.transpose([1, 0]), num_split=3)
+    shifts = b.Split(0, state_bias, num_split=3)
+    y, last = scan(b, step, [h], [_from_inputs(b, x, w, input_bias)], [*weights, *shifts])
+    return [y, *last]
