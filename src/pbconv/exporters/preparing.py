@@ -184,7 +184,7 @@ def _fault(body: Body, node: Node, table: Table) -> str | None:
 
 def _is_cause(body: Body, node: Node, table: Table) -> bool:
     """False for a node that might do, if what comes before it gave tensors that the target has."""
-    if node.op not in table.lowerings and node.op not in WIRING | all_decompositions().keys():
+    if node.op not in table.lowerings and node.op not in {*WIRING, "Shape", *all_decompositions()}:
         return True
     facts = [body.inferred[ref] for ref in node.inputs]
     return not any(table.holds(fact) for fact in facts if not fact.constant)

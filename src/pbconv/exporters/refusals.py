@@ -45,8 +45,13 @@ def _rest(
             users[ref.node].append(node.name)
     fed = [ref.node for ref in names if not nodes[ref.node].inputs]
     varying = reachable(fed, users.__getitem__)
-    weights = {name: _weight(nodes[name], nodes, varying) for name in nodes if name in varying}
-    if not weights or not nodes.keys() >= set(refused):
+    refused = {name for outermost in refused for name in _sources_of(outermost, nodes)}
+    weights = {
+        name: _weight(node, nodes, varying)
+        for name, node in nodes.items()
+        if name in varying and name not in refused
+    }
+    if not weights:
         return None
     heaviest = max(weights, key=weights.__getitem__)
     after = reachable([heaviest], users.__getitem__)
@@ -68,11 +73,24 @@ def _rest(
     middle &= ancestors(nodes, [ref.node for ref in outputs])
     cut = front & (varying | reachable(refused, users.__getitem__))
     inputs = [
-        ref for name in nodes if name in middle for ref in nodes[name].inputs if ref.node in cut
+        ref
+        for name in nodes
+        if name in middle
+        for ref in nodes[name].inputs
+        if ref.node in cut and not (ref.node in fed and ref.node not in refused)
     ]
     if not outputs or any(nodes[ref.node].op in TF1_CONTROL_FLOW for ref in inputs):
         return None
     return list(dict.fromkeys(inputs)), outputs
+
+
+def _sources_of(name: str, nodes: Mapping[str, Node]) -> list[str]:
+    """A node that a pass made is named after one of the graph's, or a loop after its scope."""
+    while name and name not in nodes:
+        if inside := [other for other in nodes if other.startswith(f"{name}/")]:
+            return inside
+        name = name.rpartition("/")[0]
+    return [name] if name else []
 
 
 def _weight(node: Node, nodes: Mapping[str, Node], varying: Collection[str]) -> int:

@@ -160,7 +160,7 @@ class Tape:
         return self.op("RESHAPE", [x, sizes])
 
     def close(self, results: Sequence[Value], may_pass: bool = False) -> None:
-        """Each output must be a tensor of its own that an op writes, or with `may_pass` an input."""
+        """Each output must be its own tensor, which an op writes or with `may_pass` an input."""
         for place, value in enumerate(results):
             is_passed = may_pass and place < len(self.inputs) and value is self.inputs[place]
             is_shared = value in self.outputs or (value in self.inputs and not is_passed)

@@ -1,4 +1,4 @@
-"""The lowest version of a built-in op that has what a use of it needs, so that old runtimes load it."""
+"""The lowest version of a built-in op that serves, so that old runtimes load the file."""
 
 from __future__ import annotations
 

@@ -14,8 +14,9 @@ import numpy as np
 
 from pbconv.base.dtypes import FLOAT32, FLOAT64, INT32, INT64, QINT32, QUINT8, DType
 from pbconv.graph import Node
-from pbconv.passes.canonical.builder import Builder, Value, require
+from pbconv.passes.canonical.builder import Builder, Declined, Value, require
 from pbconv.passes.canonical.decomposing import decomposition
+from pbconv.passes.canonical.decompositions import narrow_ranges
 from pbconv.passes.canonical.decompositions.arithmetic import half_away
 
 _UNIT = 2**16
@@ -63,7 +64,9 @@ def _exact_value(b: Builder, level: Value, low: Value, high: Value, dtype: DType
 
 def _to_levels(b: Builder, x: Value, low: Value, high: Value, dtype: DType) -> Value:
     lowest, steps = _levels(dtype)
-    scale = b.where(b.Equal(low, high), 0, steps / (high - low).astype(FLOAT64)).astype(FLOAT32)
+    # Where float32 holds the steps, its quotient is float64's, rounded.
+    width = (high - low).astype(FLOAT64 if dtype.itemsize == 4 else FLOAT32)
+    scale = b.where(b.Equal(low, high), 0, steps / width).astype(FLOAT32)
     levels = half_away(b, x * scale) - (half_away(b, low * scale) - lowest)
     return _saturated(b, b.Minimum(levels, 2**31 - 128), dtype)
 
@@ -102,7 +105,9 @@ def quantize(
         levels = half_away(b, levels + lowest) if lowest else levels + 0.5
     else:
         first, last, span = lowest + narrow_range, lowest + steps, np.finfo(np.float32)
-        scales = [b.where(end * at > 0, at / end, span.max) for at, end in ((first, low), (last, high))]
+        scales = [
+            b.where(end * at > 0, at / end, span.max) for at, end in ((first, low), (last, high))
+        ]
         scale = b.Minimum(*scales)
         low, high = b.where(b.Abs(first / scale) < span.tiny, 0, first / scale), last / scale
         levels = _clipped(b, x, low, high) * scale
@@ -114,29 +119,58 @@ def quantize(
 def used_range(b: Builder, x: Value, low: Value, high: Value) -> list[Value]:
     require(x.dtype is QINT32 or 0 not in x.dims, "")
     levels, low, high = x.astype(INT32).reshape([-1]), low.reshape([]), high.reshape([])
-    least, most = (_exact_value(b, end(levels, 0), low, high, x.dtype) for end in (b.Min, b.Max))
+    ends = b.Min(levels, 0), b.Max(levels, 0)
+    try:
+        least, most = (_exact_value(b, end, low, high, x.dtype) for end in ends)
+    except Declined:
+        require(x.dtype is QINT32, "")
+        least, most = (narrow_ranges.value_of(b, end, low, high) for end in ends)
     return [b.Minimum(least, 0), most]
 
 
-@decomposition("Requantize")
-def requantize(
-    b: Builder, x: Value, low: Value, high: Value, new_low: Value, new_high: Value, *, out_type: DType
-) -> list[Value]:
-    """In fixed point, with 16 bits of fraction."""
-    require((x.dtype, out_type) == (QINT32, QUINT8), "")
-    is_flat = b.Equal(new_low, new_high)
-    width = b.where(is_flat, 1, new_high - new_low).astype(FLOAT64)
+def _requantized(
+    b: Builder, x: Value, low: Value, high: Value, new_low: Value, width: Value
+) -> Any:
+    width = width.astype(FLOAT64)
     scale = (255 * _UNIT * (high - low).astype(FLOAT64) / width).astype(INT64)
     middle = ((low + high) / 2 * (255 / width).astype(FLOAT32)).astype(FLOAT64) * _UNIT
     start = half_away(b, _UNIT * (new_low.astype(FLOAT64) * 255) / width)
     offset = middle.astype(INT64) - start.astype(INT64) + _UNIT // 2
-    levels = (x.astype(INT64) * scale // 2**32 + offset) // _UNIT
+    return (x.astype(INT64) * scale // 2**32 + offset) // _UNIT
+
+
+@decomposition("Requantize")
+def requantize(
+    b: Builder,
+    x: Value,
+    low: Value,
+    high: Value,
+    new_low: Value,
+    new_high: Value,
+    *,
+    out_type: DType,
+) -> list[Value]:
+    """In fixed point, with 16 bits of fraction."""
+    require((x.dtype, out_type) == (QINT32, QUINT8), "")
+    is_flat = b.Equal(new_low, new_high)
+    operands = x, low, high, new_low, b.where(is_flat, 1, new_high - new_low)
+    try:
+        levels = _requantized(b, *operands)
+    except Declined:
+        levels = narrow_ranges.requantized(b, *operands)
     return [_saturated(b, b.where(is_flat, 0, levels), QUINT8), new_low, new_high]
 
 
 @decomposition("QuantizeDownAndShrinkRange")
 def shrink_range(b: Builder, x: Value, low: Value, high: Value, *, out_type: DType) -> Any:
     return b.Requantize(x, low, high, *b.RequantizationRange(x, low, high), out_type=out_type)
+
+
+def _zero_level(b: Builder, low: Value, high: Value, dtype: DType) -> Value:
+    try:
+        return _exact_level(b, 0, low, high, dtype)
+    except Declined:
+        return narrow_ranges.zero_level(b, low, high, _levels(dtype)[0])
 
 
 def _product(
@@ -147,7 +181,7 @@ def _product(
     ranges = (ends[:2], ends[2:])
     wide = FLOAT32 if terms <= _MOST_EXACT_TERMS else FLOAT64
     centered = [
-        x.astype(wide) - _exact_level(b, 0, low, high, x.dtype).astype(wide)
+        x.astype(wide) - _zero_level(b, low, high, x.dtype).astype(wide)
         for x, (low, high) in zip(operands, ranges)
     ]
     first, second = ((high - low) / 255 for low, high in ranges)
@@ -180,7 +214,13 @@ def conv(b: Builder, x: Value, filters: Value, *ends: Value, node: Node, out_typ
 
 @decomposition("QuantizedMatMul")
 def multiply_matrices(
-    b: Builder, x: Value, y: Value, *ends: Value, transpose_a: bool, transpose_b: bool, Toutput: DType
+    b: Builder,
+    x: Value,
+    y: Value,
+    *ends: Value,
+    transpose_a: bool,
+    transpose_b: bool,
+    Toutput: DType,
 ) -> Any:
     require(Toutput is QINT32, "")
     terms = y.shape[int(transpose_b)] or _MOST_EXACT_TERMS + 1
