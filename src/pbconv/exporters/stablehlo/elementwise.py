@@ -36,10 +36,22 @@ def _combining(name: str) -> Callable[[Tape, Value, Value], Value]:
 
 _binary(NUMBERS, AddV2="add", Sub="subtract", Mul="multiply")
 _binary(_INEXACT, RealDiv="divide", Pow="power")
-_binary(REALS, Maximum="maximum", Minimum="minimum", TruncateMod="remainder")
+_binary(REALS, TruncateMod="remainder")
 _binary(INTEGERS, TruncateDiv="divide", BitwiseAnd="and", BitwiseOr="or", BitwiseXor="xor")
 _binary(FLOATS, Atan2="atan2")
 _binary(_TRUTH, LogicalAnd="and", LogicalOr="or")
+
+
+@HLO.lowering("Maximum", "Minimum", types=REALS)
+def extreme(out: Tape, x: Value, y: Value, *, node: Node) -> Value:
+    """With its default options, XLA on a CPU keeps a NaN only if it is on the left."""
+    if not x.may_be_nan:
+        x, y = y, x
+    left, right = out.aligned(x, y)
+    result = out.op(node.op.lower(), [left, right])
+    if not y.may_be_nan:
+        return result
+    return out.op("select", [out.compare("NE", right, right), right, result], result.dtype)
 
 
 @HLO.lowering(*_COMPARISONS)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,14 @@ class Value:
     name: str
     dtype: DType
     shape: Dims
+    tensor: Tensor | None = None
+    """Its value, if it is a constant."""
+
+    @property
+    def may_be_nan(self) -> bool:
+        if self.dtype.kind != "float":
+            return False
+        return self.tensor is None or bool(np.isnan(self.tensor.array()).any())
 
     @property
     def rank(self) -> int:
@@ -52,10 +60,9 @@ class _Constant(NamedTuple):
     """Spelt out only when it is written, since the text of weights is twice their size."""
 
     value: Value
-    tensor: Tensor
 
     def __str__(self) -> str:
-        attrs = f"{{value = {syntax.attr(self.tensor, str)}}}"
+        attrs = f"{{value = {syntax.attr(self.value.tensor, str)}}}"
         return f'{self.value.name} = "stablehlo.constant"() {attrs} : () -> {self.value.type}'
 
 
@@ -97,8 +104,8 @@ class Tape:
         tensor = fact.constant
         if tensor.dtype.kind == "quantized":
             tensor = Tensor(tensor.array())
-        value = self.new(tensor.dtype, tensor.shape)
-        self._lines.append((0, _Constant(value, tensor)))
+        value = replace(self.new(tensor.dtype, tensor.shape), tensor=tensor)
+        self._lines.append((0, _Constant(value)))
         return value
 
     def number(self, value: Any, dtype: DType, shape: Dims | None = None) -> Value:

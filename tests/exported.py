@@ -1,0 +1,67 @@
+"""Exporting graphs, and running the files in their targets' own runtimes."""
+
+import importlib
+
+import numpy as np
+import pytest
+import recordings
+from recorded_graphs import cases_with, declared
+
+import pbconv
+from pbconv.exporters.program import Options
+
+RUNTIMES = {"onnx": "onnxruntime", "tflite": "ai_edge_litert", "stablehlo": "jax"}
+# Which inputs are fed, and whether their first size is open.
+FEEDINGS = {
+    "tflite": (("floats", False), ("floats", True), ("all", False)),
+    "stablehlo": (("floats", False), ("all", False)),
+}
+# docs/export.md lists these: the targets' kernels treat NaN and infinities in their own way.
+OF_FINITE_VALUES = {"MaxPool", "MaxPool3D", "MaxPoolV2", "ArgMax", "ArgMin", "TopKV2", "TopK"}
+
+
+def needs_runtime(target):
+    """Not every platform has every runtime."""
+    return pytest.importorskip(RUNTIMES[target])
+
+
+def run_file(target, path, *args):
+    back_end = importlib.import_module(f"pbconv.exporters.{target}.backend")
+    return back_end.runner(path, None, Options())([np.asarray(x) for x in args])
+
+
+def is_comparable(target, recording):
+    values = [*recording.feeds.values(), *recording.results]
+    # LiteRT's Python binding has no bfloat16.
+    if target == "tflite" and any(x.dtype.name == "bfloat16" for x in values):
+        return False
+    floats = [x.astype(np.float64) for x in recording.feeds.values() if "float" in x.dtype.name]
+    is_finite = all(np.isfinite(x).all() for x in floats)
+    return is_finite or recording.ops().isdisjoint(OF_FINITE_VALUES)
+
+
+def check_recording(target, recording, folder, feedings=None):
+    """Raise unless the file gives TensorFlow's results. Gives how many forms were exported."""
+    count = 0
+    for fed, is_open in feedings or FEEDINGS[target]:
+        graph, feeds = declared(recording, fed, is_open)
+        path, ends = folder / "model", {"inputs": list(feeds), "outputs": recording.fetches}
+        try:
+            pbconv.export(graph, path, to=target, verify=False, **ends)
+        except pbconv.UnsupportedError:
+            continue
+        label = f"{recording.name} with {fed} fed"
+        results = run_file(target, path, *feeds.values())
+        for found, expected in zip(results, recording.results, strict=True):
+            recordings.assert_close(found, expected, recording.tolerance, label)
+        count += 1
+    return count
+
+
+def check_op(target, op, folder, wanted=2):
+    """On the first few recorded cases of `op` that the target takes."""
+    count = 0
+    for recording in cases_with(op):
+        if count < wanted and is_comparable(target, recording):
+            count += check_recording(target, recording, folder, FEEDINGS[target][:1])
+    return count
