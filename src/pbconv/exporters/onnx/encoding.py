@@ -10,7 +10,7 @@ import onnx
 
 from pbconv.base import dtypes
 from pbconv.base.dtypes import Array
-from pbconv.base.errors import UnsupportedError, printable
+from pbconv.base.errors import UnsupportedError
 from pbconv.base.shapes import Dim
 from pbconv.base.version import __version__
 from pbconv.exporters.onnx.graph import Body, Step, Value
@@ -26,7 +26,7 @@ class _Names:
         self._serials: Counter[str] = Counter()
 
     def new(self, stem: str) -> str:
-        name = stem = stem.encode(errors="replace").decode()
+        name = stem = stem.encode(errors="backslashreplace").decode()
         while name in self._taken:
             self._serials[stem] += 1
             name = f"{stem}_{self._serials[stem]}"
@@ -115,5 +115,8 @@ def _tensor(name: str, value: Value, array: Array) -> onnx.TensorProto:
 
 def _check_text(items: Sequence[Any]) -> None:
     for item in items:
-        if isinstance(item, bytes) and item.decode(errors="ignore").encode() != item:
-            raise UnsupportedError(printable(f"ONNX's strings are UTF-8, and {item[:40]!r} is not"))
+        try:
+            if isinstance(item, bytes):
+                item.decode()
+        except UnicodeDecodeError:
+            raise UnsupportedError(f"ONNX's strings are UTF-8, and {item[:40]!r} is not") from None

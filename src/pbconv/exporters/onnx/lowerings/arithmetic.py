@@ -22,11 +22,9 @@ _DIVISIBLE = [dtype for dtype in INTEGERS if dtype is not dtypes.UINT64]
 
 ONNX.same(_NUMBERS, Add="Add", AddV2="Add", Sub="Sub", Mul="Mul", Neg="Neg")
 ONNX.same(computable("Abs"), Abs="Abs", Sign="Sign")
-ONNX.same(FLOATS, RealDiv="Div", Floor="Floor", Ceil="Ceil", Round="Round", Rint="Round")
+ONNX.same(FLOATS, RealDiv="Div", Div="Div", Floor="Floor", Ceil="Ceil", Round="Round", Rint="Round")
 ONNX.same(FLOATS, Sqrt="Sqrt", Reciprocal="Reciprocal", Inv="Reciprocal", Pow="Pow")
 ONNX.same(FLOATS, IsNan="IsNaN", IsInf="IsInf")
-ONNX.same([*FLOATS, *_DIVISIBLE], Div="Div")
-ONNX.same(_DIVISIBLE, TruncateDiv="Div", FloorMod="Mod")
 ONNX.same(LogicalAnd="And", LogicalOr="Or", LogicalNot="Not")
 ONNX.same(INTEGERS, BitwiseAnd="BitwiseAnd", BitwiseOr="BitwiseOr", BitwiseXor="BitwiseXor")
 ONNX.same(INTEGERS, Invert="BitwiseNot")
@@ -124,13 +122,31 @@ def floor_divide(out: Tape, x: Value, y: Value) -> Value:
     return out.op("Floor", [x / y])
 
 
+def _safe_divisor(y: Value) -> Value:
+    """1 for -1, since dividing the lowest integer by that ends ONNX Runtime's process."""
+    if y.dtype in UNSIGNED or y.dtype.itemsize < 4 or y.entries is not None:
+        return y
+    return where(y.equals(-1), 1, y)
+
+
+@ONNX.lowering("Div", "TruncateDiv", types=_DIVISIBLE)
+def divide_integers(out: Tape, x: Value, y: Value) -> Value:
+    safe = _safe_divisor(y)
+    return x / y if safe is y else x / safe * where(y.equals(-1), y, 1)
+
+
+@ONNX.lowering("FloorMod", types=_DIVISIBLE)
+def integer_floor_remainder(out: Tape, x: Value, y: Value) -> Value:
+    return x % _safe_divisor(y)
+
+
 @ONNX.lowering("FloorDiv", types=_DIVISIBLE)
 def floor_divide_integers(out: Tape, x: Value, y: Value) -> Value:
-    quotient = x / y
+    quotient = divide_integers(out, x, y)
     if x.dtype in UNSIGNED:
         return quotient
     # Subtracting the remainder first could overflow.
-    was_rounded_up = ~(x - quotient * y).equals(x % y)
+    was_rounded_up = ~(x - quotient * y).equals(x % _safe_divisor(y))
     return quotient - was_rounded_up.cast(x.dtype)
 
 
@@ -147,7 +163,8 @@ def remainder(out: Tape, x: Value, y: Value) -> Value:
 
 @ONNX.lowering("Mod", "TruncateMod", types=_DIVISIBLE)
 def integer_remainder(out: Tape, x: Value, y: Value) -> Value:
-    return x - x / y * y  # With fmod, ONNX Runtime goes by way of float64.
+    # With fmod, ONNX Runtime would go by way of float64.
+    return x - divide_integers(out, x, y) * y
 
 
 @ONNX.lowering("FloorMod", types=FLOATS)
