@@ -28,6 +28,14 @@ def branch(
     return _with_kinds(made, first.outputs)
 
 
+def for_axis(axis: Value, rank: int, write: Callable[[int], Value], first: int = 0) -> Value:
+    """What `write` gives for an axis that is only known at run time: a branch for each."""
+    if first >= rank - 1:
+        return write(first)
+    is_this = (sizes.as_scalar(axis) % rank).equals(first)
+    return branch(is_this, lambda: [write(first)], lambda: [for_axis(axis, rank, write, first + 1)])[0]
+
+
 def loop(
     out: Tape,
     initial: Sequence[Value],

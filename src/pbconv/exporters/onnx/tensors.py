@@ -206,12 +206,16 @@ def padded(
 def expanded(x: Value, target: Sequence[Size]) -> Value:
     """Broadcast, both ways: a size of 1 in `target` keeps that of `x`."""
     wanted = sizes.vector(x.tape, target)
-    shape = shapes.broadcast(x.shape, sizes.known(wanted))
+    dims = sizes.known(wanted)
+    shape = shapes.broadcast(x.shape, dims)
     if shapes.is_static(shape) and shape == x.shape:
         return x
-    if x.array is not None and shapes.is_static(shape) and wanted.array is not None:  # noqa: SIM102
-        if math.prod(shape) <= SMALL:
-            return x.tape.array(np.broadcast_to(x.array, shape), x.dtype)
+    if x.array is not None and shapes.is_static(shape) and math.prod(shape) <= SMALL:
+        return x.tape.array(np.broadcast_to(x.array, shape), x.dtype)
+    if empty := [axis for axis in range(-len(dims or ()), 0) if dims and dims[axis] == 0]:
+        # ONNX Runtime would drop an Expand from 1 to 0, taking it to change nothing.
+        nothing = [0 for _ in empty]
+        return sliced(expanded(x, [wanted + x.tape.ints(dim == 0 for dim in dims or ())]), empty, nothing, nothing)
     return x.tape.op("Expand", [x, wanted], shape=shape)
 
 

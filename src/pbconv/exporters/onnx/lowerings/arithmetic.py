@@ -6,11 +6,13 @@ import operator
 from collections.abc import Callable
 from functools import reduce
 
+import numpy as np
+
 from pbconv.base import dtypes
 from pbconv.base.dtypes import DType
 from pbconv.exporters.onnx import flow, sizes, tensors
 from pbconv.exporters.onnx.graph import Value
-from pbconv.exporters.onnx.kernels import computable
+from pbconv.exporters.onnx.kernels import computable, computing_type
 from pbconv.exporters.onnx.table import ONNX, of_tensors
 from pbconv.exporters.onnx.tape import Tape
 from pbconv.exporters.onnx.tensors import maximum, minimum, where
@@ -243,6 +245,10 @@ def _only_rounds(*, SrcT: DType, DstT: DType, Truncate: bool) -> bool:
 def cast(out: Tape, x: Value, *, DstT: DType) -> Value:
     if x.entries is not None and DstT in (dtypes.INT32, dtypes.INT64):
         return sizes.from_entries(out, x.entries, DstT, x.shape == ())
+    if x.dtype.kind == "float" and DstT.numpy.kind in "iu" and DstT.itemsize <= 2:
+        # TensorFlow saturates these, and gives the least value for NaN.
+        wide, span = x.cast(computing_type("Min", x.dtype)), np.iinfo(DstT.numpy)
+        x = where(wide >= span.min, minimum(wide, span.max), span.min)
     return (x.cast(dtypes.FLOAT32) if DstT.is_narrow_float else x).cast(DstT)
 
 

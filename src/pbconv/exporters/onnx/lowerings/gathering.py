@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import INT64, DType
-from pbconv.exporters.onnx import sizes, tensors
+from pbconv.exporters.onnx import flow, sizes, tensors
 from pbconv.exporters.onnx.graph import Value
 from pbconv.exporters.onnx.tensors import all_true
 from pbconv.exporters.onnx.lowerings.slicing import item
@@ -44,6 +46,12 @@ def gather(out: Tape, x: Value, indices: Value, axis: int = 0, *, batch_dims: in
     for place in between:
         found = tensors.moved_axis(found, place + inner, place)
     return found
+
+
+@ONNX.lowering("GatherV2", when=of_tensors)
+def gather_as_fed(out: Tape, x: Value, indices: Value, axis: Value, *, batch_dims: int) -> Value:
+    first = batch_dims + indices.rank if batch_dims < 0 else batch_dims
+    return flow.for_axis(axis, x.rank, partial(gather, out, x, indices, batch_dims=first), first)
 
 
 def _depth(indices: Value) -> int:

@@ -46,6 +46,13 @@ def split(out: Tape, x: Value, element_shape: Value, lengths: Value) -> List:
     return whole.holding(items, List.of(lengths, None).is_set)
 
 
+@ONNX.lowering("TensorListElementShape")
+def declared_shape(out: Tape, source: List, *, shape_type: DType) -> Value:
+    require(source.declared, "the list's element shape depends on a branch")
+    assert source.declared
+    return source.declared.cast(shape_type)
+
+
 @ONNX.lowering("TensorListLength")
 def length(out: Tape, source: List) -> Value:
     return sizes.from_entries(out, [source.length], INT32, is_scalar=True)

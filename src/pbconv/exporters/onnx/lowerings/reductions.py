@@ -142,6 +142,12 @@ def arg_extreme(out: Tape, x: Value, axis: int, *, node: Node, output_type: DTyp
     return _arg(node.op, x, axis).cast(output_type)
 
 
+@ONNX.lowering("ArgMax", "ArgMin", types=(*FLOATS, *INTEGERS, dtypes.BOOL))
+def arg_extreme_as_fed(out: Tape, x: Value, axis: Value, *, node: Node, output_type: DType) -> Value:
+    write = partial(arg_extreme, out, x, node=node, output_type=output_type)
+    return flow.for_axis(axis, x.rank, write)
+
+
 def _arg(op: str, x: Value, axis: int) -> Value:
     source, perm, (axis,) = layout.beneath(x, [axis])
     shape = source.shape and (*source.shape[:axis], *source.shape[axis + 1 :])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import string
 from dataclasses import dataclass
 from functools import reduce
 
@@ -26,13 +26,10 @@ class Lookup:
 
     keys: Array | None = None
     values: Value | None = None
-    is_mutable: bool = False
-    was_read: bool = False
 
     def entries(self) -> tuple[Array, Value]:
         require(self.keys is not None, "the table is read before it is filled")
         assert self.keys is not None and self.values is not None
-        self.was_read = True
         return self.keys, self.values
 
 
@@ -129,8 +126,10 @@ def full_match(out: Tape, x: Value, pattern: Array) -> Value:
     return static_full_match(out, x, pattern=pattern.item())
 
 
-def _is_plain_decimal(*, precision: int, scientific: bool, shortest: bool, width: int) -> bool:
-    return precision < 0 and width < 0 and not scientific and not shortest
+def _is_plain_decimal(
+    *, precision: int, scientific: bool, shortest: bool, width: int, fill: bytes
+) -> bool:
+    return precision < 0 and width < 0 and not (scientific or shortest or fill)
 
 
 @ONNX.lowering("AsString", types=INTEGERS, when=_is_plain_decimal)
@@ -167,7 +166,7 @@ def _as_sparse(tokens: Value, is_kept: Value) -> list[Value]:
 
 def _split(x: Value, delimiter: bytes, most: int = -1) -> tuple[Value, Value]:
     """The tokens of each string, padded, and which are not padding. The empty string has none."""
-    attrs = {"delimiter": delimiter, **({"maxsplit": most} if most > 0 else {})}
+    attrs = {"delimiter": delimiter, **({"maxsplit": most} if most >= 0 else {})}
     results = [(STRING, (*(x.shape or (None,)), None)), (INT64, x.shape)]
     tokens, counts = x.tape.step("StringSplit", [x], attrs, results)
     return tokens, tensors.positions(tokens, 1) < tensors.unsqueezed(counts, [1])
@@ -185,13 +184,32 @@ def split_at_separator(out: Tape, x: Value, separator: Array, *, maxsplit: int) 
     return _as_sparse(tokens, is_token | tensors.positions(tokens, 1).equals(0))
 
 
-def _has_one_delimiter(x: Fact, delimiters: Array) -> bool:
-    return len(delimiters.item()) == 1 and delimiters.item().isascii()
+def _words(x: Value, delimiters: bytes) -> list[Value]:
+    """What lies between any of the delimiters, and is not empty."""
+    out, rows, tokens = x.tape, sizes.dim(x, 0), tensors.unsqueezed(x, [1])
+    for delimiter in sorted(set(delimiters)):
+        results = [(STRING, (None, None, None)), (INT64, (None, None))]
+        tokens, _ = out.step("StringSplit", [tokens], {"delimiter": bytes([delimiter])}, results)
+        tokens = tensors.reshaped(tokens, [rows, sizes.dim(tokens, 1) * sizes.dim(tokens, 2)])
+    return _as_sparse(tokens, ~tokens.equals(out.array(b"", STRING)))
 
 
-@ONNX.lowering("StringSplit", when=_has_one_delimiter)
-def split_at_delimiter(out: Tape, x: Value, delimiter: Array, *, skip_empty: bool) -> list[Value]:
-    tokens, is_token = _split(x, delimiter.item())
+def _is_at_all_whitespace(x: Fact, separator: Array, *, maxsplit: int) -> bool:
+    return not separator.item() and maxsplit < 0
+
+
+@ONNX.lowering("StringSplitV2", when=_is_at_all_whitespace)
+def split_at_whitespace(out: Tape, x: Value) -> list[Value]:
+    return _words(x, string.whitespace.encode())
+
+
+def _has_plain_delimiters(x: Fact, delimiters: Array, *, skip_empty: bool) -> bool:
+    text: bytes = delimiters.item()
+    return text.isascii() and (len(text) == 1 or (len(text) > 1 and skip_empty))
+
+
+@ONNX.lowering("StringSplit", when=_has_plain_delimiters)
+def split_at_delimiters(out: Tape, x: Value, delimiters: Array, *, skip_empty: bool) -> list[Value]:
     if skip_empty:
-        is_token = ~tokens.equals(out.array(b"", STRING))
-    return _as_sparse(tokens, is_token)
+        return _words(x, delimiters.item())
+    return _as_sparse(*_split(x, delimiters.item()))
