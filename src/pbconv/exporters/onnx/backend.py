@@ -14,6 +14,7 @@ from pbconv.base.errors import PbconvError, UnsupportedError, printable
 from pbconv.exporters.preparing import Needs
 from pbconv.exporters.program import Options, Program, lower
 from pbconv.kernel.facts import Fact
+from pbconv.passes.canonical.real_pairs import to_real_pairs
 from pbconv.passes.canonical.recurrences import recognize_recurrences
 
 OLDEST_OPSET, DEFAULT_OPSET = 17, 20
@@ -33,7 +34,7 @@ def needs(options: Options) -> Needs:
             f"--opset must be from {OLDEST_OPSET} to {newest}, the newest that the installed "
             f"ONNX Runtime runs, but is {opset}"
         )
-    return Needs(ONNX, plain_lists=False, passes=[recognize_recurrences])
+    return Needs(ONNX, plain_lists=False, passes=[recognize_recurrences, to_real_pairs])
 
 
 def _runs(onnx: Any, opset: int) -> bool:
