@@ -9,7 +9,7 @@ VENV := .venv/.installed
 TF_VENV := .venv-tf/.installed
 
 .PHONY: test lint demo fuzz check-limits matrix matrix-oldest matrix-newest install-check \
-	docs interface op-index proto proto-check opdefs goldens saved-models spellings digits \
+	docs interface op-index mlir-ops proto proto-check opdefs goldens saved-models spellings digits \
 	differential proto-compare check-rewritten check-functional check-mlir bench bench-run bench-text
 
 # Every day
@@ -63,6 +63,9 @@ interface: $(VENV)
 
 op-index: $(VENV)
 	$(BIN)/python tools/index_ops.py
+
+mlir-ops: $(TF_VENV)
+	$(TF) tools/list_mlir_ops.py
 
 proto: $(VENV)
 	$(BIN)/python tools/generate_protos.py

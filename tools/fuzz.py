@@ -11,6 +11,7 @@ import warnings
 import fuzz_checkpoint
 import fuzz_containers
 import fuzz_graphs
+import fuzz_mlir
 import fuzz_text
 import fuzz_values
 import fuzz_wav
@@ -18,7 +19,8 @@ import fuzz_wav
 # Each takes a count and a seed. Its share of the inputs is in percent.
 FUZZERS = {
     "graphs": (fuzz_graphs.fuzz_graphs, 5),
-    "text": (fuzz_text.fuzz, 25),
+    "text": (fuzz_text.fuzz, 22),
+    "mlir": (fuzz_mlir.fuzz, 3),
     "tensors": (fuzz_graphs.fuzz_tensors, 20),
     "checkpoints": (fuzz_checkpoint.fuzz, 15),
     "v1": (fuzz_checkpoint.fuzz_v1, 3),

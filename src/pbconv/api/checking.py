@@ -50,7 +50,8 @@ def check(
         # The graphs share one checkpoint.
         faults = {fault: None for opened in graphs for fault in _checkpoint_problems(opened)}
         shared = _located(list(faults), graphs[0])
-        found = shared + [problem for problem in found if problem not in shared]
+        reported = set(shared)
+        found = shared + [problem for problem in found if problem not in reported]
     return sorted(found, key=lambda problem: (problem.line or 0, problem.column or 0))
 
 

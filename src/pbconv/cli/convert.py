@@ -29,11 +29,22 @@ from pbconv.formats.targets import format_of
     help="Leave out attrs that have their default, so that an older TensorFlow can load the graph.",
 )
 @click.option("--readable", is_flag=True, help="Write small constants as numbers, not as bytes.")
+@click.option(
+    "--signature",
+    metavar="NAME",
+    help="The MLIR function to read as the graph, or the signature to write as MLIR.",
+)
 @limit_options
 def command(
-    source: str, target: str, to: str | None, normalize: bool, strip_defaults: bool, readable: bool
+    source: str,
+    target: str,
+    to: str | None,
+    normalize: bool,
+    strip_defaults: bool,
+    readable: bool,
+    signature: str | None,
 ) -> None:
-    """Convert a graph between text and binary, or to MLIR.
+    """Convert a graph between text, binary and MLIR.
 
     A MetaGraphDef or SavedModel stays one. The graph need not be valid. `-` is stdin or stdout.
 
@@ -59,9 +70,11 @@ def command(
     if to == "pb" and target == "-" and sys.stdout.isatty():
         raise click.UsageError("stdout is a terminal; redirect it, or use --to pbtxt")
     if to == "mlir":
-        write_as(to, source, target)
+        write_as(to, source, target, signature)
         return
-    document = read_document(source)
+    document = read_document(source, function=signature)
+    if signature is not None and not document.mlir:
+        raise click.UsageError("--signature is for MLIR; to cut out a signature, use `pbconv freeze`")
     if is_saved_model and document.kind != "SavedModel":
         graph_format(target)
     for graph_def in document.graphs():

@@ -32,10 +32,10 @@ def graph_format(target: str) -> str | None:
     return to
 
 
-def write_as(to: str, source: Any, target: str) -> None:
+def write_as(to: str, source: Any, target: str, signature: str | None = None) -> None:
     """`source` is a message, or for MLIR whatever `load` takes."""
     if to == "mlir":
-        _write_mlir(source, target)
+        _write_mlir(source, target, signature)
     elif to == "pb":
         writing.write_binary(source, target)
     elif target == "-":  # A bar would get mixed up with the text.
@@ -44,11 +44,11 @@ def write_as(to: str, source: Any, target: str) -> None:
         _warn(writing.write_text(source, target, partial(progress, label="Writing")))
 
 
-def _write_mlir(source: Any, target: str) -> None:
+def _write_mlir(source: Any, target: str, signature: str | None) -> None:
     from pbconv.exporters.mlir.tf_dialect import to_mlir
     from pbconv.loading.opening import open_model
 
-    text = to_mlir(open_model(source))
+    text = to_mlir(open_model(source, signature=signature))
     with atomic_write(target) as stream:
         stream.write(text.encode())
 

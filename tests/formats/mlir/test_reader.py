@@ -3,9 +3,11 @@ from pathlib import Path
 import fuzz_mlir
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import pbconv
 from pbconv.base.errors import LimitError, PbconvError, UnsupportedError
+from pbconv.cli import main
 from pbconv.formats.graphdef import decode_graph
 
 EXAMPLES = Path(__file__).parents[3] / "testdata/mlir"
@@ -252,3 +254,22 @@ def test_aliases_cannot_multiply_without_end():
 
 def test_mutated_modules_are_read_or_refused():
     assert fuzz_mlir.fuzz(200, seed=0) > 20
+
+
+def test_regions_cannot_multiply_their_arguments_without_end():
+    values = [f'%{n} = "tf.Neg"(%x) : ({F32}) -> {F32}' for n in range(30)]
+    regions = ", ".join(f'{{ "tf.Yield"(%{n}) : ({F32}) -> () }}' for n in range(30))
+    text = function(*values, f'"tf.CaseRegion"(%x) ({regions}) : ({F32}) -> {F32}')
+    with pytest.raises(LimitError, match="too many values"):
+        pbconv.read_graph(text, limits=pbconv.Limits(inlined_nodes=1000))
+
+
+def test_convert_goes_both_ways(tmp_path):
+    text, module = str(tmp_path / "g.pbtxt"), str(tmp_path / "g.mlir")
+    for words in (
+        ["convert", str(EXAMPLES / "regions.mlir"), text, "--signature", "is_large"],
+        ["convert", text, module],
+    ):
+        assert CliRunner().invoke(main, words).exit_code == 0
+    assert pbconv.load(module).run({"v": [5, 6]})["large"]
+    assert CliRunner().invoke(main, ["convert", text, "-", "--signature", "f"]).exit_code == 2

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pbconv.base import shapes
-from pbconv.base.limits import check_time
+from pbconv.base.limits import check_time, current
 from pbconv.formats.mlir.node_attrs import AFTER, attrs_for, storable
 from pbconv.formats.mlir.operations import Argument, Block, Operation, Parser, Use, foreign_op
 from pbconv.formats.mlir.scanning import Inexpressible
@@ -18,6 +18,8 @@ from pbconv.graph import FuncRef
 from pbconv.schema import opdefs
 
 _BRANCHING = {"tf.IfRegion": "If", "tf.CaseRegion": "Case", "tf.WhileRegion": "While"}
+_COST_OF_ARGUMENT = 5
+"""In inlined nodes."""
 _HANDLES = ("resource", "handle")
 _TWINNED = ("If", "Case", "While")
 _ROUTING = {name: name for name in ("Switch", "_SwitchN", "Merge", "Enter", "Exit", "LoopCond")}
@@ -77,6 +79,8 @@ class Module:
     bodies: list[Body] = field(default_factory=list)
     mismatches: list[tuple[int, str]] = field(default_factory=list)
     """Where a value is said to have another type than it has."""
+    added_args: int = 0
+    """Each region of an op gets all the values that any takes, so these can multiply."""
 
     def compare(self, value: Value, said: Type, at: int, what: str) -> None:
         has = value.type
@@ -312,6 +316,10 @@ class BodyReader:
             body = Body(self._module.new_name(storable(stem)), op.at)
             bodies.append(BodyReader(self._module, body, self).read(region, "tf.Yield"))
         captured = list(dict.fromkeys(value for body in bodies for value in _foreign(body)))
+        self._module.added_args += len(captured) * len(bodies)
+        if self._module.added_args * _COST_OF_ARGUMENT > current().inlined_nodes:
+            what = "the regions take too many values from around them"
+            raise current().exceeded("inlined_nodes", what)
         for body in bodies:
             body.captured = captured
         functions = [FuncRef(body.name) for body in bodies]

@@ -105,8 +105,10 @@ def read_modules(unread: Document) -> list[Document]:
         except TooDeep as fault:
             raise _error(fault, source, unread) from None
         except Fault as fault:
-            code = "unsupported" if isinstance(fault, Inexpressible) else "syntax"
-            source.nodes, source.faults = {}, [(fault.at, Diagnostic(code, str(fault)))]
+            problem = Diagnostic("syntax", str(fault))
+            if isinstance(fault, Inexpressible):
+                problem = Diagnostic("unreadable", str(fault))
+            source.nodes, source.faults = {}, [(fault.at, problem)]
             documents.append(dataclasses.replace(unread, mlir=source))
     return documents or [read_function(unread, None)]
 
