@@ -259,7 +259,7 @@ def test_mutated_modules_are_read_or_refused():
 def test_regions_cannot_multiply_their_arguments_without_end():
     values = [f'%{n} = "tf.Neg"(%x) : ({F32}) -> {F32}' for n in range(30)]
     regions = ", ".join(f'{{ "tf.Yield"(%{n}) : ({F32}) -> () }}' for n in range(30))
-    text = function(*values, f'"tf.CaseRegion"(%x) ({regions}) : ({F32}) -> {F32}')
+    text = function(*values, f'"tf.CaseRegion"(%x) ({regions}) : ({F32}) -> {F32}', "return")
     with pytest.raises(LimitError, match="too many values"):
         pbconv.read_graph(text, limits=pbconv.Limits(inlined_nodes=1000))
 

@@ -107,3 +107,25 @@ def test_a_read_tells_the_shape_of_items_that_were_never_set():
     model, left = converted(sketch.proto(), y)
     assert not left
     assert model.run({"shape": [3]}, [y])[y].tolist() == [0, 0, 0]
+
+
+def test_lists_that_share_their_blank_start_keep_their_own_shapes():
+    sketch = Sketch()
+    blank = sketch.add("TensorListReserve", -1, 1, **OF_FLOATS)
+    stacks = []
+    for shape in [(2, 3), (4,)]:
+        filled = sketch.add("TensorListSetItem", blank, 0, sketch.const(np.ones(shape)))
+        stacks.append(sketch.add("TensorListStack", filled, shape, **OF_FLOATS))
+    model, left = converted(sketch.proto(), *stacks)
+    assert not left
+    assert [model.spec(name).shape for name in stacks] == [(1, 2, 3), (1, 4)]
+
+
+def test_what_one_stack_asks_for_is_not_forced_on_other_items():
+    sketch = Sketch()
+    start = sketch.add("TensorListFromTensor", np.ones((1, 2)), -1)
+    other = sketch.add("TensorListSetItem", start, 0, np.ones((3, 1)))
+    y = sketch.add("TensorListStack", start, [2], **OF_FLOATS)
+    z = sketch.add("TensorListGetItem", other, 0, -1, **OF_FLOATS)
+    model, _ = converted(sketch.proto(), y, z)
+    assert [found.shape for found in model.run({}, [y, z]).values()] == [(1, 2), (3, 1)]

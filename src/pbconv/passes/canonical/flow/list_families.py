@@ -8,13 +8,14 @@ is shared may be given other shapes elsewhere.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from pbconv.base import dtypes, limits, shapes
 from pbconv.base.dtypes import DType
 from pbconv.base.shapes import Shape
 from pbconv.graph import Function, Node, Ref
+from pbconv.graph.fresh_names import Names
 from pbconv.infer.calls import CASES, IFS, WHILES, branches
 from pbconv.infer.forward import Inference, Inferred
 from pbconv.kernel.facts import Fact
@@ -31,6 +32,7 @@ _CREATORS = {
     "TensorListScatter": 0,
     "TensorListScatterV2": 0,
 }
+_BLANK = ("EmptyTensorList", "TensorListReserve")
 _CHANGERS = {
     "TensorListSetItem": 2,
     "TensorListPushBack": 1,
@@ -135,6 +137,7 @@ class _Tracer:
         self._nodes_left = limits.current().inlined_nodes // 10
 
     def site(self, function: Function, args: Sequence[Fact], callers: tuple[Instance, ...]) -> Site:
+        function = _with_own_new_lists(function)
         site = Site(function, self._inference.graph(function.body, dict(zip(function.args, args))))
         for node in function.body.nodes.values():
             outputs = outputs_of(node)
@@ -168,6 +171,26 @@ class _Tracer:
             _join(site, passed, callee, list(map(Ref, callee.function.args)))
         for callee in callees[1:] if node.op in WHILES else callees:
             _join(site, outputs, callee, callee.function.results)
+
+
+def _with_own_new_lists(function: Function) -> Function:
+    """Lists that have nothing to do with each other may start from one blank list: copy that."""
+    old = function.body.nodes
+    blank = {name for name, node in old.items() if node.op in _BLANK}
+    names, used = Names(old), set()
+    nodes = {}
+    for name, node in old.items():
+        inputs = list(node.inputs)
+        for index, ref in enumerate(inputs):
+            if ref.node in used:
+                copy = old[ref.node].replace(name=names.new(ref.node))
+                nodes[copy.name], inputs[index] = copy, Ref(copy.name)
+            elif ref.node in blank:
+                used.add(ref.node)
+        nodes[name] = node.replace(inputs=tuple(inputs))
+    if len(nodes) == len(old):
+        return function
+    return replace(function, body=function.body.with_nodes(nodes))
 
 
 def _join(site: Site, refs: Sequence[Ref], other: Site, other_refs: Sequence[Ref]) -> None:
@@ -233,7 +256,8 @@ def _has_one_shape(family: Family) -> bool:
     if not options:
         return False
     family.element = narrowed(reduce(shapes.either, options), asked)
-    return family.element is not None
+    fits = all(shapes.compatible(family.element, shape) for shape in written)
+    return family.element is not None and fits
 
 
 def is_first_filling(site: Site, node: Node) -> bool:
