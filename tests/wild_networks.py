@@ -9,7 +9,7 @@ from sketches import FLOAT
 
 from pbconv.graph import ShapeAttr
 from pbconv.runtime import threads
-from pbconv.tuned import stages, widening, winograd
+from pbconv.tuned import planes, stages, widening, winograd
 from pbconv.tuned.passes import batching, elementwise
 
 TOLERANCE = 1e-4
@@ -126,6 +126,10 @@ class WildNetwork(Network):
         def filters(size=3):
             return self.held(self.values(size, size, channels, 8, scale=0.3 / size))
 
+        def grouped():
+            taken = 2 if channels % 2 == 0 else 1
+            return add("Conv2D", x, self.values(3, 2, taken, channels, scale=0.3), **window)
+
         def there_and_back():
             factor = pick(1e-12, 1e9, 1e30)
             return add("RealDiv", add("Mul", add("Tanh", x), factor), factor)
@@ -153,6 +157,8 @@ class WildNetwork(Network):
             lambda: self.transposed(x),
             lambda: self.mixing_items(x),
             lambda: self.mixing_items(x),
+            lambda: add(pick("Selu", "Softplus"), x),
+            grouped,
             there_and_back,
             dense,
             shared_filters,
@@ -187,6 +193,9 @@ def low_thresholds(seed):
         settings += [(elementwise, "_LEAST_VALUES", 0), (widening, "_LEAST_PATCH_VALUES", 0)]
         settings += [(stages, "_ROW_LENGTH", 64)]
         settings += [(batching, "_LEAST_WORK_PER_RESULT", 0)]
+    if seed % 3 == 2:
+        settings += [(planes, "_LEAST_PATCH_VALUES", 0), (planes, "_LEAST_NARROWING", 1)]
+        settings += [(planes, "_LEAST_WIDTH", 0)]
     if seed % 3 == 1:
         settings += [(winograd, "_LEAST_WORK", 0), (winograd, "_TRANSFORM_COST", 0)]
     for module, name, value in settings:

@@ -17,6 +17,13 @@ def tanh_gate(x):
     ("stages", "exact", "in_tail"),
     [
         (activations.SIGMOID, expit, 1e-6),
+        (activations.ELU, lambda x: np.where(x > 0, x, np.expm1(x)), 1e-6),
+        (
+            activations.SELU,
+            lambda x: 1.050700987 * np.where(x > 0, x, 1.673263242 * np.expm1(x)),
+            1e-6,
+        ),
+        (activations.SOFTPLUS, lambda x: np.logaddexp(x, 0), 1e-6),
         (activations.SWISH, lambda x: x * expit(x), 1e-6),
         ((activations.GELU,), lambda x: x * ndtr(x), 1e-3),
         ((activations.TANH_GELU,), lambda x: x * tanh_gate(x), 1e-4),

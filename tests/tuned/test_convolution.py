@@ -6,7 +6,7 @@ from networks import Network, assert_near
 
 from pbconv.ops.nn.convolution import convolve, depthwise_conv
 from pbconv.schema.window import Window
-from pbconv.tuned import depthwise, patches, stages, widening, winograd
+from pbconv.tuned import depthwise, patches, planes, stages, widening, winograd
 from pbconv.tuned.convolution import Convolution
 from pbconv.tuned.layer import Layer
 
@@ -17,7 +17,7 @@ KERNELS = [(3, 3), (5, 5), (1, 7), (7, 1), (1, 3), (3, 1), (2, 3), (1, 1)]
 def chosen(monkeypatch):
     """The strategies that have been prepared."""
     found = []
-    for module in (depthwise, patches, widening, winograd):
+    for module in (depthwise, patches, planes, widening, winograd):
 
         def spy(*args, module=module, prepare=module.prepare):
             found.append(module)
@@ -80,8 +80,20 @@ def test_widening(seed, chosen):
     assert chosen == [widening]
 
 
+@pytest.mark.parametrize("seed", range(16))
+def test_planes(seed, chosen, monkeypatch):
+    monkeypatch.setattr(planes, "_MOST_BAND_VALUES", 2 ** (10 + seed))
+    rng = np.random.default_rng(seed)
+    x, window = image(rng, (40, 60), 48), replace(random_window(rng), strides=(1, 1))
+    filters = rng.normal(size=(*KERNELS[seed % 7], 48, rng.integers(1, 13))).astype("f")
+    assert_near(tuned(x, filters, window), convolve(x, filters, window))
+    assert chosen == [planes]
+
+
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
-@pytest.mark.parametrize(("strategy", "taken", "made"), [(winograd, 64, 64), (widening, 2, 1)])
+@pytest.mark.parametrize(
+    ("strategy", "taken", "made"), [(winograd, 64, 64), (widening, 2, 1), (planes, 8, 2)]
+)
 def test_a_bad_value_stays_in_its_own_windows(bad, strategy, taken, made, chosen):
     x, filters = np.ones((1, 64, 64, taken), "f"), np.ones((3, 3, taken, made), "f")
     x[0, 9, 9, 0] = bad

@@ -5,13 +5,15 @@ import recordings
 from networks import steps
 
 import pbconv
-from pbconv.tuned import depthwise, patches, widening, winograd
+from pbconv.tuned import depthwise, patches, planes, widening, winograd
 
 CASES = {case.name.rpartition("-")[0]: case for case in recordings.load("nn/tuned")}
 STRATEGIES = {"winograd": winograd, "winograd_rows": winograd, "widening": widening}
-STRATEGIES |= {"patches": patches, "depthwise": depthwise}
+STRATEGIES |= {"patches": patches, "planes": planes, "depthwise": depthwise}
 KERNELS = {
     "pointwise": "Conv2D",
+    "grouped": "Conv2D",
+    "elu": "Softplus",
     "transposed": "Conv2DBackpropInput",
     "transposed_with_gaps": "Conv2DBackpropInput",
     "mean": "Mean",

@@ -32,7 +32,11 @@ _TANH_GELU_TERMS = np.array([0.044715, 1], np.float32) * np.float32(-2 * math.sq
 # Below this, Φ is too small for that fit.
 _GELU_TAIL = -4
 _TAIL_DEPTH = 6
-_ZERO, _ONE, _MINUS_ONE, _INFINITY = (np.array(x, np.float32) for x in (0, 1, -1, np.inf))
+_ZERO, _HALF, _ONE, _MINUS_ONE, _INFINITY = (
+    np.array(x, np.float32) for x in (0, 0.5, 1, -1, np.inf)
+)
+_SELU_SCALE = 1.0507009873554805
+_SELU_ALPHA = 1.6732632423543772
 
 
 def _sigmoid_of_negative(negative: Array, out: Array) -> None:
@@ -50,6 +54,33 @@ def _swish_of_negative(negative: Array, out: Array) -> None:
 # A product before these takes the first stage into its weights.
 SIGMOID = (scale(-1), Stage(_sigmoid_of_negative))
 SWISH = (scale(-1), Stage(_swish_of_negative))
+
+
+def _elu(x: Array, doubled_slope: Array, out: Array) -> None:
+    """exp(x) - 1 is 2t / (1 - t) for t = tanh(x / 2), and NumPy's own expm1 is slow."""
+    below = x.clip(-_INFINITY, _ZERO, workspace.empty(x.shape))
+    below *= _HALF
+    np.tanh(below, below)
+    below /= np.subtract(_ONE, below, workspace.empty(x.shape))
+    below *= doubled_slope
+    x.clip(_ZERO, _INFINITY, out)
+    out += below
+
+
+def _softplus(x: Array, out: Array) -> None:
+    """log1p(e) is log(u) for u = 1 + e, plus what rounding u has lost. NumPy's own is slow."""
+    small = np.absolute(x, workspace.empty(x.shape))
+    np.exp(np.negative(small, small), small)
+    rounded = np.add(small, _ONE, workspace.empty(x.shape))
+    small -= np.subtract(rounded, _ONE, workspace.empty(x.shape))
+    small += np.log(rounded, rounded)
+    x.clip(_ZERO, _INFINITY, out)
+    out += small
+
+
+ELU = (with_constant(_elu, 2),)
+SELU = (with_constant(_elu, 2 * _SELU_ALPHA), scale(_SELU_SCALE))
+SOFTPLUS = (Stage(_softplus),)
 
 
 def prelu(slopes: Array | float) -> Stage | None:

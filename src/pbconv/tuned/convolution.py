@@ -12,7 +12,7 @@ import numpy as np
 from pbconv.base.dtypes import Array
 from pbconv.ops.nn.sliding import output_sizes
 from pbconv.schema.window import Window
-from pbconv.tuned import depthwise, gemm, patches, widening, winograd
+from pbconv.tuned import depthwise, gemm, patches, planes, widening, winograd
 from pbconv.tuned.dense import Dense
 from pbconv.tuned.geometry import Geometry
 from pbconv.tuned.layer import Prepared, Sizes, WeightedProduct
@@ -55,6 +55,8 @@ class Convolution(WeightedProduct):
         )
         if filters.ndim == 3:
             return depthwise.prepare(geometry, filters), result
+        if planes.suits(geometry):
+            return planes.prepare(geometry, shared(planes.by_plane, filters)), result
         plain = self._form(np.reshape, (-1, result[3]))
         if not self.is_plain and (tile := winograd.best_tile(geometry)):
             transformed = self._form(winograd.transform_filters, tile)

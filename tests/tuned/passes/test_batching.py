@@ -81,19 +81,19 @@ TOGETHER = {
 @pytest.mark.parametrize("name", APART)
 def test_items_that_never_meet_are_split_to_the_end(name, heads):
     net = Network(0, (4, 4, 4, 4))
-    y = net.add("Elu", APART[name](net, net.add("Selu", "x")))
+    y = net.add("Softsign", APART[name](net, net.add("Sin", "x")))
     assert_same_as_plain(net, {"x": net.values(*net.shape)}, [y])
-    assert heads[0][-1] == "Elu"
+    assert heads[0][-1] == "Softsign"
 
 
 @pytest.mark.parametrize("name", TOGETHER)
 def test_a_batch_is_split_only_until_its_items_meet(name, heads):
     net = Network(0, (4, 4, 4, 4))
-    y = net.add("Elu", TOGETHER[name](net, net.add("Selu", "x")))
+    y = net.add("Softsign", TOGETHER[name](net, net.add("Sin", "x")))
     feeds = {"x": net.values(*net.shape)}
     model = assert_same_as_plain(net, feeds, [y])
-    assert "Selu" in heads[0]
-    assert "Elu" not in heads[0]
+    assert "Sin" in heads[0]
+    assert "Softsign" not in heads[0]
     assert "not split: it needs the whole batch at once" in remarks(model, feeds, [y])
 
 
@@ -115,12 +115,12 @@ def test_a_side_effect_happens_once(heads):
     counter = net.add("VarHandleOp", dtype=FLOAT, shape=ShapeAttr(()))
     start, step = (net.add(op, counter, 1.0) for op in ("AssignVariableOp", "AssignAddVariableOp"))
     y = net.add(
-        "Mul", net.add("Selu", "x"), net.add("ReadVariableOp", counter, dtype=FLOAT, after=[step])
+        "Mul", net.add("Sin", "x"), net.add("ReadVariableOp", counter, dtype=FLOAT, after=[step])
     )
     model = net.load()
     model.run({}, [start])
     for count in (2, 3):
         np.testing.assert_allclose(
-            model.run({"x": np.ones((4, 4))}, [y])[y], 1.050701 * count, 1e-6
+            model.run({"x": np.ones((4, 4))}, [y])[y], np.sin(1) * count, 1e-6
         )
-    assert heads[0] == ["Selu"]
+    assert heads[0] == ["Sin"]

@@ -53,17 +53,36 @@ def test_transposed_convolutions(seed):
     assert layers(assert_same_as_plain(net, {"z": x}, [y]), {"z": x}, [y])
 
 
+@pytest.mark.parametrize("bad", [0, np.inf])
+@pytest.mark.parametrize(
+    ("op", "channels", "filters"),
+    [
+        ("Conv2D", 40, (3, 3, 4, 30)),
+        ("Conv2D", 40, (2, 3, 20, 6)),
+        ("Conv2D", 6, (1, 1, 2, 9)),
+        ("DepthwiseConv2dNative", 3, (5, 5, 3, 8)),
+    ],
+)
+def test_groups_keep_their_values_apart(op, channels, filters, bad):
+    net = Network(0, (2, 9, 11, channels))
+    strides = (1, *[filters[0] % 2 + 1] * 2, 1)
+    y = net.add(op, "x", net.values(*filters), strides=strides, padding="SAME")
+    y, feeds = net.add("Mul", y, 3.0), {"x": net.values(*net.shape)}
+    feeds["x"][0, 4, 4, 1] = bad
+    assert labels(assert_same_as_plain(net, feeds, [y]), feeds, [y]) == [f"{op}+Mul"]
+
+
 def test_what_is_not_tuned_says_why():
     net = Network(0, (1, 8, 8, 4))
     window = {"strides": (1,) * 4, "padding": "SAME"}
-    grouped = net.add("Conv2D", "x", net.values(3, 3, 2, 4), **window)
-    fed = net.add("Conv2D", grouped, net.feed("w", FLOAT, (1, 1, 4, 4)), **window)
+    grouped = net.add("Conv2D", "x", net.values(3, 3, 1, 8), **window)
+    fed = net.add("Conv2D", grouped, net.feed("w", FLOAT, (1, 1, 8, 4)), **window)
     wide = net.add("Cast", fed, DstT=dtypes.FLOAT64)
     y = net.add("BatchMatMulV2", wide, wide)
-    feeds = {"x": net.values(*net.shape)[:, :, :4], "w": net.values(1, 1, 4, 4)}
+    feeds = {"x": net.values(*net.shape)[:, :, :4], "w": net.values(1, 1, 8, 4)}
     net.feed("x", FLOAT, (1, 8, 4, 4))
     assert remarks(assert_same_as_plain(net, feeds, [y]), feeds, [y]) == [
-        "not tuned: it has groups, or a depth multiplier",
+        "not tuned: its depth multiplier is too small to gain",
         "not tuned: its weights are not constant",
         "not tuned: it computes in float64",
     ]

@@ -16,11 +16,13 @@ from pbconv.schema.window import window_of
 from pbconv.tuned import stages, weights, winograd
 from pbconv.tuned.convolution import Convolution
 from pbconv.tuned.dense import Dense
+from pbconv.tuned.grouped import GroupedConvolution
 from pbconv.tuned.layer import Layer, WeightedProduct
 from pbconv.tuned.passes.nodes import as_fused, layer_of, lowering
 from pbconv.tuned.transposed import TransposedConvolution
 from pbconv.tuned.weights import for_blas
 
+_LEAST_MULTIPLIER = 4
 _EQUATION = re.compile(r"((?:\.\.\.)?[a-zA-Z]+),([a-zA-Z]+)->((?:\.\.\.)?[a-zA-Z]+)")
 
 
@@ -54,7 +56,12 @@ def lower_convolutions(node: Node, editor: Editor) -> Node | str:
         return _as_layer(node, Convolution(filters, window, is_plain=is_plain), x)
     if sorted(filters.shape[2:]) == [1, channels]:
         return _as_layer(node, Convolution(filters.reshape(*filters.shape[:2], -1), window), x)
-    return "it has groups, or a depth multiplier"
+    if node.op != "Conv2D":
+        filters = filters.reshape(*filters.shape[:2], 1, -1)
+    groups = (channels or 0) // filters.shape[2]
+    if filters.shape[2] == 1 and filters.shape[3] < _LEAST_MULTIPLIER * groups:
+        return "its depth multiplier is too small to gain"
+    return _as_layer(node, GroupedConvolution(filters, window, groups), x)
 
 
 @lowering("Conv2DBackpropInput")
