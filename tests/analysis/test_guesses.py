@@ -1,6 +1,7 @@
 """The likely inputs, outputs and sizes, and the run line that `inspect` makes of them."""
 
 import shlex
+from functools import partial
 
 import numpy as np
 import pytest
@@ -158,6 +159,12 @@ def unused_softmax(g, logits, labels):
     return g.add("SoftmaxCrossEntropyWithLogits", g.add("Reshape", logits, [-1, 4]), labels)
 
 
+def adversarial(g, logits, labels):
+    critic = g.add("VariableV2", name="critic", dtype=FLOAT, shape=ShapeAttr((4, 1)))
+    fake = g.add("Tanh", logits, name="fake")
+    return g.add("Sub", g.add("MatMul", fake, critic), g.add("MatMul", labels, critic))
+
+
 def denoiser(g, noise, labels):
     return squared(g, g.add("Sub", "x", noise, name="clean"), labels)
 
@@ -169,6 +176,7 @@ def denoiser(g, noise, labels):
         (clipped_entropy, "scores"),
         (unused_softmax, "scores"),
         (denoiser, "clean"),
+        (adversarial, "fake"),
     ],
 )
 def test_a_training_graph_gives_its_prediction(loss, expected):
@@ -191,6 +199,23 @@ def test_a_default_from_an_iterator_must_be_fed():
     g.add("Neg", g.add("PlaceholderWithDefault", default, name="x", shape=ShapeAttr((None, 2))))
     frozen = pbconv.freeze(g.wire())
     assert (frozen.inputs, frozen.unverified, frozen.nodes_after) == (["x"], None, 2)
+
+
+def test_what_is_left_inside_a_loop_is_no_output():
+    g = Sketch()
+
+    def body(i, one):
+        g.add("Neg", i, name="idle")
+        return [g.add("AddV2", i, one)]
+
+    (y,) = g.tf1_loop("loop", [g.feed("x", INT)], [g.const(1)], partial(g.add, "Less"), body)
+    assert [spec.name for spec in g.load().outputs] == [y]
+
+
+def test_the_arguments_of_a_dumped_function_are_inputs(tmp_path):
+    g = Sketch()
+    g.add("Neg", g.arg(FLOAT), name="y")
+    assert "y" in run_as_printed(g.write(tmp_path))[1]
 
 
 def test_a_signature_that_does_not_train_is_preferred(tmp_path):

@@ -14,7 +14,8 @@ _DEQUEUES = tuple(
 
 
 def is_piped(node: Node) -> bool:
-    return node.op in _ENDS or node.op in _DEQUEUES
+    """A graph that TensorFlow has dumped from a function has arguments in the same role."""
+    return node.op in _ENDS or node.op in _DEQUEUES or node.op == "_Arg"
 
 
 def takes_from_pipeline(node: Node, graph: Graph) -> bool:

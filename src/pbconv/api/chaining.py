@@ -22,7 +22,7 @@ Link = tuple[End, End]
 
 
 def chained(first: Part, other: Opened, connect: Mapping[str, str]) -> Part:
-    """`connect` gives inputs of `other` by outputs of `first`, and may be empty if there is one each.
+    """`connect` gives inputs of `other` by outputs of `first`. With one of each it may be empty.
 
     What is not connected stays an input or an output. The second graph's names give way.
     """
@@ -30,9 +30,10 @@ def chained(first: Part, other: Opened, connect: Mapping[str, str]) -> Part:
     links = _links(first, second, connect)
     taken = set(first.function.body.nodes) | set(second.function.body.nodes)
     clashing = [name for name in second.function.body.nodes if name in first.function.body.nodes]
-    renamed = {}
+    renamed: dict[str, str] = {}
     for name in clashing:
-        taken.add(renamed.setdefault(name, unused_name(name, taken)))
+        renamed[name] = unused_name(name, taken)
+        taken.add(renamed[name])
     second.rename(renamed)
 
     linked = {end.name: source for source, end in links}
@@ -102,16 +103,7 @@ def _merged(front: GraphDef, back: GraphDef) -> GraphDef:
             renamed[name] = function.signature.name = unused_name(name, taken)
             taken.add(renamed[name])
     for key in ("frame_name", "shared_name"):
-        theirs, ours = (
-            [node.attr[key] for node in _nodes(graph) if key in node.attr]
-            for graph in (front, back)
-        )
-        names = {value.s for value in theirs} - {b""}
-        suffix = b"_"
-        while any(value.s + suffix in names for value in ours):
-            suffix += b"_"
-        for value in ours if names.intersection(value.s for value in ours) else ():
-            value.s += suffix if value.s else b""
+        _set_apart(key, front, back)
     for node in _nodes(back):
         node.op = renamed.get(node.op, node.op)
         for value in node.attr.values():
@@ -124,6 +116,15 @@ def _merged(front: GraphDef, back: GraphDef) -> GraphDef:
     front.versions.producer = min(front.versions.producer, back.versions.producer)
     front.versions.min_consumer = max(front.versions.min_consumer, back.versions.min_consumer)
     return front
+
+
+def _set_apart(key: str, front: GraphDef, back: GraphDef) -> None:
+    """Give this attr of `back` values that `front` does not use."""
+    taken = {node.attr[key].s for node in _nodes(front) if key in node.attr}
+    values = [node.attr[key] for node in _nodes(back) if key in node.attr and node.attr[key].s]
+    while any(value.s in taken for value in values):
+        for value in values:
+            value.s += b"_"
 
 
 def _nodes(graph: GraphDef) -> Iterator[NodeDef]:

@@ -13,7 +13,8 @@ from pbconv.api.parts import Part, Reference
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.graph import Function, ShapeAttr
-from pbconv.passes.editing.batch import change_batch, with_open_items
+from pbconv.passes.editing.batch import change_batch
+from pbconv.passes.editing.items import with_open_items
 from pbconv.passes.standard import Rewriter
 from pbconv.runtime.run import Observer
 from pbconv.schema.functions import Functions, Instance

@@ -1,4 +1,4 @@
-"""`inspect`, `draw` and `load_image`: what the commands show and read, for programs and notebooks."""
+"""`inspect`, `draw` and `load_image`: what commands show and read, for programs and notebooks."""
 
 from __future__ import annotations
 

@@ -6,8 +6,18 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 
+from pbconv.graph.frames import find_frames
 from pbconv.graph.nodes import Graph, Node
-from pbconv.graph.order import EXITS, MEASURES, MERGES, SWITCHES, TF1_CONTROL_FLOW, reachable
+from pbconv.graph.order import (
+    ENTERS,
+    EXITS,
+    MEASURES,
+    MERGES,
+    SWITCHES,
+    TF1_CONTROL_FLOW,
+    reachable,
+    sort_nodes,
+)
 from pbconv.graph.predictions import predictions_first
 from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS
 
@@ -72,6 +82,9 @@ def likely_outputs(graph: Graph) -> list[str]:
     chores = _downstream(chores | training, users)
 
     ends = _ends(nodes, users, chores)
+    if len(ends) > 1 and any(node.op in ENTERS for node in nodes.values()):
+        in_loops = find_frames(sort_nodes(nodes)[0]).visible_in
+        ends = [name for name in ends if name not in in_loops] or ends
     if len(ends) > 1:
         sources = _of_kind(nodes, _PIPELINE_OPS).union(_placeholders(graph, FEEDABLE))
         fed = _downstream(sources, users)

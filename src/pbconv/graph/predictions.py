@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from pbconv.graph.attrs import Tensor
@@ -22,7 +23,8 @@ _WRAPPERS = re.compile(
 )
 # A node with any other name is one that someone meant to fetch.
 _AUTOMATIC_NAMES = re.compile(
-    rf"{_WRAPPERS.pattern}|clip_by_value|add|sub|To(Float|Int|Double)", re.IGNORECASE
+    rf"{_WRAPPERS.pattern}|Exit|strided_slice|concat|stack|clip_by_value|add|sub|To(Float|Int|Double)",
+    re.IGNORECASE,
 )
 _SHIFTS = ("Add", "AddV2", "Sub")
 
@@ -81,6 +83,13 @@ def predictions_first(
     best = [name for name in best if name not in judged] or best
     guesses = [guess for found in compared.values() for guess in found if guess not in judged]
     unwrapped = [_unwrapped(name, nodes, learned) for name in guesses]
+    # A recurrent layer leaves its last state lying about.
+    before_layers = ancestors(nodes, [ref.node for n in layers for ref in nodes[n].inputs])
+    final = after(layers - before_layers)
+    if unwrapped:
+        best = [name for name in best if name in final or not _is_unnamed(name)]
+    elif not best:
+        unwrapped = _forgeries(nodes, layers, labels, learned)
     # The logits add nothing to a Softmax that hangs on them.
     known = ancestors(nodes, [name for name in best if nodes[name].op != "ArgMax"])
     return [name for name in unwrapped if name not in known] + best or ends
@@ -115,10 +124,28 @@ def _unwrapped(name: str, nodes: Mapping[str, Node], learned: set[str]) -> str:
         others = [nodes.get(ref.node) for ref in node.inputs if ref.node not in learned]
         is_shift = node.op in _SHIFTS and all(map(_is_scalar, others))
         is_wrapper = is_shift or _WRAPPERS.fullmatch(node.op[:100])
-        is_named = not _AUTOMATIC_NAMES.match(name.rpartition("/")[2])
-        if not is_wrapper or is_named or len(sources) != 1 or sources[0] in seen:
+        if not (is_wrapper and _is_unnamed(name)) or len(sources) != 1 or sources[0] in seen:
             return name
         seen.add(name := sources[0])
+
+
+def _forgeries(
+    nodes: Mapping[str, Node], layers: set[str], data: set[str], learned: set[str]
+) -> list[str]:
+    """A GAN's result goes into the same weights as the real data does."""
+    operands: dict[str, list[str]] = defaultdict(list)
+    for node in map(nodes.__getitem__, sorted(layers)):
+        if len(node.inputs) == 2 and (weight := nodes.get(node.inputs[1].node)):
+            is_read = weight.op in ("Identity", "ReadVariableOp") and weight.inputs
+            operands[weight.inputs[0].node if is_read else weight.name].append(node.inputs[0].node)
+    shared = [names for names in operands.values() if not data.isdisjoint(names)]
+    return [
+        _unwrapped(name, nodes, learned) for names in shared for name in names if name in learned
+    ]
+
+
+def _is_unnamed(name: str) -> bool:
+    return bool(_AUTOMATIC_NAMES.match(name.rpartition("/")[2]))
 
 
 def _is_scalar(node: Node | None) -> bool:

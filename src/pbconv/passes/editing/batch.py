@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from pbconv.base import dtypes, limits, shapes
-from pbconv.base.dtypes import Array
 from pbconv.base.errors import UnsupportedError, printable
 from pbconv.graph import Function, Node, Ref, ShapeAttr, Tensor
 from pbconv.graph.frames import find_frames
@@ -25,6 +24,7 @@ from pbconv.infer.calls import WHILES
 from pbconv.infer.forward import Inference, Inferred
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import partial_ints
+from pbconv.passes.editing.items import ITEM_SHAPES, with_input, with_open_items
 from pbconv.passes.editor import as_constant
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, normalize_function
@@ -32,17 +32,6 @@ from pbconv.schema.functions import Functions, normalize_function
 _PROBE = 1009
 _TRANSPOSED = ("Conv2DBackpropInput", "Conv3DBackpropInputV2", "DepthwiseConv2dNativeBackpropInput")
 _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
-_SHAPE_ATTRS = ("shape", "element_shape", "output_shapes")
-# The input at which each list op is told its items' shape.
-_ITEM_SHAPES = {
-    "EmptyTensorList": 0,
-    "TensorListReserve": 0,
-    "TensorListFromTensor": 1,
-    "TensorListStack": 1,
-    "TensorListPopBack": 1,
-    "TensorListGetItem": 2,
-    "TensorListGather": 2,
-}
 
 
 def change_batch(
@@ -54,48 +43,6 @@ def change_batch(
     """
     changer = _Changer(function, functions, inputs, old, new)
     return changer.run(), list(map(changer.result_axis, function.results)), changer.count
-
-
-def with_open_items(function: Function, old: int) -> Function:
-    """A loop's or a branch's function, whose lists no longer insist on items of the old batch."""
-    nodes = dict(function.body.nodes)
-    for node in function.body.nodes.values():
-        if node.op in _ITEM_SHAPES:
-            source = nodes[node.inputs[_ITEM_SHAPES[node.op]].node]
-            if source.op == "Const" and (sizes := _opened(source.attrs["value"].array(), old)):
-                name = unused_name(f"{node.name}/item_shape", nodes)
-                nodes[name] = as_constant(source.replace(name=name), sizes)
-                node = _with_input(node, _ITEM_SHAPES[node.op], Ref(name))
-        nodes[node.name] = _without_batch_attrs(node, old)
-    if all(nodes[name] is node for name, node in function.body.nodes.items()):
-        return function
-    return dataclasses.replace(function, body=function.body.with_nodes(nodes))
-
-
-def _opened(sizes: Array, old: int) -> Tensor | None:
-    if sizes.ndim != 1 or not sizes.size or sizes[0] != old:
-        return None
-    return Tensor(np.array([-1, *sizes[1:]], sizes.dtype))
-
-
-def _without_batch_attrs(node: Node, old: int) -> Node:
-    def opened(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(opened, value))
-        is_batched = isinstance(value, ShapeAttr) and value.dims and value.dims[0] == old
-        return ShapeAttr((None, *value.dims[1:])) if is_batched else value
-
-    if node.op.startswith(("Placeholder", "Var")):
-        return node
-    attrs = {name: opened(node.attrs[name]) for name in _SHAPE_ATTRS if name in node.attrs}
-    is_same = all(node.attrs[name] == value for name, value in attrs.items())
-    return node if is_same else node.replace(attrs={**node.attrs, **attrs})
-
-
-def _with_input(node: Node, position: int, ref: Ref) -> Node:
-    inputs = list(node.inputs)
-    inputs[position] = ref
-    return node.replace(inputs=tuple(inputs))
 
 
 def _is_layer_norm(node: Node) -> bool:
@@ -174,7 +121,7 @@ class _Changer:
             message = f"cannot change the batch size: node {name} ({node.op}) depends on it"
             detail = problem.message.replace(str(self._old * _PROBE), "BATCH")
             raise UnsupportedError(printable(f"{message}: {detail}"))
-        if node.op in _ITEM_SHAPES or node.op in WHILES:
+        if node.op in ITEM_SHAPES or node.op in WHILES:
             pairs = zip(self._probed.facts[name], self._before.facts[name])
             self._probed.facts[name] = tuple(self._recalled(*pair) for pair in pairs)
         if name not in self._leads:
@@ -228,10 +175,10 @@ class _Changer:
         others = [n for index, n in enumerate(sizes) if index != carrier]
         if all(others):
             rewritten = [-1 if index == carrier else n for index, n in enumerate(sizes)]
-            return _with_input(node, 1, self._constant(node, target, rewritten))
+            return with_input(node, 1, self._constant(node, target, rewritten))
         if (size := sizes[carrier]) is None:
             return None
-        return _with_input(node, 1, self._with_size(node, target, carrier, size, x, axis))
+        return with_input(node, 1, self._with_size(node, target, carrier, size, x, axis))
 
     def _axis_after_reshape(
         self, sizes: shapes.Ranked, outer: int, before: int
@@ -256,7 +203,7 @@ class _Changer:
             return None
         if len(asked) == 2:  # Only a height and a width.
             return None
-        return _with_input(node, 0, self._with_size(node, target, 0, asked[0] or 1, x, 0))
+        return with_input(node, 0, self._with_size(node, target, 0, asked[0] or 1, x, 0))
 
     def _squeeze(self, node: Node) -> Node | None:
         axis, sizes = self.batch_axis(node.inputs[0]), self._probed[node.inputs[0]].shape
@@ -278,7 +225,7 @@ class _Changer:
         if sizes[axis] != self._size(x, axis) // _PROBE:
             return None
         rewritten = [-1 if index == axis else n for index, n in enumerate(sizes)]
-        return _with_input(node, 2, self._constant(node, size, rewritten))
+        return with_input(node, 2, self._constant(node, size, rewritten))
 
     def _strided_slice(self, node: Node) -> Node | None:
         x, attrs = node.inputs[0], node.attrs
@@ -325,7 +272,7 @@ class _Changer:
             if node.attrs["is_constant"]
             else self._initial_state(node, node.inputs[0])
         )
-        return None if state == node.inputs[0] else _with_input(node, 0, state)
+        return None if state == node.inputs[0] else with_input(node, 0, state)
 
     def _initial_state(self, node: Node, ref: Ref) -> Ref:
         fact = self._probed[ref]
@@ -335,7 +282,7 @@ class _Changer:
         return self._repeated(node, ref, Ref(next(iter(self._inputs))))
 
     def _repeated(self, node: Node, ref: Ref, carrier: Ref, axis: int = 0) -> Ref:
-        """Its first item, as often as that axis of `carrier` has items, if the two matched before."""
+        """Its first item, once for each on that axis of `carrier`, if they were as many before."""
         sizes = self._probed[ref].shape
         if not sizes or sizes[0] != self._size(carrier, axis) // _PROBE:
             return ref
