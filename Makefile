@@ -10,7 +10,7 @@ TF_VENV := .venv-tf/.installed
 
 .PHONY: test lint demo fuzz check-limits matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index mlir-ops proto proto-check opdefs goldens saved-models spellings digits \
-	differential proto-compare check-rewritten check-functional check-mlir bench bench-run bench-text
+	differential proto-compare check-tuned check-rewritten check-functional check-mlir bench bench-run bench-text
 
 # Every day
 
@@ -96,6 +96,10 @@ differential: $(TF_VENV) .venv-tf-older/.installed
 proto-compare: $(TF_VENV)
 	$(TF) tools/compare_protos.py
 
+check-tuned: $(VENV) $(TF_VENV)
+	PYTHONPATH=tests $(BIN)/python tools/check_tuned.py 20000
+	PYTHONPATH=tests $(TF) tools/check_tuned.py 1000 --tensorflow
+
 check-rewritten: $(TF_VENV)
 	PYTHONPATH=tests $(TF) tools/check_rewritten.py
 
@@ -107,18 +111,14 @@ check-mlir: $(TF_VENV)
 
 # Benchmarks. BENCH holds more flags for benchmarks/speed.py.
 
-NETWORKS := MobileNetV2 ResNet-50 InceptionV3 EfficientNet-B0 Transformer LSTM Dense
-
 bench: bench-run bench-text
 
 # An installed wheel has its bytecode too.
-bench-run: $(VENV) .venv-tf/.peers $(NETWORKS:%=build/bench/%.pb)
+bench-run: $(VENV) .venv-tf/.peers
+	$(TF) benchmarks/models.py build/bench
+	$(TF) benchmarks/conversions.py build/bench
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python benchmarks/speed.py build/bench --peers $(TF) $(BENCH)
-
-build/bench/%.pb: benchmarks/models.py | $(TF_VENV)
-	mkdir -p $(@D)
-	$(TF) benchmarks/models.py $(@D) $*
 
 bench-text: $(VENV) build/bench-text/InceptionV3-training.pb
 	$(BIN)/python benchmarks/text.py build/bench-text
