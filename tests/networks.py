@@ -4,6 +4,10 @@ import numpy as np
 from sketches import FLOAT, Sketch
 
 from pbconv.base import shapes
+from pbconv.graph import Graph, Ref
+from pbconv.infer.forward import Inference
+from pbconv.schema.functions import Functions
+from pbconv.schema.normalize import normalize
 from pbconv.tuned.layer import Layer
 from pbconv.tuned.passes.nodes import REMARKS
 
@@ -66,7 +70,9 @@ class Network(Sketch):
 
     def shape_of(self, x):
         if x not in self._shapes:
-            self._shapes[x] = (self.shape[0], *self.load().spec(x).shape[1:])
+            graph = normalize(Graph(self.nodes, producer=2000)).graph
+            found = Inference(Functions({})).graph(graph, {})[Ref.parse(x)]
+            self._shapes[x] = (self.shape[0], *found.shape[1:])
         return self._shapes[x]
 
     def conv(self, x, kernel, made, stride=1, op="Conv2D", **attrs):

@@ -11,10 +11,11 @@ import numpy as np
 from pbconv.base import workspace
 from pbconv.base.dtypes import Array
 from pbconv.tuned import gemm
-from pbconv.tuned.layer import Prepared, Sizes, WeightedProduct
+from pbconv.tuned.layer import Prepared, Product, Sizes, WeightedProduct
 from pbconv.tuned.sharing import shared
 
 _SMALL_WORK = 2**20
+_MOST_COPIED_WEIGHTS = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,10 @@ class Dense(WeightedProduct):
             return result
 
         return product, result_shape
+
+    def scaled(self, factors: Array) -> Product | None:
+        """A second copy of a large matrix costs more than the pass that it would spare."""
+        return None if self.weights.size > _MOST_COPIED_WEIGHTS else super().scaled(factors)
 
     @cached_property
     def _forms(self) -> gemm.Weights:
