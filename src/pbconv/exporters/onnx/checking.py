@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-import onnx
-
 from pbconv.base.errors import UnsupportedError, printable
 from pbconv.exporters.onnx.encoding import described
 from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.library import compiled, messages
 
 _AXIS_NAMES = {2: ("batch", "length"), 3: ("batch", "length", "features")}
 _IMAGE_AXES = ("batch", "height", "width", "channels")
@@ -16,27 +15,27 @@ _IMAGE_AXES = ("batch", "height", "width", "channels")
 _PROBES = (1009, 1_000_003)
 
 
-def finish(model: onnx.ModelProto, weights: Mapping[str, Value], channels_first: bool) -> None:
+def finish(model: messages.ModelProto, weights: Mapping[str, Value], channels_first: bool) -> None:
     """Name the open sizes, and check the model. Its weights are only declared for that."""
     _name_inputs(model.graph, channels_first)
-    bare = onnx.ModelProto()
+    bare = messages.ModelProto()
     bare.CopyFrom(model)
-    bare.graph.input.extend(described(name, x, x.shape) for name, x in weights.items())
+    bare.graph.input.extend(described(name, x.dtype, x.shape) for name, x in weights.items())
     _name_outputs(model.graph, bare)
     del bare.graph.output[:]
     bare.graph.output.extend(model.graph.output)
     try:
-        onnx.checker.check_model(bare, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        compiled.checker.check_model(bare.SerializeToString(), True)
+    except (compiled.checker.ValidationError, compiled.shape_inference.InferenceError) as error:
         reason = printable(str(error).strip().splitlines()[0])
         raise UnsupportedError(f"ONNX's checker refuses what pbconv made: {reason}") from None
 
 
-def _dims(end: onnx.ValueInfoProto) -> list[onnx.TensorShapeProto.Dimension]:
+def _dims(end: messages.ValueInfoProto) -> list[messages.TensorShapeProto.Dimension]:
     return list(end.type.tensor_type.shape.dim)
 
 
-def _name_inputs(graph: onnx.GraphProto, channels_first: bool) -> None:
+def _name_inputs(graph: messages.GraphProto, channels_first: bool) -> None:
     """No name is used twice: ONNX Runtime would take the sizes to be equal, and share memory."""
     taken = set()
     for end in graph.input:
@@ -51,7 +50,7 @@ def _name_inputs(graph: onnx.GraphProto, channels_first: bool) -> None:
                 taken.add(name)
 
 
-def _name_outputs(graph: onnx.GraphProto, bare: onnx.ModelProto) -> None:
+def _name_outputs(graph: messages.GraphProto, bare: messages.ModelProto) -> None:
     is_open = any(dim.dim_param for end in graph.input for dim in _dims(end))
     has_ranks = all(end.type.tensor_type.HasField("shape") for end in graph.output)
     probed = [_probed(bare, size) for size in _PROBES] if is_open or not has_ranks else []
@@ -63,7 +62,7 @@ def _name_outputs(graph: onnx.GraphProto, bare: onnx.ModelProto) -> None:
                     printable(f"ONNX needs the rank of each output, and that of {end.name} is not known")
                 )
             end.type.tensor_type.shape.SetInParent()
-            end.type.tensor_type.shape.dim.extend(onnx.TensorShapeProto.Dimension() for _ in found)
+            end.type.tensor_type.shape.dim.extend(messages.TensorShapeProto.Dimension() for _ in found)
         for axis, dim in enumerate(_dims(end)):
             if not dim.HasField("dim_value"):
                 follows = {(probe[at] or {}).get(axis) for probe in probed}
@@ -71,12 +70,12 @@ def _name_outputs(graph: onnx.GraphProto, bare: onnx.ModelProto) -> None:
                 dim.dim_param = name or f"{end.name}_size_{axis}"
 
 
-def _probed(bare: onnx.ModelProto, size: int) -> list[dict[int, str | None] | None]:
+def _probed(bare: messages.ModelProto, size: int) -> list[dict[int, str | None] | None]:
     """For each axis of each output, the input's open size that it has when those are large.
 
     All inputs get the same size on the same axis, since they are often added up.
     """
-    probe = onnx.ModelProto()
+    probe = messages.ModelProto()
     probe.CopyFrom(bare)
     owners: dict[int, list[str]] = {}
     for end in probe.graph.input:
@@ -86,7 +85,9 @@ def _probed(bare: onnx.ModelProto, size: int) -> list[dict[int, str | None] | No
                 dim.dim_value = size + 4 * axis
     for end in probe.graph.output:
         end.type.tensor_type.ClearField("shape")
-    outputs = onnx.shape_inference.infer_shapes(probe, data_prop=True).graph.output
+    # With values followed through shape arithmetic, and without stopping at an error.
+    inferred = compiled.shape_inference.infer_shapes(probe.SerializeToString(), False, False, True)
+    outputs = messages.ModelProto.FromString(inferred).graph.output
     names = {size: found[0] for size, found in owners.items() if len(found) == 1}
     return [
         {axis: names.get(dim.dim_value) for axis, dim in enumerate(_dims(end))}

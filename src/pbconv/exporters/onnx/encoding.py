@@ -6,18 +6,25 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import onnx
-
 from pbconv.base import dtypes
-from pbconv.base.dtypes import Array
+from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import UnsupportedError
-from pbconv.base.shapes import Dim
+from pbconv.base.shapes import Shape
 from pbconv.base.version import __version__
 from pbconv.exporters.onnx.graph import Body, Step, Value
 from pbconv.exporters.onnx.kernels import element_type
+from pbconv.exporters.onnx.library import messages
 from pbconv.exporters.onnx.tape import ML_OPS, SMALL
 
 _ML_DOMAIN, _ML_OPSET = "ai.onnx.ml", 3
+
+
+def empty_model(opset: int) -> messages.ModelProto:
+    model = messages.ModelProto(producer_name="pbconv", producer_version=__version__)
+    model.opset_import.add(domain="", version=opset)
+    # The version that came with the opset, as far as 10, which has all that pbconv writes.
+    model.ir_version = min((opset - 1) // 2, 10)
+    return model
 
 
 class _Names:
@@ -41,29 +48,28 @@ class Encoder:
         self._tensors, self._nodes = _Names(), _Names()
         ends = zip((*main.inputs, *main.outputs), (*inputs, *outputs))
         self._names = {value: self._tensors.new(name) for value, name in ends}
-        self.model = onnx.ModelProto(producer_name="pbconv", producer_version=__version__)
-        self.model.opset_import.add(domain="", version=opset)
-        self.model.ir_version = onnx.helper.find_min_ir_version_for(self.model.opset_import)
+        self.model = empty_model(opset)
         if any(step.op in ML_OPS for body in main.nested() for step in body.steps):
             self.model.opset_import.add(domain=_ML_DOMAIN, version=_ML_OPSET)
         self._graph(main, self.model.graph, "main")
 
-    def _graph(self, body: Body, graph: onnx.GraphProto, name: str) -> None:
+    def _graph(self, body: Body, graph: messages.GraphProto, name: str) -> None:
         graph.name = name
         is_main = name == "main"
         for value in body.inputs:
             if not is_main:
                 self._names[value] = self._tensors.new(f"{name}/input")
-            graph.input.append(described(self._names[value], value, value.shape))
+            graph.input.append(described(self._names[value], value.dtype, value.shape, value.is_sequence))
         constants: dict[Value, str] = {}
         for step in body.steps:
             inputs = [self._input(x, graph, constants) if x else "" for x in step.inputs]
             self._node(step, graph.node.add(input=inputs))
         for value in body.outputs:
             # A branch that never runs may be typed wrongly, so ONNX is told little about it.
-            graph.output.append(described(self._names[value], value, value.shape if is_main else None))
+            shape = value.shape if is_main else None
+            graph.output.append(described(self._names[value], value.dtype, shape, value.is_sequence))
 
-    def _input(self, value: Value, graph: onnx.GraphProto, constants: dict[Value, str]) -> str:
+    def _input(self, value: Value, graph: messages.GraphProto, constants: dict[Value, str]) -> str:
         """A small constant is in each graph that reads it, where shape inference can see it."""
         if value in self._names or value.array is None:
             return self._names[value]
@@ -76,7 +82,7 @@ class Encoder:
             graph.initializer.append(_tensor(constants[value], value, value.array))
         return constants[value]
 
-    def _node(self, step: Step, node: onnx.NodeProto) -> None:
+    def _node(self, step: Step, node: messages.NodeProto) -> None:
         node.op_type, node.name = step.op, self._nodes.new(step.name)
         if step.op in ML_OPS:
             node.domain = _ML_DOMAIN
@@ -86,24 +92,46 @@ class Encoder:
             node.output.append(self._names[value])
         for name, attr in step.attrs.items():
             if isinstance(attr, Body):
-                graph = node.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g
+                graph = node.attribute.add(name=name, type=messages.AttributeProto.GRAPH).g
                 self._graph(attr, graph, f"{node.name}/{name}")
             else:
-                _check_text(attr if isinstance(attr, tuple) else [attr])
-                node.attribute.append(onnx.helper.make_attribute(name, attr))
+                node.attribute.append(_attribute(name, attr))
 
 
-def described(name: str, value: Value, shape: Sequence[Dim | str] | None) -> onnx.ValueInfoProto:
-    if value.is_sequence:
-        return onnx.helper.make_tensor_sequence_value_info(name, element_type(value.dtype), None)
-    return onnx.helper.make_tensor_value_info(name, element_type(value.dtype), shape)
+def _attribute(name: str, value: Any) -> messages.AttributeProto:
+    items = value if isinstance(value, tuple) else (value,)
+    _check_text(items)
+    kinds = messages.AttributeProto
+    if isinstance(value, tuple):
+        if value and isinstance(value[0], bytes):
+            return kinds(name=name, type=kinds.STRINGS, strings=value)
+        return kinds(name=name, type=kinds.INTS, ints=value)
+    if isinstance(value, str | bytes):
+        text = value.encode() if isinstance(value, str) else value
+        return kinds(name=name, type=kinds.STRING, s=text)
+    if isinstance(value, float):
+        return kinds(name=name, type=kinds.FLOAT, f=value)
+    return kinds(name=name, type=kinds.INT, i=value)
 
 
-def tensor_header(name: str, value: Value) -> onnx.TensorProto:
-    return onnx.TensorProto(name=name, data_type=element_type(value.dtype), dims=value.shape)
+def described(
+    name: str, dtype: DType, shape: Shape, is_sequence: bool = False
+) -> messages.ValueInfoProto:
+    info = messages.ValueInfoProto(name=name)
+    tensor = (info.type.sequence_type.elem_type if is_sequence else info.type).tensor_type
+    tensor.elem_type = element_type(dtype)
+    if shape is not None:
+        tensor.shape.SetInParent()
+        for size in shape:
+            tensor.shape.dim.add(dim_value=size)
+    return info
 
 
-def _tensor(name: str, value: Value, array: Array) -> onnx.TensorProto:
+def tensor_header(name: str, value: Value) -> messages.TensorProto:
+    return messages.TensorProto(name=name, data_type=element_type(value.dtype), dims=value.shape)
+
+
+def _tensor(name: str, value: Value, array: Array) -> messages.TensorProto:
     tensor = tensor_header(name, value)
     if value.dtype is dtypes.STRING:
         _check_text(texts := array.reshape(-1).tolist())

@@ -17,6 +17,12 @@ _MOVING = frozenset(
 def polish(main: Body) -> None:
     drop_unread(main)
     _keep_small_sigmoids(main)
+    for body in main.nested():
+        for step in body.steps:
+            step.inputs = [x and _beyond_identity(x) for x in step.inputs]
+            if step.op == "Transpose":
+                _as_reshape(step)
+    drop_unread(main)
     readers = Counter(main.reads())
     for body in main.nested():
         local = set(body.steps)
@@ -25,9 +31,7 @@ def polish(main: Body) -> None:
             if step.op == "Add":
                 _add_bias(step, sources)
             elif step.op == "Conv" and sources[0]:
-                _take_in_padding(step, sources[0])
-            elif step.op == "Transpose":
-                _as_reshape(step)
+                _take_in_padding(step, sources[0], readers)
     drop_unread(main)
     for body in main.nested():
         _own_outputs(body)
@@ -53,6 +57,10 @@ def _keep_small_sigmoids(main: Body) -> None:
                 step.op, step.inputs = "Reciprocal", [x]
             steps.append(step)
         body.steps = steps
+
+
+def _beyond_identity(x: Value) -> Value:
+    return step.input(0) if (step := x.made_by("Identity")) else x
 
 
 def _add_bias(add: Step, sources: list[Step | None]) -> None:
@@ -81,16 +89,21 @@ def _has_matrices(step: Step) -> bool:
     return all(x and x.shape is not None and len(x.shape) == 2 for x in step.inputs)
 
 
-def _take_in_padding(conv: Step, pad: Step) -> None:
-    """A Pad of the spatial axes with zeros becomes the convolution's own."""
-    if pad.op != "Pad" or pad.attrs or len(pad.inputs) != 2 or "pads" not in conv.attrs:
+def _take_in_padding(conv: Step, source: Step, readers: Counter[Value]) -> None:
+    """A Pad of the spatial axes with zeros becomes the convolution's own, also across a Transpose."""
+    reader = source if source.op == "Transpose" else conv
+    pad = reader.input(0).made_by("Pad")
+    if not pad or pad.attrs or len(pad.inputs) != 2 or "pads" not in conv.attrs:
         return
     cells = pad.input(1).array
-    if cells is None or cells.reshape(2, -1)[:, :2].any() or cells.min() < 0:
+    if cells is None or cells.min() < 0 or readers[pad.outputs[0]] > 1:
         return
-    spatial = cells.reshape(2, -1)[:, 2:].reshape(-1)
-    conv.attrs = conv.attrs | {"pads": tuple((spatial + conv.attrs["pads"]).tolist())}
-    conv.inputs[0] = pad.input(0)
+    cells = cells.reshape(2, -1)[:, list(reader.attrs.get("perm") or range(cells.size // 2))]
+    if cells[:, :2].any():
+        return
+    conv.attrs = conv.attrs | {"pads": tuple((cells[:, 2:].ravel() + conv.attrs["pads"]).tolist())}
+    reader.inputs[0] = pad.input(0)
+    source.outputs[0].shape = None
 
 
 def _as_reshape(transpose: Step) -> None:
@@ -104,6 +117,8 @@ def _as_reshape(transpose: Step) -> None:
             source = earlier.input(0)
         target = source.tape.ints(dim or -1 for dim in shape)
         transpose.op, transpose.inputs, transpose.attrs = "Reshape", [source, target], {}
+        if source.shape == shape:
+            transpose.op, transpose.inputs = "Identity", [source]
 
 
 def _own_outputs(body: Body) -> None:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-import onnx
 
 from pbconv.base.listening import progress
 from pbconv.exporters.onnx.encoding import tensor_header
 from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx.library import messages
 from pbconv.formats.files import os_errors_explained
 
 MOST_BYTES = 2**31 - 2**20
@@ -21,7 +21,7 @@ _PAGE, _SMALLEST_MAPPED = 2**16, 2**20
 _GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9  # Fields of ModelProto, GraphProto and TensorProto.
 
 
-def save(model: onnx.ModelProto, weights: Mapping[str, Value], path: Path) -> None:
+def save(model: messages.ModelProto, weights: Mapping[str, Value], path: Path) -> None:
     """`model` lacks `weights`, which become initializers of its graph. It is used up."""
     is_external = model.ByteSize() + sum(map(_byte_count, weights.values())) > MOST_BYTES
     with os_errors_explained("write", path):
@@ -31,13 +31,13 @@ def save(model: onnx.ModelProto, weights: Mapping[str, Value], path: Path) -> No
             _write_model(stream, model, {} if is_external else weights)
 
 
-def _save_external(model: onnx.ModelProto, weights: Mapping[str, Value], path: Path) -> None:
+def _save_external(model: messages.ModelProto, weights: Mapping[str, Value], path: Path) -> None:
     with open(path, "wb") as stream:
         for name, value in progress(weights.items(), "Writing weights"):
             length = _byte_count(value)
             stream.write(bytes(-stream.tell() % (_PAGE if length >= _SMALLEST_MAPPED else 64)))
             tensor = tensor_header(name, value)
-            tensor.data_location = onnx.TensorProto.EXTERNAL
+            tensor.data_location = messages.TensorProto.EXTERNAL
             place = {"location": path.name, "offset": stream.tell(), "length": length}
             for key, text in place.items():
                 tensor.external_data.add(key=key, value=str(text))
@@ -45,7 +45,7 @@ def _save_external(model: onnx.ModelProto, weights: Mapping[str, Value], path: P
             _write_values(stream, value)
 
 
-def _write_model(stream: BinaryIO, model: onnx.ModelProto, weights: Mapping[str, Value]) -> None:
+def _write_model(stream: BinaryIO, model: messages.ModelProto, weights: Mapping[str, Value]) -> None:
     graph = model.graph.SerializeToString()
     model.ClearField("graph")
     heads = [_initializer_head(name, value) for name, value in weights.items()]

@@ -9,7 +9,6 @@ from functools import cache, reduce
 from typing import Any
 
 import numpy as np
-from onnx import defs
 
 from pbconv.base import dtypes, limits, shapes
 from pbconv.base.dtypes import Array, DType
@@ -17,12 +16,14 @@ from pbconv.base.errors import PbconvError, UnsupportedError
 from pbconv.base.shapes import Shape
 from pbconv.exporters.onnx import kernels, layout
 from pbconv.exporters.onnx.graph import Body, Operand, Step, Value
+from pbconv.exporters.onnx.library import compiled
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 
 SMALL = 256
 """Constants of up to so many elements are compared by value."""
 _MOST_FOLDED = 2**16
+_MOST_WIDENED = 2**12
 ML_OPS = frozenset(["LabelEncoder"])
 
 
@@ -49,6 +50,9 @@ _ELEMENTWISE = frozenset(_FOLDS) | frozenset(
     Sin Sinh Softplus Softsign StringConcat Tan Tanh
     """.split()  # noqa: SIM905
 )
+# The last bits of a long sum are anyone's, so a run of these ops in float16 is not rounded between.
+_SUMMING = frozenset(["Conv", "ConvTranspose", "MatMul", "AveragePool", "GlobalAveragePool"])
+_AFTER_SUMS = frozenset(["Add", "Mul", "Relu", "LeakyRelu", "Clip", "MaxPool", "Sigmoid", "Tanh"])
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "And": True, "Or": False}
 
 Result = tuple[DType | None, Shape]
@@ -64,6 +68,7 @@ class Tape:
         self._first_new = 0
         self._steps: ChainMap[Hashable, Step] = ChainMap()
         self._constants: dict[Hashable, Value] = {}
+        self._narrow_sums: set[Value] = set()
 
     def constant(self, fact: Fact) -> Value:
         tensor = fact.constant
@@ -95,6 +100,12 @@ class Tape:
                 source.shape = tuple(value.shape[axis] for axis in layout.inverse(perm))
             source.step.name = self.scope
         return value
+
+    def clear(self) -> None:
+        """Let go of the weights now. Values and steps refer to each other, so they linger."""
+        for value in (*self._constants.values(), *self.body.reads()):
+            value.array = None
+        self._constants.clear()
 
     def array(self, value: Any, dtype: DType | None = None) -> Value:
         """A constant."""
@@ -148,8 +159,12 @@ class Tape:
             array = x.array
             with np.errstate(all="ignore"):
                 return self.derived(x, dtype, lambda: array.astype(dtype.numpy))
-        if (earlier := x.made_by("Cast")) and _holds(x.dtype, earlier.input(0).dtype):
-            return self.cast(earlier.input(0), dtype)
+        source, perm = layout.untransposed(x)
+        if earlier := source.made_by("Cast"):
+            first = earlier.input(0)
+            is_unrounded = first in self._narrow_sums and x.dtype.is_narrow_float
+            if _holds(x.dtype, first.dtype) or (is_unrounded and dtype is first.dtype):
+                return layout.transposed(self.cast(first, dtype), perm)
         return self.op("Cast", [x], {"to": kernels.element_type(dtype)}, dtype=dtype)
 
     def op(
@@ -190,9 +205,17 @@ class Tape:
         given = _operand_type(op, inputs)
         wide = kernels.computing_type(op, given)
         if wide is not given:
-            inputs = [x.cast(wide) if x and x.dtype is given else x for x in inputs]
+            inputs = [self._widened(x, wide) if x and x.dtype is given else x for x in inputs]
         made = self.step(op, inputs, attrs, [(dtype or wide, shape) for dtype, shape in results])
+        follows_sum = op in _AFTER_SUMS and not self._narrow_sums.isdisjoint(inputs)
+        if follows_sum or (op in _SUMMING and given.is_narrow_float):
+            self._narrow_sums.add(made[0])
         return [x if dtype else x.cast(given) for x, (dtype, _) in zip(made, results)]
+
+    def _widened(self, x: Value, wide: DType) -> Value:
+        if x.array is not None and x.array.size > _MOST_WIDENED:  # The file stays small.
+            return self.step("Cast", [x], {"to": kernels.element_type(wide)}, [(wide, x.shape)])[0]
+        return x.cast(wide)
 
     def step(
         self,
@@ -274,4 +297,4 @@ def _frozen(attr: Any) -> Hashable:
 def _first_opset(op: str) -> int:
     if op in ML_OPS:
         return 1
-    return next(opset for opset in range(17, 100) if defs.has(op, opset))
+    return next(opset for opset in range(17, 100) if compiled.defs.has_schema(op, opset, ""))

@@ -14,7 +14,7 @@ from pbconv.exporters.onnx import flow, layout, sizes, tensors
 from pbconv.exporters.onnx.graph import Value
 from pbconv.exporters.onnx.kernels import computable
 from pbconv.exporters.onnx.lowerings.arithmetic import in_signed_order
-from pbconv.exporters.onnx.table import ONNX
+from pbconv.exporters.onnx.table import ONNX, SINGLE
 from pbconv.exporters.onnx.tape import Tape
 from pbconv.exporters.onnx.tensors import all_true, any_true, reduced, where
 from pbconv.exporters.table import FLOATS, INTEGERS
@@ -42,7 +42,7 @@ def total(x: Value, axes: Sequence[int], keep: bool = False) -> Value:
 def mean(x: Value, axes: Sequence[int], keep: bool) -> Value:
     out = x.tape
     image, _, places = layout.beneath(x, axes)
-    if image is not x and x.dtype is dtypes.FLOAT32 and sorted(places) == [*range(2, x.rank)]:
+    if image is not x and x.dtype in SINGLE and sorted(places) == [*range(2, x.rank)]:
         shape = tensors.changed(image.shape, places, [1] * len(places))
         pooled = out.op("GlobalAveragePool", [image], shape=shape)
         pooled = layout.transposed(pooled, layout.untransposed(x)[1])
