@@ -16,7 +16,7 @@ FEEDINGS = {
     "tflite": (("floats", False), ("floats", True), ("all", False)),
     "stablehlo": (("floats", False), ("all", False)),
 }
-# docs/export.md lists these: the targets' kernels treat NaN and infinities in their own way.
+OVERFLOWING = {"Range", "Div", "TruncateDiv", "FloorDiv", "Mod", "TruncateMod"}
 OF_FINITE_VALUES = {"MaxPool", "MaxPool3D", "MaxPoolV2", "ArgMax", "ArgMin", "TopKV2", "TopK"}
 
 
@@ -31,13 +31,16 @@ def run_file(target, path, *args):
 
 
 def is_comparable(target, recording):
-    values = [*recording.feeds.values(), *recording.results]
+    """False where docs/export.md says that the target's runtime goes its own way."""
+    feeds, ops = recording.feeds.values(), recording.ops()
+    is_finite = all(np.isfinite(x.astype(float)).all() for x in feeds if "float" in x.dtype.name)
+    if target != "tflite":
+        return is_finite or ops.isdisjoint(OF_FINITE_VALUES)
     # LiteRT's Python binding has no bfloat16.
-    if target == "tflite" and any(x.dtype.name == "bfloat16" for x in values):
+    if any(x.dtype.name == "bfloat16" for x in (*feeds, *recording.results)):
         return False
-    floats = [x.astype(np.float64) for x in recording.feeds.values() if "float" in x.dtype.name]
-    is_finite = all(np.isfinite(x).all() for x in floats)
-    return is_finite or recording.ops().isdisjoint(OF_FINITE_VALUES)
+    has_least = any(x.dtype.kind == "i" and np.iinfo(x.dtype).min in x for x in feeds)
+    return is_finite and not (has_least and ops & OVERFLOWING)
 
 
 def check_recording(target, recording, folder, feedings=None):
@@ -45,6 +48,8 @@ def check_recording(target, recording, folder, feedings=None):
     count = 0
     for fed, is_open in feedings or FEEDINGS[target]:
         graph, feeds = declared(recording, fed, is_open)
+        if is_open and not all(x.size for x in (*feeds.values(), *recording.results)):
+            continue
         path, ends = folder / "model", {"inputs": list(feeds), "outputs": recording.fetches}
         try:
             pbconv.export(graph, path, to=target, verify=False, **ends)

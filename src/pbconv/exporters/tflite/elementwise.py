@@ -32,7 +32,8 @@ _CASTABLE = (
 )
 
 LITE.same(FLOAT, Ceil="CEIL", Floor="FLOOR", Round="ROUND", Exp="EXP", Log="LOG", Sqrt="SQRT")
-LITE.same(FLOAT, Rsqrt="RSQRT", Square="SQUARE", Sin="SIN", Cos="COS", Tanh="TANH", Elu="ELU")
+# There is no Rsqrt here: the default delegate makes NaN of that of zero.
+LITE.same(FLOAT, Square="SQUARE", Sin="SIN", Cos="COS", Tanh="TANH", Elu="ELU")
 LITE.same(FLOAT, Sigmoid="LOGISTIC", Relu="RELU", Relu6="RELU6", LogSoftmax="LOG_SOFTMAX")
 LITE.same(_WORDS, Abs="ABS")
 LITE.same(NUMBERS, Neg="NEG")
@@ -60,7 +61,6 @@ _binary(NUMBERS, 5, AddV2="ADD", Sub="SUB", Mul="MUL", Maximum="MAXIMUM", Minimu
 _binary(FLOAT, 5, RealDiv="DIV")
 _binary([INT32], 5, TruncateDiv="DIV")
 _binary([INT32], 4, FloorDiv="FLOOR_DIV")
-_binary(NUMBERS, 4, FloorMod="FLOOR_MOD")
 _binary(_WORDS, 4, Pow="POW", SquaredDifference="SQUARED_DIFFERENCE")
 _binary([FLOAT32, dtypes.FLOAT64], 0, Atan2="ATAN2")
 _binary([INT32, dtypes.UINT32], 4, BitwiseXor="BITWISE_XOR")
@@ -68,6 +68,15 @@ _binary(NUMBERS, 4, BOOL, Less="LESS", LessEqual="LESS_EQUAL")
 _binary(NUMBERS, 4, BOOL, Greater="GREATER", GreaterEqual="GREATER_EQUAL")
 _binary([*NUMBERS, BOOL], 4, BOOL, Equal="EQUAL", NotEqual="NOT_EQUAL")
 _binary([BOOL], 4, LogicalAnd="LOGICAL_AND", LogicalOr="LOGICAL_OR")
+
+
+@LITE.lowering("FloorMod", types=NUMBERS, when=_broadcasts_up_to(4))
+def floor_remainder(out: Tape, x: Value, y: Value) -> Value:
+    """The least integer modulo -1 would end the process, and anything modulo 1 is as much zero."""
+    if y.dtype.is_integer and (y.data is None or (y.data == -1).any()):
+        minus_one, one = (Value.of(np.array(number, y.dtype.numpy)) for number in (-1, 1))
+        y = out.op("SELECT_V2", [out.op("EQUAL", [y, minus_one], BOOL), one, y], y.dtype)
+    return out.op("FLOOR_MOD", [x, y])
 
 
 @LITE.lowering("SelectV2", types=MOVABLE, when=_broadcasts_up_to(5))

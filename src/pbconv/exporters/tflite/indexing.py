@@ -106,12 +106,32 @@ def unique(out: Tape, x: Value, *, out_idx: DType, results: Sequence[Fact]) -> l
     return out.several("UNIQUE", [x], results, idxOutType=out_idx)
 
 
-@LITE.lowering("NonMaxSuppressionV3", types=FLOAT)
+def _suppresses_some(boxes: Fact, scores: Fact, most: Fact, overlap: float) -> bool:
+    return overlap < 1
+
+
+@LITE.lowering("NonMaxSuppressionV3", types=FLOAT, when=_suppresses_some)
 def suppress(
-    out: Tape, boxes: Value, scores: Value, most: Value, overlap: Value, least_score: Value
+    out: Tape, boxes: Value, scores: Value, most: Value, overlap: float, least_score: Value
 ) -> Value:
-    """The kernel pads its result, and says how much of it is real."""
-    inputs = [boxes, scores, most, out.cast(overlap, FLOAT32), out.cast(least_score, FLOAT32)]
-    made = [Fact(INT32, (None,)), Fact(INT32, ())]
-    chosen, count = out.several("NON_MAX_SUPPRESSION_V4", inputs, made)
-    return out.op("SLICE", [chosen, out.ints([0]), out.reshape(count, (1,))])
+    """The kernel breaks ties in its own way, so it is given each box's rank as its score.
+
+    It suppresses at the threshold too, and it pads its result.
+    """
+    sizes = out.op("SHAPE", [scores], INT32, (1,), outType=INT32)
+    count, any_length = out.reshape(sizes, ()), (None,)
+    made = [Fact(FLOAT32, any_length), Fact(INT32, any_length)]
+    ordered, order = out.several("TOPK_V2", [scores, count], made)
+    ranks = out.op("RANGE", [count, out.ints(0), out.ints(-1)], shape=any_length)
+    passes = out.op("GREATER", [ordered, out.cast(least_score, FLOAT32)], BOOL)
+    inputs = [
+        out.op("GATHER", [boxes, order]),
+        out.cast(out.op("SELECT_V2", [passes, ranks, out.ints(0)], INT32), FLOAT32),
+        most,
+        Value.of(np.array(np.nextafter(np.float32(overlap), np.float32(1)))),
+        Value.of(np.array(0.5, np.float32)),
+    ]
+    chosen, found = out.several("NON_MAX_SUPPRESSION_V4", inputs, [made[1], Fact(INT32, ())])
+    return out.op(
+        "GATHER", [order, out.op("SLICE", [chosen, out.ints([0]), out.reshape(found, (1,))])]
+    )

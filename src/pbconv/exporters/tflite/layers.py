@@ -15,7 +15,6 @@ from pbconv.exporters.tflite.tape import (
     Tape,
     Value,
     rank_of,
-    up_to,
 )
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
@@ -42,12 +41,17 @@ def dense(
     return out.op("FULLY_CONNECTED", [x, rows, None], keepNumDims=x.rank > 2)
 
 
-@LITE.lowering("MatMul", types=FLOAT)
+def _has_terms(x: Fact, y: Fact) -> bool:
+    dims = (*(x.shape or ()), *(y.shape or ()))
+    return 0 not in dims and max(rank_of(x), rank_of(y)) <= 5
+
+
+@LITE.lowering("MatMul", types=FLOAT, when=_has_terms)
 def product(out: Tape, x: Value, y: Value, *, transpose_a: bool, transpose_b: bool) -> Value:
     return out.op("BATCH_MATMUL", [x, y], adjX=transpose_a, adjY=transpose_b)
 
 
-@LITE.lowering("BatchMatMulV2", types=FLOAT, when=up_to(5))
+@LITE.lowering("BatchMatMulV2", types=FLOAT, when=_has_terms)
 def stacked_product(out: Tape, x: Value, y: Value, *, adj_x: bool, adj_y: bool) -> Value:
     return out.op("BATCH_MATMUL", [x, y], adjX=adj_x, adjY=adj_y)
 

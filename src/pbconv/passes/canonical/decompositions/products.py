@@ -35,6 +35,13 @@ def without_adjoints(b: Builder, x: Value, y: Value, *, adj_x: bool, adj_y: bool
 
 
 @decomposition("BatchMatMulV2")
+def of_no_terms(b: Builder, x: Value, y: Value, *, adj_x: bool, adj_y: bool) -> Value:
+    require(not adj_x and not adj_y and 0 in (*x.shape, *y.shape), "")
+    batch = np.broadcast_shapes(x.dims[:-2], y.dims[:-2])
+    return b.full([*batch, x.dim(-2), y.dim(-1)], 0, x.dtype)
+
+
+@decomposition("BatchMatMulV2")
 def with_one_batch_axis(b: Builder, x: Value, y: Value, *, adj_x: bool, adj_y: bool) -> Any:
     require(not adj_x and not adj_y and max(x.rank, y.rank) > 3, "")
     batch = np.broadcast_shapes(x.dims[:-2], y.dims[:-2])

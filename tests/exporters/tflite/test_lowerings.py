@@ -1,0 +1,17 @@
+"""Each op of the table, on TensorFlow's recorded cases. `make check-exports` takes them all."""
+
+import pytest
+from exported import check_op, needs_runtime
+from recorded_graphs import cases_with
+
+from pbconv.exporters.tflite.backend import LITE
+
+needs_runtime("tflite")
+# Their values are random, or they are pbconv's own ops. test_files.py has them.
+UNRECORDED = {"RandomUniform", "RandomStandardNormal", "_Gelu", "_PRelu"}
+
+
+@pytest.mark.parametrize("op", sorted(LITE.lowerings.keys() - UNRECORDED))
+def test_gives_tensorflows_results(op, tmp_path):
+    assert cases_with(op)
+    assert check_op("tflite", op, tmp_path), "it takes none of its cases"
