@@ -8,7 +8,7 @@ export OLDER_TENSORFLOW := .venv-tf-older/$(SCRIPTS)/python
 VENV := .venv/.installed
 TF_VENV := .venv-tf/.installed
 
-.PHONY: test lint demo fuzz check-limits matrix matrix-oldest matrix-newest install-check \
+.PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index mlir-ops proto proto-check opdefs goldens saved-models spellings digits \
 	differential proto-compare check-tuned check-rewritten check-functional check-mlir bench bench-run bench-text
 
@@ -38,6 +38,11 @@ fuzz: $(VENV)
 check-limits: $(VENV)
 	PYTHONPATH=tests $(BIN)/python tools/check_limits.py
 
+TARGETS ?= onnx tflite stablehlo
+
+check-exports: $(VENV)
+	set -e; for to in $(TARGETS); do PYTHONPATH=tests $(BIN)/python tools/check_exports.py $$to; done
+
 matrix: matrix-oldest matrix-newest
 
 # The oldest release of each dependency that pyproject.toml allows, then the newest.
@@ -56,7 +61,7 @@ install-check: $(VENV)
 # Generated files, all committed. FAMILIES names some modules of tools/cases.
 
 docs: $(VENV)
-	$(BIN)/python tools/document_ops.py
+	PYTHONPATH=tests $(BIN)/python tools/document_ops.py
 
 interface: $(VENV)
 	$(BIN)/python tools/describe_interface.py
