@@ -8,6 +8,9 @@ import argparse
 import random
 import sys
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from multiprocessing import get_context
 
 import recordings
 from check_functional import given_cases
@@ -39,7 +42,7 @@ def outcome_of(case, way):
     try:
         text, feeds = written(case, way)
     except pbconv.PbconvError as error:
-        return "refused by pbconv", error
+        return "refused by pbconv", str(error)
     try:
         tf.mlir.experimental.run_pass_pipeline(text, "")
     except tf.errors.OpError as error:
@@ -51,10 +54,25 @@ def outcome_of(case, way):
             found = results[name.removesuffix(":0")]
             recordings.assert_close(found, expected, case.tolerance, name)
     except pbconv.UnsupportedError as error:
-        return "accepted, but not run", error
+        return "accepted, but not run", str(error)
     except (AssertionError, pbconv.PbconvError, tf.errors.OpError) as error:
-        return "wrong", error
+        return "wrong", str(error)
     return "agree", None
+
+
+class Apart:
+    """Judges cases in another process, since some crash TensorFlow's compiler."""
+
+    def __init__(self):
+        self.pool = None
+
+    def outcome_of(self, case, way):
+        self.pool = self.pool or ProcessPoolExecutor(1, get_context("spawn"))
+        try:
+            return self.pool.submit(outcome_of, case, way).result()
+        except BrokenProcessPool:
+            self.pool = None
+            return "crash TensorFlow", "its process died"
 
 
 def main():
@@ -64,13 +82,13 @@ def main():
     parser.add_argument("--every", type=int, default=1, help="only each n-th case")
     args = parser.parse_args()
     cases = list(given_cases(args.models) if args.models else recorded_cases(args.family))
-    counts = Counter()
+    counts, judge = Counter(), Apart()
     for case in cases[:: args.every]:
         for way in ("plain",) if args.models else ("fed", "constant"):
-            outcome, cause = outcome_of(case, way)
+            outcome, cause = judge.outcome_of(case, way)
             counts[outcome] += 1
             if cause:
-                shown = " ".join(str(cause).split())[:300]
+                shown = " ".join(cause.split())[:300]
                 print(f"{outcome}: {case.name}, with {way} inputs: {shown}", flush=True)
     print(", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
     return bool(counts["invalid"] or counts["wrong"])

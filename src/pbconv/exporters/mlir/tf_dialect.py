@@ -10,6 +10,7 @@ from typing import Any
 from pbconv.base import dtypes, shapes
 from pbconv.base.errors import UnsupportedError, at_node, printable, raise_errors
 from pbconv.exporters.mlir import syntax
+from pbconv.exporters.mlir.strictness import objection
 from pbconv.formats.mlir.bodies import has_effect
 from pbconv.formats.mlir.naming import CONTROL_RESULTS, RESULT_NAMES
 from pbconv.formats.mlir.node_attrs import AFTER
@@ -185,12 +186,8 @@ class _Writer:
             return "LegacyCall", {"f": self.functions.callee(node)}
         if op_def.is_open:
             raise UnsupportedError("a custom op has no definition in the tf dialect")
-        if node.op in IFS and (condition := self.body.inferred[node.inputs[0]]).shape:
-            # Any tensor with elements is true, but the compiler folds [False] to false.
-            if condition.dtype is dtypes.BOOL:
-                raise UnsupportedError("the tf dialect needs a scalar for a boolean condition")
-        if node.op == "DataFormatVecPermute" and len(node.attrs["src_format"]) != 4:
-            raise UnsupportedError("the tf dialect permutes only layouts of four dimensions")
+        if reason := objection(node, [self.body.inferred[ref] for ref in node.inputs]):
+            raise UnsupportedError(f"the tf dialect {reason}")
         op = node.op.removeprefix("Stateless") if node.op in IFS | CASES | WHILES else node.op
         implied = _implied_attrs(node, op_def) if op in _registered_ops() else set()
         attrs = {name: node.attrs[name] for name in op_def.attrs.keys() - implied}
