@@ -14,11 +14,15 @@ from multiprocessing import get_context
 
 import recordings
 from check_functional import given_cases
-from oracle import tf
+from oracle import tf, tf1
+from tensorflow.python import pywrap_mlir
 
 import pbconv
 from pbconv.exporters.mlir.tf_dialect import to_mlir
 from pbconv.loading.opening import Signature, open_model
+
+PIPELINE = "tf-standard-pipeline"
+FAILURES = (AssertionError, pbconv.PbconvError, tf.errors.OpError)
 
 
 def recorded_cases(families):
@@ -38,6 +42,27 @@ def written(case, way):
     return to_mlir(opened), feeds
 
 
+def assert_agrees(compiled, feeds, case):
+    results = pbconv.load(compiled.encode()).run(feeds)
+    for name, expected in zip(case.fetches, case.results, strict=True):
+        recordings.assert_close(results[name.removesuffix(":0")], expected, case.tolerance, name)
+
+
+def is_tensorflows_fault(case):
+    """Whether its pipeline also goes wrong on what its own importer makes of the constant graph."""
+    graph, _ = recordings.variant(case, "constant", None)
+    try:
+        wire = str(tf1.GraphDef.FromString(graph.SerializeToString()))
+        imported = pywrap_mlir.import_graphdef(wire, "", False, [], [], [], case.fetches)
+    except tf.errors.OpError:
+        return False
+    try:
+        assert_agrees(tf.mlir.experimental.run_pass_pipeline(imported, PIPELINE), {}, case)
+    except FAILURES:
+        return True
+    return False
+
+
 def outcome_of(case, way):
     try:
         text, feeds = written(case, way)
@@ -48,14 +73,12 @@ def outcome_of(case, way):
     except tf.errors.OpError as error:
         return "invalid", error.message
     try:
-        compiled = tf.mlir.experimental.run_pass_pipeline(text, "tf-standard-pipeline")
-        results = pbconv.load(compiled.encode()).run(feeds)
-        for name, expected in zip(case.fetches, case.results, strict=True):
-            found = results[name.removesuffix(":0")]
-            recordings.assert_close(found, expected, case.tolerance, name)
+        assert_agrees(tf.mlir.experimental.run_pass_pipeline(text, PIPELINE), feeds, case)
     except pbconv.UnsupportedError as error:
         return "accepted, but not run", str(error)
-    except (AssertionError, pbconv.PbconvError, tf.errors.OpError) as error:
+    except FAILURES as error:
+        if is_tensorflows_fault(case):
+            return "wrong from TensorFlow's own import too", str(error)
         return "wrong", str(error)
     return "agree", None
 

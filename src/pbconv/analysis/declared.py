@@ -86,7 +86,9 @@ def _fault(node: Node, port: int, fact: Fact, declared: Type) -> str | None:
     is_handle = fact.dtype.kind == "handle" or bool(
         op_def and port == 0 and op_def.outputs and op_def.outputs[0].name.endswith("handle")
     )
-    if fact.dtype is declared.dtype and (is_handle or shapes.compatible(fact.shape, declared.shape)):
+    if fact.dtype is declared.dtype and (
+        is_handle or shapes.compatible(fact.shape, declared.shape)
+    ):
         return None
     found = tensor_type(element_type(fact.dtype), fact.shape)
     which = "its result" if len(node.dtypes or ()) == 1 else f"result {port}"

@@ -42,7 +42,16 @@ def test_regions_take_values_from_around_them(n, expected):
 
 def test_names_come_from_the_entry_function_and_then_from_locations():
     graph = decode_graph(pbconv.read_graph(EXAMPLES / "regions.mlir"))
-    assert list(graph.nodes) == ["x", "n", "Const", "ones", "StatelessWhile", "is_large", "y", "steps"]
+    assert list(graph.nodes) == [
+        "x",
+        "n",
+        "Const",
+        "ones",
+        "StatelessWhile",
+        "is_large",
+        "y",
+        "steps",
+    ]
     assert graph.nodes["ones"].device == "/cpu:0"
     assert {"v", "large"} < graph.functions["is_large"].body.nodes.keys()
     assert "more" in graph.functions["main_body"].body.nodes
@@ -76,7 +85,7 @@ def test_side_effects_keep_their_order():
     assert list(pbconv.load(EXAMPLES / "parts.mlir").run({"arg0": 2}).values()) == [4]
 
 
-@pytest.mark.parametrize("mark", ["", '{_after = []}'])
+@pytest.mark.parametrize("mark", ["", "{_after = []}"])
 def test_an_effect_that_no_result_needs_still_runs(mark):
     """The mark of pbconv's own order counts only on an op that has not been moved."""
     check = f'"tf.Assert"(%ok, %x) {mark} : (tensor<i1>, {F32}) -> () loc(callsite("a" at "b"))'
@@ -97,7 +106,8 @@ def test_attrs_come_from_the_types():
     ints = "tensor<1xi32>"
     text = function(
         f'%v = "tf.VarHandleOp"() : () -> {HANDLE} loc("v")',
-        f'%0 = "tf.DynamicStitch"(%i, %i, %x, %x) : ({ints}, {ints}, {F32}, {F32}) -> {F32} loc("s")',
+        f'%0 = "tf.DynamicStitch"(%i, %i, %x, %x) : ({ints}, {ints}, {F32}, {F32})',
+        f'    -> {F32} loc("s")',
         f'%1:2 = "tf.IdentityN"(%i, %x) : ({ints}, {F32}) -> ({ints}, {F32}) loc("n")',
         f'%2 = "tf.TensorListReserve"(%i, %i) : ({ints}, {ints}) -> '
         'tensor<!tf_type.variant<tensor<?xf16>>> loc("l")',
@@ -170,7 +180,9 @@ def test_bad_constants(literal, declared, message):
 
 @pytest.mark.parametrize("declared", ["tensor<2xf32>", "tensor<10xi8>"])
 def test_elided_values_are_not_taken_for_any(declared):
-    line = f'%0 = "tf.Const"() {{value = dense_resource<__elided__> : {declared}}} : () -> {declared}'
+    line = (
+        f'%0 = "tf.Const"() {{value = dense_resource<__elided__> : {declared}}} : () -> {declared}'
+    )
     text = function(line, f"return %0 : {declared}", args="", results=declared)
     assert problems(text) == [("elided", 2, 20)]
     with pytest.raises(PbconvError):

@@ -178,7 +178,9 @@ def unrelated_sides(sketch):
 def random_in_condition_and_body(sketch):
     def test(x):
         shape = sketch.const(np.zeros(0, int), after=[x])
-        return sketch.add("Less", x, sketch.add("RandomUniform", shape, name="culprit", dtype=FLOAT))
+        return sketch.add(
+            "Less", x, sketch.add("RandomUniform", shape, name="culprit", dtype=FLOAT)
+        )
 
     def body(x):
         return [sketch.add("AddV2", x, "culprit")]
@@ -237,7 +239,9 @@ class Array:
         return self.sketch.add("TensorArrayWriteV3", handle or self.handle, index, value, flow)
 
     def read(self, index, flow, after=()):
-        return self.sketch.add("TensorArrayReadV3", self.handle, index, flow, dtype=FLOAT, after=after)
+        return self.sketch.add(
+            "TensorArrayReadV3", self.handle, index, flow, dtype=FLOAT, after=after
+        )
 
 
 def test_an_array_grows_in_a_loop():

@@ -22,6 +22,11 @@ def objection(node: Node, inputs: Sequence[Fact]) -> str | None:
         return "permutes only layouts of four dimensions"
     if node.op in _AXES and ranks[_AXES[node.op]]:
         return "needs a scalar for the axis"
+    if node.op == "FakeQuantWithMinMaxVarsPerChannel" and ranks[0]:
+        sizes = {fact.shape[-1] for fact in inputs if fact.shape}
+        return (
+            "needs the number of channels known in all inputs or none" if len(sizes) > 1 else None
+        )
     if node.op in ("BiasAdd", "BiasAddGrad") and node.attrs["data_format"] == "NCHW":
         return "needs three dimensions or more for NCHW" if ranks[0] == 2 else None
     return None

@@ -226,6 +226,8 @@ class _Writer:
         content = fact.content
         if content is None and isinstance(held := node.attrs.get("element_dtype"), dtypes.DType):
             content = Fact(held)
+        if node.op in ("ZerosLike", "AddN"):  # Their types must be the same, or else say nothing.
+            content = None
         if dtype.kind == "handle" and content and content.dtype and not fact.is_ref:
             # The compiler takes a list's type for what the list declares of its items.
             shape = content.declared if isinstance(content, Elements) else None

@@ -147,9 +147,9 @@ class BodyReader:
         values = next((scope[use.name] for scope in self._scopes[::-1] if use.name in scope), None)
         if values is None:
             raise Fault(use.at, f"{use.name} is not defined before this")
-        if use.index >= len(values):
-            raise Fault(use.at, f"{use.name} has {len(values)} results, so no #{use.index}")
-        return values[use.index]
+        if use.number >= len(values):
+            raise Fault(use.at, f"{use.name} has {len(values)} results, so no #{use.number}")
+        return values[use.number]
 
     def _operands(self, op: Operation) -> list[Value]:
         values = list(map(self._value, op.operands))

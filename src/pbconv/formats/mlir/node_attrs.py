@@ -54,12 +54,16 @@ def attrs_for(
         name = storable(spelt.removeprefix("tf."))
         if name in op_def.attrs:
             attrs[name] = plain(value, at, op_def.attrs[name].type)
-        elif name not in _OF_THE_DIALECT and "." not in name:
-            if not isinstance(value := plain(value, at), Malformed):
-                attrs[name] = value
+            continue
+        is_foreign = name in _OF_THE_DIALECT or "." in name
+        if not is_foreign and not isinstance(value := plain(value, at), Malformed):
+            attrs[name] = value
     counted: set[str] = set()
     typed: dict[str, Any] = {}
-    for side, args, types in ("inputs", op_def.inputs, inputs), ("outputs", op_def.outputs, outputs):
+    for side, args, types in (
+        ("inputs", op_def.inputs, inputs),
+        ("outputs", op_def.outputs, outputs),
+    ):
         segments = next((given[name] for name in _SEGMENTS[side] if name in given), None)
         lengths = _lengths(args, len(types), plain(segments, at, "list(int)"), attrs, counted)
         start = 0
@@ -115,7 +119,9 @@ def _add_from_types(
             attrs[name] = held.dtype
     if "shape" in missing and op_def.attrs["shape"].type == "shape" and outputs:
         is_handle = op_def.outputs[0].dtype is dtypes.RESOURCE if op_def.outputs else False
-        attrs["shape"] = ShapeAttr((held.shape if held else None) if is_handle else outputs[0].shape)
+        attrs["shape"] = ShapeAttr(
+            (held.shape if held else None) if is_handle else outputs[0].shape
+        )
     result_shapes = tuple(ShapeAttr(found.shape) for found in outputs)
     if "output_shapes" in missing and op_def.attrs["output_shapes"].default is None:
         attrs["output_shapes"] = result_shapes
@@ -130,9 +136,8 @@ def _add_from_types(
 
 def plain(value: Any, at: int, wanted: str = "", depth: int = 0) -> Any:
     """An attr as a GraphDef holds it. `wanted` is the type that the op's signature gives it."""
-    if isinstance(value, Tensor) and wanted == "list(int)" and len(value.shape) == 1:
-        if value.dtype.is_integer and value.shape[0] <= _LONGEST_LIST and not value.fault():
-            value = tuple(min(item, 2**63 - 1) for item in map(int, value.array()))
+    if wanted == "list(int)" and _is_short_vector(value):
+        value = tuple(min(item, 2**63 - 1) for item in map(int, value.array()))
     if isinstance(value, tuple):
         if any(isinstance(item, tuple | AttrParameter) for item in value):
             return NO_VALUE
@@ -152,6 +157,12 @@ def plain(value: Any, at: int, wanted: str = "", depth: int = 0) -> Any:
     if isinstance(value, Tensor) and len(value.shape) > shapes.MAX_RANK:
         return NO_VALUE
     return NO_VALUE if value is None or isinstance(value, dict | FunctionType | Location) else value
+
+
+def _is_short_vector(value: Any) -> bool:
+    if not isinstance(value, Tensor) or value.fault() or not value.dtype.is_integer:
+        return False
+    return len(value.shape) == 1 and value.shape[0] <= _LONGEST_LIST
 
 
 def _demangled(text: str, at: int) -> Any:

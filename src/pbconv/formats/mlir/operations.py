@@ -38,7 +38,7 @@ _OTHER_OPS = frozenset(_FULL_NAMES.values())
 
 class Use(NamedTuple):
     name: str
-    index: int
+    number: int
     at: int
 
 

@@ -76,7 +76,7 @@ class Source:
 
 def read_function(unread: Document, wanted: str | None) -> Document:
     """With the function of that name as the graph; by default the first module's own."""
-    offered = []
+    offered: list[str] = []
     for source in _sources(unread):
         try:
             module = _Module(source)
@@ -190,7 +190,9 @@ class _Module:
         writer.write(proto)
         self._note(None, main)
         self._source.results = [Ref(value.draft.name, value.port) for value in writer.outputs]
-        self._source.faults += [(at, Diagnostic("declared-type", why)) for at, why in module.mismatches]
+        self._source.faults += [
+            (at, Diagnostic("declared-type", why)) for at, why in module.mismatches
+        ]
         attrs = self.functions[entry].attrs
         ends: Endpoints = (
             _by_key(writer.inputs, attrs.get("arg_attrs")),
@@ -242,7 +244,9 @@ def _callees(draft: Draft) -> Iterator[str]:
 
 
 def _dictionaries(value: Any) -> list[dict[str, Any]]:
-    return [item if isinstance(item, dict) else {} for item in value] if type(value) is tuple else []
+    return (
+        [item if isinstance(item, dict) else {} for item in value] if type(value) is tuple else []
+    )
 
 
 def _by_key(values: Sequence[Value], attrs: Any) -> dict[str, str]:

@@ -14,6 +14,7 @@ from typing import Any
 from pbconv.base import dtypes
 from pbconv.base.dtypes import DType
 from pbconv.graph import FuncRef, Function, Graph, Node, Ref, ShapeAttr
+from pbconv.graph.fresh_names import Names
 from pbconv.graph.order import ancestors
 from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.calls import CASES, IFS, WHILES
@@ -31,7 +32,6 @@ from pbconv.passes.canonical.flow.list_families import (
     outputs_of,
 )
 from pbconv.passes.canonical.flow.list_ops import ListOps
-from pbconv.graph.fresh_names import Names
 from pbconv.passes.canonical.flow.nodes import copy_of
 from pbconv.passes.editor import as_constant
 from pbconv.schema.functions import Functions, Instance

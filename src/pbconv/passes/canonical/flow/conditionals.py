@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 from pbconv.base import dtypes, limits
 from pbconv.base.errors import printable
@@ -219,7 +220,8 @@ class _Nester:
         branches = [
             outliner.define(f"{stem}_{label}", part, args) for label, part in zip(labels, parts)
         ]
-        op, chosen = "Case", {"branches": tuple(branches)}
+        op = "Case"
+        chosen: dict[str, Any] = {"branches": tuple(branches)}
         if is_if:
             op = "If"
             chosen = {"Tcond": dtypes.BOOL, "else_branch": branches[0], "then_branch": branches[1]}

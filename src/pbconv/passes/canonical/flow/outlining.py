@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pbconv.base import limits, shapes
 from pbconv.base.dtypes import DType
 from pbconv.graph import FuncRef, Node, Ref
+from pbconv.graph.fresh_names import Names
 from pbconv.graph.order import ENTERS, SWITCHES, ancestors
 from pbconv.passes.canonical.flow.library import GrowingLibrary
-from pbconv.graph.fresh_names import Names
 from pbconv.passes.canonical.flow.nodes import has_effect, make, refusal
 from pbconv.passes.canonical.flow.tidying import tidied
 
 _LARGEST_COPIED_CONSTANT = 64
+_PASSING = ENTERS | SWITCHES | {"Identity"}
 
 
 @dataclass
@@ -104,7 +105,6 @@ def _small_constants(nodes: Mapping[str, Node]) -> dict[Ref, Node]:
         if node.op == "Const":
             if (shapes.size(node.attrs["value"].shape) or 0) <= _LARGEST_COPIED_CONSTANT:
                 found[Ref(name)] = node
-        elif node.op == "Identity" or node.op in ENTERS or node.op in SWITCHES:
-            if source := found.get(node.inputs[0]):
-                found.update((Ref(name, port), source) for port in range(len(node.dtypes or ())))
+        elif node.op in _PASSING and (source := found.get(node.inputs[0])):
+            found.update((Ref(name, port), source) for port in range(len(node.dtypes or ())))
     return found

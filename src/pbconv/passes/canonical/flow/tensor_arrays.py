@@ -14,14 +14,14 @@ from pbconv.base import dtypes, shapes
 from pbconv.base.shapes import Shape
 from pbconv.graph import Node, Ref
 from pbconv.graph.frames import find_frames
-from pbconv.graph.order import MERGES, NEXT_ITERATIONS, SWITCHES, TF1_CONTROL_FLOW
 from pbconv.graph.fresh_names import Names
+from pbconv.graph.order import MERGES, NEXT_ITERATIONS, SWITCHES, TF1_CONTROL_FLOW
 from pbconv.passes.canonical.flow.nodes import constant, make
 
 _CREATE = "TensorArrayV3"
-_CLOSE = "TensorArrayCloseV3"
 _WRITES = frozenset({"TensorArrayWriteV3", "TensorArrayScatterV3", "TensorArraySplitV3"})
 _READS = frozenset(f"TensorArray{name}V3" for name in ("Read", "Gather", "Concat", "Size"))
+_USES = _WRITES | _READS | {"TensorArrayCloseV3"}
 _FORWARDING = TF1_CONTROL_FLOW | {"Identity", "StopGradient"}
 
 
@@ -29,7 +29,7 @@ def arrays_to_lists(nodes: Mapping[str, Node], results: Sequence[Ref]) -> dict[s
     """Of sorted nodes, which may have TF1 control flow."""
     arrays = _Arrays(nodes, results)
     names = Names(nodes)
-    converted = {}
+    converted: dict[str, Node] = {}
     for node in nodes.values():
         if (array := arrays.of_nodes.get(node.name)) and array not in arrays.left_alone:
             inputs = [Ref(array) if ref == Ref(array, 1) else ref for ref in node.inputs]
@@ -68,11 +68,10 @@ class _Arrays:
                     self.of_nodes[name] = carriers[source]
                     for port in range(len(node.dtypes or ()) if node.op in SWITCHES else 1):
                         carriers[Ref(name, port)] = carriers[source]
-        elif node.op in _WRITES or node.op in _READS or node.op == _CLOSE:
-            if array := self._handles.get(node.inputs[0]):
-                self.of_nodes[name] = array
-                if node.op in _WRITES:
-                    self._flows[Ref(name)] = array
+        elif node.op in _USES and (array := self._handles.get(node.inputs[0])):
+            self.of_nodes[name] = array
+            if node.op in _WRITES:
+                self._flows[Ref(name)] = array
 
     def _leave(self, refs: Sequence[Ref]) -> None:
         for carriers in (self._handles, self._flows):
@@ -127,7 +126,8 @@ class _Arrays:
                     self.left_alone.add(array)
             # A choice between an older and a newer flow would undo a write.
             elif node.op in SWITCHES and Ref(name) in self._flows:
-                if switched.setdefault((array, node.inputs[1]), in_flow[name]) != in_flow[name]:
+                first = switched.setdefault((array, node.inputs[1]), in_flow[name])
+                if first != in_flow[name]:
                     self.left_alone.add(array)
 
 
