@@ -10,7 +10,7 @@ TF_VENV := .venv-tf/.installed
 
 .PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index mlir-ops proto proto-check opdefs goldens saved-models spellings digits \
-	differential proto-compare check-tuned check-rewritten check-functional check-mlir bench bench-run bench-text
+	differential proto-compare check-tuned check-rewritten check-functional check-mlir bench bench-run bench-text bench-each
 
 # Every day
 
@@ -116,7 +116,7 @@ check-mlir: $(TF_VENV)
 
 # Benchmarks. BENCH holds more flags for benchmarks/speed.py.
 
-bench: bench-run bench-text
+bench: bench-run bench-text bench-each
 
 # An installed wheel has its bytecode too.
 bench-run: $(VENV) .venv-tf/.peers
@@ -124,6 +124,13 @@ bench-run: $(VENV) .venv-tf/.peers
 	$(TF) benchmarks/conversions.py build/bench
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python benchmarks/speed.py build/bench --peers $(TF) $(BENCH)
+
+bench-each: $(VENV) build/bench/Tabular
+	$(BIN)/python benchmarks/each.py build/bench/Tabular
+
+build/bench/Tabular: benchmarks/models.py | $(TF_VENV)
+	mkdir -p $(@D)
+	$(TF) benchmarks/models.py $(@D) Tabular
 
 bench-text: $(VENV) build/bench-text/InceptionV3-training.pb
 	$(BIN)/python benchmarks/text.py build/bench-text

@@ -21,8 +21,7 @@ from pbconv.cli import main
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# The one's recipe has a test of its own, and the other's examples are benchmarks.
-EXEMPT = ("dask.md", "performance.md")
+EXEMPT = ("performance.md",)  # Its examples are benchmarks.
 BLOCK = re.compile(r"^```(python|pycon|console|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 

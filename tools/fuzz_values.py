@@ -18,7 +18,8 @@ from pbconv.base import dtypes
 from pbconv.base.errors import PbconvError
 from pbconv.base.limits import Limits, applied
 from pbconv.cli.run import command
-from pbconv.data.values import Pixels, complete_feeds, read_feeds, read_labels
+from pbconv.data.images import Pixels
+from pbconv.data.values import complete_feeds, read_feeds, read_labels
 from pbconv.graph import Ref
 from pbconv.loading.opening import open_model
 from pbconv.proto.graph_pb2 import GraphDef

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pbconv.api.freezing import freeze
     from pbconv.api.optimizing import optimize
     from pbconv.api.rewriting import Rewritten
+    from pbconv.api.scoring import Scored, run_each
     from pbconv.api.showing import draw, inspect, load_image
 else:
     _LAZY = {
@@ -30,6 +31,8 @@ else:
         "load_image": "showing",
         "optimize": "optimizing",
         "Rewritten": "rewriting",
+        "run_each": "scoring",
+        "Scored": "scoring",
     }
 
     def __getattr__(name):
@@ -46,6 +49,7 @@ __all__ = [
     "Model",
     "PbconvError",
     "Rewritten",
+    "Scored",
     "TensorSpec",
     "UnsupportedError",
     "__version__",
@@ -60,5 +64,6 @@ __all__ = [
     "optimize",
     "read_graph",
     "register_op",
+    "run_each",
     "write_graph",
 ]

@@ -248,6 +248,17 @@ def load(
         return _made(Model, opened, Options(optimize, threads), seed)
 
 
+def image_input(model: Model) -> TensorSpec:
+    """The only input, with the number of channels that the graph needs."""
+    from pbconv.analysis.channels import with_channels
+
+    if len(inputs := model.inputs) != 1:
+        raise PbconvError(f"the model has {len(inputs)} inputs; give one of `model.inputs`")
+    ref = model._names.ref(inputs[0].name)
+    fact = with_channels(model._names, ref, model._inferred[ref])
+    return TensorSpec(inputs[0].name, inputs[0].dtype, fact.shape)
+
+
 def model_of(opened: Opened, options: Options, seed: int | None = None) -> WatchedModel:
     return _made(WatchedModel, opened, options, seed)
 

@@ -7,17 +7,16 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from pbconv.analysis.dataflow import dataflow
 from pbconv.analysis.signatures import likely_signature
 from pbconv.analysis.survey import Survey
-from pbconv.api.model import TensorSpec
+from pbconv.api.model import Model, TensorSpec, image_input
 from pbconv.api.parts import checked_shape
 from pbconv.base import dtypes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
 from pbconv.base.limits import Limits, applied, current
+from pbconv.data.images import Pixels, read_image
 from pbconv.formats.files import PathLike
 from pbconv.kernel.facts import Fact
 from pbconv.loading.opening import open_model
@@ -117,17 +116,22 @@ def draw(
 
 def load_image(
     path: PathLike,
-    spec: TensorSpec,
+    spec: TensorSpec | Model,
     *,
     mean: float | Sequence[float] = 0,
     scale: float | Sequence[float] = 1,
+    bgr: bool = False,
+    crop: bool = False,
 ) -> Array:
-    """An image file as `pbconv run` feeds it to the input `spec`: (pixel - mean) * scale."""
-    from pbconv.data.images import read_image
+    """An image file as `pbconv run` feeds it to the input `spec`: (pixel - mean) * scale.
 
+    A model stands for its only input, with the number of channels that its graph needs.
+    """
+    if isinstance(spec, Model):
+        spec = image_input(spec)
     if not isinstance(spec, TensorSpec):
         raise PbconvError(f"expected one of a model's inputs, but got {type(spec).__name__}")
     dtype = dtypes.FLOAT32 if spec.dtype is None else dtypes.from_numpy(spec.dtype)
-    means, scales = (np.ravel(numbers).tolist() for numbers in (mean, scale))
-    values, _ = read_image(os.fspath(path), spec.name, Fact(dtype, spec.shape), means, scales)
+    pixels = Pixels.of(mean, scale, bgr, crop) or Pixels()
+    values, _ = read_image(os.fspath(path), spec.name, Fact(dtype, spec.shape), pixels)
     return to_tensor(values, spec.name, dtype, spec.shape).copy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from pbconv.base import shapes
@@ -25,3 +26,9 @@ def amount(value: float, unit: str) -> str:
         if value < 999.5 * 1000**power:
             return f"{value / 1000**power:.3g} {prefix}{unit}"
     return f"over 1,000 P{unit}"
+
+
+def natural_key(text: str) -> list[str | tuple[int, str]]:
+    """Sorts dense_2 before dense_10."""
+    parts = re.split(r"0*([0-9]+)", text)
+    return [(len(part), part) if index % 2 else part for index, part in enumerate(parts)]

@@ -19,7 +19,9 @@ from pbconv.base.phrases import counted
 from pbconv.cli import options
 from pbconv.cli.output import note, print_json, print_lines
 from pbconv.data.arrays import Archive, write_archive, write_array
-from pbconv.data.values import Pixels, complete_feeds, read_feeds, read_labels
+from pbconv.data.images import Pixels
+from pbconv.data.scores import TOP_FOR_LABELS
+from pbconv.data.values import complete_feeds, read_feeds, read_labels
 from pbconv.graph import Ref
 from pbconv.loading.opening import open_model
 from pbconv.report.results import output_lines, output_records
@@ -28,7 +30,9 @@ from pbconv.runtime.session import Options
 if TYPE_CHECKING:
     from pbconv.report.trace import Trace
 
-_TOP_FOR_LABELS = 5
+_ONLY_WITH_EACH = ("batch", "keep", "columns", "skip_bad", "workers", "scheduler")
+_NOT_WITH_EACH = ("random", "save_all", "expect", "check_finite", "profile", "repeat")
+_ONE_OUTPUT = {".npy": "one array", ".png": "one image"}
 
 
 def _numbers(text: str) -> tuple[float, ...]:
@@ -41,6 +45,12 @@ def _numbers(text: str) -> tuple[float, ...]:
     except (ValueError, ZeroDivisionError):
         pass
     raise ValueError(f"{text!r} is not like 127.5, 1/255 or 123.7,116.3,103.5")
+
+
+def _range(text: str) -> tuple[float, ...]:
+    if len(set(ends := _numbers(text))) != 2 or len(ends) != 2:
+        raise ValueError(f"{text!r} is not like 0,1 or -1,1")
+    return ends
 
 
 def _tolerance(text: str) -> float:
@@ -84,15 +94,45 @@ _option = click.option
 @options.input_shape_option
 @_option("--mean", type=_numbers, metavar="R,G,B", help="Subtract from an image's 0 to 255.")
 @_option("--scale", type=_numbers, metavar="R,G,B", help="Then multiply, such as by 1/255.")
+@_option("--bgr", is_flag=True, help="Give an image's channels as blue, green, red.")
+@_option("--crop", is_flag=True, help="Cut an image to the input's proportions at its centre.")
 @_option("--top", type=_POSITIVE, metavar="K", help="Print the K highest scores of each row.")
 @_option("--labels", type=options.PATH, metavar="FILE", help="Names for --top, one a line.")
+@_option("--softmax", is_flag=True, help="Show the scores of --top as probabilities.")
 @_option(
     "--save",
     type=options.PATH,
-    metavar="OUT.npz",
-    callback=_ending_in(".npz", ".npy"),
-    help="Write the outputs. One output may go to a .npy.",
+    metavar="OUT",
+    help="Write the outputs to a .npz, or one to a .npy or a .png. "
+    "With --each: to a .csv, .jsonl, .parquet or .npz, or images to a FOLDER/.",
 )
+@_option(
+    "--range",
+    "pixel_range",
+    type=_range,
+    metavar="LOW,HIGH",
+    help="The values of black and of white in an image output.",
+)
+@_option(
+    "--each",
+    multiple=True,
+    type=options.PATH,
+    metavar="SOURCE",
+    help="Run on every row of a CSV, JSON Lines, Parquet, TFRecord or NumPy file, or on a folder "
+    "or pattern of these, of images or of sounds. Repeatable.",
+)
+@_option("--batch", type=_POSITIVE, metavar="N", help="With --each: the items in one run.")
+@_option("--keep", multiple=True, metavar="COLUMN", help="With --each: copy a column. Repeatable.")
+@_option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="INPUT=COLUMN",
+    help="With --each: feed an input from a column of another name. Repeatable.",
+)
+@_option("--skip-bad", is_flag=True, help="With --each: note a failure in its row, and go on.")
+@_option("--workers", type=_POSITIVE, metavar="N", help="With --each: use N local processes.")
+@_option("--scheduler", metavar="ADDRESS", help="With --each: use that Dask cluster.")
 @_option(
     "--save-all",
     type=options.PATH,
@@ -130,7 +170,9 @@ def command(model: str, **flags: Any) -> None:
       pbconv run model.pb -i photo.jpg --scale 1/255 --top 5 --labels labels.txt
       pbconv run model.pb -i x=x.npy -i training=false -o logits --save out.npz
       pbconv run saved_model/ --random --profile
+      pbconv run saved_model/ --each rows.csv --keep id --save scores.csv
     """
+    _check_usage(flags)
     choices = ("signature", "tags", "checkpoint", "moving_averages")
     opened = open_model(model, **{key: flags[key] for key in choices})
     if flags["input_shapes"]:
@@ -139,21 +181,52 @@ def command(model: str, **flags: Any) -> None:
     fetches = list(flags["fetches"] or survey.outputs)
     if not fetches:
         raise PbconvError("the graph has no likely outputs; name the tensors to fetch with -o")
+    if flags["each"]:
+        from pbconv.cli import each
+
+        each.run(survey, fetches, flags)
+    else:
+        _run_once(survey, fetches, flags)
+
+
+def _check_usage(flags: Mapping[str, Any]) -> None:
+    context = click.get_current_context()
+    for param in context.command.params:
+        if flags.get(param.name or ""):
+            if flags["each"] and param.name in _NOT_WITH_EACH:
+                context.fail(f"{param.opts[0]} is for one run, and does not go with --each")
+            if not flags["each"] and param.name in _ONLY_WITH_EACH:
+                context.fail(f"{param.opts[0]} needs --each")
+    if flags["softmax"] and not (flags["top"] or flags["labels"]):
+        context.fail("--softmax applies to the scores of --top, so give that too")
+    if flags["each"] and not flags["save"]:
+        context.fail("--each needs --save, such as --save results.csv")
+    if not flags["each"]:
+        if flags["save"] is not None and not flags["save"].lower().endswith((".npz", *_ONE_OUTPUT)):
+            problem = f"{flags['save']!r} must end in .npz or .npy or .png, unless --each is given"
+            raise click.BadParameter(problem, param_hint="'--save'")
+        if flags["pixel_range"] and not (flags["save"] or "").lower().endswith(".png"):
+            context.fail("--range is for an image output, so it needs --save OUT.png")
+
+
+def _run_once(survey: Survey, fetches: list[str], flags: Mapping[str, Any]) -> None:
     fetched = {name: survey.ref(name, is_output=True) for name in fetches}
-    if (flags["save"] or "").lower().endswith(".npy") and len(fetched) > 1:
+    suffix = (flags["save"] or "")[-4:].lower()
+    if suffix in _ONE_OUTPUT and len(fetched) > 1:
         raise PbconvError(
-            f"a .npy holds one array, not {len(fetched)}; use .npz, or choose with -o"
+            f"a {suffix} holds {_ONE_OUTPUT[suffix]}, not {len(fetched)}; "
+            "use .npz, or choose with -o"
         )
     labels = read_labels(flags["labels"]) if flags["labels"] is not None else None
     expected = Archive(flags["expect"]) if flags["expect"] is not None else None
-    pixels = {key: flags[key] for key in ("mean", "scale") if flags[key]}
+    pixels = Pixels.of(flags["mean"], flags["scale"], flags["bgr"], flags["crop"])
     refs = list(fetched.values())
-    feeds = read_feeds(flags["values"], survey, Pixels(**pixels) if pixels else None, refs)
+    feeds = read_feeds(flags["values"], survey, pixels, refs)
     seed = (flags["seed"] or 0) if flags["random"] else None
     keep = bool(flags["save_all"]) or expected is not None
     is_traced = keep or flags["check_finite"]
     optimize = not (flags["no_optimize"] or is_traced)
-    loaded = model_of(opened, Options(optimize, flags["threads"]), flags["seed"])
+    loaded = model_of(survey.opened, Options(optimize, flags["threads"]), flags["seed"])
     feeds = complete_feeds(feeds, refs, survey, seed, lambda: loaded.state)
 
     trace = None
@@ -167,15 +240,21 @@ def command(model: str, **flags: Any) -> None:
     results = loaded.run_watched(feeds, fetches, trace)
     first = time.perf_counter() - start
 
-    top = flags["top"] or (_TOP_FOR_LABELS if labels else None)
-    document: dict[str, Any] = {"outputs": output_records(results, top, labels)}
+    top = flags["top"] or (TOP_FOR_LABELS if labels else None)
+    document: dict[str, Any] = {"outputs": output_records(results, top, labels, flags["softmax"])}
     if trace:
         trace.add({fetched[name]: value for name, value in results.items()}, "output")
         if flags["save_all"]:
             _save(flags["save_all"], {str(ref): value for ref, (_, value) in trace.tensors.items()})
         if expected is not None:
             document["comparison"] = _compare(trace, expected, survey, flags["tolerance"])
-    if flags["save"]:
+    if suffix == ".png" and results:
+        from pbconv.data.pictures import Painter, write_png
+
+        ((name, image),) = results.items()
+        write_png(flags["save"], image, Painter(name, pixels, flags["pixel_range"]))
+        note(f"Wrote {name} to {flags['save']}")
+    elif flags["save"]:
         _save(flags["save"], results)
     if flags["repeat"] or flags["profile"]:
         from pbconv.report.profile import measure

@@ -24,8 +24,8 @@ _LONGEST_KEY = 65_000
 
 def read_array(path: PathLike) -> Array:
     data = read_bytes(path)
-    with _explained(path):
-        return _decode(io.BytesIO(data))
+    with explained(path):
+        return decode_array(io.BytesIO(data))
 
 
 class Archive(Mapping[str, Array]):
@@ -37,7 +37,7 @@ class Archive(Mapping[str, Array]):
 
         self._path = path
         data = read_bytes(path)
-        with _explained(path):
+        with explained(path):
             self._zip = zipfile.ZipFile(io.BytesIO(data))
         self._members = {
             unquote(member.filename.removesuffix(".npy")): member
@@ -50,8 +50,8 @@ class Archive(Mapping[str, Array]):
             hint = did_you_mean(key, self) or f"; its keys are {list(self)[:20]}"
             raise PbconvError(printable(f"{self._path} has no array {key!r}{hint}"))
         limits.check_tensor([self._members[key].file_size], 1)
-        with _explained(f"{self._path}[{key}]"), self._zip.open(self._members[key]) as stream:
-            return _decode(stream)
+        with explained(f"{self._path}[{key}]"), self._zip.open(self._members[key]) as stream:
+            return decode_array(stream)
 
     def __contains__(self, key: object) -> bool:
         return key in self._members
@@ -63,7 +63,7 @@ class Archive(Mapping[str, Array]):
         return len(self._members)
 
 
-def _decode(stream: IO[bytes]) -> Array:
+def decode_array(stream: IO[bytes]) -> Array:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About the spelling of the header.
         array = np.lib.format.read_array(stream, allow_pickle=False)
@@ -77,7 +77,7 @@ def _decode(stream: IO[bytes]) -> Array:
 
 
 @contextmanager
-def _explained(name: object) -> Iterator[None]:
+def explained(name: object) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # NumPy, zipfile and the decompressors have a dozen kinds.
@@ -90,7 +90,7 @@ def _explained(name: object) -> Iterator[None]:
 def write_array(path: PathLike, name: str, array: Array) -> None:
     with atomic_write(path) as stream:
         # NumPy writes a real file by its descriptor, and then loses the reason for a failure.
-        np.lib.format.write_array(buffer := io.BytesIO(), _storable(name, array), None, False)
+        np.lib.format.write_array(buffer := io.BytesIO(), storable(name, array), None, False)
         stream.write(buffer.getbuffer())
 
 
@@ -98,22 +98,27 @@ def write_array(path: PathLike, name: str, array: Array) -> None:
 def write_archive(path: PathLike) -> Iterator[Callable[[str, Array], None]]:
     """Give a function that adds an array to an .npz, which appears only if all goes well."""
     import zipfile
-    from urllib.parse import quote
 
     def add(name: str, array: Array) -> None:
-        key = name[:_LONGEST_KEY]
-        if not _PLAIN_KEY.fullmatch(key):
-            key = quote(key, safe="", errors="surrogateescape").replace(".", "%2E")
-        if len(key.encode()) >= _LONGEST_KEY:
-            raise PbconvError(printable(f"the name {name[:50]}... is too long for an .npz key"))
-        with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-            np.lib.format.write_array(member, _storable(name, array), allow_pickle=False)
+        with archive.open(member_name(name), "w", force_zip64=True) as member:
+            np.lib.format.write_array(member, storable(name, array), allow_pickle=False)
 
     with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         yield add
 
 
-def _storable(name: str, array: Array) -> Array:
+def member_name(name: str) -> str:
+    from urllib.parse import quote
+
+    key = name[:_LONGEST_KEY]
+    if not _PLAIN_KEY.fullmatch(key):
+        key = quote(key, safe="", errors="surrogateescape").replace(".", "%2E")
+    if len(key.encode()) >= _LONGEST_KEY:
+        raise PbconvError(printable(f"the name {name[:50]}... is too long for an .npz key"))
+    return f"{key}.npy"
+
+
+def storable(name: str, array: Array) -> Array:
     """The same values in a type that NumPy reads back unaided."""
     if array.dtype == object:
         longest = max(map(len, array.ravel()), default=0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ from pbconv.base.shapes import Shape
 from pbconv.formats.files import read_bytes
 from pbconv.kernel.facts import Fact
 
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".png", ".bmp", ".gif"),
+    *(".webp", ".tif", ".tiff", ".pgm", ".ppm"),
+)
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _MODE_NAMES = {"L": "grey"}
 # Some of Pillow's other readers start programs.
@@ -23,34 +28,60 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM")
 _EXIF_ORIENTATION = 0x0112
 
 
-def read_image(
-    path: str, name: str, fact: Fact, mean: Sequence[float], scale: Sequence[float]
-) -> tuple[Array, list[str]]:
+@dataclass(frozen=True)
+class Pixels:
+    """An image's values become (pixel - mean) * scale. Each has one number, or one a channel."""
+
+    mean: tuple[float, ...] = (0.0,)
+    scale: tuple[float, ...] = (1.0,)
+    bgr: bool = False
+    """The channels are swapped first, so `mean` and `scale` are in that order too."""
+    crop: bool = False
+
+    @classmethod
+    def of(cls, mean: Any, scale: Any, bgr: bool, crop: bool) -> Pixels | None:
+        """From a caller's arguments. None if they ask for nothing."""
+        if mean is None and scale is None and not (bgr or crop):
+            return None
+        return cls(_floats("mean", mean, 0.0), _floats("scale", scale, 1.0), bgr, crop)
+
+
+def _floats(name: str, given: Any, default: float) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, np.ravel(default if given is None else given)))
+    except (TypeError, ValueError):
+        raise PbconvError(f"{name} must be a number, or one for each channel") from None
+
+
+def read_image(path: str, name: str, fact: Fact, pixels: Pixels) -> tuple[Array, list[str]]:
     """The input's value, and what was done to make it."""
-    layout = _layout(fact.shape, name)
+    layout = layout_of(fact.shape, name)
     sizes = dict(zip(layout, fact.shape or ()))
-    channels = (sizes.get("C") or 3) if "C" in layout else 1
+    channels = channel_count(fact.shape, name, pixels)
     image, steps = _decode(path, _MODES[channels])
 
     size = (sizes.get("W") or image.width, sizes.get("H") or image.height)
     limits.check_tensor((sizes.get("N") or 1, *size, channels), 8)
-    if size != image.size:
-        image = image.resize(size, _pillow("Image").Resampling.BILINEAR)
+    bilinear = pillow_module("Image").Resampling.BILINEAR
+    if size != image.size and pixels.crop:
+        image = pillow_module("ImageOps").fit(image, size, bilinear)
+        steps.append(f"cropped at the centre and resized to {size[0]}x{size[1]}")
+    elif size != image.size:
+        image = image.resize(size, bilinear)
         steps.append(f"resized to {size[0]}x{size[1]}")
 
     values = np.asarray(image).reshape(1, size[1], size[0], channels)
-    for flag, numbers in (("--mean", mean), ("--scale", scale)):
-        if len(numbers) not in (1, channels):
-            message = f"{flag} has {len(numbers)} numbers, but input {name} has {channels} channels"
-            raise PbconvError(printable(message))
-    if any(mean) or set(scale) != {1}:
+    if pixels.bgr:
+        values = swapped_red_and_blue(values)
+        steps.append("in BGR order")
+    if any(pixels.mean) or set(pixels.scale) != {1}:
         with np.errstate(over="ignore"):
-            values = (values - np.array(mean)) * np.array(scale)
-        centred = f"(pixel - {_numbers(mean)})" if any(mean) else "pixel"
-        steps.append(f"values {centred}" + f" * {_numbers(scale)}" * (set(scale) != {1}))
+            values = (values - np.array(pixels.mean)) * np.array(pixels.scale)
+        steps.append(f"values {formula(pixels)}")
+    elif fact.dtype and fact.dtype.kind == "float":
+        steps.append("values 0 to 255 (see --mean and --scale)")
     else:
-        is_float = fact.dtype and fact.dtype.kind == "float"
-        steps.append("values 0 to 255" + " (see --mean and --scale)" * bool(is_float))
+        steps.append("values 0 to 255")
     if (copies := sizes.get("N") or 1) > 1:
         values = values.repeat(copies, 0)
         steps.append(f"repeated {copies} times")
@@ -61,12 +92,34 @@ def read_image(
     return np.ascontiguousarray(values), [*steps, f"as {layout} {shapes.show(values.shape)}"]
 
 
-def _layout(shape: Shape, name: str) -> str:
+def channel_count(shape: Shape, name: str, pixels: Pixels) -> int:
+    """Of an input, which `pixels` must suit."""
+    layout = layout_of(shape, name)
+    channels = (dict(zip(layout, shape or ())).get("C") or 3) if "C" in layout else 1
+    for flag, numbers in (("--mean", pixels.mean), ("--scale", pixels.scale)):
+        if len(numbers) not in (1, channels):
+            message = f"{flag} has {len(numbers)} numbers, but input {name} has {channels} channels"
+            raise PbconvError(printable(message))
+    if pixels.bgr and channels == 1:
+        raise PbconvError(printable(f"--bgr needs colours, but input {name} has 1 channel"))
+    return channels
+
+
+def swapped_red_and_blue(values: Array) -> Array:
+    return values[..., [2, 1, 0, 3][: values.shape[-1]]]
+
+
+def formula(pixels: Pixels) -> str:
+    centred = f"(pixel - {_numbers(pixels.mean)})" if any(pixels.mean) else "pixel"
+    return centred if set(pixels.scale) == {1} else f"{centred} * {_numbers(pixels.scale)}"
+
+
+def layout_of(shape: Shape, name: str) -> str:
     """The meaning of each dimension. Channels come last unless only the other way fits."""
     if shape is None:
         return "NHWC"
     if len(shape) in (3, 4) and 0 not in shape:
-        batch = "N" * (len(shape) - 3)
+        batch = "N" if len(shape) == 4 else ""
         if shape[-1] in _MODES:
             return batch + "HWC"
         if len(shape) == 3 and shape[0] in (1, None) and shape[-1]:
@@ -82,7 +135,7 @@ def _layout(shape: Shape, name: str) -> str:
 
 
 def _decode(path: str, mode: str) -> tuple[Any, list[str]]:
-    pillow, operations = _pillow("Image"), _pillow("ImageOps")
+    pillow, operations = pillow_module("Image"), pillow_module("ImageOps")
     data = read_bytes(path)
     try:
         with warnings.catch_warnings():
@@ -111,7 +164,7 @@ def _decode(path: str, mode: str) -> tuple[Any, list[str]]:
         raise PbconvError(printable(f"cannot read the image {path}: {error}")) from None
 
 
-def _pillow(module: str) -> Any:
+def pillow_module(module: str) -> Any:
     return extras.require(f"PIL.{module}", package="pillow", extra="image")
 
 

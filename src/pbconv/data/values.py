@@ -7,7 +7,6 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from pbconv.base.errors import PbconvError, printable
 from pbconv.base.listening import note
 from pbconv.base.phrases import abridged, show_type
 from pbconv.data.arrays import Archive, read_array
+from pbconv.data.images import IMAGE_SUFFIXES, Pixels, read_image
 from pbconv.formats import detect
 from pbconv.formats.files import read_bytes
 from pbconv.graph import Ref
@@ -27,28 +27,11 @@ from pbconv.kernel.state import State
 from pbconv.loading.opening import Opened
 from pbconv.runtime.feeds import dtype_of, to_tensor
 
-_IMAGE_SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".bmp",
-    ".gif",
-    ".webp",
-    ".tif",
-    ".tiff",
-    ".pgm",
-    ".ppm",
+ONLY_FOR_IMAGES = (
+    "--bgr, --crop, --mean and --scale apply only to images, and no input is an image file"
 )
 _ARCHIVE = re.compile(r"(.*?\.npz)(?:\[(.*)\])?", re.IGNORECASE | re.DOTALL)
 _FORMS = "FILE.npy, FILE.npz[KEY], FILE.json, an image, or JSON such as [[1, 2]] or true"
-
-
-@dataclass(frozen=True)
-class Pixels:
-    """An image's values become (pixel - mean) * scale. Each has one number, or one a channel."""
-
-    mean: tuple[float, ...] = (0.0,)
-    scale: tuple[float, ...] = (1.0,)
 
 
 def read_feeds(
@@ -68,11 +51,15 @@ def read_feeds(
                 raise PbconvError(printable(f"input {name} is given twice"))
             fed.add(ref)
             fact = survey.fact(ref)
-            has_image |= _is_image(value_text)
+            if _is_image(value_text):
+                from pbconv.analysis.channels import with_channels
+
+                has_image = True
+                fact = with_channels(survey.names, ref, fact, fetched)
             value = _read_value(value_text, name, fact, pixels or Pixels())
             feeds[name] = to_tensor(value, name, fact.dtype or dtype_of(value, name), fact.shape)
     if pixels and not has_image:
-        raise PbconvError("--mean and --scale apply only to images, and no input is an image file")
+        raise PbconvError(ONLY_FOR_IMAGES)
     return feeds
 
 
@@ -177,9 +164,7 @@ def _read_value(text: str, name: str, fact: Fact, pixels: Pixels) -> Any:
     if text.lower().endswith(".json"):
         return _literal(read_bytes(_path(text)), name, fact, f"{text} is not JSON")
     if _is_image(text) and fact.dtype is not dtypes.STRING:
-        from pbconv.data.images import read_image
-
-        array, steps = read_image(_path(text), name, fact, pixels.mean, pixels.scale)
+        array, steps = read_image(_path(text), name, fact, pixels)
         note(f"{name}: {text}, {', '.join(steps)}")
         return array
     if fact.dtype is dtypes.STRING and os.path.isfile(text):
@@ -192,7 +177,7 @@ def _read_value(text: str, name: str, fact: Fact, pixels: Pixels) -> Any:
 
 
 def _is_image(text: str) -> bool:
-    return text.lower().endswith(_IMAGE_SUFFIXES) and not text.startswith("@")
+    return text.lower().endswith(IMAGE_SUFFIXES) and not text.startswith("@")
 
 
 def _path(text: str) -> str:

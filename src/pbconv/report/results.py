@@ -9,8 +9,9 @@ import numpy as np
 
 from pbconv.base import dtypes
 from pbconv.base.dtypes import Array, in_numpy_type
-from pbconv.base.errors import PbconvError, printable
+from pbconv.base.errors import PbconvError
 from pbconv.base.phrases import show_type
+from pbconv.data import scores
 from pbconv.report.statistics import statistics, statistics_text
 from pbconv.report.text import Figure, table
 
@@ -22,7 +23,10 @@ _LONGEST_STRING = 200
 
 
 def output_records(
-    results: Mapping[str, Array], top: int | None, labels: Sequence[str] | None
+    results: Mapping[str, Array],
+    top: int | None,
+    labels: Sequence[str] | None,
+    softmax: bool = False,
 ) -> dict[str, Record]:
     """With `top`, an output that has scores gives the best of each row in place of its values."""
     records: dict[str, Record] = {}
@@ -34,19 +38,16 @@ def output_records(
             classes[name] = _classes(array.shape)
             rows = array.reshape(-1, classes[name])
             if labels:
-                names = [_fitted(labels, classes[name])] * len(rows)
+                names = [scores.fitted_labels(labels, classes[name])] * len(rows)
             else:
                 names = _own_labels(results, array.shape) or [None] * len(rows)
-            record["top"] = _best(rows, top, names)
+            record["top"] = _best(rows, top, names, softmax)
         else:
             record["values"] = array
     if top and not classes:
-        raise PbconvError("--top needs an output with a vector of scores; choose one with -o")
-    if labels and not any(_fitted(labels, count) for count in classes.values()):
-        found = ", ".join(f"{name} has {count:,} classes" for name, count in classes.items())
-        count = sum(map(bool, labels))
-        hint = "; is a background class missing?" if count + 1 in classes.values() else ""
-        raise PbconvError(printable(f"--labels has {count:,} names, one a line, but {found}{hint}"))
+        raise PbconvError(scores.NO_SCORES)
+    if labels:
+        scores.check_labels(labels, classes)
     return records
 
 
@@ -55,32 +56,23 @@ def _classes(shape: tuple[int, ...]) -> int:
     return shape[1] if len(shape) == 4 and shape[2:] == (1, 1) else shape[-1]
 
 
-def _fitted(labels: Sequence[str], count: int) -> Sequence[str] | None:
-    """An empty line is no class. Where it might be one, the count decides."""
-    named = [label for label in labels if label]
-    return next((names for names in (named, labels) if len(names) == count), None)
-
-
 def _own_labels(results: Mapping[str, Array], shape: tuple[int, ...]) -> list[Sequence[str] | None]:
-    """A classification signature names each of its scores, in an output of the same shape."""
-    names = results.get("classes", results.get("all_classes"))
-    if names is None or names.dtype != object or names.shape != shape:
+    if (names := scores.own_labels(results, shape)) is None:
         return []
     rows = names.reshape(-1, _classes(shape))
     return [[name.decode(errors="backslashreplace") for name in row] for row in rows]
 
 
-def _best(rows: Array, top: int, labels: Sequence[Sequence[str] | None]) -> list[list[Record]]:
-    """Ties go to the lower class, and NaN comes last."""
-    descending = -rows if rows.dtype.kind == "f" else ~rows
-    order = np.argsort(descending, axis=1, kind="stable")[:, :top]
-    best = np.take_along_axis(rows, order, 1)
+def _best(
+    rows: Array, top: int, labels: Sequence[Sequence[str] | None], softmax: bool
+) -> list[list[Record]]:
+    order, best = scores.ranked(rows, top, softmax)
     return [
         [
             {"index": index, "label": names[index] if names else None, "score": score}
-            for index, score in zip(indices, scores)
+            for index, score in zip(indices, values)
         ]
-        for indices, scores, names in zip(order.tolist(), best.tolist(), labels)
+        for indices, values, names in zip(order.tolist(), best.tolist(), labels)
     ]
 
 

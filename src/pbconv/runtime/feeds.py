@@ -16,17 +16,10 @@ from pbconv.graph.attrs import read_only
 
 def to_tensor(value: Any, name: str, dtype: DType, shape: Shape) -> Array:
     """Floats may be rounded to the input's precision; any other change of value is refused."""
+    if dtype.kind == "handle":
+        raise UnsupportedError(printable(f"cannot feed {name}: it is a {dtype}, not an array"))
     try:
-        if dtype is dtypes.STRING:
-            array = _strings(value)
-        elif dtype.kind == "handle":
-            raise UnsupportedError(printable(f"cannot feed {name}: it is a {dtype}, not an array"))
-        else:
-            array = np.asarray(value)
-            if _may_have_lost_digits(value, array, dtype):
-                array = _integers(value, dtype)
-            elif array.dtype != dtype.numpy:
-                array = _converted(array, dtype)
+        array = converted(value, dtype)
     except ValueError as error:
         raise PbconvError(printable(f"input {name} must be {dtype}: {error}")) from None
     if not shapes.compatible(array.shape, shape):
@@ -36,6 +29,16 @@ def to_tensor(value: Any, name: str, dtype: DType, shape: Shape) -> Array:
             f"but has {shapes.show(array.shape)}{hint}"
         )
     return read_only(array)
+
+
+def converted(value: Any, dtype: DType) -> Array:
+    """Or a ValueError that says what is in the way."""
+    if dtype is dtypes.STRING:
+        return _strings(value)
+    array = np.asarray(value)
+    if _may_have_lost_digits(value, array, dtype):
+        return _integers(value, dtype)
+    return array if array.dtype == dtype.numpy else _cast(array, dtype)
 
 
 def dtype_of(value: Any, name: str) -> DType:
@@ -49,6 +52,8 @@ def dtype_of(value: Any, name: str) -> DType:
 def _strings(value: Any) -> Array:
     array = np.array(value, object)
     flat = array.reshape(-1)
+    if set(map(type, flat.tolist())) <= {bytes}:
+        return array
     for index, item in enumerate(flat):
         if not isinstance(item, str | bytes):
             raise ValueError(f"it holds {type(item).__name__} values, not str or bytes")
@@ -78,17 +83,17 @@ def _integers(value: Any, dtype: DType) -> Array:
     return np.array(numbers, dtype.numpy).reshape(array.shape)
 
 
-def _converted(array: Array, dtype: DType) -> Array:
+def _cast(array: Array, dtype: DType) -> Array:
     if array.dtype.kind in "OSUTMm" or array.dtype.names:
         raise ValueError(f"it holds {'text' if array.dtype.kind in 'SUT' else array.dtype} values")
     if array.dtype.kind == "c" and dtype.kind != "complex":
         raise ValueError("it holds complex values")
     with np.errstate(all="ignore"):
-        converted = array.astype(dtype.numpy)
+        cast = array.astype(dtype.numpy)
         if dtype.kind in ("float", "complex"):
-            lost = np.isfinite(array) & ~np.isfinite(converted)
+            lost = np.isfinite(array) & ~np.isfinite(cast)
         else:
-            lost = (converted.astype(array.dtype) != array) | ((converted < 0) != (array < 0))
+            lost = (cast.astype(array.dtype) != array) | ((cast < 0) != (array < 0))
     if lost.any():
         raise ValueError(f"it holds {array[lost][0]}, which that type cannot represent")
-    return converted
+    return cast

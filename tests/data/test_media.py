@@ -1,0 +1,138 @@
+"""Images and sounds, in one run and with `--each`."""
+
+import wave
+
+import numpy as np
+import pytest
+from command_line import DIGITS, MODEL, as_json, echo_graph, invoke, refusal
+from data_sets import read_csv, read_lines
+from PIL import Image
+from sketches import FLOAT, STRING, Sketch
+
+import pbconv
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (8, 16, 3), np.uint8)
+
+
+@pytest.fixture
+def photo(tmp_path):
+    (tmp_path / "in").mkdir()
+    Image.fromarray(PIXELS).save(path := tmp_path / "in/a.png")
+    return path
+
+
+def pixels_of(path):
+    with Image.open(path) as image:
+        return np.asarray(image)
+
+
+def test_bgr_and_crop(photo, tmp_path):
+    model = echo_graph(tmp_path, (1, 8, 8, 3))
+    expected = PIXELS[None, :, 4:12, ::-1] - np.array([1, 2, 3])
+    result = as_json("run", model, "-i", photo, "--bgr", "--crop", "--mean", "1,2,3")
+    np.testing.assert_array_equal(result["outputs"]["y"]["values"], expected)
+    loaded = pbconv.load_image(photo, pbconv.load(model), bgr=True, crop=True, mean=[1, 2, 3])
+    np.testing.assert_array_equal(loaded, expected)
+    assert "--bgr needs colours" in refusal("run", MODEL, "-i", photo, "--bgr")
+
+
+@pytest.mark.parametrize("shape", [None, (None,) * 4])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_the_channels_are_those_that_the_graph_needs(shape, channels, photo, tmp_path):
+    sketch = Sketch()
+    x, kernel = sketch.feed("x", FLOAT, shape), np.ones((1, 1, channels, 1))
+    y = sketch.add("Conv2D", x, kernel, strides=(1, 1, 1, 1), padding="SAME")
+    sketch.add("AddV2", y, np.zeros(1), name="y")
+    model = sketch.write(tmp_path)
+    assert f"as NHWC [1,8,16,{channels}]" in invoke("run", model, "-i", photo).stderr
+    assert pbconv.load_image(photo, pbconv.load(model)).shape == (1, 8, 16, channels)
+    assert pbconv.run_each(model, photo, tmp_path / "out.npz").rows == 1
+
+
+def test_softmax(tmp_path):
+    model = echo_graph(tmp_path, (None, 3))
+    best = as_json("run", model, "-i", "[[1000, 1001, 0]]", "--top", 1, "--softmax")
+    score = pytest.approx(1 / (1 + np.exp(-1)))
+    assert best["outputs"]["y"]["top"] == [[{"index": 1, "label": None, "score": score}]]
+    (data := tmp_path / "in.csv").write_text("a,b,c\n1000,1001,0\n")
+    pbconv.run_each(model, data, out := tmp_path / "out.jsonl", top=1, softmax=True)
+    assert read_lines(out) == [{"label": 1, "score": score}]
+
+
+@pytest.mark.parametrize("shape", [(1, None, None, 3), (None, None, 3), (1, 3, 8, 16)])
+@pytest.mark.parametrize(
+    "flags", [[], ["--scale", "1/255"], ["--mean", "120,110,100", "--scale", "1/58", "--bgr"]]
+)
+def test_an_image_output_goes_to_png(shape, flags, photo, tmp_path):
+    model = echo_graph(tmp_path, shape)
+    invoke("run", model, "-i", photo, *flags, "--save", tmp_path / "out.png")
+    np.testing.assert_array_equal(pixels_of(tmp_path / "out.png"), PIXELS)
+    invoke("run", model, "--each", photo.parent, *flags, "--save", f"{tmp_path}/all/")
+    np.testing.assert_array_equal(pixels_of(tmp_path / "all/a.png"), PIXELS)
+    assert read_csv(tmp_path / "all/index.csv") == [{"file": str(photo), "y": "a.png"}]
+
+
+def test_values_that_are_no_pixels_need_a_range(tmp_path):
+    args = (
+        "run",
+        echo_graph(tmp_path),
+        "-i",
+        "[[0, 1000], [0, 0]]",
+        "--save",
+        out := tmp_path / "o.png",
+    )
+    assert "--range LOW,HIGH" in refusal(*args)
+    assert not out.exists()
+    invoke(*args, "--range", "0,5000")
+    assert pixels_of(out).tolist() == [[0, 51], [0, 0]]
+    assert "not one image" in refusal("run", MODEL, "--random", "--save", out)
+
+
+def test_images_of_one_name_and_of_different_sizes_beside_a_table(photo, tmp_path):
+    Image.fromarray(PIXELS[:, :8]).save(photo.with_suffix(".bmp"))
+    (photo.parent / "b.jpg").write_text("no image")
+    model, out = echo_graph(tmp_path, (None, None, None, 3)), tmp_path / "out.csv"
+    assert "b.jpg: the file is not an image" in refusal(
+        "run", model, "--each", photo.parent, "--save", out
+    )
+    assert {path.name for path in tmp_path.iterdir()} == {"in", "graph.pb"}
+    pbconv.run_each(model, photo.parent, out, skip_bad=True)
+    assert [row["y"] for row in read_csv(out)] == ["out_images/a.png", "out_images/a-1.png", ""]
+    np.testing.assert_array_equal(pixels_of(tmp_path / "out_images/a.png"), PIXELS[:, :8])
+    np.testing.assert_array_equal(pixels_of(tmp_path / "out_images/a-1.png"), PIXELS)
+
+
+def test_images_are_never_replaced_by_their_results(photo, tmp_path):
+    model = echo_graph(tmp_path, (None, None, None, 3))
+    for source in (photo, photo.parent):
+        assert "would replace" in refusal("run", model, "--each", source, "--save", photo.parent)
+
+
+def test_a_folder_of_mixed_kinds_is_refused(tmp_path):
+    with pytest.raises(pbconv.PbconvError, match="choose one kind with a pattern"):
+        pbconv.run_each(MODEL, DIGITS, tmp_path / "out.csv")
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "expected"),
+    [
+        ((None,), "float32", [0.25, -0.5]),
+        ((None, 3), "float32", [0.25, -0.5, 0]),
+        ((None, 2), "float32", [[0.5, 0], [-0.5, -0.5]]),
+        ((1, None, 1), "int16", [[8192], [-16384]]),
+    ],
+)
+def test_sounds(shape, dtype, expected, tmp_path):
+    with wave.open(str(path := tmp_path / "a.wav"), "wb") as file:
+        file.setparams((2, 2, 8000, 0, "NONE", ""))
+        file.writeframes(np.array([2**14, 0, -(2**14), -(2**14)], "<i2").tobytes())
+    pbconv.run_each(echo_graph(tmp_path, shape, dtype), path, out := tmp_path / "out.jsonl")
+    assert read_lines(out) == [{"file": str(path), "y": expected}]
+
+
+@pytest.mark.parametrize("shape", [(), (None,), None])
+def test_a_string_input_takes_the_bytes(shape, photo, tmp_path):
+    sketch = Sketch()
+    sketch.add("StringLength", sketch.feed("x", STRING, shape), name="y")
+    pbconv.run_each(sketch.write(tmp_path), photo, out := tmp_path / "out.jsonl")
+    assert read_lines(out) == [{"file": str(photo), "y": photo.stat().st_size}]
