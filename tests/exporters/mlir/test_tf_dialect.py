@@ -115,6 +115,21 @@ def test_an_op_that_the_dialect_does_not_register_keeps_its_type_attrs():
     assert '"tf.Neg"(%arg0) :' in text
 
 
+def test_a_lists_type_says_what_it_declares_and_zeros_like_it_say_the_same():
+    sketch = with_inputs()
+    made = sketch.add("TensorListFromTensor", "x", [-1, -1, 3])
+    sketch.add("TensorListLength", sketch.add("ZerosLike", made))
+    spelt = "tensor<!tf_type.variant<tensor<?x?x3xf32>>>"
+    assert f'"tf.ZerosLike"(%1) : ({spelt}) -> {spelt}' in mlir(sketch)
+
+
+def test_what_only_the_kernels_take_is_refused():
+    sketch = with_inputs()
+    sketch.add("Split", [1], "x", name="halves", num_split=2)
+    with pytest.raises(UnsupportedError, match=r"halves .* needs a scalar for the axis"):
+        mlir(sketch)
+
+
 def changes_on_reading_back(proto):
     opened = open_model(proto)
     return list(compare(opened, open_model(to_mlir(opened).encode())))

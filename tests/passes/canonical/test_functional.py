@@ -170,6 +170,16 @@ def test_a_called_function_is_converted_too():
     assert pbconv.load(new).run({"x": [1, 2]}, ["y"])["y"].tolist() == [8, 16]
 
 
+def test_an_update_that_freezing_left_becomes_arithmetic():
+    sketch = with_inputs()
+
+    def update(mean, x):
+        return [sketch.add("AssignSub", mean, x)]
+
+    results = cond(sketch, "p", [sketch.const([3.0, 4.0]), "x"], update, lambda _, x: [x])
+    assert "AssignSub" not in same_results(sketch, results, FEEDS)
+
+
 def unrelated_sides(sketch):
     sides = [sketch.add("Switch", "x", pred) for pred in "pq"]
     return sketch.add("Merge", *sides, name="culprit")

@@ -96,6 +96,7 @@ class _Writer:
         self.functions = functions
         self.symbols = symbols
         self.values: dict[str, str] = {}
+        self.elements: dict[Ref, str] = {}
 
     def entry(self, args: Sequence[str]) -> Iterator[str]:
         inputs = syntax.string(",".join(args))
@@ -218,28 +219,32 @@ class _Writer:
         return self._types(refs) if len(refs) == 1 else f"({self._types(refs)})"
 
     def _type(self, ref: Ref) -> str:
+        node, shape = self.nodes[ref.node], self.body.inferred[ref].shape
+        if node.op in IFS | CASES:  # The type must also fit a branch that is never taken.
+            for branch in map(self.functions.instance, branches(node)):
+                result = self.bodies[branch].inferred[branch.function.results[ref.port]]
+                shape = shape if shapes.compatible(shape, result.shape) else None
+        if ref not in self.elements:
+            self.elements[ref] = self._element_type(ref)
+        return syntax.tensor_type(self.elements[ref], shape)
+
+    def _element_type(self, ref: Ref) -> str:
         node, fact = self.nodes[ref.node], self.body.inferred[ref]
         dtype = (node.dtypes or ())[ref.port]
         if dtype is None:
             raise UnsupportedError(printable(f"the type of {ref} is not known"))
         element = syntax.element_type(dtype, fact.is_ref)
-        content = fact.content
-        if content is None and isinstance(held := node.attrs.get("element_dtype"), dtypes.DType):
-            content = Fact(held)
-        if node.op in ("ZerosLike", "AddN"):  # Their types must be the same, or else say nothing.
-            content = None
-        if dtype.kind == "handle" and content and content.dtype and not fact.is_ref:
-            # The compiler takes a list's type for what the list declares of its items.
-            shape = content.declared if isinstance(content, Elements) else None
-            if dtype is dtypes.RESOURCE:
-                shape = content.shape
-            element += f"<{syntax.tensor_type(syntax.element_type(content.dtype), shape)}>"
-        shape = fact.shape
-        if node.op in IFS | CASES:  # The type must also fit a branch that is never taken.
-            for branch in map(self.functions.instance, branches(node)):
-                result = self.bodies[branch].inferred[branch.function.results[ref.port]]
-                shape = shape if shapes.compatible(shape, result.shape) else None
-        return syntax.tensor_type(element, shape)
+        if dtype.kind != "handle" or fact.is_ref:
+            return element
+        if node.op == "ZerosLike":  # The dialect wants the very same.
+            return self.elements.get(node.inputs[0], element)
+        content = fact.content or Fact(node.attrs.get("element_dtype"))
+        if content.dtype is None or node.op == "AddN":
+            return element
+        # The compiler takes a list's type for what the list declares of its items.
+        declared = content.declared if isinstance(content, Elements) else None
+        shape = content.shape if dtype is dtypes.RESOURCE else declared
+        return f"{element}<{syntax.tensor_type(syntax.element_type(content.dtype), shape)}>"
 
 
 def _segment_sizes(node: Node) -> dict[str, str]:

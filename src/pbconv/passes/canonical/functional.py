@@ -15,9 +15,9 @@ from pbconv.passes.canonical.flow.library import GrowingLibrary
 from pbconv.passes.canonical.flow.loops import without_frame
 from pbconv.passes.canonical.flow.nodes import copy_of, refusal
 from pbconv.passes.canonical.flow.outlining import Outliner
+from pbconv.passes.canonical.flow.references import CHANGES_A_VARIABLE, find_assignments
 from pbconv.passes.canonical.flow.tensor_arrays import arrays_to_lists
 from pbconv.passes.canonical.flow.tidying import tidied
-from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance
 
 ROUTING = TF1_CONTROL_FLOW | {"LoopCond", "ControlTrigger"}
@@ -62,7 +62,7 @@ def _converted(function: Function, library: GrowingLibrary) -> Function:
         for name, node in old.items()
         if name in needed
     }
-    assignments = _assignments(nodes)
+    nodes, assignments = find_assignments(nodes)
     keep = {name for name, node in nodes.items() if node.op not in ROUTING}
     keep.update(function.control_results, _nodes_of(function.results))
     nodes = arrays_to_lists(nodes, function.results)
@@ -74,7 +74,7 @@ def _converted(function: Function, library: GrowingLibrary) -> Function:
             raise refusal(old[name], "it is an input, but lies within a branch or a loop")
     for name in assignments:
         if name not in nodes:
-            raise refusal(old[name], "it changes a reference variable within a branch or a loop")
+            raise refusal(old[name], CHANGES_A_VARIABLE)
     nodes, results = tidied(nodes, results, [*inputs, *targets], library, keep)
     results = _restore_names(nodes, function.results, results, outliner)
     return dataclasses.replace(
@@ -87,26 +87,6 @@ def _converted(function: Function, library: GrowingLibrary) -> Function:
 
 def _nodes_of(refs: Sequence[Ref]) -> list[str]:
     return [ref.node for ref in refs]
-
-
-def _assignments(nodes: Mapping[str, Node]) -> list[str]:
-    """The nodes that need a variable's reference, which no function can be given."""
-    references: dict[str, bool] = {}
-    """Whether each node's reference has come through control flow."""
-    found = []
-    for name, node in nodes.items():
-        if (op_def := opdefs.find(node.op)) is None or op_def.is_open:
-            continue
-        args = opdefs.spread(op_def.inputs, node.attrs)
-        taken = [r.node for r, arg in zip(node.inputs, args) if arg.is_ref and r.node in references]
-        is_routed = any(references[source] for source in taken)
-        if taken and node.op not in ROUTING and node.op != "RefIdentity":
-            if is_routed:
-                raise refusal(node, "it changes a reference variable within a branch or a loop")
-            found.append(name)
-        if op_def.outputs and op_def.outputs[0].is_ref and (taken or not node.inputs):
-            references[name] = is_routed or node.op in ROUTING
-    return found
 
 
 def _without_frames(

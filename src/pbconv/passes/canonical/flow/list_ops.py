@@ -1,7 +1,8 @@
 """Each list op, on a tensor whose rows are the items.
 
 A row that was never set is zeros. Where a size of the items is open, a new list has 0 for it, and
-takes on the size of the first item that is put in. An item of another size then fails the run.
+takes on the size of the first item that is put in. An item of another size then fails the run,
+and so does writing one whose open size turns out to be 0, since TensorScatterUpdate refuses that.
 """
 
 from __future__ import annotations
