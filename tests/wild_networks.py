@@ -203,11 +203,15 @@ def low_thresholds(seed):
     return stack
 
 
+def network(seed):
+    return WildNetwork(seed).grow(3 + seed % 6)
+
+
 def check(seed, reference=None):
     """Raise AssertionError unless a network gives the reference's results, before and after its
     variables change. `reference` takes the network, and gives a function like `Model.run`.
     """
-    net = WildNetwork(seed).grow(3 + seed % 6)
+    net = network(seed)
     run = net.load().run
     expected = reference(net) if reference else net.load(optimize=False).run
     feeds, fetches = net.feeds(), net.fetches()

@@ -13,6 +13,7 @@ import numpy as np
 
 from pbconv.base import workspace
 from pbconv.base.dtypes import Array
+from pbconv.ops.nn.activations import SELU_ALPHA, SELU_SCALE
 from pbconv.tuned.stages import Stage, scale, with_constant
 
 # Φ(x) = 1 / (1 + exp(x P(x²))) to within 3e-8, for all x. These are P's terms, highest first.
@@ -35,8 +36,6 @@ _TAIL_DEPTH = 6
 _ZERO, _HALF, _ONE, _MINUS_ONE, _INFINITY = (
     np.array(x, np.float32) for x in (0, 0.5, 1, -1, np.inf)
 )
-_SELU_SCALE = 1.0507009873554805
-_SELU_ALPHA = 1.6732632423543772
 
 
 def _sigmoid_of_negative(negative: Array, out: Array) -> None:
@@ -79,7 +78,7 @@ def _softplus(x: Array, out: Array) -> None:
 
 
 ELU = (with_constant(_elu, 2),)
-SELU = (with_constant(_elu, 2 * _SELU_ALPHA), scale(_SELU_SCALE))
+SELU = (with_constant(_elu, 2 * SELU_ALPHA), scale(SELU_SCALE))
 SOFTPLUS = (Stage(_softplus),)
 
 
