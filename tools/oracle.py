@@ -204,7 +204,9 @@ def record(case, name):
 
 def _reason(error, arrays):
     lines = [line.strip() for line in str(error).splitlines()]
-    telling = [line for line in lines if line and not line.startswith(("Graph exec", "Detected"))]
+    telling = [
+        line for line in lines if line and not line.startswith(("Graph exec", "Detected", "Node:"))
+    ]
     types = ", ".join(dict.fromkeys(array.dtype.name for array in arrays))
     return f"({types}) {telling[0][:100]}"
 

@@ -129,7 +129,7 @@ def keyword_values(
 
 
 def plain_attr(value: Any, as_bytes: bool = False) -> Any:
-    if type(value) is tuple and value and isinstance(value[0], ShapeAttr | str):
+    if type(value) is tuple and (not value or isinstance(value[0], ShapeAttr | str)):
         return tuple(plain_attr(item, as_bytes) for item in value)
     if type(value) is ShapeAttr:
         return value.dims

@@ -79,3 +79,36 @@ class SequenceExample(_message.Message):
     context: Features
     feature_lists: FeatureLists
     def __init__(self, context: _Optional[_Union[Features, _Mapping]] = ..., feature_lists: _Optional[_Union[FeatureLists, _Mapping]] = ...) -> None: ...
+
+class JoinedExamples(_message.Message):
+    __slots__ = ("example",)
+    class Entries(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: _containers.RepeatedScalarFieldContainer[bytes]
+        value: _containers.RepeatedScalarFieldContainer[bytes]
+        def __init__(self, key: _Optional[_Iterable[bytes]] = ..., value: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    class Map(_message.Message):
+        __slots__ = ("feature",)
+        FEATURE_FIELD_NUMBER: _ClassVar[int]
+        feature: JoinedExamples.Entries
+        def __init__(self, feature: _Optional[_Union[JoinedExamples.Entries, _Mapping]] = ...) -> None: ...
+    class Record(_message.Message):
+        __slots__ = ("features",)
+        FEATURES_FIELD_NUMBER: _ClassVar[int]
+        features: JoinedExamples.Map
+        def __init__(self, features: _Optional[_Union[JoinedExamples.Map, _Mapping]] = ...) -> None: ...
+    EXAMPLE_FIELD_NUMBER: _ClassVar[int]
+    example: JoinedExamples.Record
+    def __init__(self, example: _Optional[_Union[JoinedExamples.Record, _Mapping]] = ...) -> None: ...
+
+class JoinedFeatures(_message.Message):
+    __slots__ = ("bytes_list", "float_list", "int64_list")
+    BYTES_LIST_FIELD_NUMBER: _ClassVar[int]
+    FLOAT_LIST_FIELD_NUMBER: _ClassVar[int]
+    INT64_LIST_FIELD_NUMBER: _ClassVar[int]
+    bytes_list: BytesList
+    float_list: FloatList
+    int64_list: Int64List
+    def __init__(self, bytes_list: _Optional[_Union[BytesList, _Mapping]] = ..., float_list: _Optional[_Union[FloatList, _Mapping]] = ..., int64_list: _Optional[_Union[Int64List, _Mapping]] = ...) -> None: ...

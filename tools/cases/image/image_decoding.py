@@ -105,3 +105,12 @@ def _cases(draw):
     animation = _saved(first, "WEBP", save_all=True, append_images=others)
     yield raw("DecodeWebP", animation)
     yield raw("DecodeImage", animation)
+    for mode in ("RGB", "RGB", "RGB", "L", "CMYK"):
+        jpeg = _jpeg(draw, mode)
+        yield raw("ExtractJpegShape", jpeg, output_type=draw.one("int32", "int64"))
+        width, height = Image.open(io.BytesIO(jpeg)).size
+        top, left = draw.int(0, height - 1), draw.int(0, width - 1)
+        window = [top, left, draw.int(1, height - top), draw.int(1, width - left)]
+        yield raw("DecodeAndCropJpeg", jpeg, window, channels=draw.one(0, 3))
+    yield raw("DecodeAndCropJpeg", jpeg, draw.one([0, 0, 99, 1], [-1, 0, 1, 1], [0, 0, 0, 1]))
+    yield raw("ExtractJpegShape", bmp)

@@ -24,7 +24,8 @@ def _record(draw, types):
 def cases(draw):
     for _ in range(5):
         types = {key: draw.one(*LISTS) for key in ("fixed", "padded", "sparse", "ragged")}
-        batch = np.array([_record(draw, types) for _ in range(draw.int(0, 3))], object)
+        count = draw.one(draw.int(0, 3), draw.int(0, 3), 13)
+        batch = np.array([_record(draw, types) for _ in range(count)], object)
         single = np.array(_record(draw, types), object)
         names = np.array([], object)
         fixed = draw.one([2], [1, 2])

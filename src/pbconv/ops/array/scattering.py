@@ -11,6 +11,7 @@ from pbconv.base import limits, shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Ranked, Shape
+from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import PartialInts, Vector
 from pbconv.kernel.registry import op
@@ -143,4 +144,21 @@ def dynamic_stitch(indices: list[Array], data: list[Array]) -> Array:
     for places, values in zip(indices, data):
         check_indices(places, len(result))
         result[places.reshape(-1)] = values.reshape((places.size, *shape[1:]))
+    return result
+
+
+def _with_rows(x: Shape, rows: Shape, new: Shape) -> Shape:
+    (count,) = shapes.with_rank(rows, 1, "i")
+    shapes.min_rank(x, 1, "x")
+    shapes.merge(new, x and (count, *x[1:]), "the shape of v and the one needed")
+    return x
+
+
+@op("InplaceUpdate", "InplaceAdd", "InplaceSub", shape=_with_rows)
+def change_rows(x: Array, rows: Array, new: Array, *, node: Node) -> Array:
+    """The rows' numbers wrap around. Unlike TensorFlow, it leaves its input as it was."""
+    result = x.copy()
+    if x.size:
+        combine = {"InplaceAdd": np.add, "InplaceSub": np.subtract}.get(node.op)
+        scatter_rows(result, rows % len(x), new, combine)
     return result

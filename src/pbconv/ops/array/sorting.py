@@ -9,7 +9,7 @@ import numpy as np
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError
-from pbconv.base.shapes import Shape
+from pbconv.base.shapes import Ranked, Shape
 from pbconv.kernel.registry import op
 from pbconv.ops.array.gathering import check_indices
 
@@ -59,6 +59,26 @@ def _top_by_attr(x: Shape, *, k: int) -> Shape:
 @op("TopK", shape=_top_by_attr, widen=True, ignores=["sorted"])
 def top_k_by_attr(x: Array, *, k: int) -> tuple[Array, Array]:
     return top_k(x, k)
+
+
+def _top_along(x: Ranked, *, k: int, reduction_dimension: int) -> Shape:
+    axis = shapes.axis_index(reduction_dimension, len(x), "reduction_dimension")
+    _top(x[axis : axis + 1], k)
+    return *x[:axis], k, *x[axis + 1 :]
+
+
+@op(
+    "ApproxTopK",
+    shape=_top_along,
+    widen=True,
+    ignores=["recall_target", "reduction_input_size_override", "aggregate_to_topk"],
+)
+def top_along(x: Array, *, k: int, reduction_dimension: int, is_max_k: bool) -> list[Array]:
+    """Exact, as TensorFlow's is on a CPU."""
+    rows = np.moveaxis(x, reduction_dimension, -1)
+    _, indices = top_k(rows if is_max_k else -rows, k)
+    parts = np.take_along_axis(rows, indices, -1), indices
+    return [np.moveaxis(part, -1, reduction_dimension) for part in parts]
 
 
 def _nth(x: Shape, n: int | None) -> Shape:

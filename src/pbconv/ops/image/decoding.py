@@ -17,8 +17,10 @@ from pbconv.base.dtypes import FLOAT32, UINT8, Array, DType
 from pbconv.base.errors import PbconvError, UnsupportedError
 from pbconv.base.shapes import Shape
 from pbconv.graph import Node
+from pbconv.kernel.inputs import PartialInts, Vector
 from pbconv.kernel.registry import op
 from pbconv.ops.image.jpeg import read_jpeg
+from pbconv.ops.image.resizing import height_and_width
 
 _SIGNATURES = {"JPEG": b"\xff\xd8\xff", "PNG": b"\x89PNG\r\n\x1a\n", "GIF": b"GIF8", "BMP": b"BM"}
 _BMP_HEADER = struct.Struct("<10xI4xii2xHI")
@@ -58,6 +60,21 @@ def _opened(contents: bytes, kind: str) -> Iterator[Any]:
             "its header is invalid" if isinstance(error, pillow.UnidentifiedImageError) else error
         )
         raise PbconvError(f"the {kind} file cannot be decoded: {cause}") from None
+
+
+def _read_jpeg(
+    contents: bytes,
+    channels: int,
+    ratio: int,
+    smooth: bool,
+    recover: bool,
+    dct_method: str,
+    columns: range | None = None,
+) -> Array:
+    if recover and b"\xff\xd9" not in contents[contents.rfind(b"\xff\xda") :]:
+        raise UnsupportedError("this JPEG file is truncated, and pbconv does not recover those")
+    with _opened(contents, "JPEG") as image:
+        return read_jpeg(image, channels, ratio, smooth, dct_method != "INTEGER_ACCURATE", columns)
 
 
 def _to_gray(rgb: Array, gamma: float) -> Array:
@@ -220,11 +237,9 @@ def decode_image(
     if node.op != "DecodeImage" and (kind == "BMP") != (node.op == "DecodeBmp"):
         raise PbconvError(f"this op does not read {kind} files; DecodeImage does")
     if kind == "JPEG":
-        if try_recover_truncated and b"\xff\xd9" not in contents[contents.rfind(b"\xff\xda") :]:
-            raise UnsupportedError("this JPEG file is truncated, and pbconv does not recover those")
-        with _opened(contents, kind) as image:
-            fast = dct_method != "INTEGER_ACCURATE"
-            pixels = read_jpeg(image, channels, ratio, fancy_upscaling, fast)
+        pixels = _read_jpeg(
+            contents, channels, ratio, fancy_upscaling, try_recover_truncated, dct_method
+        )
     elif kind == "PNG":
         pixels = _read_png(contents, channels, dtype)
     elif kind == "WEBP":
@@ -244,3 +259,50 @@ def decode_image(
             )
         pixels = pixels[0]
     return _converted(pixels, dtype)
+
+
+def _cropped(
+    contents: Shape, window: PartialInts, *, node: Node, channels: int, ratio: int, dct_method: str
+) -> Shape:
+    _decoded(contents, node=node, channels=channels, ratio=ratio, dct_method=dct_method)
+    top, left, *size = shapes.with_rank(window, 4, "with a top, left, height and width, a window")
+    shapes.non_negative((top, left), "the window's corner")
+    return *height_and_width(tuple(size), "the window's size"), channels or None
+
+
+@op("DecodeAndCropJpeg", shape=_cropped, ignores=["acceptable_fraction"])
+def decode_and_crop(
+    contents: bytes,
+    window: Vector,
+    *,
+    channels: int,
+    ratio: int,
+    fancy_upscaling: bool,
+    try_recover_truncated: bool,
+    dct_method: str,
+) -> Array:
+    _check_jpeg(contents)
+    top, left, height, width = window
+    options = ratio, fancy_upscaling, try_recover_truncated, dct_method
+    pixels = _read_jpeg(contents, channels, *options, range(left, left + width))
+    if top + height > pixels.shape[0] or left + width > pixels.shape[1]:
+        size = shapes.show(pixels.shape[:2])
+        raise PbconvError(f"the window {list(window)} reaches outside the image of size {size}")
+    return pixels[top : top + height, left : left + width]
+
+
+def _check_jpeg(contents: bytes) -> None:
+    if (kind := _format_of(contents)) != "JPEG":
+        raise PbconvError(f"contents must be a JPEG file, but is a {kind} file")
+
+
+def _three_sizes(contents: Shape) -> Shape:
+    shapes.with_rank(contents, 0, "contents")
+    return (3,)
+
+
+@op("ExtractJpegShape", shape=_three_sizes)
+def jpeg_shape(contents: bytes) -> tuple[int, int, int]:
+    _check_jpeg(contents)
+    with _opened(contents, "JPEG") as image:
+        return image.height, image.width, image.layers

@@ -17,7 +17,10 @@ from pbconv.base.errors import PbconvError, UnsupportedError
 _BLOCK = 8
 
 
-def read_jpeg(image: Any, channels: int, ratio: int, smooth: bool, fast: bool) -> Array:
+def read_jpeg(
+    image: Any, channels: int, ratio: int, smooth: bool, fast: bool, columns: range | None = None
+) -> Array:
+    """Where only some `columns` are wanted, libjpeg smooths as if the image ended near them."""
     if channels not in (0, 1, 3):
         raise PbconvError(f"a JPEG image gives 1 or 3 channels, but channels is {channels}")
     factors = _upsampling_factors(image, _BLOCK // ratio)
@@ -37,7 +40,13 @@ def read_jpeg(image: Any, channels: int, ratio: int, smooth: bool, fast: bool) -
     image.decoderconfig = (ratio, int(fast))
     pixels = np.atleast_3d(np.asarray(image))
     if by_hand:
-        return _to_rgb(*map(_smoothed, np.moveaxis(pixels.astype(np.int32), 2, 0), factors))
+        columns = columns or range(pixels.shape[1])
+        unit = max(across for _, across, _, _ in image.layer) * _BLOCK // ratio
+        seen = slice(columns.start - columns.start % unit, columns.stop)
+        planes = np.moveaxis(pixels.astype(np.int32), 2, 0)
+        for plane, pair in zip(planes, factors):
+            _smooth(plane, pair, seen)
+        return _to_rgb(*planes)
     if image.mode == "CMYK":
         # Pillow always assumes Adobe's inverted inks.
         light = (255 - pixels if "adobe" in image.info else pixels).astype(np.uint16)
@@ -74,17 +83,20 @@ def _doubled(plane: Array, biases: tuple[int, int] = (0, 0)) -> Array:
     return np.stack(pairs, 1).reshape(-1, plane.shape[1])
 
 
-def _smoothed(blocky: Array, factors: tuple[int, int]) -> Array:
-    samples = blocky[:: factors[0], :: factors[1]]
+def _smooth(plane: Array, factors: tuple[int, int], columns: slice) -> None:
+    """Change those columns of a blocky plane in place."""
+    part = plane[:, columns]
+    samples = part[:: factors[0], :: factors[1]]
+    is_wide = plane.shape[1] > 4 and samples.shape[1] > 1
     if factors == (2, 1):
-        plane = _doubled(samples, (1, 2)) >> 2
-    elif factors == (1, 2) and samples.shape[1] > 2:
-        plane = _doubled(samples.T, (1, 2)).T >> 2
-    elif factors == (2, 2) and samples.shape[1] > 2:
-        plane = _doubled(_doubled(samples).T, (8, 7)).T >> 4
+        smoothed = _doubled(samples, (1, 2)) >> 2
+    elif factors == (1, 2) and is_wide:
+        smoothed = _doubled(samples.T, (1, 2)).T >> 2
+    elif factors == (2, 2) and is_wide:
+        smoothed = _doubled(_doubled(samples).T, (8, 7)).T >> 4
     else:
-        return blocky
-    return plane[: len(blocky), : blocky.shape[1]]
+        return
+    part[:] = smoothed[: len(part), : part.shape[1]]
 
 
 def _to_rgb(luma: Array, blue: Array, red: Array) -> Array:

@@ -60,6 +60,12 @@ def _sources(old: int, new: int, align_corners: bool, half_pixel_centers: bool) 
     return (pixels + 0.5) * scale - 0.5 if half_pixel_centers else pixels * scale
 
 
+def nearest_pixels(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Array:
+    pixels = np.arange(new, dtype=np.float32) + (0.5 if half_pixel_centers else 0)
+    sources = pixels * _scale(old, new, align_corners)
+    return (round_half_away(sources) if align_corners else sources).astype(np.intp)
+
+
 @op("ResizeNearestNeighbor", shape=resized, by_item=4)
 def resize_nearest(
     images: Array, size: Vector, *, align_corners: bool, half_pixel_centers: bool
@@ -68,10 +74,8 @@ def resize_nearest(
     for axis in (1, 2) if size[0] < images.shape[1] else (2, 1):
         old, new = images.shape[axis], size[axis - 1]
         if new != old:
-            pixels = np.arange(new, dtype=np.float32) + (0.5 if half_pixel_centers else 0)
-            sources = pixels * _scale(old, new, align_corners)
-            nearest = round_half_away(sources) if align_corners else sources
-            images = images.take(nearest.astype(np.intp), axis, mode="clip")
+            pixels = nearest_pixels(old, new, align_corners, half_pixel_centers)
+            images = images.take(pixels, axis, mode="clip")
     return images
 
 
@@ -80,6 +84,11 @@ def _neighbours(sources: Array, old: int) -> tuple[Array, Array, Array]:
     before, after = np.floor(sources), np.ceil(sources)
     pixels = np.clip([before, after], 0, old - 1).astype(np.intp)
     return pixels[0], pixels[1], sources - before
+
+
+def bilinear_taps(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Taps:
+    before, after, share = _neighbours(_sources(old, new, align_corners, half_pixel_centers), old)
+    return np.stack([before, after], 1), np.stack([1 - share, share], 1)
 
 
 def _blend(images: Array, axis: int, before: Array, after: Array, share: Array) -> Array:
@@ -146,7 +155,7 @@ def _bicubic_table(a: float) -> Array:
     return _cubic(np.abs(steps[:, None] - np.arange(-1, 3)), a).astype(np.float32)
 
 
-def _bicubic_taps(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Taps:
+def bicubic_taps(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Taps:
     sources = _sources(old, new, align_corners, half_pixel_centers)
     before = np.floor(sources)
     steps = np.rint((sources - before) * _BICUBIC_STEPS).astype(np.intp)
@@ -160,9 +169,7 @@ def _bicubic_taps(old: int, new: int, align_corners: bool, half_pixel_centers: b
 def resize_bicubic(
     images: Array, size: Vector, *, align_corners: bool, half_pixel_centers: bool
 ) -> Array:
-    taps = partial(
-        _bicubic_taps, align_corners=align_corners, half_pixel_centers=half_pixel_centers
-    )
+    taps = partial(bicubic_taps, align_corners=align_corners, half_pixel_centers=half_pixel_centers)
     return _resample(images, *map(taps, images.shape[1:3], size))
 
 
@@ -230,7 +237,7 @@ def _kernel_taps(
     return pixels, _normalized((weigh(distances) * real * inside[:, None]).astype(np.float32))
 
 
-def _scaled(
+def scaled(
     images: Shape, size: PartialInts, scale: Shape, translation: Shape, *, kernel_type: str
 ) -> Shape:
     if kernel_type.lower() not in _KERNELS:
@@ -240,7 +247,7 @@ def _scaled(
     return resized(images, size)
 
 
-@op("ScaleAndTranslate", shape=_scaled)
+@op("ScaleAndTranslate", shape=scaled)
 def scale_and_translate(
     images: Array,
     size: Vector,
@@ -250,7 +257,15 @@ def scale_and_translate(
     kernel_type: str,
     antialias: bool,
 ) -> Array:
+    taps = scaling_taps(images.shape[1:3], size, scale, translation, kernel_type, antialias)
+    return _resample(images, *taps)
+
+
+def scaling_taps(
+    old: Vector, new: Vector, scale: Array, translation: Array, kernel_type: str, antialias: bool
+) -> list[Taps]:
+    """Of the rows and of the columns."""
     if not ((scale > 0) & np.isfinite(1 / scale)).all():
         raise PbconvError(f"scale must be positive, but is {scale.tolist()}")
     taps = partial(_kernel_taps, kernel=kernel_type.lower(), antialias=antialias)
-    return _resample(images, *map(taps, images.shape[1:3], size, scale, translation))
+    return list(map(taps, old, new, scale, translation))

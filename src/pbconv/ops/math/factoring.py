@@ -6,13 +6,15 @@ choice differs between its devices. These are LAPACK's.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from pbconv.base import shapes
+from pbconv.base import limits, shapes
 from pbconv.base.dtypes import Array
+from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Dim, Ranked, Shape
 from pbconv.kernel.registry import op
 from pbconv.ops.math.linear_systems import failing_with, square
@@ -98,3 +100,35 @@ def _qr_shapes(x: Ranked, *, full_matrices: bool) -> list[Shape]:
 @op("Qr", shape=_qr_shapes, widen=True)
 def qr(matrix: Array, *, full_matrices: bool) -> Any:
     return np.linalg.qr(matrix, "complete" if full_matrices else "reduced")
+
+
+@op("Eig", shape=_eigen_shapes)
+def general_eigen(matrix: Array, *, compute_v: bool) -> list[Array]:
+    """In the order of the values' magnitudes."""
+    values, vectors = _of_finite(np.linalg.eig, matrix)
+    order = np.argsort(np.abs(values), -1, kind="stable")
+    vectors = np.take_along_axis(vectors, order[..., None, :], -1) if compute_v else _NOT_COMPUTED
+    return [np.take_along_axis(values, order, -1), vectors]
+
+
+def _lu_shapes(x: Ranked) -> list[Shape]:
+    return [square(x), square(x)[:-1]]
+
+
+@op("Lu", shape=_lu_shapes, widen=True)
+def lu(matrix: Array) -> list[Array]:
+    """Both triangles in one matrix, and the order of the rows of which they are the product."""
+    order = matrix.shape[-1]
+    factors = matrix.reshape(math.prod(matrix.shape[:-2]), order, order).copy()
+    rows, items = np.tile(np.arange(order), (len(factors), 1)), np.arange(len(factors))
+    for step in range(order):
+        limits.check_time()
+        pivots = step + np.abs(factors[:, step:, step]).argmax(1)
+        for part in (factors, rows):
+            part[items, step], part[items, pivots] = part[items, pivots], part[items, step]
+        if not (np.abs(factors[:, step, step]) > 0).all():
+            raise PbconvError("the matrix is not invertible")
+        rest = slice(step + 1, None)
+        factors[:, rest, step] /= factors[:, step, step, None]
+        factors[:, rest, rest] -= factors[:, rest, step, None] * factors[:, None, step, rest]
+    return [factors.reshape(matrix.shape), rows.reshape(matrix.shape[:-1])]

@@ -1,6 +1,8 @@
-"""Discrete Fourier transforms over the last one, two or three axes."""
+"""Discrete Fourier transforms over the last one, two or three axes, or over those given."""
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Ranked, Shape
+from pbconv.graph import Node
 from pbconv.kernel.inputs import Vector
 from pbconv.kernel.registry import op
 
@@ -70,3 +73,28 @@ def _register(suffix: str, rank: int) -> None:
 _register("", 1)
 _register("2D", 2)
 _register("3D", 3)
+
+
+_OVER_AXES: dict[str, Any] = {
+    "FFTND": np.fft.fftn,
+    "IFFTND": np.fft.ifftn,
+    "RFFTND": np.fft.rfftn,
+    "IRFFTND": np.fft.irfftn,
+}
+
+
+def _transformed(x: Ranked, fft_length: Vector, axes: Vector, *, node: Node) -> Ranked:
+    chosen = [shapes.axis_index(axis, len(x)) for axis in axes]
+    if not chosen or not len(set(chosen)) == len(chosen) == len(fft_length):
+        raise PbconvError(f"fft_length must have one value for each of the distinct axes {chosen}")
+    shapes.non_negative(fft_length, "fft_length")
+    sizes = dict(zip(chosen, _halved(fft_length) if node.op == "RFFTND" else fft_length))
+    return tuple(sizes.get(axis, dim) for axis, dim in enumerate(x))
+
+
+@op(*_OVER_AXES, shape=_transformed)
+def transform_over_axes(x: Array, fft_length: Vector, axes: Vector, *, node: Node) -> Any:
+    """The input is cut or padded to the lengths."""
+    if not x.size or 0 in fft_length:
+        return np.zeros([dim or 0 for dim in _transformed(x.shape, fft_length, axes, node=node)])
+    return _OVER_AXES[node.op](x, fft_length, axes)

@@ -28,7 +28,7 @@ class RandomStream(Handle):
         self.generator = np.random.default_rng(entropy and [word % 2**64 for word in entropy])
 
 
-def _generator(state: State, node: Node, seed: int, seed2: int) -> np.random.Generator:
+def generator_of(state: State, node: Node, seed: int, seed2: int) -> np.random.Generator:
     """The node's own stream, which goes on from run to run."""
 
     def start() -> RandomStream:
@@ -50,7 +50,7 @@ def uniform(
 ) -> Array:
     # Only values that the type holds exactly, so that none is rounded up to 1.
     steps = 2 ** FRACTION_BITS[dtype.name]
-    values = _generator(state, node, seed, seed2).random(shape, _floats(dtype))
+    values = generator_of(state, node, seed, seed2).random(shape, _floats(dtype))
     return np.asarray(np.floor(values * steps) / steps)
 
 
@@ -72,21 +72,21 @@ def uniform_int(
     if 0 in shape:
         return np.zeros(shape, np.int64)
     check_bounds(minval, maxval)
-    return _generator(state, node, seed, seed2).integers(minval, maxval, shape)
+    return generator_of(state, node, seed, seed2).integers(minval, maxval, shape)
 
 
 @op("RandomStandardNormal", shape=requested_shape)
 def normal(
     shape: Vector, *, dtype: DType, seed: int, seed2: int, state: State, node: Node
 ) -> Array:
-    return np.asarray(_generator(state, node, seed, seed2).standard_normal(shape, _floats(dtype)))
+    return np.asarray(generator_of(state, node, seed, seed2).standard_normal(shape, _floats(dtype)))
 
 
 @op("TruncatedNormal", shape=requested_shape)
 def truncated_normal(
     shape: Vector, *, dtype: DType, seed: int, seed2: int, state: State, node: Node
 ) -> Array:
-    generator = _generator(state, node, seed, seed2)
+    generator = generator_of(state, node, seed, seed2)
     values = np.empty(shape, _floats(dtype))
     flat = values.reshape(-1)
     missing = np.arange(flat.size)
@@ -94,6 +94,13 @@ def truncated_normal(
         flat[missing] = generator.standard_normal(missing.size, _floats(dtype))
         missing = missing[np.abs(flat[missing]) >= 2]
     return values
+
+
+@op("NonDeterministicInts", shape=requested_shape)
+def any_integers(shape: Vector, *, dtype: DType, state: State, node: Node) -> Array:
+    if not dtype.is_integer:
+        raise PbconvError(f"attr dtype must be an integer type, but is {dtype}")
+    return generator_of(state, node, 0, 0).integers(0, 2**64, shape, np.uint64).astype(dtype.numpy)
 
 
 def _samples_of_each(shape: PartialInts, parameter: Ranked) -> Shape:
@@ -104,7 +111,7 @@ def _samples_of_each(shape: PartialInts, parameter: Ranked) -> Shape:
 @op("RandomGamma", shape=_samples_of_each, widen=True)
 def gamma(shape: Vector, alpha: Array, *, seed: int, seed2: int, state: State, node: Node) -> Array:
     valid = alpha >= 0
-    generator = _generator(state, node, seed, seed2)
+    generator = generator_of(state, node, seed, seed2)
     values = generator.standard_gamma(np.where(valid, alpha, 1), shape + alpha.shape)
     return np.where(valid, values, np.nan)
 
@@ -115,14 +122,14 @@ def poisson(
 ) -> Array:
     if not ((rate >= 0) & (rate < 1e18)).all():
         raise PbconvError(f"the rates must be in [0, 1e18), but span [{rate.min()}, {rate.max()}]")
-    return np.asarray(_generator(state, node, seed, seed2).poisson(rate, shape + rate.shape))
+    return np.asarray(generator_of(state, node, seed, seed2).poisson(rate, shape + rate.shape))
 
 
 @op("RandomShuffle", shape=same)
 def shuffle(value: Array, *, seed: int, seed2: int, state: State, node: Node) -> Array:
     if value.ndim == 0:
         return value
-    return value[_generator(state, node, seed, seed2).permutation(len(value))]
+    return value[generator_of(state, node, seed, seed2).permutation(len(value))]
 
 
 def samples_per_row(logits: Shape, num_samples: int | None) -> Shape:
@@ -136,7 +143,7 @@ def samples_per_row(logits: Shape, num_samples: int | None) -> Shape:
 def multinomial(
     logits: Array, num_samples: int, *, seed: int, seed2: int, state: State, node: Node
 ) -> Array:
-    points = _generator(state, node, seed, seed2).random((len(logits), num_samples))
+    points = generator_of(state, node, seed, seed2).random((len(logits), num_samples))
     return classes_at(logits, points)
 
 

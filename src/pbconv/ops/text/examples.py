@@ -4,68 +4,43 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
 from pbconv.base import dtypes, limits, shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Ranked, Shape
-from pbconv.graph.attrs import to_text
 from pbconv.kernel.registry import op
 from pbconv.ops.sparse.partitions import positions_in_rows, splits_of
+from pbconv.ops.text.features import Features
 from pbconv.ops.text.strings import quoted
 
-_LISTS = {dtypes.STRING: "bytes_list", dtypes.FLOAT32: "float_list", dtypes.INT64: "int64_list"}
 DTypes = tuple[DType, ...]
 
 
-class _Batch:
+class Batch:
     """Parsed examples, from a vector of records or a single one."""
 
     def __init__(self, serialized: Array) -> None:
-        from pbconv.proto.example_pb2 import Example
-
         self._shape = serialized.shape
-        self._features = []
-        for record in serialized.flat:
-            try:
-                self._features.append(Example.FromString(record).features.feature)
-            except DecodeError:
-                raise PbconvError(f"{quoted(record)} is not a serialized Example") from None
-
-    def _lists(self, key: bytes, dtype: DType) -> list[Sequence[Any] | None]:
-        """One feature's values in each example, None where it is missing."""
-        name, wanted = to_text(key), _LISTS[dtype]
-        found = []
-        for features in self._features:
-            kind = features[name].WhichOneof("kind") if name in features else None
-            if kind not in (None, wanted):
-                raise PbconvError(f"feature {quoted(key)} must be a {wanted}, but is a {kind}")
-            found.append(kind and getattr(features[name], kind).value)
-        return found
-
-    def _flat(self, key: bytes, dtype: DType) -> tuple[Array, Array]:
-        lists = [values or () for values in self._lists(key, dtype)]
-        lengths = np.array(list(map(len, lists)), np.int64)
-        return np.array(list(chain.from_iterable(lists)), dtype.numpy), lengths
+        self._column = Features(serialized.ravel().tolist()).column
 
     def sparse(self, keys: Sequence[bytes], types: DTypes) -> list[Array]:
         """All the indices, then all the values, then all the shapes."""
         indices, values, dims = [], [], []
         for key, dtype in zip(keys, types):
-            flat, lengths = self._flat(key, dtype)
-            indices.append(np.stack(positions_in_rows(lengths)[not self._shape :], 1))
+            flat, lengths, _ = self._column(key, dtype)
+            rows, places = positions_in_rows(lengths)
+            indices.append(np.stack([rows, places] if self._shape else [places], 1))
             values.append(flat)
             dims.append(np.array([*self._shape, lengths.max(initial=0)]))
         return indices + values + dims
 
     def ragged(self, keys: Sequence[bytes], types: DTypes) -> list[Array]:
         """All the values, then all the row splits."""
-        parts = [self._flat(key, dtype) for key, dtype in zip(keys, types)]
+        parts = [self._column(key, dtype)[:2] for key, dtype in zip(keys, types)]
         # A single record is no batch, so it has no splits.
         splits = [splits_of(lengths) if self._shape else lengths[:0] for _, lengths in parts]
         return [flat for flat, _ in parts] + splits
@@ -74,19 +49,20 @@ class _Batch:
         dtype = dtypes.from_numpy(default.dtype)
         if shape and shape[0] is None:
             return self._padded(key, dtype, default, shape[1:])
-        rows = np.empty((len(self._features), math.prod(shape)), default.dtype)
-        for row, values in zip(rows, self._lists(key, dtype)):
-            if values is None and not default.size:
-                raise PbconvError(f"feature {quoted(key)} is required, but an example lacks it")
-            if values is not None and len(values) != len(row):
-                raise PbconvError(
-                    f"feature {quoted(key)} must have {len(row)} values, but has {len(values)}"
-                )
-            row[:] = default.ravel() if values is None else np.array(list(values), default.dtype)
+        values, lengths, is_given = self._column(key, dtype)
+        size = math.prod(shape)
+        if (wrong := lengths[is_given & (lengths != size)]).size:
+            raise PbconvError(f"feature {quoted(key)} must have {size} values, but has {wrong[0]}")
+        if is_given.all():
+            return values.reshape(self._shape + shape)
+        if not default.size:
+            raise PbconvError(f"feature {quoted(key)} is required, but an example lacks it")
+        rows = np.tile(default.reshape(1, size), (len(lengths), 1))
+        rows[is_given] = values.reshape(-1, size)
         return rows.reshape(self._shape + shape)
 
     def _padded(self, key: bytes, dtype: DType, padding: Array, inner: tuple[int, ...]) -> Array:
-        flat, lengths = self._flat(key, dtype)
+        flat, lengths, _ = self._column(key, dtype)
         stride, longest = math.prod(inner), int(lengths.max(initial=0))
         for length in set(lengths.tolist()):
             shapes.divide(length, stride, f"the number of values of feature {quoted(key)}")
@@ -96,7 +72,7 @@ class _Batch:
         return rows.reshape(*self._shape, longest // max(stride, 1), *inner)
 
 
-def _result_shapes(
+def result_shapes(
     batch: Shape, sparse_count: int, defaults: Sequence[Shape], dense_shapes: Sequence[Shape]
 ) -> list[Shape]:
     shapes.same_dim(len(defaults), len(dense_shapes), "the numbers of defaults and dense_shapes")
@@ -116,7 +92,7 @@ def _result_shapes(
     return [*[shape for shape in sparse for _ in range(sparse_count)], *dense]
 
 
-def _check_names(batch: Shape, names: Shape) -> None:
+def check_names(batch: Shape, names: Shape) -> None:
     if shapes.size(names):
         shapes.same_dim(shapes.size(names), shapes.size(batch), "the numbers of names and records")
 
@@ -132,10 +108,10 @@ def _v1_shapes(
     dense_shapes: tuple[Shape, ...],
 ) -> list[Shape]:
     batch = shapes.with_rank(serialized, 1, "serialized")
-    _check_names(batch, shapes.with_rank(names, 1, "names"))
+    check_names(batch, shapes.with_rank(names, 1, "names"))
     shapes.same_dim(len(sparse_keys), len(sparse_types), "the numbers of sparse keys and types")
     shapes.same_dim(len(dense_keys), len(defaults), "the numbers of dense keys and defaults")
-    return _result_shapes(batch, len(sparse_keys), defaults, dense_shapes)
+    return result_shapes(batch, len(sparse_keys), defaults, dense_shapes)
 
 
 @op("ParseExample", shape=_v1_shapes)
@@ -149,7 +125,7 @@ def parse_example(
     sparse_types: DTypes,
     dense_shapes: tuple[Shape, ...],
 ) -> list[Array]:
-    batch = _Batch(serialized)
+    batch = Batch(serialized)
     dense = map(batch.dense, dense_keys, defaults, dense_shapes)
     return [*batch.sparse(sparse_keys, sparse_types), *dense]
 
@@ -170,7 +146,7 @@ def _v2_shapes(
 ) -> list[Shape]:
     if serialized:
         shapes.with_rank(serialized, 1, "serialized, if not a scalar,")
-    _check_names(serialized, names)
+    check_names(serialized, names)
     ragged = len(ragged_value_types)
     for given, wanted, what in [
         (num_sparse, len(sparse_types), "sparse outputs"),
@@ -181,8 +157,8 @@ def _v2_shapes(
     ]:
         shapes.same_dim(given, wanted, f"the numbers of {what} and types")
     splits = (0 if serialized == () else shapes.total([shapes.size(serialized), 1]),)
-    fixed = _result_shapes(serialized, num_sparse, defaults, dense_shapes)
-    return [*fixed, *[(None,)] * ragged, *[splits] * ragged]
+    fixed = result_shapes(serialized, num_sparse, defaults, dense_shapes)
+    return fixed + [(None,)] * ragged + [splits] * ragged
 
 
 @op("ParseExampleV2", shape=_v2_shapes)
@@ -198,11 +174,11 @@ def parse_example_v2(
     dense_shapes: tuple[Shape, ...],
     ragged_value_types: DTypes,
 ) -> list[Array]:
-    batch = _Batch(serialized)
+    batch = Batch(serialized)
     return [
-        *batch.sparse(list(sparse_keys.flat), sparse_types),
-        *map(batch.dense, dense_keys.flat, defaults, dense_shapes),
-        *batch.ragged(list(ragged_keys.flat), ragged_value_types),
+        *batch.sparse(sparse_keys.ravel().tolist(), sparse_types),
+        *map(batch.dense, dense_keys.ravel(), defaults, dense_shapes),
+        *batch.ragged(ragged_keys.ravel().tolist(), ragged_value_types),
     ]
 
 
@@ -220,7 +196,7 @@ def _single_shapes(
         shapes.same_dim(count, len(sparse_types), "the numbers of sparse keys and types")
     shapes.same_dim(len(dense_keys), len(defaults), "the numbers of dense keys and defaults")
     batch = shapes.with_rank(serialized, 0, "serialized")
-    return _result_shapes(batch, num_sparse, defaults, dense_shapes)
+    return result_shapes(batch, num_sparse, defaults, dense_shapes)
 
 
 @op("ParseSingleExample", shape=_single_shapes)
@@ -233,6 +209,6 @@ def parse_single_example(
     sparse_types: DTypes,
     dense_shapes: tuple[Shape, ...],
 ) -> list[Array]:
-    batch = _Batch(serialized)
+    batch = Batch(serialized)
     dense = map(batch.dense, dense_keys, defaults, dense_shapes)
     return [*batch.sparse(sparse_keys, sparse_types), *dense]

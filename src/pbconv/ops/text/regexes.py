@@ -17,7 +17,7 @@ from pbconv.ops.text.strings import check_text_size, each, quoted
 _REWRITE_PART = re.compile(rb"(?s)\\([0-9])|\\(\\)|([^\\]+)|\\")
 
 
-def _compile(pattern: bytes) -> Any:
+def compiled(pattern: bytes) -> Any:
     re2 = extras.require("re2", package="google-re2", extra="strings")
     options = re2.Options()
     options.log_errors = False
@@ -37,7 +37,7 @@ def _with_scalars(x: Shape, *scalars: Shape) -> Shape:
 
 @op("RegexFullMatch", shape=_with_scalars)
 def full_match(x: Array, pattern: bytes) -> Array:
-    match = _compile(pattern).fullmatch
+    match = compiled(pattern).fullmatch
     return each(lambda text: match(text) is not None, x, bool)
 
 
@@ -48,7 +48,7 @@ def static_full_match(x: Array, *, pattern: bytes) -> Array:
 
 @op("RegexReplace", shape=_with_scalars)
 def replace(x: Array, pattern: bytes, rewrite: bytes, *, replace_global: bool) -> Array:
-    regex = _compile(pattern)
+    regex = compiled(pattern)
     parts: list[int | bytes] = []
     for group, backslash, literal in _REWRITE_PART.findall(rewrite):
         if not (group or backslash or literal):

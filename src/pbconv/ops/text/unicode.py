@@ -20,7 +20,7 @@ _LAST_CONTROL, _LAST_POINT = 0x1F, 0x10FFFF
 _LONGEST_CHARACTER = 4
 
 
-def _check_replacement(point: int) -> None:
+def check_replacement(point: int) -> None:
     if not 0 <= point <= _LAST_POINT:
         raise PbconvError(f"attr replacement_char must be a code point, but is {point}")
 
@@ -45,7 +45,7 @@ def _characters(text: bytes) -> Iterator[tuple[int | None, int]]:
 def _decoded(x: Shape, *, input_encoding: str, replacement_char: int, node: Node) -> list[Shape]:
     if input_encoding.upper() not in ("UTF-8", "UTF8"):
         raise UnsupportedError(f"attr input_encoding is {show(input_encoding)}; pbconv has UTF-8")
-    _check_replacement(replacement_char)
+    check_replacement(replacement_char)
     count = shapes.size(x)
     splits = (None if count is None else count + 1,)
     return [splits, *[(None,)] * (len(node.dtypes or ()) - 1)]
@@ -72,7 +72,7 @@ def unicode_decode(
 
 
 def _encoded(points: Shape, splits: Shape, *, replacement_char: int) -> Shape:
-    _check_replacement(replacement_char)
+    check_replacement(replacement_char)
     shapes.with_rank(points, 1, "input_values")
     (bounds,) = shapes.with_rank(splits, 1, "input_splits")
     if bounds == 0:

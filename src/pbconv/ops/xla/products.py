@@ -44,18 +44,18 @@ def convolution_layouts(dimension_numbers: bytes, rank: int) -> list[list[int]]:
     """The axes of the input, the kernel and the output, each in channels-last order."""
     n = parsed(ConvolutionDimensionNumbers, dimension_numbers)
     features = n.kernel_input_feature_dimension, n.kernel_output_feature_dimension
-    layouts = [
+    found = [
         [n.input_batch_dimension, *n.input_spatial_dimensions, n.input_feature_dimension],
         [*n.kernel_spatial_dimensions, *features],
         [n.output_batch_dimension, *n.output_spatial_dimensions, n.output_feature_dimension],
     ]
-    for axes, what in zip(layouts, ("input", "kernel", "output")):
+    for axes, what in zip(found, ("input", "kernel", "output")):
         if other_axes(axes, rank, f"the {what}'s dimension numbers"):
             raise PbconvError(f"the {what}'s dimension numbers {axes} must name all {rank} axes")
-    return layouts
+    return found
 
 
-def _convolution_shape(
+def convolution_shape(
     lhs: Ranked,
     rhs: Shape,
     strides: Vector,
@@ -93,7 +93,7 @@ def _convolution_shape(
     return tuple(dims[out_axes.index(axis)] for axis in range(len(dims)))
 
 
-@op("XlaConv", "XlaConvV2", shape=_convolution_shape, ignores=["precision_config"])
+@op("XlaConv", "XlaConvV2", shape=convolution_shape, ignores=["precision_config"])
 def convolution(
     lhs: Array,
     rhs: Array,
