@@ -83,7 +83,11 @@ def hand_formatted(graph):
         for key in sorted(node.attr):
             value = MessageToString(node.attr[key], as_one_line=True)
             lines.append(f"\tattr {{ key: '{key}', value: {{ {value} }} }}")
-        lines.append("}")
+        rest = type(node)()
+        rest.CopyFrom(node)
+        for field in ("name", "op", "input", "attr"):
+            rest.ClearField(field)
+        lines.append(f"{MessageToString(rest, as_one_line=True)}}}")
     return "\n".join(lines)
 
 

@@ -1,14 +1,15 @@
-"""A shortcut for nodes that are laid out as a printer does it.
+"""A shortcut for the nodes of a graph.
 
 Apart from their names and inputs, most nodes repeat one another, so each distinct attr is parsed
-once. The layout only suggests where to cut. Every piece starts a line and must parse on its own,
-and if one does not, the node is left to the general parser. So the result is always the same.
+once. Patterns only suggest where to cut. Every piece must parse on its own, and if one does not,
+the node is left to the general parser. So the result is always the same.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import cache
 
 from pbconv.base.limits import check_time
 from pbconv.formats.text.faults import Fault
@@ -20,72 +21,142 @@ Part = tuple[bytes, int]
 """Wire bytes, and the bits of the fields that they set."""
 
 _PLAIN = rb"[ !#-\[\]-~]"
-_HEAD = (
+_PRINTED_HEAD = (
     rb'\s*%b \{(\r?\n *)  name: "(PLAIN+)"'
     rb'\1  op: "(PLAIN+)"((?:\1  input: "PLAIN*"){0,4096})(?=\r?\n)'
 ).replace(b"PLAIN", _PLAIN)
-_LONGEST_TAIL = 2**13
+_LONGEST_PIECE = 2**13
 _MOST_REMEMBERED = 2**22
+_DEEPEST_BLOCK = 6
+
+# Repetitions are bounded, because the regex engine keeps a record for each.
+_COMMENT = rb"#[^\r\n]*[\r\n]"
+_GAP = rb"\s*(?:%b\s*){0,64}" % _COMMENT
+_NAME = rb"""(?:"[ !#-&(-\[\]-~]+"|'[ !#-&(-\[\]-~]+')"""
+_STRING = rb"""(?:"[^"\\\n]*(?:\\.[^"\\\n]*){0,512}"|'[^'\\\n]*(?:\\.[^'\\\n]*){0,512}')"""
+_TEXT, _INPUTS, _OTHER = 3, 4, 5
+
+_FIELDS = fields_of(NodeDef.DESCRIPTOR)
+_NAME_TAG, _OP_TAG, _INPUT_TAG = (_FIELDS[name].tag for name in (b"name", b"op", b"input"))
+_HEAD_BITS = _FIELDS[b"name"].bit | _FIELDS[b"op"].bit
+
+
+@cache
+def _heads(field: str) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
+    """The start of a node as a printer writes it, and as anyone may."""
+    name = field.encode()
+    return re.compile(_PRINTED_HEAD % name), re.compile(rb"%b%b(?:\s*:)?\s*\{" % (_GAP, name))
+
+
+@cache
+def _statement() -> re.Pattern[bytes]:
+    """The next field of a node in any layout, or the node's end. It is slow to compile."""
+    block = rb"(?!)"
+    for _ in range(_DEEPEST_BLOCK):
+        inner = b"|".join([block, _STRING, _COMMENT])
+        block = rb"""\{[^{}"'#]*(?:(?:%b)[^{}"'#]*){0,256}\}""" % inner
+    fields = [
+        rb"(name|op|input|device)\s*:\s*(%b)(?=%b[\w},;])" % (_NAME, _GAP),
+        rb"input\s*:\s*\[\s*((?:%b(?:\s*,\s*%b){0,256}\s*)?)\]" % (_NAME, _NAME),
+        rb"([a-z_]+(?:\s*:)?\s*%b)" % block,
+    ]
+    return re.compile(rb"%b(?:(\})|(?:%b)(?:\s*[,;])?)" % (_GAP, b"|".join(fields)))
 
 
 class NodeReader:
     def __init__(self, text: bytes, parse: Callable[[bytes, int], Part]) -> None:
         self._text = text
         self._parse = parse
-        self._known: dict[int, dict[bytes, Part]] = {}
+        self._most_depth = 0
+        self._known: dict[bytes, Part] = {}
         self._remembered = 0
 
     def read(self, field: Field, at: int, most_depth: int, out: bytearray) -> int:
         """Append the nodes that follow `at` for as long as they fit, and give where they end."""
         if most_depth < 0:
             return at
+        if most_depth != self._most_depth:
+            self._most_depth = most_depth
+            self._known.clear()
         text, node_tag = self._text, field.tag
-        head = re.compile(_HEAD % field.name.encode()).match
-        known = self._known.setdefault(most_depth, {})
-        name_field, op_field, input_field = map(
-            fields_of(NodeDef.DESCRIPTOR).__getitem__, (b"name", b"op", b"input")
-        )
-        name_tag, op_tag, input_tag = name_field.tag, op_field.tag, input_field.tag
-        head_bits = name_field.bit | op_field.bit
-        while match := head(text, at):
+        printed, typed = _heads(field.name)
+        while True:
             check_time()
-            indent, name, op, inputs = match.groups()
-            start = match.end()
-            end = text.find(indent + b"}", start, start + _LONGEST_TAIL)
-            if end < 0:
-                break
-            tail = text[start:end]
-            part = known.get(tail) or self._learn(tail, indent + b"  attr {", most_depth)
-            if not part or part[1] & head_bits:
-                break
-            record = [name_tag, varint(len(name)), name, op_tag, varint(len(op)), op]
-            for source in inputs.split(b'"')[1::2]:
-                record += input_tag, varint(len(source)), source
-            record.append(part[0])
-            payload = b"".join(record)
+            if match := printed.match(text, at):
+                found = self._printed(match)
+            else:
+                match = typed.match(text, at)
+                found = match and self._typed(match.end())
+            if not found:
+                return at
+            payload, at = found
             out += node_tag + varint(len(payload)) + payload
-            at = end + len(indent) + 1
-        return at
 
-    def _learn(self, tail: bytes, attr_start: bytes, most_depth: int) -> Part | None:
-        known = self._known[most_depth]
-        if self._remembered > _MOST_REMEMBERED:
-            known.clear()
-            self._remembered = 0
-        first, *attrs = tail.split(attr_start)
-        records, seen = [], 0
-        for piece in (first, *(attr_start + attr for attr in attrs)):
-            if piece not in known:
-                try:
-                    known[piece] = self._parse(piece, most_depth)
-                except Fault:
+    def _printed(self, head: re.Match[bytes]) -> tuple[bytes, int] | None:
+        """Its indentation shows where the node and its attrs end."""
+        indent, name, op, inputs = head.groups()
+        start = head.end()
+        end = self._text.find(indent + b"}", start, start + _LONGEST_PIECE)
+        if end < 0:
+            return None
+        tail = self._text[start:end]
+        part = self._known.get(tail) or self._learn_tail(tail, indent + b"  attr {")
+        if not part or part[1] & _HEAD_BITS:
+            return None
+        record = [_NAME_TAG, varint(len(name)), name, _OP_TAG, varint(len(op)), op]
+        for source in inputs.split(b'"')[1::2]:
+            record += _INPUT_TAG, varint(len(source)), source
+        record.append(part[0])
+        return b"".join(record), end + len(indent) + 1
+
+    def _typed(self, at: int) -> tuple[bytes, int] | None:
+        text, statement, known = self._text, _statement().match, self._known
+        record: list[bytes] = []
+        seen = 0
+        last = at + _LONGEST_PIECE
+        while match := statement(text, at, last):
+            kind, at = match.lastindex, match.end()
+            if kind == _OTHER:
+                if not (part := known.get(match[_OTHER]) or self._learn(match[_OTHER])):
                     return None
-                self._remembered += len(piece)
-            record, bits = known[piece]
+                record.append(part[0])
+                bits = part[1]
+            elif kind == _TEXT:
+                field, value = _FIELDS[match[2]], match[_TEXT][1:-1]
+                record += field.tag, varint(len(value)), value
+                bits = field.bit
+            elif kind == _INPUTS:
+                for source in match[_INPUTS].replace(b"'", b'"').split(b'"')[1::2]:
+                    record += _INPUT_TAG, varint(len(source)), source
+                continue
+            else:
+                return b"".join(record), at
             if seen & bits:
                 return None
-            records.append(record)
             seen |= bits
-        self._remembered += len(tail)
-        known[tail] = part = b"".join(records), seen
+        return None
+
+    def _learn_tail(self, tail: bytes, attr_start: bytes) -> Part | None:
+        first, *attrs = tail.split(attr_start)
+        records, seen = [], 0
+        for piece in (first, *[attr_start + attr for attr in attrs]):
+            part = self._known.get(piece) or self._learn(piece)
+            if not part or seen & part[1]:
+                return None
+            records.append(part[0])
+            seen |= part[1]
+        return self._remember(tail, (b"".join(records), seen))
+
+    def _learn(self, piece: bytes) -> Part | None:
+        try:
+            return self._remember(piece, self._parse(piece, self._most_depth))
+        except Fault:
+            return None
+
+    def _remember(self, piece: bytes, part: Part) -> Part:
+        self._remembered += len(piece)
+        if self._remembered > _MOST_REMEMBERED:
+            self._known.clear()
+            self._remembered = 0
+        self._known[piece] = part
         return part

@@ -109,6 +109,8 @@ class Parser:
         if not name:
             raise expected(f"a field of {self._message.name}", text, at)
         field = self._field(name[0], at)
+        if field.message is NodeDef.DESCRIPTOR and (end := self._read_nodes(field, at)) > at:
+            return end
         has_colon, value = self._after_name(name.end())
         if field.message:
             if not (field.repeated and text.startswith(b"[", value)):
