@@ -25,12 +25,19 @@ def converter(annotation: str, name: str) -> Callable[[Array], Any]:
     """From an array to what one of `HOST_VALUES` stands for."""
     ranks = _RANKS.get(annotation, (0,))
 
-    def convert(value: Array) -> Any:
+    def to_scalar(value: Array) -> Any:
+        if value.ndim:
+            raise _wrong_rank(name, ranks, value.shape)
+        return value.item()
+
+    def to_tuple(value: Array) -> Any:
+        if value.ndim == 1:
+            return tuple(value.tolist())
         if value.ndim not in ranks:
             raise _wrong_rank(name, ranks, value.shape)
-        return tuple(value.reshape(-1).tolist()) if annotation in _RANKS else value.item()
+        return (value.item(),)
 
-    return convert
+    return to_tuple if annotation in _RANKS else to_scalar
 
 
 def check_rank(annotation: str, name: str, fact: Fact) -> None:

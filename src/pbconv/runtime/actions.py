@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -35,21 +36,28 @@ def single_output(kernel: Kernel, reads: Sequence[int], out: int, fact: Fact) ->
             slots[out] = asarray(kernel(slots[a], slots[b]), dtype)
 
     else:
+        inputs = _reader(reads)
 
         def action(slots: Slots) -> None:
-            slots[out] = asarray(kernel(*[slots[slot] for slot in reads]), dtype)
+            slots[out] = asarray(kernel(*inputs(slots)), dtype)
 
     return action
+
+
+def _reader(reads: Sequence[int]) -> Callable[[Slots], Sequence[Array]]:
+    if len(reads) > 1:
+        return itemgetter(*reads)
+    return itemgetter(slice(reads[0], reads[0] + 1) if reads else slice(0))
 
 
 def many_outputs(
     kernel: Kernel, reads: Sequence[int], writes: Sequence[int], facts: Sequence[Fact]
 ) -> Action:
     outputs = [(slot, _storage(fact)) for slot, fact in zip(writes, facts)]
-    asarray = np.asarray
+    inputs, asarray = _reader(reads), np.asarray
 
     def action(slots: Slots) -> None:
-        results = kernel(*[slots[slot] for slot in reads])
+        results = kernel(*inputs(slots))
         if not outputs:
             slots[writes[0]] = None
             return
@@ -83,31 +91,45 @@ def dereferencing(kernel: Kernel, which: Sequence[bool]) -> Kernel:
 
 
 def guarded(kernel: Kernel, op: Op, node: Node, facts: Sequence[Fact]) -> Kernel:
-    """Put the actual inputs to the op's rule first: planning did not know enough of them."""
+    """Put the actual inputs to the op's rule first: planning did not know enough of them.
+
+    That is done once for each set of the shapes, and small values, that planning left open.
+    """
     read = values_read(op, node, facts)
+    unsized = [index for index, fact in enumerate(facts) if not shapes.is_static(fact.shape)]
     accepted: set[Hashable] = set()
 
-    def checked(*values: Array) -> Any:
-        key: Hashable = tuple([value.shape for value in values])
+    def accept(values: Sequence[Array], key: Hashable) -> None:
+        actual = [
+            fact if fact.is_ref else Fact.of(value, fact.dtype)
+            for value, fact in zip(values, facts)
+        ]
+        check_sizes(apply_rule(op, node, actual))
+        if len(accepted) >= _MOST_ACCEPTED:
+            accepted.clear()
+        if key is not None:
+            accepted.add(key)
+
+    def by_one_shape(*values: Array) -> Any:
+        if (key := values[unsized[0]].shape) not in accepted:
+            accept(values, key)
+        return kernel(*values)
+
+    def by_shapes_and_values(*values: Array) -> Any:
+        parts: list[Hashable] = []
+        for index in unsized:
+            parts.append(values[index].shape)
         for index in read:
             value = values[index]
             if value.size > _MOST_KEYED_VALUES or value.dtype.hasobject:
-                key = None
-                break
-            key = (key, value.tobytes())
-        if key not in accepted:
-            actual = [
-                fact if fact.is_ref else Fact.of(value, fact.dtype)
-                for value, fact in zip(values, facts)
-            ]
-            check_sizes(apply_rule(op, node, actual))
-            if len(accepted) >= _MOST_ACCEPTED:
-                accepted.clear()
-            if key:
-                accepted.add(key)
+                accept(values, None)
+                return kernel(*values)
+            parts.append(value.tobytes())
+        if (key := tuple(parts)) not in accepted:
+            accept(values, key)
         return kernel(*values)
 
-    return checked
+    return by_one_shape if len(unsized) == 1 and not read else by_shapes_and_values
 
 
 def check_sizes(facts: Sequence[Fact]) -> None:

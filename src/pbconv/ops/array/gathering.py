@@ -15,13 +15,19 @@ from pbconv.base.shapes import Ranked, Shape
 from pbconv.kernel.registry import op
 from pbconv.ops.array.creation import zeros
 
+_FEW = 32  # Python's own min and max are quicker on so few.
+
+
+def are_within(indices: Array, size: int) -> bool:
+    if indices.size > _FEW:
+        return int(indices.min()) >= 0 and int(indices.max()) < size
+    values = indices.ravel().tolist()
+    return not values or (min(values) >= 0 and max(values) < size)
+
 
 def check_indices(indices: Array, size: int, what: str = "indices") -> None:
     """Refuse indices outside [0, size): NumPy would count negative ones from the end."""
-    if indices.size == 1:
-        if 0 <= indices.item() < size:
-            return
-    elif indices.size == 0 or (int(indices.min()) >= 0 and int(indices.max()) < size):
+    if are_within(indices, size):
         return
     place = np.argwhere((indices < 0) | (indices.astype(np.int64) >= size))[0].tolist()
     raise PbconvError(f"{what}{place or ''} must be in [0, {size}), but is {indices[tuple(place)]}")
@@ -68,6 +74,17 @@ def gather(params: Array, indices: Array, axis: int = 0, *, batch_dims: int = 0)
     return picked.reshape((*before, *indices.shape[batch:], *after))
 
 
+def flat_positions(vectors: Array, dims: tuple[int, ...]) -> Array | None:
+    """Where rows of int64 indices lie in an array of these sizes, in one call.
+
+    None if any is outside it, or if NumPy cannot tell.
+    """
+    try:
+        return np.ravel_multi_index(tuple(vectors.T), dims) if dims else None
+    except ValueError:
+        return None
+
+
 def locate(indices: Array, shape: Sequence[int], policy: str = "") -> tuple[Array, Array | None]:
     """For index vectors along the last axis: their flat positions in the leading axes of `shape`.
 
@@ -78,6 +95,8 @@ def locate(indices: Array, shape: Sequence[int], policy: str = "") -> tuple[Arra
         raise PbconvError(f"bad_indices_policy must be DEFAULT, ERROR or IGNORE, but is {policy!r}")
     depth = indices.shape[-1]
     vectors = indices.reshape(math.prod(indices.shape[:-1]), depth).astype(np.int64, copy=False)
+    if (positions := flat_positions(vectors, tuple(shape[:depth]))) is not None:
+        return positions, None
     inside = (vectors >= 0) & (vectors < np.array(shape[:depth], np.int64))
     kept = None
     if not inside.all():

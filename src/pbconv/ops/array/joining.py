@@ -108,6 +108,8 @@ def _packed(values: list[Shape], *, axis: int) -> Shape:
 
 @op("Pack", shape=_packed, moves=[0])
 def pack(values: list[Array], *, axis: int) -> Array:
+    if not values[0].ndim and not values[0].dtype.hasobject:
+        return np.array(values, values[0].dtype)
     index = (_ALL,) * (axis % (values[0].ndim + 1)) + (None,)
     return np.concatenate([value[index] for value in values], axis)
 

@@ -14,6 +14,8 @@ from pbconv.kernel.inputs import Vector
 from pbconv.kernel.registry import op
 from pbconv.ops.array.gathering import check_indices
 
+_MOST_HASHED_NUMBERS = 1024  # Sorting is quicker for more.
+
 
 def _coordinates(x: Shape) -> Shape:
     shapes.min_rank(x, 1, "the condition")
@@ -23,7 +25,7 @@ def _coordinates(x: Shape) -> Shape:
 @op("Where", shape=_coordinates, widen=True)
 def where(x: Array) -> Array:
     limits.check_tensor((int(np.count_nonzero(x)), x.ndim), 8)
-    return np.argwhere(x)
+    return np.array(x.nonzero()).T
 
 
 def _labels(values: Array) -> Array:
@@ -65,6 +67,11 @@ def unique_with_counts(x: Array, axes: Vector = ()) -> tuple[Array, Array, Array
 
 @op("Unique", "UniqueV2", shape=_distinct)
 def unique(x: Array, axes: Vector = ()) -> tuple[Array, Array]:
+    kind = x.dtype.kind
+    if x.ndim == 1 and (kind == "O" or (kind in "iu" and len(x) <= _MOST_HASHED_NUMBERS)):
+        seen: dict[bytes | int, int] = {}
+        labels = [seen.setdefault(item, len(seen)) for item in x.tolist()]
+        return np.array(list(seen), x.dtype), np.array(labels, np.int32)
     return unique_with_counts(x, axes)[:2]
 
 

@@ -14,6 +14,7 @@ from pbconv.kernel.registry import op
 from pbconv.ops.array.gathering import check_indices
 
 _SORT_ALL_BELOW = 256
+_LONGEST_CHECKED_ROW = 2**18
 
 
 def _top(x: Shape, k: int | None) -> Shape:
@@ -124,8 +125,21 @@ def _searched(sorted_rows: Shape, values: Shape) -> Shape:
     return shapes.same_dim(rows, batch, "the numbers of rows"), count
 
 
+def _rises(row: Array) -> bool:
+    """Whether it is sorted, without a NaN, and short enough for that to be quick to tell."""
+    if row.dtype.kind not in "iuf" or not 1 < len(row) <= _LONGEST_CHECKED_ROW:
+        return False
+    return bool(np.count_nonzero(row[1:] >= row[:-1]) == len(row) - 1)
+
+
+def _has_no_nan(values: Array) -> bool:
+    return not np.count_nonzero(values != values)
+
+
 def _bisect(sorted_rows: Array, values: Array, past_equal: bool) -> Array:
     """Binary search in all rows at once, by the same comparisons as C++ makes, NaNs included."""
+    if len(sorted_rows) == 1 and _rises(sorted_rows[0]) and (past_equal or _has_no_nan(values)):
+        return sorted_rows[0].searchsorted(values, "right" if past_equal else "left")
     low = np.zeros(values.shape, np.int64)
     length = sorted_rows.shape[1]
     high = low + length

@@ -14,6 +14,7 @@ from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Dim, Shape
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.registry import op
+from pbconv.ops.array.gathering import are_within
 from pbconv.ops.math.arithmetic import divide
 from pbconv.ops.math.totals import LONG_RUN, wide_type
 
@@ -34,7 +35,8 @@ def _product(rows: Array, starts: Array) -> Array:
 
 
 def _lengths(rows: Array, starts: Array) -> Array:
-    return np.diff(starts, append=len(rows)).reshape((-1,) + (1,) * (rows.ndim - 1))
+    ends = np.concatenate([starts[1:], [len(rows)]])
+    return (ends - starts).reshape((-1,) + (1,) * (rows.ndim - 1))
 
 
 def _mean(rows: Array, starts: Array) -> Array:
@@ -48,22 +50,28 @@ def _sum_over_root(rows: Array, starts: Array) -> Array:
 def _reduce_runs(reduce: Reduce, rows: Array, ids: Array, count: int, empty: Any) -> Array:
     shape = (count, *rows.shape[1:])
     limits.check_tensor(shape, rows.itemsize)
+    if not rows.size:
+        return np.full(shape, empty, rows.dtype)
+    is_start = np.empty(len(ids), bool)
+    is_start[0] = True
+    np.not_equal(ids[1:], ids[:-1], out=is_start[1:])
+    (starts,) = is_start.nonzero()
+    if len(starts) == count:
+        return reduce(rows, starts).astype(rows.dtype, copy=False)
     result = np.full(shape, empty, rows.dtype)
-    if rows.size:
-        starts = np.flatnonzero(np.diff(ids, prepend=-1))
-        result[ids[starts]] = reduce(rows, starts)
+    result[ids[starts]] = reduce(rows, starts)
     return result
 
 
 def _count_sorted(ids: Array) -> int:
     if not len(ids):
         return 0
-    if (falls := np.flatnonzero(ids[1:] < ids[:-1])).size:
+    if (falls := (ids[1:] < ids[:-1]).nonzero()[0]).size:
         before, after = ids[falls[0] : falls[0] + 2]
         raise PbconvError(f"segment_ids must be sorted, but {after} follows {before}")
-    if ids[0] < 0:
+    if ids.item(0) < 0:
         raise PbconvError(f"segment_ids must not be negative, but start at {ids[0]}")
-    return int(ids[-1]) + 1
+    return int(ids.item(-1)) + 1
 
 
 def _check_below(ids: Array, count: int) -> None:
@@ -83,7 +91,9 @@ def _sorted_shape(data: Shape, segment_ids: Fact) -> Shape:
 
 
 def _check_one_id_a_row(rows: Array, ids: Array, what: str) -> None:
-    shapes.merge(rows.shape[:1], ids.shape, f"the length of {what} and the shape of segment_ids")
+    if rows.shape[:1] != ids.shape:
+        both = f"the length of {what} and the shape of segment_ids"
+        shapes.merge(rows.shape[:1], ids.shape, both)
 
 
 def _sorted(name: str, reduce: Reduce, empty: int = 0) -> None:
@@ -154,20 +164,24 @@ def _counted_shape(
 def _sparse(name: str, reduce: Reduce) -> None:
     hints = ["sparse_gradient"]
 
+    def reduce_chosen(data: Array, indices: Array, segment_ids: Array, count: int) -> Array:
+        if not are_within(indices, len(data)):
+            outside = indices[(indices < 0) | (indices >= len(data))]
+            raise PbconvError(f"indices must be in [0, {len(data)}), but one is {outside[0]}")
+        limits.check_tensor((len(indices), *data.shape[1:]), data.itemsize)
+        return _reduce_runs(reduce, data[indices], segment_ids, count, 0)
+
     @op(f"{name}WithNumSegments", shape=_counted_shape, widen=True, ignores=hints)
     def counted(data: Array, indices: Array, segment_ids: Array, num_segments: int) -> Array:
         _check_one_id_a_row(indices, segment_ids, "indices")
         _count_sorted(segment_ids)
         _check_below(segment_ids, num_segments)
-        if (outside := indices[(indices < 0) | (indices >= len(data))]).size:
-            raise PbconvError(f"indices must be in [0, {len(data)}), but one is {outside[0]}")
-        limits.check_tensor((len(indices), *data.shape[1:]), data.itemsize)
-        return _reduce_runs(reduce, data[indices], segment_ids, num_segments, 0)
+        return reduce_chosen(data, indices, segment_ids, num_segments)
 
     @op(name, shape=_sparse_shape, widen=True, ignores=hints)
     def kernel(data: Array, indices: Array, segment_ids: Array) -> Array:
         _check_one_id_a_row(indices, segment_ids, "indices")
-        return counted(data, indices, segment_ids, _count_sorted(segment_ids))
+        return reduce_chosen(data, indices, segment_ids, _count_sorted(segment_ids))
 
 
 _sparse("SparseSegmentSum", _sum)

@@ -15,12 +15,14 @@ from pbconv.base.errors import PbconvError
 
 def splits_of(lengths: Array | Sequence[int]) -> Array:
     """Where each row starts, and where the last one ends."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]).astype(np.int64)
+    splits = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, dtype=np.int64, out=splits[1:])
+    return splits
 
 
 def positions_in_rows(lengths: Array) -> tuple[Array, Array]:
     """The row and the column of every element."""
-    rows = np.repeat(np.arange(len(lengths)), lengths)
+    rows = np.arange(len(lengths)).repeat(lengths)
     return rows, np.arange(len(rows)) - splits_of(lengths)[rows]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Dim, Shape
 from pbconv.kernel.inputs import PartialInts, Vector
 from pbconv.kernel.registry import op
+from pbconv.ops.array.gathering import are_within, flat_positions
 from pbconv.ops.math.totals import add_at
 from pbconv.ops.sparse.partitions import check_splits, positions_in_rows
 
@@ -68,14 +70,17 @@ def _dense_shape(indices: Shape, shape: PartialInts, values: Shape, default: Sha
 def sparse_to_dense(
     indices: Array, shape: Vector, values: Array, default: Array, *, validate_indices: bool
 ) -> Array:
-    indices = indices.reshape((*indices.shape, 1, 1)[:2]).astype(np.int64)
+    indices = indices.reshape((*indices.shape, 1, 1)[:2]).astype(np.int64, copy=False)
     if indices.shape[1] != len(shape):
         raise PbconvError(f"indices of rank {indices.shape[1]} do not fit the shape {list(shape)}")
-    check_within(indices, shape)
-    if validate_indices:
+    if (positions := flat_positions(indices, shape)) is None:
+        check_within(indices, shape)
+        positions = indices @ _strides(shape)
+    if validate_indices and np.count_nonzero(positions[1:] <= positions[:-1]):
         check_ordered(indices)
-    dense = np.full(math.prod(shape), default, default.dtype)
-    dense[indices @ _strides(shape)] = values
+    dense = np.empty(math.prod(shape), default.dtype)
+    dense[...] = default
+    dense[positions] = values
     return dense.reshape(shape)
 
 
@@ -85,8 +90,8 @@ def _reshaped(indices: Shape, old: Shape, new: Shape) -> list[Shape]:
     return [(count, *new), new]
 
 
-@op("SparseReshape", shape=_reshaped)
-def sparse_reshape(indices: Array, old: Vector, new: Vector) -> list[Array]:
+@lru_cache(maxsize=256)
+def _new_dims(old: Vector, new: Vector) -> Vector:
     shapes.non_negative(old, "the dense shape")
     size, known = math.prod(old), math.prod(dim for dim in new if dim != -1)
     if size >= 2**63:
@@ -94,9 +99,15 @@ def sparse_reshape(indices: Array, old: Vector, new: Vector) -> list[Array]:
     dims = [size // known if dim == -1 and known > 0 else dim for dim in new]
     if new.count(-1) > 1 or min(dims, default=0) < 0 or math.prod(dims) != size:
         raise PbconvError(f"a sparse tensor of shape {list(old)} cannot become {list(new)}")
-    if tuple(dims) == old:
+    return tuple(dims)
+
+
+@op("SparseReshape", shape=_reshaped)
+def sparse_reshape(indices: Array, old: Vector, new: Vector) -> list[Array]:
+    dims = _new_dims(old, new)
+    if dims == old:
         return [indices, np.array(dims)]
-    if not size and len(indices):
+    if 0 in old and len(indices):
         raise PbconvError(f"a sparse tensor of shape {list(old)} cannot have values")
     result = (indices @ _strides(old))[:, None] // _strides(dims)
     result[:, 1:] %= np.array(dims[1:], np.int64)
@@ -116,17 +127,21 @@ def sparse_reorder(indices: Array, values: Array, dense_shape: Vector) -> list[A
 
 
 def _fill_rows(indices: Array, values: Array, row_count: int, default: Array) -> list[Array]:
-    shapes.non_negative((row_count,), "the number of rows")
-    check_within(indices[:, :1], [row_count])
-    limits.check_tensor([row_count, indices.shape[1]], 8)
-    is_empty = np.ones(row_count, bool)
-    is_empty[indices[:, 0]] = False
-    added = np.zeros((int(is_empty.sum()), indices.shape[1]), np.int64)
-    added[:, 0] = np.flatnonzero(is_empty)
-    filled = np.concatenate([indices, added])
-    order = np.argsort(filled[:, 0], kind="stable")
-    filling = np.concatenate([values, np.broadcast_to(default, len(added))])
-    return [filled[order], filling[order], is_empty, np.argsort(order)[: len(values)]]
+    (count, rank), rows = indices.shape, indices[:, 0]
+    if row_count < 0 or not are_within(rows, row_count):
+        shapes.non_negative((row_count,), "the number of rows")
+        check_within(indices[:, :1], [row_count])
+    limits.check_tensor([row_count, rank], 8)
+    is_empty = np.logical_not(np.bincount(rows, minlength=row_count))
+    (empty_rows,) = is_empty.nonzero()
+    if not len(empty_rows) and not np.count_nonzero(rows[1:] < rows[:-1]):
+        return [indices, values, is_empty, np.arange(count)]
+    filled = np.zeros((count + len(empty_rows), rank), np.int64)
+    filled[:count], filled[count:, 0] = indices, empty_rows
+    filling = np.empty(len(filled), values.dtype)
+    filling[:count], filling[count:] = values, default
+    order = filled[:, 0].argsort(kind="stable")
+    return [filled.take(order, 0), filling[order], is_empty, order.argsort()[:count]]
 
 
 def _filled(indices: Shape, values: Shape, shape: PartialInts, default: Shape) -> list[Shape]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -173,8 +174,7 @@ def find(table: Table, keys: Array, default: Array, *, node: Node) -> Array:
     limits.check_tensor(shape, table.value_dtype.itemsize)
     get, wanted = table.entries.get, table.usable_keys_in(keys)
     if default.shape == table.value_shape:
-        fallback = default.tolist()
-        values = [get(key, fallback) for key in wanted]
+        values = list(map(get, wanted, repeat(default.tolist())))
     elif default.shape == shape and table.is_mutable and not table.reserved:
         values = list(map(get, wanted, table.values_in(default, keys)))
     else:

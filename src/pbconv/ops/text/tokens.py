@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from itertools import chain, pairwise
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Shape
 from pbconv.kernel.registry import op
-from pbconv.ops.sparse.partitions import as_sparse, check_splits, splits_of
+from pbconv.ops.sparse.partitions import as_sparse, check_splits, positions_in_rows, splits_of
 from pbconv.ops.text.strings import check_text_size
 
 
@@ -65,28 +64,67 @@ def string_ngrams(
         check_splits(splits, len(data), "data_splits")
     if not len(data) or not len(splits):
         return [data[:0], np.zeros_like(splits)]
-    tokens = data.tolist()
-    token_bytes = max(map(len, [*tokens, left_pad, right_pad])) + len(separator) + 8
-    made = 0
+    rows = _Rows(data, splits, separator, left_pad, right_pad)
+    parts = [
+        rows.ngrams(width, width - 1 if pad_width < 0 else min(pad_width, width - 1))
+        for width in ngram_widths
+    ]
+    totals = sum((counts for _, counts in parts), np.zeros_like(rows.lengths))
+    if preserve_short_sequences and (is_short := (totals == 0) & (rows.lengths > 0)).any():
+        if pad_width < 0:
+            raise PbconvError("preserve_short_sequences needs ngram_widths or a pad_width")
+        parts.append((rows.whole(is_short, pad_width), is_short.astype(np.int64)))
+        totals += is_short
+    result_splits = splits_of(totals)
+    result, starts = np.empty(result_splits[-1], object), result_splits[:-1]
+    for ngrams, counts in parts:
+        owners, places = positions_in_rows(counts)
+        result[starts[owners] + places] = np.array(ngrams, object)
+        starts = starts + counts
+    return [result, result_splits]
 
-    def ngrams(row: list[bytes], width: int) -> list[bytes]:
-        nonlocal made
-        pad = width - 1 if pad_width < 0 else min(pad_width, width - 1)
-        count = len(row) + 2 * pad - width + 1
-        if count <= 0:
-            return []
-        made += count * width * token_bytes
-        check_text_size(made)
-        padded = [left_pad] * pad + row + [right_pad] * pad
-        return [separator.join(padded[start : start + width]) for start in range(count)]
 
-    rows = []
-    for start, stop in pairwise(splits.tolist()):
-        row = tokens[start:stop]
-        found = [ngram for width in ngram_widths for ngram in ngrams(row, width)]
-        if preserve_short_sequences and row and not found:
-            if pad_width < 0:
-                raise PbconvError("preserve_short_sequences needs ngram_widths or a pad_width")
-            found = ngrams(row, len(row) + 2 * pad_width)
-        rows.append(found)
-    return [np.array(list(chain.from_iterable(rows)), object), splits_of(list(map(len, rows)))]
+class _Rows:
+    """Rows of tokens, whose n-grams of one width are all made at once."""
+
+    def __init__(
+        self, data: Array, splits: Array, separator: bytes, left_pad: bytes, right_pad: bytes
+    ) -> None:
+        self._starts = splits[:-1].astype(np.int64)
+        self.lengths = splits[1:] - self._starts
+        self._join = separator.join
+        tokens = [*data.tolist(), left_pad, right_pad]
+        self._tokens = np.array(tokens, object)
+        self._token_bytes = max(map(len, tokens)) + len(separator) + 8
+        self._joined = 0
+
+    def ngrams(self, width: int, pad: int) -> tuple[Array | list[bytes], Array]:
+        """Those of all rows in order, and how many each row has."""
+        spare = 2 * pad - width + 1
+        if (most := int(self.lengths.max()) + spare) <= 0:
+            return [], np.zeros_like(self.lengths)
+        check_text_size(most * width)  # Or the counts might overflow.
+        counts = np.maximum(self.lengths + spare, 0)
+        self._allow(int(counts.sum()) * width)
+        if width == 1:
+            return self._tokens[:-2], counts
+        owners, firsts = positions_in_rows(counts)
+        places = firsts[:, None] + np.arange(-pad, width - pad)
+        chosen = self._starts[owners, None] + places
+        if pad:
+            chosen[places < 0] = -2
+            chosen[places >= self.lengths[owners, None]] = -1
+        tokens = iter(self._tokens[chosen.ravel()].tolist())
+        return list(map(self._join, zip(*[tokens] * width))), counts
+
+    def whole(self, is_chosen: Array, pad: int) -> list[bytes]:
+        """Each of some rows as one n-gram."""
+        starts, lengths = self._starts[is_chosen].tolist(), self.lengths[is_chosen].tolist()
+        self._allow(sum(lengths) + 2 * pad * len(lengths))
+        before, after = [self._tokens[-2]] * pad, [self._tokens[-1]] * pad
+        rows = (self._tokens[start : start + length] for start, length in zip(starts, lengths))
+        return [self._join([*before, *row, *after]) for row in rows]
+
+    def _allow(self, tokens: int) -> None:
+        self._joined += tokens
+        check_text_size(self._joined * self._token_bytes)
