@@ -16,12 +16,16 @@ from pbconv.graph import AttrParameter, Function, Graph, Node, Ref
 from pbconv.proto.graph_pb2 import FunctionDef, FunctionDefLibrary, GraphDef, NodeDef, OpDef
 from pbconv.schema import opdefs
 
+KnownAttrs = dict[bytes, dict[str, Any]]
+_MOST_SHARED_VALUES = 8
+_LONGEST_KEY = 2**12
+
 
 @collector_paused()
 def decode_graph(proto: GraphDef) -> Graph:
     """Fails only when the time is up: the normalizer reports what is wrong with the graph."""
     producer = proto.versions.producer
-    nodes = (_decode_node(node, Ref.parse) for node in proto.node)
+    nodes = _decode_nodes(proto.node, Ref.parse, {})
     return _graph_of(nodes, Library(proto.library, producer), producer)
 
 
@@ -87,6 +91,7 @@ class Library(Mapping[str, Function]):
         self.proto = proto
         self.protos = {function.signature.name: function for function in proto.function}
         self._producer = producer
+        self._known_attrs: KnownAttrs = {}
         # A body refers to its library, so holding one would make a cycle around the whole file.
         self._detached: dict[str, Function] = {}
         self._in_use: WeakValueDictionary[str, Function] = WeakValueDictionary()
@@ -113,7 +118,8 @@ class Library(Mapping[str, Function]):
 
     def _decode(self, proto: FunctionDef) -> Function:
         signature = proto.signature
-        stored = {node.name: node for node in proto.node_def}
+        stored_nodes = list(proto.node_def)
+        stored = {node.name: node for node in stored_nodes}
 
         def parse(edge: str) -> Ref:
             return self._parse_edge(edge, stored)
@@ -122,7 +128,7 @@ class Library(Mapping[str, Function]):
             Node(arg.name, "_Arg", attrs={"T": _arg_type(arg), "index": index})
             for index, arg in enumerate(signature.input_arg)
         ]
-        nodes = [*args, *(_decode_node(node, parse) for node in proto.node_def)]
+        nodes = [*args, *_decode_nodes(stored_nodes, parse, self._known_attrs)]
         return Function(
             signature.name,
             _graph_of(nodes, self, self._producer),
@@ -170,16 +176,44 @@ def _arg_type(arg: OpDef.ArgDef) -> Any:
     return dtypes.without_ref(arg.type)
 
 
-def _decode_node(proto: NodeDef, parse: Callable[[str], Ref]) -> Node:
-    check_time()
-    inputs, controls = [], []
-    for edge in proto.input:
-        if edge.startswith("^"):
-            controls.append(edge[1:])
-        else:
-            inputs.append(parse(edge))
-    attrs = decode_attrs(proto.attr)
-    return Node(proto.name, proto.op, tuple(inputs), attrs, tuple(controls), proto.device)
+def _decode_nodes(
+    protos: Iterable[NodeDef], parse: Callable[[str], Ref], known: KnownAttrs
+) -> Iterator[Node]:
+    for proto in protos:
+        check_time()
+        inputs, controls = [], []
+        for edge in proto.input[:]:
+            if edge[:1] == "^":
+                controls.append(edge[1:])
+            else:
+                inputs.append(parse(edge))
+        op = proto.op
+        is_weight = op == "Const" and _holds_many_values(proto)
+        attrs = decode_attrs(proto.attr) if is_weight else _shared_attrs(proto, known)
+        yield Node(proto.name, op, tuple(inputs), attrs, tuple(controls), proto.device)
+
+
+def _holds_many_values(constant: NodeDef) -> bool:
+    if "value" not in constant.attr:
+        return False
+    dims = constant.attr["value"].tensor.tensor_shape.dim
+    return len(dims) > 1 or (len(dims) == 1 and dims[0].size > _MOST_SHARED_VALUES)
+
+
+def _shared_attrs(proto: NodeDef, known: KnownAttrs) -> dict[str, Any]:
+    """Most nodes differ from an earlier one only in their names and inputs."""
+    rest = NodeDef()
+    rest.CopyFrom(proto)
+    rest.ClearField("name")
+    rest.ClearField("input")
+    rest.ClearField("experimental_debug_info")
+    key = rest.SerializeToString()
+    attrs = known.get(key)
+    if attrs is None:
+        attrs = decode_attrs(proto.attr)
+        if len(key) <= _LONGEST_KEY:
+            known[key] = attrs
+    return attrs
 
 
 def _graph_of(nodes: Iterable[Node], functions: Library, producer: int) -> Graph:

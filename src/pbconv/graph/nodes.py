@@ -19,8 +19,10 @@ class Ref(NamedTuple):
 
     @classmethod
     def parse(cls, name: str) -> Ref:
-        node, colon, port = name.rpartition(":")
-        if colon and port.isascii() and port.isdigit() and len(port) < 10:
+        if ":" not in name:
+            return tuple.__new__(cls, (name, 0))  # Half the time of `cls(name)`.
+        node, _, port = name.rpartition(":")
+        if port.isascii() and port.isdigit() and len(port) < 10:
             return cls(node, int(port))
         return cls(name)
 
@@ -30,7 +32,10 @@ class Ref(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """Never changed once made: stages share nodes, and `replace` gives an altered copy."""
+    """Never changed once made: stages share nodes, and `replace` gives an altered copy.
+
+    Nodes that are alike usually share one `attrs`, so its identity is a cheap key for a memo.
+    """
 
     name: str
     op: str
@@ -49,9 +54,15 @@ class Node:
             setattr(node, name, value)
         return node
 
+    def reading(self, inputs: tuple[Ref, ...], controls: tuple[str, ...]) -> Node:
+        """As `replace`, for passes that go over every node."""
+        return Node(self.name, self.op, inputs, self.attrs, controls, self.device, self.dtypes)
+
     def sources(self) -> list[str]:
         """Names of the nodes that this one waits for, by data or by control."""
-        return [ref.node for ref in self.inputs] + list(self.controls)
+        names = [ref.node for ref in self.inputs]
+        names += self.controls
+        return names
 
     def function_refs(self) -> Iterator[FuncRef]:
         for value in self.attrs.values():

@@ -40,8 +40,16 @@ def reachable(roots: Iterable[Key], following: Callable[[Key], Iterable[Key]]) -
 
 def ancestors(nodes: Mapping[str, Node], roots: Iterable[str]) -> set[str]:
     """`roots` and all that they need, as far as it exists."""
-    found = reachable(roots, lambda name: nodes[name].sources() if name in nodes else ())
-    return {name for name in found if name in nodes}
+    found: set[str] = set()
+    pending = list(roots)
+    while pending:
+        name = pending.pop()
+        if name not in found and (node := nodes.get(name)):
+            found.add(name)
+            for ref in node.inputs:
+                pending.append(ref.node)
+            pending += node.controls
+    return found
 
 
 def called_functions(graph: Graph, nodes: Iterable[Node]) -> list[str]:
@@ -94,8 +102,22 @@ def depth_first(sources: Mapping[Key, Iterable[Key]]) -> tuple[list[Key], list[t
 
 def sort_nodes(nodes: Mapping[str, Node]) -> tuple[dict[str, Node], list[tuple[str, str]]]:
     """The nodes in an order in which they can run, and the edges that close illegal cycles."""
+    if _is_sorted(nodes):
+        return dict(nodes), []
     order, cycles = depth_first({name: forward_sources(n, nodes) for name, n in nodes.items()})
     return {name: nodes[name] for name in order}, cycles
+
+
+def _is_sorted(nodes: Mapping[str, Node]) -> bool:
+    earlier: set[str] = set()
+    for name, node in nodes.items():
+        for ref in node.inputs:
+            if ref.node not in earlier:
+                return False
+        if node.controls and not earlier.issuperset(node.controls):
+            return False
+        earlier.add(name)
+    return True
 
 
 def unused_name(name: str, taken: Container[str]) -> str:

@@ -52,17 +52,20 @@ def extract(
     pending = [ref.node for ref in results] + list(targets)
     while pending:
         name = pending.pop()
-        if name in needed or name not in graph.nodes:
+        if name in needed or not (node := graph.nodes.get(name)):
             continue
-        node = graph.nodes[name]
-        if not (args.keys().isdisjoint(node.inputs) and stand_ins.isdisjoint(node.controls)):
-            node = node.replace(
-                inputs=tuple(args.get(ref, ref) for ref in node.inputs),
-                controls=tuple(control for control in node.controls if control not in stand_ins),
-            )
-        needed[name] = node
-        pending += node.sources()
-    nodes.update((name, needed[name]) for name in graph.nodes if name in needed)
+        inputs, controls = node.inputs, node.controls
+        for ref in node.inputs:
+            if ref not in args:
+                pending.append(ref.node)
+            elif inputs is node.inputs:
+                inputs = tuple(map(args.get, inputs, inputs))
+        if controls:
+            controls = tuple([control for control in controls if control not in stand_ins])
+            pending += controls
+        is_same = inputs is node.inputs and controls == node.controls
+        needed[name] = node if is_same else node.reading(inputs, controls)
+    nodes |= {name: needed[name] for name in graph.nodes if name in needed}
 
     duplicates = tuple(n for n in graph.duplicates if n.name in needed or Ref(n.name) in feeds)
     return Function(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 
-from pbconv.base import dtypes
+from pbconv.base import dtypes, shapes
 from pbconv.base.errors import Diagnostic, PbconvError, TimeUpError, UnsupportedError
 from pbconv.base.limits import check_time
 from pbconv.graph import Graph, Node, Ref
@@ -14,6 +14,7 @@ from pbconv.graph.order import MERGES, NEXT_ITERATIONS, SWITCHES, TF1_CONTROL_FL
 from pbconv.infer.calls import Calls
 from pbconv.infer.values import with_values
 from pbconv.kernel import registry
+from pbconv.kernel.binding import is_anonymous
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.rules import apply_rule
 from pbconv.schema import opdefs
@@ -21,6 +22,7 @@ from pbconv.schema.functions import Functions, Instance
 
 _UNKNOWN = Fact()
 _MOST_SWEEPS = 30
+_MOST_REMEMBERED_VALUES = 64
 
 
 @dataclass
@@ -35,12 +37,22 @@ class Inferred:
         except LookupError:
             return _UNKNOWN
 
+    def inputs_of(self, node: Node) -> list[Fact]:
+        facts = self.facts
+        try:
+            return [facts[name][port] for name, port in node.inputs]
+        except LookupError:
+            return [self[ref] for ref in node.inputs]
+
 
 class Inference:
     """Infers graphs that share one function library."""
 
     def __init__(self, functions: Functions, calls: Calls | None = None) -> None:
         self.calls = calls or Calls(functions, _results)
+        self._plain_facts: dict[Hashable, Fact] = {}
+        # The node is kept because its attrs' identity is in the key.
+        self._known: dict[Hashable, tuple[Node, tuple[Fact, ...]]] = {}
 
     def graph(
         self, graph: Graph, given: Mapping[str, Fact], broken: Container[str] = ()
@@ -83,10 +95,16 @@ class Inference:
         if node.op in MERGES:
             inputs = [inferred[ref] for ref in node.inputs if ref.node in inferred.facts]
         else:
-            inputs = [inferred[ref] for ref in node.inputs]
+            inputs = inferred.inputs_of(node)
         inferred.problems.pop(node.name, None)
+        key = (node.op, id(node.attrs), node.dtypes, *inputs)
+        if known := self._known.get(key):
+            inferred.facts[node.name] = known[1]
+            return
         try:
-            outputs = self._outputs(node, inputs)
+            outputs = tuple(map(self._shared, self._outputs(node, inputs)))
+            if is_anonymous(node.op) and not any(map(_is_heavy, (*inputs, *outputs))):
+                self._known[key] = node, outputs
         except TimeUpError:
             raise
         except PbconvError as error:
@@ -94,6 +112,12 @@ class Inference:
             if not isinstance(error, UnsupportedError):
                 inferred.problems[node.name] = node.problem("shape", str(error))
         inferred.facts[node.name] = outputs
+
+    def _shared(self, fact: Fact) -> Fact:
+        """One object for each type and shape, so that nodes with such inputs look alike."""
+        if fact.constant or fact.content or fact.is_ref or fact.items is not None:
+            return fact
+        return self._plain_facts.setdefault((fact.dtype, fact.shape), fact)
 
     def _outputs(self, node: Node, inputs: list[Fact]) -> tuple[Fact, ...]:
         if node.op == "_Arg":
@@ -121,6 +145,11 @@ class Inference:
             first = outputs[0]
             return (Fact(first.dtype, first.shape, is_ref=True), *outputs[1:])
         return outputs
+
+
+def _is_heavy(fact: Fact) -> bool:
+    """A memo must not keep weights alive that folding has done with."""
+    return bool(fact.constant) and (shapes.size(fact.shape) or 0) > _MOST_REMEMBERED_VALUES
 
 
 def _results(calls: Calls, instance: Instance, args: Sequence[Fact]) -> list[Fact]:

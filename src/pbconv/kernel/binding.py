@@ -21,7 +21,7 @@ import numpy as np
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, at_node
 from pbconv.graph import Node
-from pbconv.kernel import inputs
+from pbconv.kernel import inputs, registry
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.handles import Handle, unbox
 from pbconv.kernel.parameters import Apply, Parameter, keyword_values, parameters_of
@@ -46,26 +46,29 @@ def bind(
 
     fixed: list[Any] = [None] * len(places)
     getters: dict[int, Callable[[Sequence[Array]], Any]] = {}
-    plain = []
+    converters: dict[int, Convert] = {}
     for position, (parameter, place) in enumerate(zip(parameters.for_inputs(len(places)), places)):
         if isinstance(place, list):
-            converters = [_converter(op, parameter, facts[index]) for index in place]
-            getters[position] = _list_getter(place, converters)
+            each = [_converter(op, parameter, facts[index]) for index in place]
+            getters[position] = _list_getter(place, each)
+            if len(places) == 1 and not any(each):
+                return lambda *flat: kernel(list(flat))
             continue
         convert = _converter(op, parameter, facts[place])
         getters[position] = _getter(place, convert)
         if convert is None:
-            plain.append(position)
-        elif (value := facts[place].value) is not None:
+            continue
+        converters[position] = convert
+        if (value := facts[place].value) is not None:
             with suppress(PbconvError):  # It is raised again if the node ever runs.
                 fixed[position] = convert(value)
                 del getters[position]
 
-    if len(plain) == len(places):
-        return kernel
-    if plain == list(getters) == [0]:
-        constants = fixed[1:]
-        return lambda first, *_: kernel(first, *constants)
+    if not op_def.takes_lists and len(getters.keys() | converters.keys()) == len(places):
+        if not converters:
+            return kernel
+        if direct := _direct(kernel, fixed, list(getters), converters):
+            return direct
 
     def call(*flat: Array) -> Any:
         arguments = fixed.copy()
@@ -74,6 +77,23 @@ def bind(
         return kernel(*arguments)
 
     return call
+
+
+def _direct(
+    kernel: Kernel, fixed: list[Any], varying: list[int], converters: dict[int, Convert]
+) -> Kernel | None:
+    """The usual forms of a call, without a loop: small ops take less time than one does."""
+    if 0 in converters:
+        return None
+    if varying == [0]:
+        constants = fixed[1:]
+        return lambda first, *_: kernel(first, *constants)
+    if varying != [0, 1]:
+        return None
+    constants = fixed[2:]
+    if convert := converters.get(1):
+        return lambda first, second, *_: kernel(first, convert(second), *constants)
+    return lambda first, second, *_: kernel(first, second, *constants)
 
 
 def evaluate(op: Op, node: Node, facts: Sequence[Fact], values: Sequence[Array]) -> list[Array]:
@@ -100,6 +120,18 @@ def is_pure(op: Op, facts: Sequence[Fact]) -> bool:
         if fact.is_ref:
             return False
     return _is_stateless(op)
+
+
+def is_anonymous(op_name: str) -> bool:
+    """Whether nodes of this op with the same attrs and inputs can share a kernel and its facts."""
+    op = registry.find(op_name)
+    return op is not None and not _asks_for_node(op)
+
+
+@cache
+def _asks_for_node(op: Op) -> bool:
+    keywords = parameters_of(op.kernel).keywords + parameters_of(op.rule).keywords
+    return any(keyword.name == "node" for keyword in keywords)
 
 
 @cache

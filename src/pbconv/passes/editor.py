@@ -36,6 +36,7 @@ Rewrite = Callable[[Node, "Editor"], Node | None]
 _INPUTS = PLACEHOLDERS | {"_Arg"}
 # Stateful, but nothing is lost when one is not run.
 _WITHOUT_EFFECTS = _INPUTS | {"Const", "RandomUniform"}
+_BYPASSED = frozenset({"Identity", "IdentityN", "NoOp"})
 _MOST_SPLICED_CONTROLS = 8
 _NODE_BYTES = 64  # About what a file saves when a node goes.
 _SPARE_FILE_BYTES = 2**16
@@ -47,10 +48,39 @@ class Rule:
     ops: tuple[str, ...]
     """The ops that it is tried on; none means all."""
     rewrite: Rewrite
+    after: tuple[str, ...] = ()
+    """It cannot fire until the sweep has passed a node with one of these ops."""
+    needs_constant: bool = False
+    """It cannot fire unless an input of the node, or its first output, is constant."""
 
 
-def rule(*ops: str) -> Callable[[Rewrite], Rule]:
-    return lambda rewrite: Rule(rewrite.__name__, ops, rewrite)
+def rule(
+    *ops: str, after: Sequence[str] = (), needs_constant: bool = False
+) -> Callable[[Rewrite], Rule]:
+    return lambda rewrite: Rule(rewrite.__name__, ops, rewrite, tuple(after), needs_constant)
+
+
+class _Candidates(dict[tuple[str, bool], list[Rule]]):
+    """The rules worth trying on a node, by its op and by whether it has to do with a constant."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = sorted(rules, key=lambda found: bool(found.ops))
+        self.awaited_ops = {op for found in rules for op in found.after}
+
+    def meet(self, op: str) -> None:
+        self.awaited_ops.remove(op)
+        self.clear()
+
+    def __missing__(self, key: tuple[str, bool]) -> list[Rule]:
+        op, has_constant = key
+        self[key] = [
+            found
+            for found in self._rules
+            if (op in found.ops or not found.ops)
+            and (has_constant or not found.needs_constant)
+            and not (found.after and self.awaited_ops.issuperset(found.after))
+        ]
+        return self[key]
 
 
 class Editor:
@@ -79,18 +109,14 @@ class Editor:
         self._inferred = inferred
         self._keep = keep
         self._drop_identities = drop_identities
-        general_rules = [found for found in rules if not found.ops]
-        self._rules: dict[str, list[Rule]] = defaultdict(general_rules.copy)
-        for found in rules:
-            for op in found.ops:
-                self._rules[op].append(found)
+        self._rules = _Candidates(rules)
+        self._plain_ops = {*_WITHOUT_EFFECTS}
 
         body = function.body.nodes.values()
-        self._uses = Counter([ref for node in body for ref in node.inputs])
-        self._uses.update(function.results)
-        self._users: Counter[str] = Counter()
-        for ref, count in self._uses.items():
-            self._users[ref.node] += count
+        used = [ref for node in body for ref in node.inputs]
+        used += function.results
+        self._uses = defaultdict(int, Counter(used))
+        self._users = defaultdict(int, Counter([ref.node for ref in used]))
         self._awaited = {name for node in body for name in node.controls}
         self._awaited.update(function.control_results)
         # Nodes at or after a side effect or TF1 control flow: when and whether they run matters.
@@ -105,21 +131,29 @@ class Editor:
         self._serial = 0
 
     def run(self) -> Function:
-        function = self._function
+        function, forwarded = self._function, self._forwarded.keys()
         with np.errstate(all="ignore"):  # A rule checks what it computes.
             for node in function.body.nodes.values():
                 limits.check_time()
                 self._added_inputs.clear()
-                self._visit(self._rewired(node))
+                if node.controls or not forwarded.isdisjoint(node.inputs):
+                    node = self._rewired(node)
+                self._visit(node)
         results = tuple(self._forwarded.get(ref, ref) for ref in function.results)
         controls = self._live_controls(function.control_results)
         roots = [*function.args, *self._keep, *controls, *(ref.node for ref in results)]
         needed = ancestors(self.nodes, roots)
-        body = function.body.with_nodes({k: v for k, v in self.nodes.items() if k in needed})
+        nodes = self.nodes
+        if len(needed) < len(nodes):
+            nodes = {name: node for name, node in nodes.items() if name in needed}
+        body = function.body.with_nodes(nodes)
         return dataclasses.replace(function, body=body, results=results, control_results=controls)
 
     def fact(self, ref: Ref) -> Fact:
-        return self._inferred[ref]
+        try:
+            return self._inferred.facts[ref.node][ref.port]
+        except LookupError:
+            return self._inferred[ref]
 
     def constant(self, ref: Ref) -> Array | None:
         tensor = self._inferred[ref].constant
@@ -193,26 +227,40 @@ class Editor:
         if self._newly_constant and node.op not in MERGES and opdefs.find(node.op):  # noqa: SIM102
             if any(ref.node in self._newly_constant for ref in node.inputs):
                 self._reinfer(node)
-        if any(self._inferred[ref].is_ref for ref in node.inputs):
-            self._readers.add(name)
-        while name not in self._inferred.problems and name not in self._readers:
-            for found in self._rules[node.op]:
-                if replacement := found.rewrite(node, self):
-                    self.applied[found.name] += 1
-                    node = self._swap(node, replacement)
-                    break
-            else:
-                break
-        if self._drop_identities and name not in self._keep and self._bypass(node):
+        while found := self._first_rewrite(node):
+            node = self._swap(node, found)
+        may_drop = node.op in _BYPASSED and self._drop_identities and name not in self._keep
+        if may_drop and self._bypass(node):
             self.applied["drop_identities"] += 1
             return
         self.nodes[name] = node
-        if (
-            node.controls
-            or any(ref.node in self._pinned for ref in node.inputs)
-            or not self._is_plain(node)
-        ):
+        if node.op in self._rules.awaited_ops:
+            self._rules.meet(node.op)
+        is_plain = (node.op in self._plain_ops and name not in self._readers) or self._is_plain(
+            node
+        )
+        if not is_plain or node.controls or self._follows_pinned(node):
             self._pinned.add(name)
+
+    def _first_rewrite(self, node: Node) -> Node | None:
+        inferred = self._inferred
+        outputs = inferred.facts.get(node.name)
+        has_constant = bool(outputs and outputs[0].constant)
+        for fact in inferred.inputs_of(node):
+            if fact.constant:
+                has_constant = True
+            if fact.is_ref:
+                self._readers.add(node.name)
+        if node.name in inferred.problems or node.name in self._readers:
+            return None
+        for found in self._rules[node.op, has_constant]:
+            if replacement := found.rewrite(node, self):
+                self.applied[found.name] += 1
+                return replacement
+        return None
+
+    def _follows_pinned(self, node: Node) -> bool:
+        return bool(self._pinned) and not self._pinned.isdisjoint(node.sources())
 
     def _reinfer(self, node: Node) -> None:
         self._inference.update(node, self._inferred)
@@ -226,7 +274,10 @@ class Editor:
         if node.op in TF1_CONTROL_FLOW or node.op in ("LoopCond", "ControlTrigger"):
             return False
         if op := registry.find(node.op) if opdefs.find(node.op) else None:
-            return is_pure(op, [self._inferred[ref] for ref in node.inputs])
+            is_plain = is_pure(op, self._inferred.inputs_of(node))
+            if is_plain and not op.reads_variable:
+                self._plain_ops.add(node.op)
+            return is_plain
         return node.op == FUSED
 
     def _may_go(self, node: Node) -> bool:
@@ -274,7 +325,7 @@ class Editor:
         if node.op == "NoOp" and len(node.controls) <= _MOST_SPLICED_CONTROLS:
             self._spliced[node.name] = node.controls
             return True
-        if node.op not in ("Identity", "IdentityN") or node.controls:
+        if node.op == "NoOp" or node.controls:
             return False
         sources = [ref.node for ref in node.inputs]
         if len(sources) > 1 and not self._pinned.isdisjoint(sources):
@@ -287,15 +338,14 @@ class Editor:
             self._awaited.update(sources)
         self._spliced[node.name] = sources
         for port, source in enumerate(node.inputs):
-            self._forwarded[Ref(node.name, port)] = source
-            self._count([source], self._uses[Ref(node.name, port)] - 1)
+            output = Ref(node.name, port)
+            self._forwarded[output] = source
+            self._count([source], self._uses[output] - 1)
         return True
 
     def _rewired(self, node: Node) -> Node:
-        inputs = tuple([self._forwarded.get(ref, ref) for ref in node.inputs])
-        if inputs == node.inputs and not node.controls:
-            return node
-        return node.replace(inputs=inputs, controls=self._live_controls(node.controls))
+        inputs = tuple(map(self._forwarded.get, node.inputs, node.inputs))
+        return node.reading(inputs, node.controls and self._live_controls(node.controls))
 
     def _live_controls(self, controls: Iterable[str]) -> tuple[str, ...]:
         """Waiting for a plain node is no use if it is trivial, or is computed anyway."""

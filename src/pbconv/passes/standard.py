@@ -71,10 +71,11 @@ class Rewriter:
         for _ in range(_MOST_ROUNDS):
             if "inline_calls" not in self._skip:
                 nodes = self.function.body.nodes.values()
-                calls = sum(1 for node in nodes if self._functions.callee(node))
                 if (inlined := inline_calls(self.function, self._functions)) is not self.function:
                     self.function = inlined
-                    self.applied["inline_calls"] += calls
+                    self.applied["inline_calls"] += sum(
+                        1 for n in nodes if self._functions.callee(n)
+                    )
             self.function, self._inferred = settle(self.function), None
             if "drop_dead_branches" in self._skip:
                 return

@@ -35,17 +35,15 @@ class Block:
 
     def __init__(self, steps: Sequence[Step], kept: set[int]) -> None:
         self.steps = steps
-        written = {slot for step in steps for slot in step.writes} - kept
-        last_use = {
-            slot: index
-            for index, step in enumerate(steps)
-            for slot in (*step.reads, *step.writes)
-            if slot in written
-        }
-        releases: list[list[int]] = [[] for _ in steps]
-        for slot, index in last_use.items():
-            releases[index].append(slot)
-        self._program = [(step.action, tuple(done)) for step, done in zip(steps, releases)]
+        due = {slot for step in steps for slot in step.writes} - kept
+        self._program: list[tuple[Action, tuple[int, ...]]] = []
+        for step in reversed(steps):
+            done = due.intersection(step.reads)
+            if not due.isdisjoint(step.writes):
+                done |= due.intersection(step.writes)
+            due -= done
+            self._program.append((step.action, tuple(done)))
+        self._program.reverse()
 
     def execute(self, slots: Slots, run: Run) -> None:
         if run.is_watched:

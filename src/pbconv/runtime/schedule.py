@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from pbconv.base import limits
 from pbconv.base.errors import PbconvError, TimeUpError, at_node, located, printable, raise_errors
@@ -11,6 +11,7 @@ from pbconv.graph import Function, Node, Ref
 from pbconv.graph.frames import Frame, find_frames
 from pbconv.graph.order import ENTERS, EXITS, MERGES, NEXT_ITERATIONS, SWITCHES, depth_first
 from pbconv.infer.forward import Inferred, dereferenced
+from pbconv.kernel.binding import is_anonymous
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.handles import dereference
 from pbconv.kernel.registry import Kernel
@@ -32,21 +33,25 @@ class _Scheduler:
         self.inferred = inferred
         self.kernel_for = kernel_for
         self.frames = find_frames(self.nodes)
-        self.initial: Slots = []
         self.outputs: dict[str, range] = {}
         self.loops: dict[Frame, routing.LoopSlots] = defaultdict(routing.LoopSlots)
-        for name in (*function.args, *self.nodes):
-            if name not in self.outputs:
-                node = self.nodes[name]
-                # The last slot tells control edges whether the node was dead.
-                count = len(node.dtypes or ())
-                if node.op in SWITCHES or not count:
-                    count += 1
-                self.outputs[name] = self._allocate(count)
+        self.kernels: dict[Hashable, tuple[Kernel, bool]] = {}
+        """Shared by the nodes that are alike."""
+        used = 0
+        for name in dict.fromkeys((*function.args, *self.nodes)):
+            node = self.nodes[name]
+            # The last slot tells control edges whether the node was dead.
+            count = len(node.dtypes or ())
+            if node.op in SWITCHES or not count:
+                count += 1
+            self.outputs[name] = range(used, used + count)
+            used += count
+        self.initial: Slots = [None] * used
 
     def plan(self) -> Plan:
         certain = self.inferred.problems.keys() - self.frames.conditional
-        raise_errors(self.inferred.problems[name] for name in self.nodes if name in certain)
+        if certain:
+            raise_errors(self.inferred.problems[name] for name in self.nodes if name in certain)
         steps: dict[Frame | None, list[Step]] = defaultdict(list)
         for node in self.nodes.values():
             limits.check_time()
@@ -80,8 +85,9 @@ class _Scheduler:
                 raise at_node(node.name, node.op, error) from error
             if not node.controls:
                 return []
-        reads = [self._slot(ref) for ref in node.inputs]
-        controls = [self.outputs[name][-1] for name in node.controls]
+        outputs = self.outputs
+        reads = [outputs[name][port] for name, port in node.inputs]
+        controls = [outputs[name][-1] for name in node.controls] if node.controls else []
         if node.op in _ROUTING:
             return self._routing_steps(node, reads, controls)
         action = self._action(node, reads, writes)
@@ -92,8 +98,21 @@ class _Scheduler:
         return [Step(node, action, reads + controls, writes)]
 
     def _action(self, node: Node, reads: Sequence[int], writes: Sequence[int]) -> Action:
-        inputs = [self.inferred[ref] for ref in node.inputs]
-        outputs = self.inferred.facts[node.name]
+        inputs, outputs = self.inferred.inputs_of(node), self.inferred.facts[node.name]
+        key = (node.op, id(node.attrs), outputs, *inputs)
+        found = self.kernels.get(key)
+        if found is None or node.name in self.inferred.problems:
+            found = self._kernel(node, inputs, outputs)
+            if is_anonymous(node.op) and node.name not in self.frames.conditional:
+                self.kernels[key] = found
+        kernel, bare = found
+        if bare:
+            return actions.single_output(kernel, reads, writes[0], outputs[0])
+        return actions.many_outputs(kernel, reads, writes, outputs)
+
+    def _kernel(
+        self, node: Node, inputs: Sequence[Fact], outputs: Sequence[Fact]
+    ) -> tuple[Kernel, bool]:
         read = dereferenced(node, inputs) if any(fact.is_ref for fact in inputs) else []
         if any(read):
             # Assign may change a variable's shape, so the rule sees the value when it is read.
@@ -107,9 +126,7 @@ class _Scheduler:
             kernel, bare = actions.failing(error), False
         if any(read):
             kernel = actions.dereferencing(kernel, read)
-        if bare:
-            return actions.single_output(kernel, reads, writes[0], outputs[0])
-        return actions.many_outputs(kernel, reads, writes, outputs)
+        return kernel, bare
 
     def _routing_steps(self, node: Node, reads: list[int], controls: list[int]) -> list[Step]:
         steps: list[Step] = []

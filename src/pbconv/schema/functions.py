@@ -87,9 +87,12 @@ class Functions:
         while pending:
             instance = pending.pop()
             yield instance
-            for node in instance.function.body.nodes.values():
-                if node.name in instance.broken:
-                    continue
+            distinct = {
+                (node.op, id(node.attrs)): node
+                for name, node in instance.function.body.nodes.items()
+                if name not in instance.broken
+            }
+            for node in distinct.values():
                 callee = self.callee(node)
                 for ref in [callee] if callee else node.function_refs():
                     if (found := self.instance(ref)) not in seen:

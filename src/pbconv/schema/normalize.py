@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,8 +92,30 @@ class _Normalizer:
         self.problems: list[Diagnostic] = []
         self._restater = Restater(nodes, self.problems)
         self._expected: dict[str, list[DType | None]] = {}
+        self._ordinary_ops: set[str] = set()
+        # For each kind of faultless node: the first one, whose attrs the key names, and its result.
+        self._faultless: dict[Hashable, tuple[Node, Node]] = {}
 
     def normalized(self, node: Node) -> Node:
+        if node.op not in self._ordinary_ops and (unchecked := self._without_signature(node)):
+            return unchecked
+        if node.op in RESTATED:
+            node = self._restater.restated(node)
+        key = node.op, id(node.attrs), len(node.inputs)
+        if known := self._faultless.get(key):
+            like = known[1]
+            self._expected[node.name] = self._expected.get(like.name, [])
+            return Node(
+                node.name, node.op, node.inputs, like.attrs, node.controls, node.device, like.dtypes
+            )
+        earlier = len(self.problems)
+        checked = self._checked(node)
+        if len(self.problems) == earlier:
+            self._faultless[key] = node, checked
+        return checked
+
+    def _without_signature(self, node: Node) -> Node | None:
+        """Report what is amiss with the op itself. Gives the node if no more can be checked."""
         op_def = signature(node.op, self.graph.functions)
         # A node from a file has no types yet. One that a pass has made does.
         if op_def is None or (node.op in INTERNAL_OPS and node.dtypes is None):
@@ -105,9 +127,13 @@ class _Normalizer:
             return node.replace(dtypes=tuple(t if isinstance(t, DType) else None for t in types))
         if node.op not in self.graph.functions and (remark := remark_on(node, self.graph.producer)):
             self.problems.append(remark)
-        if node.op in RESTATED:
-            node = self._restater.restated(node)
-            op_def = opdefs.get(node.op)
+        elif node.op not in INTERNAL_OPS:
+            self._ordinary_ops.add(node.op)
+        return None
+
+    def _checked(self, node: Node) -> Node:
+        op_def = signature(node.op, self.graph.functions)
+        assert op_def
         attrs = {**op_def.defaults, **node.attrs}
         if not attrs.keys() >= op_def.attrs.keys():
             self._infer_attrs(node, op_def, attrs)
@@ -203,6 +229,20 @@ class _Normalizer:
             self.problems.append(node.problem("bad-tensor", message, "dtype"))
 
     def check_edges(self, node: Node) -> None:
+        if not self._has_expected_inputs(node):
+            self._report_edges(node)
+
+    def _has_expected_inputs(self, node: Node) -> bool:
+        nodes = self.nodes
+        try:
+            given = [(nodes[name].dtypes or ())[port] for name, port in node.inputs]
+        except LookupError:
+            return False
+        if node.controls and not all(map(nodes.__contains__, node.controls)):
+            return False
+        return given == self._expected.get(node.name)
+
+    def _report_edges(self, node: Node) -> None:
         for name in node.sources():
             if name not in self.nodes:
                 hint = self._suggest(name, self.nodes)

@@ -92,16 +92,18 @@ _parsed: dict[str, OpDef] = {}
 
 
 def find(op: str) -> OpDef | None:
-    if op not in _parsed and op in _rows():
+    if found := _parsed.get(op):
+        return found
+    if op in _rows():
         _parsed[op] = _parse(op, json.loads(_rows()[op]))
-    elif op not in _parsed and op in _OTHER_OPS:
+    elif op in _OTHER_OPS:
         _parsed[op] = _parse(op, _OTHER_OPS[op])
     return _parsed.get(op)
 
 
 def get(op: str) -> OpDef:
     """The signature of an op that is known to have one."""
-    return find(op) or _parsed[op]
+    return _parsed.get(op) or find(op) or _parsed[op]
 
 
 def define(op_def: OpDef) -> None:

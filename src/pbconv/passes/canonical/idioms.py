@@ -38,7 +38,7 @@ def _follows(node: Node, editor: Editor, ops: Sequence[str], depth: int) -> bool
 _SWISH = Op("Mul", Op("Sigmoid", "x"), "x")
 
 
-@rule("Mul")
+@rule("Mul", after=["Sigmoid"])
 def recognize_swish(node: Node, editor: Editor) -> Node | None:
     """x * sigmoid(x)."""
     if _follows(node, editor, ["Sigmoid"], 0):
@@ -61,7 +61,7 @@ _APPROXIMATE_GATE = Op(_ADD, 1, Op("Tanh", _POLYNOMIAL, name="tanh"))
 _GELU = Product(0.5, "x", OneOf(_EXACT_GATE, _APPROXIMATE_GATE))
 
 
-@rule("Mul", "RealDiv")
+@rule("Mul", "RealDiv", after=["Erf", "Erfc", "Tanh"])
 def recognize_gelu(node: Node, editor: Editor) -> Node | None:
     """x / 2 * (1 + erf(x / √2)), the same by erfc, or its approximation by tanh."""
     if _follows(node, editor, ["Erf", "Erfc", "Tanh"], 2):
@@ -83,9 +83,10 @@ _PRELU = OneOf(
     Op("Select SelectV2", Op("Greater GreaterEqual", "x", 0), "x", _SCALED),
     Op("Select SelectV2", Op("Less LessEqual", "x", 0), _SCALED, "x"),
 )
+_SIGN_TESTS = ("Relu", "Maximum", "Greater", "GreaterEqual", "Less", "LessEqual")
 
 
-@rule("Add", "AddV2", "Sub", "Select", "SelectV2")
+@rule("Add", "AddV2", "Sub", "Select", "SelectV2", after=_SIGN_TESTS)
 def recognize_prelu(node: Node, editor: Editor) -> Node | None:
     """where(x > 0, x, alpha * x), or relu(x) plus a multiple of the negative part of x.
 

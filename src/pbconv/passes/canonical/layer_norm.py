@@ -36,7 +36,7 @@ _BY_MOMENTS = OneOf(
 )
 
 
-@rule("Add", "AddV2", "Mul", "RealDiv")
+@rule("Add", "AddV2", "Mul", "RealDiv", after=["Mean"])
 def recognize_layer_norm(node: Node, editor: Editor) -> Node | None:
     """(x - mean) / sqrt(variance + epsilon), or tf.nn.batch_normalization with those moments."""
     if not _follows_root(node, editor, 2):
@@ -118,7 +118,7 @@ def _is_filled(ref: Ref, number: float, editor: Editor) -> bool:
     return value is not None and bool((value == number).all())
 
 
-@rule("Mul", "Add", "AddV2", "BiasAdd")
+@rule("Mul", "Add", "AddV2", "BiasAdd", after=["_LayerNorm"])
 def extend_layer_norm(node: Node, editor: Editor) -> Node | None:
     """Make the scale or offset that follows a layer norm without one part of it."""
     if node.attrs.get("data_format") == "NCHW":

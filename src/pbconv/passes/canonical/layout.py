@@ -88,7 +88,7 @@ def _before_turning(ref: Ref, editor: Editor) -> tuple[Ref, int] | None:
     return None
 
 
-@rule()
+@rule(after=["Transpose"])
 def postpone_transposes(node: Node, editor: Editor) -> Node | None:
     """Move a Transpose to channels-first past an op that works in any layout."""
     op = registry.find(node.op)

@@ -33,7 +33,7 @@ def operand_pairs(node: Node) -> tuple[tuple[Ref, ...], ...]:
     return (node.inputs, node.inputs[::-1]) if commutes else (node.inputs,)
 
 
-@rule("Mul", "RealDiv", "Sub", *_ADDS)
+@rule("Mul", "RealDiv", "Sub", *_ADDS, needs_constant=True)
 def drop_neutral_operands(node: Node, editor: Editor) -> Node | None:
     """Remove multiplying by one and adding zero."""
     neutral = float(node.op in ("Mul", "RealDiv"))
@@ -45,7 +45,7 @@ def drop_neutral_operands(node: Node, editor: Editor) -> Node | None:
     return None
 
 
-@rule("Mul")
+@rule("Mul", after=["RandomUniform"])
 def drop_idle_dropout(node: Node, editor: Editor) -> Node | None:
     """Remove a dropout that keeps everything."""
     for x, mask in operand_pairs(node):

@@ -20,13 +20,13 @@ _KEPT = frozenset({"Const", "Identity", "IdentityN", "LoopCond", "PlaceholderWit
 _SELECTING = frozenset({"Where", "ListDiff", "Unique", "UniqueWithCounts", "BroadcastGradientArgs"})
 
 
-@rule()
+@rule(needs_constant=True)
 def fold_constants(node: Node, editor: Editor) -> Node | None:
     """Replace a node whose outputs are the same in every run by constants."""
     return _folded(node, editor, growth=1)
 
 
-@rule("Dequantize", "Cast", "Pad", "Tile")
+@rule("Dequantize", "Cast", "Pad", "Tile", needs_constant=True)
 def expand_weights(node: Node, editor: Editor) -> Node | None:
     """Fold what stores weights compactly. That suits a run, but would make a file larger."""
     return _folded(node, editor, growth=4)

@@ -54,7 +54,7 @@ def _follows_tanh(node: Node, editor: Editor) -> bool:
     return any(editor.producer(ref, "Tanh") for ref in node.inputs)
 
 
-@rule("Add", "AddV2")
+@rule("Add", "AddV2", after=["Split"])
 def fuse_lstm_states(node: Node, editor: Editor) -> Node | None:
     products = (editor.producer(ref, "Mul") for ref in node.inputs)
     if not any(product and _follows_tanh(product, editor) for product in products):
@@ -72,7 +72,7 @@ def fuse_lstm_states(node: Node, editor: Editor) -> Node | None:
     return None
 
 
-@rule("Mul")
+@rule("Mul", after=["Split"])
 def fuse_lstm_outputs(node: Node, editor: Editor) -> Node | None:
     if not _follows_tanh(node, editor):
         return None
