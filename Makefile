@@ -10,7 +10,8 @@ TF_VENV := .venv-tf/.installed
 
 .PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index mlir-ops proto proto-check opdefs goldens saved-models spellings digits \
-	differential proto-compare check-tuned check-rewritten check-functional check-mlir bench bench-run bench-text bench-each
+	differential proto-compare check-tuned check-rewritten check-functional check-mlir bench bench-run bench-text bench-each \
+	check-saved-model
 
 # Every day
 
@@ -110,6 +111,9 @@ check-rewritten: $(TF_VENV)
 
 check-functional: $(TF_VENV)
 	PYTHONPATH=tests $(TF) tools/check_functional.py $(MODELS)
+
+check-saved-model: $(TF_VENV)
+	$(TF) tools/check_saved_model.py $(MODELS)
 
 check-mlir: $(TF_VENV)
 	$(TF) tools/check_mlir.py $(MODELS)

@@ -130,6 +130,33 @@ def test_sounds(shape, dtype, expected, tmp_path):
     assert read_lines(out) == [{"file": str(path), "y": expected}]
 
 
+def test_sounds_must_have_one_rate(tmp_path):
+    for rate in (8000, 16000):
+        with wave.open(str(tmp_path / f"{rate}.wav"), "wb") as file:
+            file.setparams((1, 2, rate, 0, "NONE", ""))
+            file.writeframes(bytes(4))
+    with pytest.raises(pbconv.PbconvError, match=r"16000\.wav: it is at 16,000 Hz"):
+        pbconv.run_each(echo_graph(tmp_path, (None,)), tmp_path, tmp_path / "out.csv")
+
+
+def test_an_image_given_for_all_items_is_prepared_like_them(photo, tmp_path):
+    sketch = Sketch()
+    images = [sketch.feed(name, FLOAT, (1, 8, 8, 3)) for name in ("content", "style")]
+    sketch.add("Sub", *images, name="y")
+    args = ("--each", photo, "-i", f"style={photo}", "--scale", "1/255", "--bgr")
+    invoke("run", sketch.write(tmp_path), *args, "--save", tmp_path / "out.npz")
+    with np.load(tmp_path / "out.npz") as arrays:
+        np.testing.assert_array_equal(arrays["y"], np.zeros((1, 8, 8, 3)))
+
+
+def test_a_decoder_of_unknown_shape_gets_one_file_at_a_time(photo, tmp_path):
+    sketch = Sketch()
+    sketch.add("DecodePng", sketch.feed("x", STRING, None), channels=3, name="y")
+    pbconv.run_each(sketch.write(tmp_path), [photo, photo], tmp_path / "out.npz")
+    with np.load(tmp_path / "out.npz") as arrays:
+        np.testing.assert_array_equal(arrays["y"], [PIXELS, PIXELS])
+
+
 @pytest.mark.parametrize("shape", [(), (None,), None])
 def test_a_string_input_takes_the_bytes(shape, photo, tmp_path):
     sketch = Sketch()

@@ -130,6 +130,7 @@ def test_files_as_people_save_them(text, tmp_path):
         (f'{HEADER}a,1.5,2,x\nb,"2,5",2,x\n', "row 3: .* decimal point, as the others"),
         (f'{HEADER}a,1,2,x\nb,1,2,"x\nc,1,2,x\n', "row 3: unexpected end of data"),
         (f"{HEADER}a,1,2,é\n".encode("cp1252"), "not UTF-8"),
+        ("price;count;code\n1;3.000;x\n", "whether '3.000' has decimals or thousands"),
         (HEADER, "no rows"),
         ("", "is empty"),
     ],

@@ -165,7 +165,8 @@ def test_the_restore_ops_of_the_first_savers(op):
 
 def test_a_checkpoint_alone_is_inspected_and_compared_but_not_run():
     summary = as_json("inspect", OLD / "shards.ckpt")
-    assert {"name": "net/w", "dtype": "float32", "shape": [5, 2]} in summary["variables"]
+    described = {"name": "net/w", "key": "net/w", "dtype": "float32", "shape": [5, 2]}
+    assert described in summary["variables"]
     assert (summary["form"], summary["parameters"]) == ("checkpoint", 17)
     assert "  complex64  complex64[2,3]" in invoke("inspect", SAVED / "types").stdout
     assert "a checkpoint, which holds variables but no graph" in refusal("run", SAVED / "types")

@@ -21,13 +21,20 @@ class Names:
     """A name is tried as each of these in turn:
 
     1. a key of the signature;
-    2. a tensor of the main graph;
+    2. a variable, if it is fetched, or a tensor of the main graph;
     3. a tensor within a called function, as CALL/NODE;
     4. the end of one such name, from a slash on, among the tensors that the signature uses.
     """
 
-    def __init__(self, graph: Graph, signature: Signature | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        signature: Signature | None = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
         self.graph = graph
+        self.variables = variables or {}
+        """Their nodes, by their real names."""
         self.signature = signature
 
     @cached_property
@@ -92,6 +99,11 @@ class Names:
 
     def _matches(self, name: str, is_output: bool) -> list[Ref]:
         tensor = self._unkeyed(name, is_output)
+        if is_output and tensor == name and name in self.variables:
+            # The node of that name may be a copy that only the saver uses.
+            node = self.graph.nodes.get(name)
+            if node is None or node.op == "VarHandleOp":
+                return [Ref(self.variables[name])]
         readings = Ref.parse(tensor), Ref(tensor)
         for ref in readings:
             if ref.node in self.graph.nodes:

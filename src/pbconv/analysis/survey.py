@@ -33,7 +33,7 @@ class Survey:
         self.opened = opened
         self.graph = opened.graph
         self.functions = Functions(self.graph.functions)
-        self.names = Names(opened.graph, opened.signature)
+        self.names = Names(opened.graph, opened.signature, opened.variable_nodes)
         given = (input_shapes or {}).items()
         self.input_shapes = {name or self.only_input("the shape"): shape for name, shape in given}
         self._piped_shapes: dict[Ref, Shape] = {}

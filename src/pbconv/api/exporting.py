@@ -8,11 +8,13 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pbconv.api import packaging
 from pbconv.api.freezing import frozen_part
-from pbconv.api.parts import Part
+from pbconv.api.parts import Part, listed
 from pbconv.api.tracing import first_difference
 from pbconv.api.verifying import Disagreement, Verification, verify
 from pbconv.base.dtypes import Array
@@ -33,7 +35,8 @@ BACK_ENDS = {
     "tflite": ("TensorFlow Lite", ("weights",)),
     "stablehlo": ("StableHLO", ()),
 }
-TARGETS = (*BACK_ENDS,)
+WEIGHT_FILES = ("safetensors", "npz")
+TARGETS = (*BACK_ENDS, "saved-model", *WEIGHT_FILES)
 WEIGHT_TYPES = ("float16", "int8")
 _NOT_ASKED = "verifying was turned off"
 
@@ -46,7 +49,7 @@ class Exported:
 
     inputs: list[str]
     outputs: list[str]
-    """In the file's order."""
+    """In the file's order. Of a file of weights, their names."""
     unverified: str | None
     """Why the file could not be compared with the model; None if it was, and they agree."""
     tried: list[str] = field(default_factory=list)
@@ -79,37 +82,51 @@ def export(
 ) -> Exported:
     """Write a model for another runtime, after running the file there and comparing the results.
 
-    to: "onnx", "tflite" or "stablehlo", by default from the suffix of `path`.
+    to: "onnx", "tflite", "stablehlo" or "saved-model", or "safetensors" or "npz" for the weights
+        alone. By default it follows from the name of `path`.
     inputs, outputs: the file's, in this order. Any tensors will do.
     input_shapes: sizes for inputs that leave them open.
     signature, tags, checkpoint, moving_averages, bind, feeds, expose_state: as for `freeze`.
     opset, channels_first: for ONNX, its version, and whether images come and go as NCHW.
     weights: for TensorFlow Lite, "float16" or "int8" to store smaller weights.
     """
-    to = _target(to, path)
+    to = target_of(to, path)
     options = _checked(Options(opset, channels_first, weights), to)
+    how_to_open: dict[str, Any] = {
+        "signature": signature,
+        "tags": tags,
+        "checkpoint": checkpoint,
+        "moving_averages": moving_averages,
+    }
+    freeze = partial(
+        frozen_part,
+        inputs=inputs,
+        outputs=outputs,
+        bind=bind,
+        input_shapes=input_shapes,
+        expose_state=expose_state,
+    )
+    if to in WEIGHT_FILES:
+        if inputs or bind or feeds or input_shapes or expose_state:
+            raise PbconvError("a file of weights has no inputs; -o alone chooses among the weights")
+        with applied(limits):
+            opened = _opened(source, **how_to_open, or_checkpoint=True)
+            written = packaging.write_weights(opened, path, to, listed(outputs))
+        return Exported([], written, "weights alone cannot be run")
+    if to == "saved-model":
+        with applied(limits):
+            part = freeze(_opened(source, **how_to_open))
+            checked = packaging.write_saved_model(part, path, feeds, verify)
+        fed, fetched = ([end.name for end in ends] for ends in (part.inputs, part.outputs))
+        return Exported(fed, fetched, **vars(checked or Verification(_NOT_ASKED)))
+
     back_end = importlib.import_module(f"pbconv.exporters.{to}.backend")
     needs = back_end.needs(options)
     with applied(limits), draft_folder(path) as draft:
         steps = iter(progress(range(4), "Exporting"))
         next(steps)
-        opened = source
-        if not isinstance(opened, Opened):
-            opened = open_model(
-                source,
-                signature=signature,
-                tags=tags,
-                checkpoint=checkpoint,
-                moving_averages=moving_averages,
-            )
-        part = frozen_part(
-            opened,
-            inputs=inputs,
-            outputs=outputs,
-            bind=bind,
-            input_shapes=input_shapes,
-            expose_state=expose_state,
-        )
+        opened = _opened(source, **how_to_open)
+        part = freeze(opened)
         next(steps)
         try:
             program = Program(
@@ -137,7 +154,11 @@ def export(
     return Exported(program.inputs, program.outputs, **vars(found))
 
 
-def _target(to: str | None, path: PathLike) -> str:
+def _opened(source: Any, **how: Any) -> Opened:
+    return source if isinstance(source, Opened) else open_model(source, **how)
+
+
+def target_of(to: str | None, path: PathLike) -> str:
     if not isinstance(path, str | os.PathLike) or os.fspath(path) == "-":
         raise PbconvError("export writes to a file, so it needs a path")
     if to is None:
@@ -154,11 +175,12 @@ def _target(to: str | None, path: PathLike) -> str:
 
 
 def _checked(options: Options, to: str) -> Options:
+    own_title, own_options = BACK_ENDS.get(to, (to, ()))
     for name, default in vars(Options()).items():
-        if getattr(options, name) != default and name not in BACK_ENDS[to][1]:
+        if getattr(options, name) != default and name not in own_options:
             owner = next(title for title, has in BACK_ENDS.values() if name in has)
             flag = name.replace("_", "-")
-            raise PbconvError(f"--{flag} is for {owner}, not for {BACK_ENDS[to][0]}")
+            raise PbconvError(f"--{flag} is for {owner}, not for {own_title}")
     if options.weights not in (None, *WEIGHT_TYPES):
         raise PbconvError(f"weights must be 'float16' or 'int8', not {options.weights!r}")
     return options

@@ -53,7 +53,9 @@ class Intake:
         ref = self._survey.ref(name)
         fact = Fact(self._survey.fact(ref).dtype, hinted_shape(self._survey, ref))
         if fact.dtype is dtypes.STRING and fact.shape is None:
-            return Fact(fact.dtype, self._needs.sizes({})[name] and (None,))
+            # A decoder takes one file, unless a loop hands it the files of a batch.
+            is_scalar = self._is_file(name) and self._needs.sizes({})[name] == ()
+            return Fact(fact.dtype, () if is_scalar else None)
         if self._kind == "image" and fact.dtype is not dtypes.STRING:
             return with_channels(self._survey.names, ref, fact, list(self._fetched.values()))
         return fact
@@ -75,7 +77,7 @@ class Intake:
         """Of each input that is an Example."""
         found = {}
         for field in self.inputs:
-            content = self._content(field)
+            content = self._content(field.name) if field.dtype is dtypes.STRING else None
             if content and content[0] == "an Example":
                 found[field.name] = [
                     Field(part.name, part.dtype, part.shape, field.name, part.is_required)
@@ -83,10 +85,12 @@ class Intake:
                 ]
         return found
 
-    def _content(self, field: Field) -> tuple[str, Use] | None:
-        if field.dtype is not dtypes.STRING:
-            return None
-        return self._needs.consumers.content(self._needs.place(field.name))
+    def _content(self, name: str) -> tuple[str, Use] | None:
+        return self._needs.consumers.content(self._needs.place(name))
+
+    def _is_file(self, name: str) -> bool:
+        content = self._content(name)
+        return content is not None and content[0] in ("an image file", "a WAV file")
 
     @cached_property
     def fixed_batch(self) -> int | None:
@@ -118,8 +122,7 @@ class Intake:
     def _likely_values(self, field: Field) -> int:
         if field.example:
             return shapes.size(field.shape) or 1
-        content = self._content(field)
-        is_file = content is not None and content[0].endswith("file")
+        is_file = field.dtype is dtypes.STRING and self._is_file(field.name)
         if is_file or (self._kind in MEDIA and not shapes.is_static(field.shape)):
             return _FILE_VALUES
         return math.prod(size or _OPEN_SIZE for size in field.shape or ())

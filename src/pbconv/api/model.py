@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pbconv.analysis.names import Names
-from pbconv.base.dtypes import Array, DType
+from pbconv.base.dtypes import RESOURCE, Array, DType
 from pbconv.base.errors import PbconvError, printable
 from pbconv.base.limits import Limits, applied, current
 from pbconv.base.phrases import abridged, show_type
@@ -58,9 +58,10 @@ class Model:
         limits: Limits,
         signature: Signature | None = None,
         signature_keys: Sequence[str] = (),
+        variables: Mapping[str, str] | None = None,
     ) -> None:
         self._graph = graph
-        self._names = Names(graph, signature)
+        self._names = Names(graph, signature, variables)
         self._signature_keys = signature_keys
         self._limits = limits
         self._session = Session(graph, state, options)
@@ -77,6 +78,14 @@ class Model:
     def outputs(self) -> list[TensorSpec]:
         return [self.spec(name) for name in self._names.outputs]
 
+    @property
+    def weights(self) -> dict[str, Array]:
+        """Read-only arrays by name: the variables as they are now, or else the constants."""
+        from pbconv.analysis.parameters import named_weights
+
+        with applied(self._limits):
+            return named_weights(self._names, self._session.state)
+
     def spec(self, name: str) -> TensorSpec:
         """What can be inferred of a tensor without running the graph."""
         return self._spec(name, self._names.ref(name, is_output=True))
@@ -85,6 +94,8 @@ class Model:
         holder = self._holding([ref])
         holder._check_port(ref)
         fact = holder._inferred[ref]
+        if fact.dtype is RESOURCE and fact.content:  # Fetching a variable gives its value.
+            fact = fact.content
         return TensorSpec(name, fact.dtype.numpy if fact.dtype else None, fact.shape)
 
     def run(
@@ -201,8 +212,9 @@ class Model:
         return html_table(f"Model, signature {signature.key}" if signature else "Model", rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        session, signatures = self._session, (self._names.signature, self._signature_keys)
-        return Model, (self._graph, session.state, session.options, self._limits, *signatures)
+        session = self._session
+        names = self._names.signature, self._signature_keys, self._names.variables
+        return Model, (self._graph, session.state, session.options, self._limits, *names)
 
 
 class WatchedModel(Model):
@@ -266,7 +278,8 @@ def model_of(opened: Opened, options: Options, seed: int | None = None) -> Watch
 def _made(kind: type[Kind], opened: Opened, options: Options, seed: int | None) -> Kind:
     """The limits now in force stay with the model."""
     state = restored_state(opened, seed)
-    return kind(opened.graph, state, options, current(), opened.signature, [*opened.signatures])
+    names = opened.signature, [*opened.signatures], opened.variable_nodes
+    return kind(opened.graph, state, options, current(), *names)
 
 
 def restored_state(opened: Opened, seed: int | None = None) -> State:

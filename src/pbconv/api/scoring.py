@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pbconv.analysis.survey import Survey
-from pbconv.api.model import model_of
+from pbconv.api.model import Model, model_of
 from pbconv.api.parts import listed
 from pbconv.base import dtypes
 from pbconv.base.errors import PbconvError, printable
@@ -104,6 +104,8 @@ def run_each(
         ranking = _ranking(top, labels, softmax)
         files = find_files(sources, target.holds)
         opened = source
+        if isinstance(source, Model):
+            raise PbconvError("run_each loads the model itself: give it what `load` was given")
         if not isinstance(opened, Opened):
             opened = open_model(
                 source,

@@ -80,6 +80,16 @@ def threads_for(workers: int) -> int:
 
 def spread(client: Any, job: Job, parts: Iterable[Part]) -> Iterator[Done]:
     """Each task's parts and its blocks, in order. Only a few tasks are under way at once."""
+    try:
+        yield from _spread(client, job, parts)
+    except _distributed().KilledWorker:
+        hint = "they may have run out of memory; try a smaller --batch, or fewer workers"
+        raise PbconvError(f"several workers died on the same rows: {hint}") from None
+    except (CancelledError, OSError) as error:
+        raise PbconvError(printable(f"the Dask cluster was lost: {error}")) from None
+
+
+def _spread(client: Any, job: Job, parts: Iterable[Part]) -> Iterator[Done]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         # Scattered data is gone with the worker that had it, but a task's result is made again.
@@ -123,10 +133,4 @@ def _blocks(job: Job, task: _Task) -> list[Block]:
 
 
 def _awaited(parts: Sequence[Part], future: Any) -> Done:
-    try:
-        return parts, future.result()
-    except _distributed().KilledWorker:
-        hint = "they may have run out of memory; try a smaller --batch, or fewer workers"
-        raise PbconvError(f"several workers died on the same rows: {hint}") from None
-    except CancelledError:
-        raise PbconvError("the connection to the Dask scheduler was lost") from None
+    return parts, future.result()

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 from pbconv.base import shapes
+
+Key = TypeVar("Key")
 
 
 def show_type(dtype: object, shape: shapes.Shape) -> str:
@@ -32,3 +35,18 @@ def natural_key(text: str) -> list[str | tuple[int, str]]:
     """Sorts dense_2 before dense_10."""
     parts = re.split(r"0*([0-9]+)", text)
     return [(len(part), part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def distinct(names: Mapping[Key, str]) -> dict[Key, str]:
+    """A name that comes again gets _1, _2 and so on, but never becomes another of the names."""
+    taken, found = set(names.values()), {}
+    repeats: dict[str, int] = {}
+    for key, name in names.items():
+        found[key] = name
+        if name in repeats:
+            while found[key] in taken:
+                repeats[name] += 1
+                found[key] = f"{name}_{repeats[name]}"
+            taken.add(found[key])
+        repeats.setdefault(name, 0)
+    return found

@@ -12,6 +12,7 @@ from pbconv.analysis.survey import Survey
 from pbconv.api.scoring import run_each
 from pbconv.base.phrases import abridged, counted
 from pbconv.cli.output import note, print_json, print_lines
+from pbconv.data.images import Pixels
 from pbconv.data.values import read_feeds
 
 _PASSED_ON = (
@@ -21,12 +22,14 @@ _PASSED_ON = (
 
 
 def run(survey: Survey, fetches: Sequence[str], flags: Mapping[str, Any]) -> None:
+    pixels = Pixels.of(flags["mean"], flags["scale"], flags["bgr"], flags["crop"])
+    fetched = [survey.ref(name, is_output=True) for name in fetches]
     done = run_each(
         survey.opened,
         flags["each"],
         flags["save"],
         outputs=fetches,
-        feeds=read_feeds(flags["values"], survey),
+        feeds=read_feeds(flags["values"], survey, pixels, fetched, has_image=True),
         columns=dict(map(_pair, flags["columns"])),
         optimize=not flags["no_optimize"],
         **{name: flags[name] for name in _PASSED_ON},

@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
-from pbconv.api.exporting import TARGETS, WEIGHT_TYPES, export
+from pbconv.api.exporting import TARGETS, WEIGHT_FILES, WEIGHT_TYPES, export, target_of
 from pbconv.api.verifying import Verification
+from pbconv.base.phrases import abridged, counted
 from pbconv.cli.options import (
     PATH,
     Command,
@@ -53,7 +54,7 @@ def command(
     no_verify: bool,
     **options: Any,
 ) -> None:
-    """Write a model as ONNX, TensorFlow Lite or StableHLO.
+    """Write a model as ONNX, TensorFlow Lite, StableHLO or a SavedModel, or its weights alone.
 
     The file is run in its own runtime first, and is refused if its results are not the model's.
 
@@ -62,21 +63,29 @@ def command(
       pbconv export saved_model/ model.onnx
       pbconv export frozen.pb model.tflite --weights int8
       pbconv export frozen.pb model.mlir --input-shape 1,224,224,3
+      pbconv export frozen.pb serving/1 --to saved-model
+      pbconv export saved_model/ weights.safetensors
     """
+    is_weights = target_of(options["to"], target) in WEIGHT_FILES
     opened = open_model(
         source,
         signature=signature,
         tags=tags,
         checkpoint=checkpoint,
         moving_averages=moving_averages,
+        or_checkpoint=is_weights,
     )
-    values = {"bind": read_feeds(bind, opened), "feeds": read_feeds(feeds, opened)}
-    done = export(opened, target, verify=not no_verify, **values, **options)
+    options |= {"bind": read_feeds(bind, opened), "feeds": read_feeds(feeds, opened)}
+    done = export(opened, target, verify=not no_verify, **options)
     found = Verification(done.unverified, done.tried, done.caveats, done.error)
-    if not no_verify:
+    if not (no_verify or is_weights):
         warn_if_unverified(found)
     if as_json:
         print_json(dataclasses.asdict(done))
+        return
+    if is_weights:
+        written = f"Wrote {counted(len(done.outputs), 'weight')} to {target}"
+        print_lines([f"{written}: {abridged(done.outputs, 4)}"])
         return
     print_lines(
         [

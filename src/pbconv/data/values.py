@@ -39,12 +39,16 @@ def read_feeds(
     model: Opened | Survey,
     pixels: Pixels | None = None,
     fetched: Sequence[Ref] = (),
+    *,
+    has_image: bool = False,
 ) -> dict[str, Array]:
-    """Arrays of the inputs' own dtypes, by the names as given. `Model.run` takes them."""
+    """Arrays of the inputs' own dtypes, by the names as given. `Model.run` takes them.
+
+    has_image: whether `pixels` also applies to an image from elsewhere.
+    """
     survey = model if isinstance(model, Survey) else Survey(model)
     feeds: dict[str, Array] = {}
     fed: set[Ref] = set()
-    has_image = False
     for text in texts:
         for name, value_text in _assignments(text, survey, fetched):
             if (ref := survey.ref(name)) in fed:

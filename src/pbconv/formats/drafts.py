@@ -34,7 +34,7 @@ def draft_contents(path: PathLike) -> Iterator[Path]:
     if target.exists() and not target.is_dir():
         raise PbconvError(printable(f"cannot write the folder {path}: a file has that name"))
     with os_errors_explained("write", path):
-        beside = target if target.exists() else target.parent
+        beside = next(place for place in (target, *target.parents) if place.exists())
         folder = tempfile.TemporaryDirectory(prefix=".pbconv-", dir=beside)
     with folder:
         yield (draft := Path(folder.name))

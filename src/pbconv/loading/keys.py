@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from pbconv.base import dtypes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError, printable
+from pbconv.base.phrases import distinct, natural_key
 from pbconv.base.shapes import Shape
 from pbconv.formats.checkpoint.store import Store
 from pbconv.graph.attrs import to_bytes, to_text
@@ -54,6 +55,18 @@ class Weights:
             if key := next(filter(None, map(self.key_of, _averaged_by(name))), None):
                 averages[key] = self.key_of(name) or name
         return averages
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """What each tensor is called, by its key, in natural order: dense/kernel, say."""
+        tensors = (tensor for node in self.objects.nodes for tensor in node.attributes)
+        named = {
+            tensor.checkpoint_key: tensor.full_name
+            for tensor in tensors
+            if tensor.full_name and tensor.checkpoint_key.endswith(_VALUE)
+        }
+        names = distinct(named | {key: key for key in self.types if key not in named})
+        return {key: names[key] for key in sorted(self.types, key=lambda k: natural_key(names[k]))}
 
     def key_of(self, name: str) -> str | None:
         """A key is its own. An object-based checkpoint also knows its variables' names."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from pbconv.base import dtypes
 from pbconv.base.errors import PbconvError, UnsupportedError, printable
+from pbconv.base.phrases import distinct
 from pbconv.formats.tensors import decode_shape
 from pbconv.graph import FuncRef, Graph, Node, Ref, ShapeAttr, Tensor
 from pbconv.graph.attrs import to_bytes
@@ -57,6 +58,15 @@ class Objects:
                 if self.kind(number) in ("variable", "resource") and ref.node in self.graph.nodes:
                     found[number] = ref
         return found
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The nodes of the variables that functions take, by the names that they were given."""
+        given = {number: found.variable.name for number, found in enumerate(self.saved.nodes)}
+        used = {n: ref.node for n, ref in self.tensors.items() if self.kind(n) == "variable"}
+        names = distinct({n: name or used[n] for n, name in given.items() if name or n in used})
+        nodes = self.graph.nodes
+        return {names[n]: node for n, node in used.items() if nodes[node].op == "VarHandleOp"}
 
     def at(self, number: int) -> SavedObject:
         """A missing object is an empty one."""

@@ -89,6 +89,11 @@ class Opened:
         return [(key, dtype, shape) for key, (dtype, shape) in types.items()]
 
     @cached_property
+    def variable_nodes(self) -> dict[str, str]:
+        """By their real names, where those may not be the nodes' own."""
+        return self.objects.variables if self.objects else {}
+
+    @cached_property
     def bundle(self) -> Store | None:
         """The checkpoint as it is stored."""
         if self.checkpoint is None:

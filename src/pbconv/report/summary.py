@@ -44,14 +44,16 @@ def summarize(survey: Survey) -> dict[str, Any]:
         optional = [name for name in optional if name in used]
     try:
         variables, checkpoint_problem = opened.variables(), opened.missing_checkpoint
+        names = opened.weights.names if opened.weights else {}
         averages = len(opened.weights.averages) if opened.weights else 0
     except PbconvError as error:
         if opened.document.form == "checkpoint":
             raise
-        variables, checkpoint_problem, averages = [], str(error), 0
+        variables, names, checkpoint_problem, averages = [], {}, str(error), 0
     if opened.document.form == "checkpoint":
         counts = [(shapes.size(shape) or 0, dtype.itemsize) for _, dtype, shape in variables]
         held = [(count, count * itemsize) for count, itemsize in counts]
+    types = {key: (dtype, shape) for key, dtype, shape in variables}
     return {
         "file": opened.document.name,
         "kind": opened.document.kind,
@@ -71,7 +73,8 @@ def summarize(survey: Survey) -> dict[str, Any]:
         "optional_inputs": _tensors(dict(zip(optional, optional)), survey),
         "outputs": _tensors(survey.outputs, survey),
         "variables": [
-            {"name": name, "dtype": dtype, "shape": shape} for name, dtype, shape in variables
+            {"name": name, "key": key, "dtype": types[key][0], "shape": types[key][1]}
+            for key, name in names.items()
         ],
         "moving_averages": averages,
         "checkpoint_problem": checkpoint_problem or None,

@@ -20,7 +20,7 @@ from pbconv.graph.subgraph import PLACEHOLDERS, extract
 from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.handles import Handle
-from pbconv.kernel.state import State
+from pbconv.kernel.state import State, Variable
 from pbconv.passes.variables import writes_variables
 from pbconv.runtime.cache import ShapeCache
 from pbconv.runtime.planner import Planner
@@ -101,6 +101,8 @@ class Callee:
 
 
 def _owned(value: Array, name: str) -> Array:
+    if value.dtype == object and value.shape == () and isinstance(value.item(), Variable):
+        value = value.item().read()
     if value.dtype == object and value.size and isinstance(value.item(0), Handle):
         kind = type(value.item(0)).__name__
         raise UnsupportedError(printable(f"cannot fetch {name}: it is a {kind}, not an array"))

@@ -109,9 +109,8 @@ def _numbers(column: Any, field: Field, decimal_mark: str | None) -> Array | Non
                 return None
             column = pc.replace_substring(column, ",", ".")
         column = column.cast(pa.float64())
-    elif not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-        if not pa.types.is_boolean(column.type):
-            return None
+    elif not isinstance(column, pa.IntegerArray | pa.FloatingPointArray | pa.BooleanArray):
+        return None
     numbers = column.to_numpy(zero_copy_only=False)
     # From there up, digits may have been lost, or the whole number.
     if numbers.dtype == np.float64 and (abs(numbers) >= 2**53).any():

@@ -30,10 +30,7 @@ def nested(array: Array) -> Any:
     elif array.dtype == np.float16:
         array = array.astype(np.float32)
     flat = array.reshape(-1).astype(array.dtype.newbyteorder("="), copy=False)
-    if array.dtype.kind in "OS":
-        column = pa.array(flat.tolist(), pa.binary())
-    else:
-        column = pa.array(flat)
+    column = pa.array(flat.tolist(), pa.binary()) if array.dtype.kind in "OS" else pa.array(flat)
     for axis in reversed(range(1, array.ndim)):
         offsets = np.arange(np.prod(array.shape[:axis]) + 1) * array.shape[axis]
         column = pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), column)

@@ -16,10 +16,11 @@ import pyarrow as pa
 from pbconv.base import dtypes
 from pbconv.base.collector import collector_paused
 from pbconv.base.errors import PbconvError, printable
+from pbconv.base.listening import note
 from pbconv.base.phrases import counted
 from pbconv.data.sets.chunks import Chunk, Part
 from pbconv.data.sets.matching import Match, Wanted
-from pbconv.data.sets.numerals import decimal_mark_of
+from pbconv.data.sets.numerals import decimal_mark_of, is_ambiguous
 from pbconv.data.sets.sources import File, opened
 
 _DELIMITERS = ",;\t|"
@@ -98,7 +99,9 @@ def _chunks(
 ) -> Iterator[Chunk]:
     match = wanted.match(layout.header, file.name)
     sample = islice(layout.reader(head, strict=False), layout.rows_before + 1, None)
-    mark = _decimal_mark(list(sample), layout, match)
+    mark = _decimal_mark(list(sample), layout, match, file)
+    if layout.rows_before:
+        note(f"{file.name}: the header is taken from row {layout.rows_before + 1}")
     for _ in islice(layout.reader(lines, strict=False), layout.rows_before + 1):
         pass
     reader = layout.reader(lines)
@@ -121,7 +124,9 @@ def _chunks(
             yield chunk
 
 
-def _decimal_mark(rows: Sequence[Sequence[str]], layout: _Layout, match: Match) -> str | None:
+def _decimal_mark(
+    rows: Sequence[Sequence[str]], layout: _Layout, match: Match, file: File
+) -> str | None:
     numeric = [
         layout.header.index(name)
         for field, names in match.fields.items()
@@ -130,7 +135,19 @@ def _decimal_mark(rows: Sequence[Sequence[str]], layout: _Layout, match: Match) 
     ]
     whole = (row for row in rows if len(row) == len(layout.header))
     cells = (row[index] for row in whole for index in numeric)
-    return decimal_mark_of(cell for cell in cells if "," in cell or "." in cell)
+    marked = [cell for cell in cells if "," in cell or "." in cell]
+    mark = decimal_mark_of(marked)
+    # Semicolons come from the countries where a point may set off thousands.
+    if (
+        mark is None
+        and layout.delimiter == ";"
+        and (cell := next(filter(is_ambiguous, marked), ""))
+    ):
+        raise PbconvError(
+            printable(f"{file.name}: no number shows whether {cell!r} has decimals or thousands; ")
+            + "save it with commas between the cells, decimal points and no thousands separators"
+        )
+    return mark
 
 
 def _chunk(file: File, layout: _Layout, match: Match, rows: list[list[str]], first: int) -> Chunk:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,8 @@ from pbconv.data.sets.chunks import Chunk, Field, Part
 from pbconv.data.sets.sources import File
 from pbconv.formats.files import read_bytes
 from pbconv.kernel.facts import Fact
+
+_MOST_TRIED = 100
 
 
 def has_batch_dimension(kind: str, name: str, fact: Fact) -> bool:
@@ -34,6 +37,7 @@ class MediaReader:
         self._kind = kind
         self._is_batched = is_batched
         self._pixels = pixels
+        self._rate: int | None = None
         self._shape = (None, *field.shape) if is_batched and field.shape else field.shape
         if kind == "image" and field.dtype is not dtypes.STRING:
             channel_count(self._shape, field.name, pixels)
@@ -42,17 +46,17 @@ class MediaReader:
             raise PbconvError(printable(message))
 
     def parts(self, files: Sequence[File], size: int) -> Iterator[Part]:
-        self._describe(files[0])
+        self._describe(files)
         for start in range(0, len(files), size):
             some = files[start : start + size]
             yield Part(partial(self._chunks, some), len(some), (start + len(some)) / len(files))
 
-    def _describe(self, file: File) -> None:
-        try:
-            steps = self._read(file)[1]
-        except PbconvError:
-            return  # It is reported with its row.
-        note(f"{self._field.name}: {file.name}, {', '.join(steps)}")
+    def _describe(self, files: Sequence[File]) -> None:
+        """By the first that can be read. The others are reported with their rows."""
+        for file in files[:_MOST_TRIED]:
+            with suppress(PbconvError):
+                note(f"{self._field.name}: {file.name}, {', '.join(self._read(file)[1])}")
+                return
 
     def _chunks(self, files: Sequence[File]) -> list[Chunk]:
         chunk = Chunk([file.name for file in files])
@@ -83,6 +87,9 @@ class MediaReader:
         from pbconv.ops.audio.wav import read_wav
 
         samples, rate = read_wav(data)
+        if rate != (first := self._rate or rate):
+            raise PbconvError(f"it is at {rate:,} Hz, but the first is at {first:,}; resample it")
+        self._rate = rate
         length, channels, *_ = (*(self._field.shape or (None,)), 1)
         steps = [f"{len(samples):,} samples at {rate:,} Hz, not resampled"]
         if channels == 1 and samples.shape[1] > 1:

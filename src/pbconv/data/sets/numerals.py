@@ -26,7 +26,7 @@ def read_truth(text: str) -> bool:
 def read_number(text: str, decimal_mark: str | None) -> int | float:
     """A whole number is exact, however it is written. Without a mark, either may be meant."""
     readings = _readings(text)
-    if decimal_mark is None and len(set(readings.values())) > 1 and "," in text:
+    if decimal_mark is None and "," in text and is_ambiguous(text):
         raise ValueError(
             f"the comma in {quoted(text)} may mark decimals or thousands; "
             "save the numbers with a decimal point and no thousands separators"
@@ -54,6 +54,11 @@ def _readings(text: str) -> dict[str, str]:
         elif other not in text and _PLAIN.fullmatch(plain := text.replace(mark, ".")):
             found[mark] = plain
     return found
+
+
+def is_ambiguous(text: str) -> bool:
+    """1,234 and 1.234 are each a thousand times more in one country than in another."""
+    return len(set(_readings(text).values())) > 1
 
 
 def decimal_mark_of(cells: Iterable[str]) -> str | None:

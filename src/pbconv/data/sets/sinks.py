@@ -7,6 +7,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -161,12 +162,12 @@ class _Spool:
 @contextmanager
 def _npz(stream: IO[bytes], path: Path) -> Iterator[Write]:
     spools: dict[str, _Spool] = {}
+    scratch = partial(tempfile.TemporaryFile, dir=path.parent)
 
     def write(found: Mapping[str, Any]) -> None:
         for name, column in found.items():
             if name not in spools:
-                file = held.enter_context(tempfile.TemporaryFile(dir=path.parent))
-                spools[name] = _Spool(name, file)
+                spools[name] = _Spool(name, held.enter_context(scratch()))
             spools[name].add(column)
 
     with ExitStack() as held:

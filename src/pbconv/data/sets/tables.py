@@ -37,7 +37,8 @@ def json_parts(file: File, wanted: Wanted, size: int) -> Iterator[Part]:
             head = list(islice(filter(str.strip, text), _SAMPLE_ROWS))
             if not head:
                 return
-            objects = _objects(head, faults := {})
+            faults: Faults = {}
+            objects = _objects(head, faults)
             if len(faults) == len(head):
                 hint = 'each line must be one JSON object, such as {"x": 1}'
                 raise PbconvError(printable(f"{file.name} is not JSON Lines: {hint}"))
@@ -158,9 +159,12 @@ def record_parts(file: File, wanted: Wanted, size: int) -> Iterator[Part]:
 def _record_match(names: Sequence[str], wanted: Wanted, file: File) -> Match:
     """A model's only input takes whole records, unless it is text that a feature is named for."""
     field = wanted.inputs[0]
-    if len(wanted.inputs) == 1 and field.dtype is dtypes.STRING and not wanted.renamed:
-        if field.name in wanted.features or not set(wanted.spellings(field)) & set(names):
-            return Match({field: []}, wanted.kept_among(names, file.name))
+    is_only_text = len(wanted.inputs) == 1 and field.dtype is dtypes.STRING
+    is_feature = field.name not in wanted.features and not {*names}.isdisjoint(
+        wanted.spellings(field)
+    )
+    if is_only_text and not (is_feature or wanted.renamed):
+        return Match({field: []}, wanted.kept_among(names, file.name))
     return wanted.match(names, file.name)
 
 

@@ -1,0 +1,100 @@
+"""The targets of `export` that need no lowering: a SavedModel, and the weights alone."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pbconv.analysis.parameters import named_weights
+from pbconv.analysis.survey import Survey
+from pbconv.api.model import load, restored_state
+from pbconv.api.parts import Part
+from pbconv.api.rewriting import to_graph_def
+from pbconv.api.verifying import Verification, verify
+from pbconv.base.dtypes import Array
+from pbconv.base.errors import PbconvError, printable
+from pbconv.data.arrays import write_archive
+from pbconv.exporters.safetensors import write_safetensors
+from pbconv.exporters.saved_model import DEFAULT_KEY, PREDICT, to_saved_model
+from pbconv.formats.drafts import draft_contents
+from pbconv.formats.files import PathLike
+from pbconv.formats.writing import write_binary
+from pbconv.graph.attrs import to_bytes
+from pbconv.loading.initializers import with_initializers
+from pbconv.loading.opening import Opened
+
+_MAIN_FILE = "saved_model.pb"
+_OTHER_FILES = ("saved_model.pbtxt", "fingerprint.pb", "variables/*")
+
+
+def write_weights(opened: Opened, path: PathLike, to: str, outputs: Sequence[str]) -> list[str]:
+    """Gives their names."""
+    if opened.document.form == "checkpoint" and opened.weights and not outputs:
+        stored = opened.weights
+        found = {
+            name: stored.read(to_bytes(key), stored.types[key][0])
+            for key, name in stored.names.items()
+        }
+    else:
+        survey = Survey(opened)
+        fetched = [survey.ref(name, is_output=True) for name in outputs]
+        found = named_weights(survey.names, restored_state(opened), fetched)
+    if not found:
+        raise PbconvError("there are no weights to export")
+    if to == "safetensors":
+        write_safetensors(path, found)
+    else:
+        with write_archive(path) as add:
+            for name, array in found.items():
+                add(name, array)
+    return list(found)
+
+
+def write_saved_model(
+    part: Part, path: PathLike, feeds: Mapping[str, Any] | None, is_verified: bool
+) -> Verification | None:
+    """`path` is its folder, or the saved_model.pb in that."""
+    opened = part.survey.opened
+    folder = _free_folder(path, opened)
+    graph = with_initializers(part.function.body, opened.graph)
+    made = [f for name, f in graph.functions.items() if f is not opened.graph.functions.get(name)]
+    saved = to_saved_model(
+        to_graph_def(graph, opened.graph_def, made),
+        {end.name: end.new for end in part.inputs},
+        {end.name: end.new for end in part.outputs},
+        *_keys_and_method(part),
+    )
+    with draft_contents(folder) as draft:
+        write_binary(saved, draft / _MAIN_FILE)
+        if not is_verified:
+            return None
+        model = load(draft, optimize=False)
+
+        def run(values: Mapping[str, Array]) -> list[Array]:
+            results = model.run(values)
+            return [results[end.name] for end in part.outputs]
+
+        return verify(part, run, feeds, what="the exported model")
+
+
+def _free_folder(path: PathLike, opened: Opened) -> Path:
+    folder = Path(path).parent if Path(path).name.lower() == _MAIN_FILE else Path(path)
+    source = opened.document.path
+    is_source = source and os.path.realpath(source) == os.path.realpath(folder / _MAIN_FILE)
+    if is_source or any(next(folder.glob(pattern), None) for pattern in _OTHER_FILES):
+        message = f"{folder} holds a model that this would spoil; choose another folder"
+        raise PbconvError(printable(message))
+    return folder
+
+
+def _keys_and_method(part: Part) -> tuple[list[str], str]:
+    """A signature that is exported whole keeps its key too, and its method."""
+    meta, signature = part.survey.opened.meta_graph, part.survey.opened.signature
+    if meta and signature and signature.key in meta.signature_def:
+        names = [{end.name for end in ends} for ends in (part.inputs, part.outputs)]
+        if names == [set(signature.inputs), set(signature.outputs)]:
+            method = meta.signature_def[signature.key].method_name
+            return [DEFAULT_KEY, signature.key], method or PREDICT
+    return [DEFAULT_KEY], PREDICT
