@@ -8,6 +8,7 @@ import onnxruntime
 import recordings
 from recorded_graphs import as_function
 
+import pbconv
 from pbconv.base.errors import UnsupportedError
 from pbconv.exporters.onnx import backend
 from pbconv.exporters.preparing import prepare
@@ -64,3 +65,29 @@ def check_recording(recording, feeding, path, opset=None):
     for found, expected in zip(run(path, *feeds.values()), recording.results, strict=True):
         recordings.assert_close(found, expected, recording.tolerance, recording.name)
     return None
+
+
+def exported(sketch, outputs, folder, *functions, **options):
+    """The path of the file, which has passed ONNX's checker."""
+    path = folder / "model.onnx"
+    inputs = [name for name, node in sketch.nodes.items() if node.op == "Placeholder"]
+    source = sketch.wire(*functions)
+    pbconv.export(source, path, inputs=inputs, outputs=outputs, **{"verify": False, **options})
+    onnx.checker.check_model(path, full_check=True)
+    return path
+
+
+def assert_agrees(sketch, outputs, folder, *feed_sets, functions=(), tolerance=None, **options):
+    """Export once, and compare with pbconv's runtime on each list of inputs. Gives the ops."""
+    path, model = exported(sketch, outputs, folder, *functions, **options), sketch.load(*functions)
+    inputs = [name for name, node in sketch.nodes.items() if node.op == "Placeholder"]
+    for args in feed_sets:
+        args = [np.asarray(x, sketch.nodes[name].attrs["dtype"].numpy) for name, x in zip(inputs, args)]
+        expected = model.run(dict(zip(inputs, args)), outputs)
+        for name, found in zip(outputs, run(path, *args), strict=True):
+            recordings.assert_close(found, expected[name], tolerance, name)
+    return ops_in(path)
+
+
+def normal(*shape):
+    return np.random.default_rng(sum(shape)).normal(size=shape).astype(np.float32)

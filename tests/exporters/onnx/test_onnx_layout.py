@@ -1,0 +1,140 @@
+"""The graph is clean: few Transposes, and ONNX's own ops for layers."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import recordings
+from onnx_files import assert_agrees, exported, normal, ops_in, run
+from sketches import FLOAT, Sketch
+
+import pbconv
+from pbconv.base.dtypes import FLOAT16
+
+SPELLINGS = np.load(Path(__file__).parents[3] / "testdata" / "spellings.npz")
+POOL = {"ksize": (1, 2, 2, 1), "strides": (1, 2, 2, 1), "padding": "SAME"}
+
+
+def conv(s, x, taken=4, made=4, padding="SAME", **names):
+    filters = normal(3, 3, taken, made) / 4
+    return s.add("Conv2D", x, filters, strides=(1, 1, 1, 1), padding=padding, **names)
+
+
+def gated(s, x):
+    gate = s.add("Reshape", s.add("Mean", x, [1, 2]), [-1, 1, 1, 4])
+    return s.add("Mul", x, s.add("Sigmoid", conv(s, gate)))
+
+
+def halves_swapped(s, x):
+    halves = s.add("Split", 3, x, num_split=2)
+    return s.add("ConcatV2", f"{halves}:1", halves, -1, N=2)
+
+
+def as_sequence(s, x):
+    rows = s.add("Relu", s.add("Squeeze", s.add("Max", x, [1], keep_dims=True), squeeze_dims=(1,)))
+    return s.add("ExpandDims", rows, 1)
+
+
+BETWEEN = {
+    "bias": lambda s, x: s.add("Relu6", s.add("BiasAdd", x, normal(4))),
+    "residual": lambda s, x: s.add("AddV2", x, "x"),
+    "pool": lambda s, x: s.add("AvgPool", s.add("MaxPool", x, **POOL), **POOL),
+    "pad": lambda s, x: s.add("MirrorPad", x, [[0, 0], [1, 2], [2, 0], [0, 0]], mode="SYMMETRIC"),
+    "slice": lambda s, x: s.add("Slice", x, [0, 1, 2, 0], [-1, 4, -1, 4]),
+    "tile": lambda s, x: s.add("Tile", x, [1, 2, 3, 1]),
+    "nearest": lambda s, x: s.add("ResizeNearestNeighbor", x, [16, 12], half_pixel_centers=True),
+    "uneven": lambda s, x: s.add("ResizeNearestNeighbor", x, [11, 5]),
+    "bilinear": lambda s, x: s.add("ResizeBilinear", x, [11, 5], align_corners=True),
+    "blocks": lambda s, x: s.add("DepthToSpace", s.add("SpaceToDepth", x, block_size=2), block_size=2),
+    "softmax": lambda s, x: s.add("Softmax", x),
+    "gate": gated,
+    "split": halves_swapped,
+    "sequence": as_sequence,
+}
+
+
+def network(between="bias"):
+    s = Sketch()
+    middle = BETWEEN[between](s, conv(s, s.feed("x", FLOAT, (None, 8, 6, 4)), name="first"))
+    conv(s, middle, name="y")
+    return s
+
+
+@pytest.mark.parametrize("between", BETWEEN)
+def test_a_network_has_one_transpose_at_each_end(between, tmp_path):
+    feeds = [normal(1, 8, 6, 4)], [normal(3, 8, 6, 4)]
+    assert assert_agrees(network(between), ["y"], tmp_path, *feeds)["Transpose"] == 2
+
+
+def test_channels_first_drops_those_too(tmp_path):
+    sketch, x = network("residual"), normal(2, 8, 6, 4)
+    path = exported(sketch, ["y"], tmp_path, channels_first=True, verify=True)
+    assert ops_in(path) == {"Conv": 2, "Add": 1}
+    (found,) = run(path, x.transpose(0, 3, 1, 2).copy())
+    recordings.assert_close(found.transpose(0, 2, 3, 1), sketch.load().run({"x": x}, ["y"])["y"])
+
+
+def test_nodes_keep_their_names(tmp_path):
+    graph = onnx.load(exported(network(), ["y"], tmp_path)).graph
+    assert [node.name for node in graph.node if node.op_type == "Conv"] == ["first", "y"]
+
+
+def padded_layer(cells=((0, 0), (1, 2), (0, 1), (0, 0)), added=4, taken=4):
+    s = Sketch()
+    s.add("Pad", s.feed("x", FLOAT, (None, 5, 4, 4)), cells, name="padded")
+    conv(s, "padded", taken, padding="VALID", name="convolved")
+    s.add("AddV2", "convolved", normal(*np.atleast_1d(added)), name="y")
+    return s
+
+
+@pytest.mark.parametrize(
+    ("sketch", "outputs", "left"),
+    [
+        (padded_layer(), ["y"], set()),
+        (padded_layer(), ["y", "padded"], {"Pad"}),
+        (padded_layer(), ["y", "convolved"], {"Add"}),
+        (padded_layer(cells=[(0, 0), (1, 1), (0, 1), (0, 1)], taken=5), ["y"], {"Pad"}),
+        (padded_layer(cells=[(0, 0), (0, 1), (0, 2), (0, 0)], added=(4, 1)), ["y"], {"Add"}),
+    ],
+    ids=["merged", "pad is read", "conv is read", "channels are padded", "not by channel"],
+)
+def test_a_convolution_takes_in_its_padding_and_bias(sketch, outputs, left, tmp_path):
+    ops = assert_agrees(sketch, outputs, tmp_path, [normal(2, 5, 4, 4)])
+    assert ops.keys() - {"Conv", "Transpose"} == left
+
+
+def test_a_float16_network_is_cast_only_at_its_ends(tmp_path):
+    s = Sketch()
+    x = s.feed("x", FLOAT16, (None, 8, 6, 4))
+    for _ in range(3):
+        filters = s.add("Cast", normal(3, 3, 4, 4) / 4, DstT=FLOAT16)
+        x = s.add("Relu", s.add("Conv2D", x, filters, strides=(1, 1, 1, 1), padding="SAME"))
+    assert assert_agrees(s, [x], tmp_path, [normal(2, 8, 6, 4)], tolerance=3e-3)["Cast"] == 2
+
+
+def test_a_cast_to_float16_and_back_still_rounds(tmp_path):
+    s = Sketch()
+    narrow = s.add("Cast", conv(s, s.feed("x", FLOAT, (1, 3, 3, 4))), DstT=FLOAT16)
+    assert ops_in(exported(s, [s.add("Cast", narrow, DstT=FLOAT)], tmp_path))["Cast"] == 2
+
+
+ONNX_OPS = {
+    **{"_Gru": "GRU", "_Lstm": "LSTM", "While": "Loop", "_Gelu": "Gelu", "_PRelu": "PRelu"},
+    **{"_LayerNorm": "LayerNormalization", "_Swish": "Sigmoid"},
+    **{"Conv2D": "Conv", "DepthwiseConv2dNative": "Conv"},
+}
+LAYERS = sorted({key.split(":")[0] for key in SPELLINGS if key.split("/")[0] in ONNX_OPS})
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_layers_become_onnxs_own_ops(layer, tmp_path):
+    """As TensorFlow 1, Keras 2 and Keras 3 spell them, with TensorFlow's results."""
+    path, wanted = tmp_path / "layer.onnx", ONNX_OPS[layer.split("/")[0]]
+    graph = SPELLINGS[f"{layer}:graph"].tobytes()
+    pbconv.export(graph, path, inputs=["x"], outputs=["Identity"], verify=False)
+    ops = ops_in(path)
+    assert ops[wanted]
+    assert wanted == "Loop" or "Loop" not in ops
+    assert not [op for op in ops if "Sequence" in op and op != "ReverseSequence"]
+    recordings.assert_close(run(path, SPELLINGS[f"{layer}:x"])[0], SPELLINGS[f"{layer}:y"], 1e-4)
