@@ -40,8 +40,8 @@ def test_open_sizes_have_names(tmp_path):
     assert ends(exported(s, ["sums", "tall"], tmp_path)) == {
         "image": ["batch", "height", "width", 3],
         "unused": ["unused_batch", 2],
-        "sums": ["sums_size_0", 3, 1],
-        "tall": ["tall_size_0", "tall_size_1", "width", 3],
+        "sums": ["batch", 3, 1],
+        "tall": ["batch", "tall_size_1", "width", 3],
     }
     assert ends(exported(dense(), ["y"], tmp_path)) == {"x": ["batch", 30], "y": ["batch", 20]}
 

@@ -102,3 +102,12 @@ def test_a_list_that_a_loop_fills_in_part(tmp_path):
     feeds = [[np.arange(size) + 1, turns] for size, turns in ((2, 4), (3, 2), (5, 0))]
     assert "SequenceInsert" not in assert_agrees(s, [stacked], tmp_path, *feeds)
     assert_agrees(s, [stacked, item], tmp_path, *feeds)
+
+
+@pytest.mark.parametrize(("order", "reshapes"), [((0, 1), 0), ((1, 0), 2)])
+def test_tensordot_needs_no_reshapes_unless_it_changes_the_sizes(order, reshapes, tmp_path):
+    s = Sketch()
+    shape = s.add("Shape", s.feed("x", FLOAT, (None, None, 6)))
+    product = s.add("MatMul", s.add("Reshape", "x", [-1, 6]), normal(6, 4))
+    s.add("Reshape", product, s.add("ConcatV2", s.add("GatherV2", shape, order, 0), [4], 0, N=2), name="y")
+    assert assert_agrees(s, ["y"], tmp_path, [normal(2, 5, 6)])["Reshape"] == reshapes

@@ -13,6 +13,9 @@ _AXIS_NAMES = {2: ("batch", "length"), 3: ("batch", "length", "features")}
 _IMAGE_AXES = ("batch", "height", "width", "channels")
 # An output's size is named after an input's if it follows it at both of these sizes.
 _PROBES = (1009, 1_000_003)
+_Followed = dict[tuple[int, int | None], str]
+"""By output and axis, the name of the input's size that it has. None for an axis: it has a rank."""
+_UNKNOWN, _OTHER = "?", ""
 
 
 def finish(model: messages.ModelProto, weights: Mapping[str, Value], channels_first: bool) -> None:
@@ -51,47 +54,58 @@ def _name_inputs(graph: messages.GraphProto, channels_first: bool) -> None:
 
 
 def _name_outputs(graph: messages.GraphProto, bare: messages.ModelProto) -> None:
-    is_open = any(dim.dim_param for end in graph.input for dim in _dims(end))
-    has_ranks = all(end.type.tensor_type.HasField("shape") for end in graph.output)
-    probed = [_probed(bare, size) for size in _PROBES] if is_open or not has_ranks else []
+    open_sizes = [dim.dim_param for end in graph.input for dim in _dims(end) if dim.dim_param]
+    if all(_is_sized(end) for end in graph.output):
+        return
+    found = [_followed(bare, size, are_alike=False) for size in _PROBES]
+    if len(open_sizes) > 1:
+        # Inference may have stopped at inputs whose sizes must be equal.
+        alike = [_followed(bare, size, are_alike=True) for size in _PROBES]
+        for own, shared in zip(found, alike):
+            own |= {key: name for key, name in shared.items() if own.get(key, _UNKNOWN) == _UNKNOWN}
     for at, end in enumerate(graph.output):
+        shape = end.type.tensor_type.shape
         if not end.type.tensor_type.HasField("shape"):
-            found = probed[0][at]
-            if found is None:
-                raise UnsupportedError(
-                    printable(f"ONNX needs the rank of each output, and that of {end.name} is not known")
-                )
-            end.type.tensor_type.shape.SetInParent()
-            end.type.tensor_type.shape.dim.extend(messages.TensorShapeProto.Dimension() for _ in found)
-        for axis, dim in enumerate(_dims(end)):
+            if (at, None) not in found[0]:
+                reason = f"ONNX needs the rank of each output, and that of {end.name} is not known"
+                raise UnsupportedError(printable(reason))
+            shape.SetInParent()
+            while (at, len(shape.dim)) in found[0]:
+                shape.dim.add()
+        for axis, dim in enumerate(shape.dim):
             if not dim.HasField("dim_value"):
-                follows = {(probe[at] or {}).get(axis) for probe in probed}
-                name = follows.pop() if len(follows) == 1 else None
-                dim.dim_param = name or f"{end.name}_size_{axis}"
+                small, large = (names.get((at, axis)) for names in found)
+                is_named = small == large and small in open_sizes
+                dim.dim_param = small if small and is_named else f"{end.name}_size_{axis}"
 
 
-def _probed(bare: messages.ModelProto, size: int) -> list[dict[int, str | None] | None]:
-    """For each axis of each output, the input's open size that it has when those are large.
+def _is_sized(end: messages.ValueInfoProto) -> bool:
+    has_rank = end.type.tensor_type.HasField("shape")
+    return has_rank and all(dim.HasField("dim_value") for dim in _dims(end))
 
-    All inputs get the same size on the same axis, since they are often added up.
+
+def _followed(bare: messages.ModelProto, size: int, are_alike: bool) -> _Followed:
+    """Infer shapes with a number near `size` for each open one, and see where the numbers end up.
+
+    are_alike: whether all inputs get the same number on the same axis.
     """
     probe = messages.ModelProto()
     probe.CopyFrom(bare)
-    owners: dict[int, list[str]] = {}
+    names: dict[int, str] = {}
     for end in probe.graph.input:
         for axis, dim in enumerate(_dims(end)):
             if dim.dim_param:
-                owners.setdefault(size + 4 * axis, []).append(dim.dim_param)
-                dim.dim_value = size + 4 * axis
+                number = size + 4 * (axis if are_alike else len(names))
+                names.setdefault(number, dim.dim_param)
+                dim.dim_value = number
     for end in probe.graph.output:
         end.type.tensor_type.ClearField("shape")
     # With values followed through shape arithmetic, and without stopping at an error.
     inferred = compiled.shape_inference.infer_shapes(probe.SerializeToString(), False, False, True)
-    outputs = messages.ModelProto.FromString(inferred).graph.output
-    names = {size: found[0] for size, found in owners.items() if len(found) == 1}
-    return [
-        {axis: names.get(dim.dim_value) for axis, dim in enumerate(_dims(end))}
-        if end.type.tensor_type.HasField("shape")
-        else None
-        for end in outputs
-    ]
+    found: _Followed = {}
+    for at, end in enumerate(messages.ModelProto.FromString(inferred).graph.output):
+        if end.type.tensor_type.HasField("shape"):
+            found[at, None] = _OTHER
+        for axis, dim in enumerate(_dims(end)):
+            found[at, axis] = names.get(dim.dim_value, _OTHER) if dim.dim_value else _UNKNOWN
+    return found

@@ -43,7 +43,8 @@ _OPS_BY_TYPES = {
     "float32 float64 int32 int64 string uint8": "Where",
     "float32 float64 int32 int64 string bool int8 int16 uint8 uint16 uint32 uint64": "Tile",
     "uint32 uint64": "BitShift",
-    " ".join(_ELEMENT_TYPES.keys() - {"bfloat16"}): "Expand Size",
+    " ".join(_ELEMENT_TYPES.keys() - {"bfloat16"}): "Expand",
+    " ".join(_ELEMENT_TYPES.keys() - {"bfloat16", "float16"}): "Size",
 }
 KERNEL_TYPES = {
     op: frozenset(dtypes.BY_NAME[name] for name in types.split())
@@ -90,11 +91,9 @@ def _stand_ins(op: str, dtype: DType) -> list[DType]:
 
 def stored_type(dtype: DType) -> DType:
     """The type of the ONNX tensor that holds one of TensorFlow's."""
-    if dtype.kind == "quantized":
-        return dtypes.from_numpy(dtype.numpy)
-    if dtype.name not in _ELEMENT_TYPES:
+    if dtype.stored.name not in _ELEMENT_TYPES:
         raise UnsupportedError(f"ONNX Runtime has no tensors of {dtype}")
-    return dtype
+    return dtype.stored
 
 
 def element_type(dtype: DType) -> int:

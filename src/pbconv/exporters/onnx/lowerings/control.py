@@ -9,7 +9,7 @@ from typing import Any
 
 from pbconv.base import dtypes
 from pbconv.base.shapes import Shape
-from pbconv.exporters.onnx import flow, sizes
+from pbconv.exporters.onnx import flow, sizes, tensors
 from pbconv.exporters.onnx.graph import Value
 from pbconv.exporters.onnx.sequences import CARRIED_SHAPES, List, Writes
 from pbconv.exporters.onnx.table import ONNX
@@ -87,11 +87,15 @@ def _origin(body: Body, ref: Ref) -> Ref:
 
 
 def _one_write(before: Any, after: Any) -> Writes | None:
-    """What a turn has set, if it sets one item of this list, at a place that varies."""
+    """What a turn has set, if it sets one item of this list."""
     writes = after.writes if isinstance(after, List) else None
     if writes is None or writes.before is not before or writes.items.shape is None:
         return None
-    return writes if writes.indices.shape == () and writes.indices.array is None else None
+    return writes if writes.indices.shape == () else None
+
+
+def _is_single(x: Any) -> bool:
+    return isinstance(x, List) and x.is_blank and x.length is x.length.tape.ints([1])
 
 
 @ONNX.lowering("While", "StatelessWhile")
@@ -100,7 +104,9 @@ def repeat(out: Tape, initial: list[Any], *, bodies: list[Body]) -> list[Any]:
     ends = zip(body.function.args, body.function.results)
     changing = [at for at, (arg, ref) in enumerate(ends) if _origin(body, ref) != Ref(arg)]
     first = [initial[at] for at in changing]
-    collected: list[int] = []
+    # A list of one item, as Keras has for the last output, is also carried as that item.
+    single = [at for at in changing if _is_single(initial[at])]
+    collected: dict[int, Shape] = {}
 
     def with_changed(parts: Sequence[Value]) -> list[Any]:
         changed = dict(zip(changing, _restored(parts, first)))
@@ -114,20 +120,32 @@ def repeat(out: Tape, initial: list[Any], *, bodies: list[Body]) -> list[Any]:
         before = with_changed(parts)
         after = lower(ONNX, out, body, before)
         results = [goes_on(after), *_flattened([after[at] for at in changing])]
-        for at in changing:
-            if writes := _one_write(before[at], after[at]):
-                collected.append(at)
-                results += [writes.indices, writes.items]
+        found = {at: _one_write(before[at], after[at]) for at in changing}
+        for at, unchanged in zip(single, parts[len(parts) - len(single) :]):
+            results.append(writes.items if (writes := found[at]) else unchanged)
+        for at, writes in found.items():
+            if writes and (at in single or writes.indices.array is None):
+                collected[at] = writes.items.shape
+                results += [writes.indices] if at in single else [writes.indices, writes.items]
         return results
 
     kept: list[Shape] = []
     for at in changing:
         kept += CARRIED_SHAPES if isinstance(initial[at], List) else [body.args[at].shape]
     going = goes_on(initial)
-    made = flow.loop(out, _flattened(first), turn, going=going, carried_shapes=kept)
+    stand_ins = [tensors.filled(out, [], initial[at].dtype) for at in single]
+    kept += [None for _ in single]
+    made = flow.loop(out, [*_flattened(first), *stand_ins], turn, going=going, carried_shapes=kept)
+    last_items = dict(zip(single, made[len(kept) - len(single) :]))
     final, stacked = with_changed(made), iter(made[len(kept) :])
     # Such a list is also there as stacked outputs. Polishing drops whichever form is not read.
-    for at in collected:
-        writes = Writes(initial[at], next(stacked), next(stacked))
+    for at, shape in collected.items():
+        indices = next(stacked)
+        if at in single:
+            last_items[at].shape = shape
+            indices, items = tensors.part(indices, 0, 0, 1), tensors.unsqueezed(last_items[at], [0])
+        else:
+            items = next(stacked)
+        writes = Writes(initial[at], indices, items)
         final[at] = replace(final[at], length=initial[at].length, writes=writes)
     return final

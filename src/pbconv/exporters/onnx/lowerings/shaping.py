@@ -47,6 +47,8 @@ def identity(out: Tape, x: Value) -> Value:
 @ONNX.lowering("Reshape", when=of_tensors)
 def reshape(out: Tape, x: Value, target: Value, *, results: Sequence[Fact]) -> Value:
     dims = results[0].shape
+    if product := _product_of_rows(x, target, dims):
+        return product
     if dims is not None and dims.count(None) <= 1 and 0 not in dims:
         return _with_ones_moved(x, dims) or tensors.reshaped(x, [dim or -1 for dim in dims])
     wanted = sizes.as_vector(target)
@@ -54,6 +56,23 @@ def reshape(out: Tape, x: Value, target: Value, *, results: Sequence[Fact]) -> V
     if known is not None and None not in known and (-1 not in known or 0 not in known):
         return tensors.reshaped(x, [wanted])
     return out.op("Reshape", [x, wanted], {"allowzero": 1}, shape=dims)
+
+
+def _product_of_rows(x: Value, target: Value, dims: shapes.Shape) -> Value | None:
+    """tensordot flattens its input to multiply it, and reshapes the result. MatMul needs neither."""
+    product = x.made_by("MatMul")
+    flattening = product and product.input(0).made_by("Reshape")
+    if not product or not flattening or not dims:
+        return None
+    rows, matrix = flattening.input(0), product.input(1)
+    if not rows.shape or not shapes.is_static(matrix.shape) or 0 in matrix.shape:
+        return None
+    if matrix.shape != (rows.shape[-1], dims[-1]) or rows.shape[:-1] != dims[:-1]:
+        return None
+    if dims.count(None) > 1 or 0 in dims:
+        if list(target.entries or ())[:-1] != sizes.dims(rows)[:-1]:
+            return None
+    return x.tape.op("MatMul", [rows, matrix], shape=dims)
 
 
 def _with_ones_moved(x: Value, dims: shapes.Ranked) -> Value | None:
