@@ -51,9 +51,7 @@ def test_gives_tensorflows_results(group, tmp_path):
             if not is_known_to_differ(case, feeding):
                 outcomes[check_recording(case, feeding, tmp_path / "case.onnx", opset)] += 1
     assert not [why for why in outcomes if why and "checker" in why]
-    if group in ONNX.lowerings and outcomes and not outcomes[None]:
-        assert group in NEVER_AS_RECORDED, f"no case of {group} is exported: {list(outcomes)}"
-
-
-# Their recorded cases have complex numbers, lists of lists, or tables that are filled as they run.
-NEVER_AS_RECORDED = set()
+    # The recorded cases of these have complex numbers, or tables that change as they run.
+    is_beyond_onnx = group == "ConjugateTranspose" or "MutableHashTable" in group
+    if group in ONNX.lowerings and outcomes and not is_beyond_onnx:
+        assert outcomes[None], f"no case of {group} is exported: {list(outcomes)}"

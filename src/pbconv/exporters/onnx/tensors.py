@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -167,7 +168,8 @@ def taken(x: Value, indices: Value | int, axis: int = 0) -> Value:
     out = x.tape
     index = out.array(indices, INT64) if isinstance(indices, int) else as_indices(indices)
     if x.array is not None and index.array is not None and x.array.size <= SMALL:
-        return out.array(x.array.take(index.array, axis), x.dtype)
+        with suppress(IndexError):  # The node may be in a branch that never runs.
+            return out.array(x.array.take(index.array, axis), x.dtype)
     if x.dtype is dtypes.STRING and x.rank > 1:  # ONNX Runtime copies one string of each slice.
         places = reshaped(counting(out, sizes.count(x)), sizes.dims(x))
         return taken(flat(x), taken(places, index, axis))

@@ -124,6 +124,9 @@ def _transposed_conv(shape: Value, filters: Value, x: Value, groups: int, window
     extents = sizes.entries(shape)
     if len(extents) > len(kernel):
         extents = list(window.to_channels_last(extents)[1:-1])
+    if 0 in (x.shape or ()):
+        target: list[Size] = [sizes.dim(x, 0), groups * filters.shape[-2], *extents]
+        return _leaving(tensors.filled(out, target, x.dtype), window)
     cuts, spares = [], []
     pads = _pads(out, extents, kernel, window)
     for axis, (size, (before, _)) in enumerate(zip(extents, pads)):
