@@ -82,7 +82,9 @@ def assert_agrees(sketch, outputs, folder, *feed_sets, functions=(), tolerance=N
     path, model = exported(sketch, outputs, folder, *functions, **options), sketch.load(*functions)
     inputs = [name for name, node in sketch.nodes.items() if node.op == "Placeholder"]
     for args in feed_sets:
-        args = [np.asarray(x, sketch.nodes[name].attrs["dtype"].numpy) for name, x in zip(inputs, args)]
+        args = [
+            np.asarray(x, sketch.nodes[name].attrs["dtype"].numpy) for name, x in zip(inputs, args)
+        ]
         expected = model.run(dict(zip(inputs, args)), outputs)
         for name, found in zip(outputs, run(path, *args), strict=True):
             recordings.assert_close(found, expected[name], tolerance, name)

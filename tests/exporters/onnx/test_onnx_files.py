@@ -62,7 +62,9 @@ def test_an_input_of_unknown_rank_asks_for_its_shape(tmp_path):
 @pytest.mark.parametrize("opset", [None, 17, 22])
 def test_the_opset_is_the_one_asked_for(opset, tmp_path):
     path = exported(dense(), ["y"], tmp_path, opset=opset, verify=True)
-    assert [(found.domain, found.version) for found in onnx.load(path).opset_import] == [("", opset or 20)]
+    assert [(found.domain, found.version) for found in onnx.load(path).opset_import] == [
+        ("", opset or 20)
+    ]
     assert ops_in(path) == {"Gemm": 1, "Tanh": 1}
 
 

@@ -46,7 +46,9 @@ BETWEEN = {
     "nearest": lambda s, x: s.add("ResizeNearestNeighbor", x, [16, 12], half_pixel_centers=True),
     "uneven": lambda s, x: s.add("ResizeNearestNeighbor", x, [11, 5]),
     "bilinear": lambda s, x: s.add("ResizeBilinear", x, [11, 5], align_corners=True),
-    "blocks": lambda s, x: s.add("DepthToSpace", s.add("SpaceToDepth", x, block_size=2), block_size=2),
+    "blocks": lambda s, x: s.add(
+        "DepthToSpace", s.add("SpaceToDepth", x, block_size=2), block_size=2
+    ),
     "softmax": lambda s, x: s.add("Softmax", x),
     "gate": gated,
     "split": halves_swapped,

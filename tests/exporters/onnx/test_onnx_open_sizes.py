@@ -25,7 +25,9 @@ def test_windows(padding, tmp_path):
         dilated = {**window, "dilations": (1, dilation, 1, 1)}
         filters = normal(taps, 2, 2, 3)
         outputs.append(s.add("Conv2D", "x", filters, **dilated))
-        outputs.append(s.add("Conv2DBackpropInput", s.add("Shape", "x"), filters, outputs[-1], **dilated))
+        outputs.append(
+            s.add("Conv2DBackpropInput", s.add("Shape", "x"), filters, outputs[-1], **dilated)
+        )
         outputs.append(s.add("DepthwiseConv2dNative", "x", filters, **window))
         for pool in ("MaxPool", "AvgPool"):
             outputs.append(s.add(pool, "x", ksize=(1, taps, 2, 1), **window))
@@ -49,7 +51,9 @@ def test_strided_slices(tmp_path):
     fed = [s.feed(name, INT, (3,)) for name in ("begin", "end", "strides")]
 
     def bounds():
-        ends = [[rng.choice([-9, -3, -1, 0, 1, 2, 9, 2**31 - 1]) for _ in range(3)] for _ in range(2)]
+        ends = [
+            [rng.choice([-9, -3, -1, 0, 1, 2, 9, 2**31 - 1]) for _ in range(3)] for _ in range(2)
+        ]
         return [*ends, [rng.choice([-2, -1, 1, 1, 3]) for _ in range(3)]]
 
     outputs = []
@@ -75,7 +79,9 @@ def test_reductions(op, dtype, tmp_path):
 def test_sizes_reach_a_reshape_without_casts(tmp_path):
     s = Sketch()
     shape = s.add("Shape", s.feed("x", FLOAT, (None, None, 6)))
-    batch, length = (s.add("StridedSlice", shape, [at], [at + 1], [1], shrink_axis_mask=1) for at in (0, 1))
+    batch, length = (
+        s.add("StridedSlice", shape, [at], [at + 1], [1], shrink_axis_mask=1) for at in (0, 1)
+    )
     s.add("Reshape", "x", s.add("Pack", batch, length, 2, 3, N=4), name="y")
     ops = assert_agrees(s, ["y"], tmp_path, [normal(2, 5, 6)], [normal(3, 0, 6)])
     assert ops == {"Shape": 2, "Concat": 1, "Reshape": 1}
@@ -90,7 +96,9 @@ def test_a_list_that_a_loop_fills_in_part(tmp_path):
 
     def body(at, items, x, _):
         item = s.add("Mul", x, s.add("Cast", at, DstT=FLOAT))
-        items = s.add("TensorListSetItem", items, s.add("Sub", s.const(3, [at]), at), item, **listed)
+        items = s.add(
+            "TensorListSetItem", items, s.add("Sub", s.const(3, [at]), at), item, **listed
+        )
         return s.add("AddV2", at, s.const(1, [at])), items
 
     def goes_on(at, items, x, turns):
@@ -109,5 +117,10 @@ def test_tensordot_needs_no_reshapes_unless_it_changes_the_sizes(order, reshapes
     s = Sketch()
     shape = s.add("Shape", s.feed("x", FLOAT, (None, None, 6)))
     product = s.add("MatMul", s.add("Reshape", "x", [-1, 6]), normal(6, 4))
-    s.add("Reshape", product, s.add("ConcatV2", s.add("GatherV2", shape, order, 0), [4], 0, N=2), name="y")
+    s.add(
+        "Reshape",
+        product,
+        s.add("ConcatV2", s.add("GatherV2", shape, order, 0), [4], 0, N=2),
+        name="y",
+    )
     assert assert_agrees(s, ["y"], tmp_path, [normal(2, 5, 6)])["Reshape"] == reshapes

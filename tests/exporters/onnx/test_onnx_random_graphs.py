@@ -34,7 +34,11 @@ class Chain:
 
     def pad(self, x):
         cells = [[0, 0], [self.rng.randrange(2), 1], [1, self.rng.randrange(2)], [0, 0]]
-        return self.add("PadV2", x, cells, 0.5) if self.rng.random() < 0.2 else self.add("Pad", x, cells)
+        return (
+            self.add("PadV2", x, cells, 0.5)
+            if self.rng.random() < 0.2
+            else self.add("Pad", x, cells)
+        )
 
     def padded_pool(self, x):
         window = self.window() | {"padding": self.rng.choice(["SAME", "VALID"])}
@@ -76,7 +80,9 @@ class Chain:
     def flattened(self, x):
         rows = self.add("Reshape", x, [-1, self.channels])
         product = self.add("MatMul", rows, normal(self.channels, self.channels) / self.channels)
-        return self.add("Reshape", self.add("BiasAdd", product, normal(self.channels)), self.add("Shape", x))
+        return self.add(
+            "Reshape", self.add("BiasAdd", product, normal(self.channels)), self.add("Shape", x)
+        )
 
     def masked(self, x):
         is_large = self.add("Cast", self.add("Greater", x, -1e9), DstT=INT)

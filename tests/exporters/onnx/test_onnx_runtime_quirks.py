@@ -61,7 +61,9 @@ def test_a_small_sigmoid_keeps_its_logarithm(tmp_path):
     assert assert_agrees(s, [plain, logarithm], tmp_path, [[-40, -20, 0, 3]])["Sigmoid"] == 1
 
 
-@pytest.mark.parametrize(("op", "by"), [("Mul", 1 + 2**-32), ("RealDiv", 1 - 2**-32), ("AddV2", 1e-60), ("Sub", 1e-60)])
+@pytest.mark.parametrize(
+    ("op", "by"), [("Mul", 1 + 2**-32), ("RealDiv", 1 - 2**-32), ("AddV2", 1e-60), ("Sub", 1e-60)]
+)
 def test_a_float64_constant_near_to_nothing_still_counts(op, by, tmp_path):
     s = Sketch()
     constant = s.stored("by", dtype=FLOAT64, double_val=[by])

@@ -29,7 +29,7 @@ def needs(options: Options) -> Needs:
 
 
 def _check_opset(opset: int) -> None:
-    if OLDEST_OPSET <= opset and (opset <= DEFAULT_OPSET or running.has_opset(opset)):
+    if opset >= OLDEST_OPSET and (opset <= DEFAULT_OPSET or running.has_opset(opset)):
         return
     newest = DEFAULT_OPSET
     while running.has_opset(newest + 1):
@@ -77,7 +77,9 @@ def runner(path: Path, program: Program, options: Options) -> Callable[[list[Arr
     )
 
     def run(args: list[Array]) -> list[Array]:
-        results = session.run([x.transpose(_TO_NCHW) if turn else x for x, turn in zip(args, inputs)])
+        results = session.run(
+            [x.transpose(_TO_NCHW) if turn else x for x, turn in zip(args, inputs)]
+        )
         return [y.transpose(_TO_NHWC) if turn else y for y, turn in zip(results, outputs)]
 
     return run

@@ -42,7 +42,9 @@ class _Names:
 
 
 class Encoder:
-    def __init__(self, main: Body, inputs: Sequence[str], outputs: Sequence[str], opset: int) -> None:
+    def __init__(
+        self, main: Body, inputs: Sequence[str], outputs: Sequence[str], opset: int
+    ) -> None:
         self.weights: dict[str, Value] = {}
         """The large constants. They belong in the main graph."""
         self._tensors, self._nodes = _Names(), _Names()
@@ -59,7 +61,9 @@ class Encoder:
         for value in body.inputs:
             if not is_main:
                 self._names[value] = self._tensors.new(f"{name}/input")
-            graph.input.append(described(self._names[value], value.dtype, value.shape, value.is_sequence))
+            graph.input.append(
+                described(self._names[value], value.dtype, value.shape, value.is_sequence)
+            )
         constants: dict[Value, str] = {}
         for step in body.steps:
             inputs = [self._input(x, graph, constants) if x else "" for x in step.inputs]
@@ -67,7 +71,9 @@ class Encoder:
         for value in body.outputs:
             # A branch that never runs may be typed wrongly, so ONNX is told little about it.
             shape = value.shape if is_main else None
-            graph.output.append(described(self._names[value], value.dtype, shape, value.is_sequence))
+            graph.output.append(
+                described(self._names[value], value.dtype, shape, value.is_sequence)
+            )
 
     def _input(self, value: Value, graph: messages.GraphProto, constants: dict[Value, str]) -> str:
         """A small constant is in each graph that reads it, where shape inference can see it."""

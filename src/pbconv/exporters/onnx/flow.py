@@ -33,7 +33,9 @@ def for_axis(axis: Value, rank: int, write: Callable[[int], Value], first: int =
     if first >= rank - 1:
         return write(first)
     is_this = (sizes.as_scalar(axis) % rank).equals(first)
-    return branch(is_this, lambda: [write(first)], lambda: [for_axis(axis, rank, write, first + 1)])[0]
+    return branch(
+        is_this, lambda: [write(first)], lambda: [for_axis(axis, rank, write, first + 1)]
+    )[0]
 
 
 def loop(

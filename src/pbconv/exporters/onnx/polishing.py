@@ -27,7 +27,9 @@ def polish(main: Body) -> None:
     for body in main.nested():
         local = set(body.steps)
         for step in body.steps:
-            sources = [x.step if x and readers[x] == 1 and x.step in local else None for x in step.inputs]
+            sources = [
+                x.step if x and readers[x] == 1 and x.step in local else None for x in step.inputs
+            ]
             if step.op == "Add":
                 _add_bias(step, sources)
             elif step.op == "Conv" and sources[0]:
@@ -113,7 +115,11 @@ def _as_reshape(transpose: Step) -> None:
         return
     moved = [axis for axis in transpose.attrs["perm"] if source.shape[axis] != 1]
     if moved == sorted(moved):
-        while earlier := source.made_by("Reshape") or source.made_by("Unsqueeze") or source.made_by("Squeeze"):
+        while (
+            earlier := source.made_by("Reshape")
+            or source.made_by("Unsqueeze")
+            or source.made_by("Squeeze")
+        ):
             source = earlier.input(0)
         target = source.tape.ints(dim or -1 for dim in shape)
         transpose.op, transpose.inputs, transpose.attrs = "Reshape", [source, target], {}

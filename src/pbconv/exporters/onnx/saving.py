@@ -45,7 +45,9 @@ def _save_external(model: messages.ModelProto, weights: Mapping[str, Value], pat
             _write_values(stream, value)
 
 
-def _write_model(stream: BinaryIO, model: messages.ModelProto, weights: Mapping[str, Value]) -> None:
+def _write_model(
+    stream: BinaryIO, model: messages.ModelProto, weights: Mapping[str, Value]
+) -> None:
     graph = model.graph.SerializeToString()
     model.ClearField("graph")
     heads = [_initializer_head(name, value) for name, value in weights.items()]

@@ -217,7 +217,12 @@ def expanded(x: Value, target: Sequence[Size]) -> Value:
     if empty := [axis for axis in range(-len(dims or ()), 0) if dims and dims[axis] == 0]:
         # ONNX Runtime would drop an Expand from 1 to 0, taking it to change nothing.
         nothing = [0 for _ in empty]
-        return sliced(expanded(x, [wanted + x.tape.ints(dim == 0 for dim in dims or ())]), empty, nothing, nothing)
+        return sliced(
+            expanded(x, [wanted + x.tape.ints(dim == 0 for dim in dims or ())]),
+            empty,
+            nothing,
+            nothing,
+        )
     return x.tape.op("Expand", [x, wanted], shape=shape)
 
 

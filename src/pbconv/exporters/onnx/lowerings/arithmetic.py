@@ -268,4 +268,6 @@ def bitcast(out: Tape, x: Value, *, type: DType) -> Value:
         return out.op("BitShift", [bits, shifts], {"direction": "RIGHT"}).cast(type)
     unsigned = x.cast(dtypes.BY_NAME[f"uint{8 * old}"]).cast(dtypes.UINT64)
     parts = out.op("BitShift", [unsigned, shifts], {"direction": "LEFT"})
-    return reduce(operator.add, [tensors.taken(parts, at, -1) for at in range(new // old)]).cast(type)
+    return reduce(operator.add, [tensors.taken(parts, at, -1) for at in range(new // old)]).cast(
+        type
+    )

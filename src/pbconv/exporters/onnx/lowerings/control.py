@@ -35,10 +35,7 @@ def _flattened(values: Sequence[Any]) -> list[Value]:
 
 def _restored(parts: Sequence[Value], like: Sequence[Any]) -> list[Any]:
     rest: Iterator[Value] = iter(parts)
-    return [
-        x.holding(next(rest), next(rest)) if isinstance(x, List) else next(rest)
-        for x in like
-    ]
+    return [x.holding(next(rest), next(rest)) if isinstance(x, List) else next(rest) for x in like]
 
 
 def _either(out: Tape, condition: Value, then: Any, otherwise: Any) -> list[Any]:

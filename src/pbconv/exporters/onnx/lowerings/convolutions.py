@@ -80,7 +80,9 @@ def _filter_is_sized(x: Fact, filters: Fact) -> bool:
 
 def _output_first(filters: Value) -> Value:
     """From TensorFlow's [*kernel, in, out] to ONNX's [out, in, *kernel]."""
-    return layout.transposed(filters, (filters.rank - 1, filters.rank - 2, *range(filters.rank - 2)))
+    return layout.transposed(
+        filters, (filters.rank - 1, filters.rank - 2, *range(filters.rank - 2))
+    )
 
 
 def _convolved(x: Value, filters: Value, groups: int, window: Window) -> Value:
@@ -190,7 +192,9 @@ def average_pool(out: Tape, x: Value, *, window: Window) -> Value:
     attrs, pads = _sliding(x, window.size, window)
 
     def pooled(image: Value) -> Value:
-        return out.op("AveragePool", [_padded(image, pads)], attrs, shape=_pool_shape(image, window))
+        return out.op(
+            "AveragePool", [_padded(image, pads)], attrs, shape=_pool_shape(image, window)
+        )
 
     if pads is None:
         return _leaving(pooled(x), window)

@@ -6,17 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from pbconv.base import dtypes, shapes
+from pbconv.base import dtypes
 from pbconv.base.dtypes import INT64, DType
 from pbconv.exporters.onnx import flow, sizes, tensors
 from pbconv.exporters.onnx.graph import Value
-from pbconv.exporters.onnx.tensors import all_true
 from pbconv.exporters.onnx.lowerings.slicing import item
 from pbconv.exporters.onnx.table import ONNX, of_tensors
 from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tensors import all_true
 from pbconv.exporters.table import FLOATS, INTEGERS
 from pbconv.graph import Node
-from pbconv.kernel.facts import Fact
 from pbconv.passes.canonical.builder import require
 
 _REDUCTIONS = {"Add": "add", "Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}

@@ -31,10 +31,14 @@ def _repeats(old: Value, pixels: Value) -> int | None:
     if old.array is None or pixels.array is None:
         return None
     factor = pixels.array.size // old.array.item()
-    return factor if np.array_equal(np.arange(old.array.item()).repeat(factor), pixels.array) else None
+    return (
+        factor if np.array_equal(np.arange(old.array.item()).repeat(factor), pixels.array) else None
+    )
 
 
-def _resized(images: Value, scales: Value | None, size: Value | None, attrs: dict[str, str]) -> Value:
+def _resized(
+    images: Value, scales: Value | None, size: Value | None, attrs: dict[str, str]
+) -> Value:
     inputs = [layout.channels_first(images, 4), None, scales, *([size] if size else [])]
     resized = images.tape.op("Resize", inputs, attrs, shape=shapes.unknown(4))
     return layout.channels_last(resized, 4)

@@ -20,7 +20,9 @@ from pbconv.passes.canonical.builder import require
 
 
 def _of_tensors(*, element_dtype: DType) -> bool:
-    require(element_dtype.kind not in ("handle", "complex"), f"ONNX has no lists of {element_dtype}")
+    require(
+        element_dtype.kind not in ("handle", "complex"), f"ONNX has no lists of {element_dtype}"
+    )
     return True
 
 
@@ -106,7 +108,9 @@ def _is_every_index(indices: Value, length: Value) -> Value:
             return out.array(True)
     count = sizes.dim(indices, 0)
     in_place = indices.equals(tensors.counting(out, count))
-    is_in_order = all_true(in_place, [0]) if in_place.array is None else out.array(in_place.array.all())
+    is_in_order = (
+        all_true(in_place, [0]) if in_place.array is None else out.array(in_place.array.all())
+    )
     return is_in_order & sizes.as_scalar(count.equals(length))
 
 
@@ -194,7 +198,9 @@ def concat(
 
     def turn(at: Value, items: Value, lengths: Value) -> list[Value]:
         def gap() -> Value:
-            return tensors.filled(out, [tensors.taken(gaps, sizes.as_vector(at)), rest], source.dtype)
+            return tensors.filled(
+                out, [tensors.taken(gaps, sizes.as_vector(at)), rest], source.dtype
+            )
 
         x = source.item(at, gap, shape)
         longer = sequence_op("SequenceInsert", [items, source.stored(x)])

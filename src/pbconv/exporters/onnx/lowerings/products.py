@@ -26,7 +26,9 @@ def _flipped(x: Value, flip: bool) -> Value:
 @ONNX.lowering("MatMul", types=(*FLOATS, *INTEGERS))
 def mat_mul(out: Tape, a: Value, b: Value, *, transpose_a: bool, transpose_b: bool) -> Value:
     operands = [(a, transpose_a), (b, transpose_b)]
-    return out.op("MatMul", [layout.transposed(x, (1, 0) if flip else None) for x, flip in operands])
+    return out.op(
+        "MatMul", [layout.transposed(x, (1, 0) if flip else None) for x, flip in operands]
+    )
 
 
 @ONNX.lowering("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")

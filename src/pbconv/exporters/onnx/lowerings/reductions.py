@@ -143,7 +143,9 @@ def arg_extreme(out: Tape, x: Value, axis: int, *, node: Node, output_type: DTyp
 
 
 @ONNX.lowering("ArgMax", "ArgMin", types=(*FLOATS, *INTEGERS, dtypes.BOOL))
-def arg_extreme_as_fed(out: Tape, x: Value, axis: Value, *, node: Node, output_type: DType) -> Value:
+def arg_extreme_as_fed(
+    out: Tape, x: Value, axis: Value, *, node: Node, output_type: DType
+) -> Value:
     write = partial(arg_extreme, out, x, node=node, output_type=output_type)
     return flow.for_axis(axis, x.rank, write)
 

@@ -206,7 +206,9 @@ def pad(out: Tape, x: Value, paddings: Value, value: Value | None = None) -> Val
     for axis, pair in enumerate(pairs):
         others = sizes.dims(x)
         ends = [
-            tensors.expanded(value or out.array(b"", x.dtype), [*others[:axis], cells, *others[axis + 1 :]])
+            tensors.expanded(
+                value or out.array(b"", x.dtype), [*others[:axis], cells, *others[axis + 1 :]]
+            )
             for cells in pair
         ]
         x = tensors.joined([ends[0], x, ends[1]], axis)

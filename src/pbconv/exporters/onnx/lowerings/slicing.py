@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from pbconv.base import dtypes, shapes
 from pbconv.exporters.onnx import layout, sizes, tensors
 from pbconv.exporters.onnx.graph import Value
@@ -11,7 +9,6 @@ from pbconv.exporters.onnx.sizes import Size
 from pbconv.exporters.onnx.table import ONNX, of_tensors
 from pbconv.exporters.onnx.tape import Tape
 from pbconv.exporters.onnx.tensors import END, where
-from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints
 
 
@@ -164,9 +161,7 @@ def reverse(out: Tape, x: Value, axes: Value) -> Value:
 
 
 @ONNX.lowering("ReverseSequence", when=of_tensors)
-def reverse_sequence(
-    out: Tape, x: Value, lengths: Value, *, seq_dim: int, batch_dim: int
-) -> Value:
+def reverse_sequence(out: Tape, x: Value, lengths: Value, *, seq_dim: int, batch_dim: int) -> Value:
     inputs = [x, lengths.cast(dtypes.INT64)]
     if {seq_dim, batch_dim} == {0, 1}:
         return out.op("ReverseSequence", inputs, {"batch_axis": batch_dim, "time_axis": seq_dim})

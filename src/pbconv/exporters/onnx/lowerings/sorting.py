@@ -122,7 +122,9 @@ def suppress_per_class(
         corners = tensors.expanded(corners, [1, classes, 1, 1])
     grouped = tensors.reshaped(by_class, [*groups, count])
     most = tensors.minimum(sizes.as_vector(per_class), size)
-    kept = _suppressed(tensors.reshaped(corners, [groups[0], count, 4]), grouped, most, overlap, least)
+    kept = _suppressed(
+        tensors.reshaped(corners, [groups[0], count, 4]), grouped, most, overlap, least
+    )
 
     nothing = tensors.filled(out, [*groups, count], scores.dtype, -math.inf)
     kept_scores = out.op("GatherND", [grouped, kept], shape=(None,))

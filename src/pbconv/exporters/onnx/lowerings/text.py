@@ -6,8 +6,6 @@ import string
 from dataclasses import dataclass
 from functools import reduce
 
-import numpy as np
-
 from pbconv.base import dtypes
 from pbconv.base.dtypes import BOOL, INT64, STRING, Array, DType
 from pbconv.exporters.onnx import flow, sizes, tensors
@@ -158,9 +156,13 @@ def _as_sparse(tokens: Value, is_kept: Value) -> list[Value]:
     mask = tensors.flat(is_kept)
     rows = tensors.expanded(tensors.positions(tokens, 0), [sizes.shape_of(tokens)])
     columns = tensors.running_sum(counted, 1, exclusive=True)
-    pairs = [tensors.unsqueezed(tensors.masked(tensors.flat(x), mask), [1]) for x in (rows, columns)]
+    pairs = [
+        tensors.unsqueezed(tensors.masked(tensors.flat(x), mask), [1]) for x in (rows, columns)
+    ]
     counts = tensors.joined([tensors.reduced("ReduceSum", counted, [1]), out.ints([0])], 0)
-    shape = sizes.vector(out, [sizes.dim(tokens, 0), tensors.reduced("ReduceMax", counts, [0], True)])
+    shape = sizes.vector(
+        out, [sizes.dim(tokens, 0), tensors.reduced("ReduceMax", counts, [0], True)]
+    )
     return [tensors.joined(pairs, 1), tensors.masked(tensors.flat(tokens), mask), shape]
 
 

@@ -19,7 +19,9 @@ from pbconv.passes.canonical.decomposing import decomposition
 _LONGEST_WINDOW = 4096
 
 
-def _spectrogram(b: Builder, audio: Value, size: int, stride: int, squared: bool, wide: DType) -> Any:
+def _spectrogram(
+    b: Builder, audio: Value, size: int, stride: int, squared: bool, wide: DType
+) -> Any:
     require(size <= _LONGEST_WINDOW, "its window is too long for a matrix")
     length = fft_length(size)
     angles = np.outer(np.arange(size), np.arange(length // 2 + 1)) * (2 * np.pi / length)
