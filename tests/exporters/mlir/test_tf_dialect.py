@@ -125,7 +125,7 @@ def test_a_lists_type_says_what_it_declares_and_zeros_like_it_say_the_same():
 
 def test_what_only_the_kernels_take_is_refused():
     sketch = with_inputs()
-    sketch.add("SplitV", "x", [2, 2], [1], name="halves", num_split=2)
+    sketch.add("SplitV", "x", [2, 2], [1], name="halves", num_split=2, Tlen=INT)
     with pytest.raises(UnsupportedError, match=r"halves .* needs a scalar for the axis"):
         mlir(sketch)
 

@@ -9,7 +9,9 @@ from pbconv.graph import Node
 from pbconv.infer.calls import IFS
 from pbconv.kernel.facts import Fact
 
+# Which of its inputs each op takes as an axis, or as a shape.
 _AXES = {"Split": 0, "SplitV": 2}
+_SHAPES = {"Fill": 0, "Reshape": 1}
 
 
 def objection(node: Node, inputs: Sequence[Fact]) -> str | None:
@@ -20,6 +22,8 @@ def objection(node: Node, inputs: Sequence[Fact]) -> str | None:
         return "needs a scalar for a boolean condition"
     if node.op == "DataFormatVecPermute" and len(node.attrs["src_format"]) != 4:
         return "permutes only layouts of four dimensions"
+    if node.op in _SHAPES and ranks[_SHAPES[node.op]] not in (None, 1):
+        return "needs a vector for the shape"
     if node.op in _AXES and ranks[_AXES[node.op]]:
         return "needs a scalar for the axis"
     if node.op == "FakeQuantWithMinMaxVarsPerChannel" and ranks[0]:
