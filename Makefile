@@ -81,6 +81,7 @@ proto-check: $(VENV)
 
 opdefs: $(TF_VENV)
 	$(TF) tools/extract_opdefs.py
+	$(TF) tools/extract_scripts.py
 
 goldens: $(TF_VENV) .venv-tf-older/.installed
 	$(TF) tools/record_goldens.py $(FAMILIES)

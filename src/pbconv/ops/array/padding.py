@@ -57,8 +57,9 @@ def pad(x: Array, paddings: Array, value: Array | None = None) -> Array:
 def mirrored_shape(x: Shape, paddings: Array | None, *, mode: str) -> Shape:
     result = _padded(x, paddings)
     if x is not None and paddings is not None:
+        unrepeated = 1 if mode == "REFLECT" else 0
         for axis, (dim, pair) in enumerate(zip(x, paddings.tolist())):
-            if dim is not None and max(pair) > (most := dim - (mode == "REFLECT")):
+            if dim is not None and max(pair) > (most := dim - unrepeated):
                 raise PbconvError(
                     f"in mode {mode}, axis {axis} of {shapes.show(x)} can be padded "
                     f"by at most {most}, but the paddings are {pair}"

@@ -72,13 +72,10 @@ def _entries(count: int, masks: Ints) -> tuple[_Entry, ...]:
     entries = []
     for position in range(count):
         from_start, to_end, ellipsis, new, shrink = (bool(mask >> position & 1) for mask in masks)
-        entries.append(
-            _Entry(
-                "ellipsis" if ellipsis else "new" if new else "shrink" if shrink else "range",
-                from_start,
-                to_end,
-            )
-        )
+        if ellipsis or new:
+            entries.append(_Entry("ellipsis" if ellipsis else "new", from_start, to_end))
+        else:
+            entries.append(_Entry("shrink" if shrink else "range", from_start, to_end))
     return tuple(entries)
 
 
@@ -153,8 +150,10 @@ def _strided_index(begin: Vector, end: Vector, strides: Vector, masks: Ints) -> 
     for entry, start, stop, step in zip(_entries(len(begin), masks), begin, end, strides):
         if entry.kind == "range":
             index.append(_range(entry, start, stop, step))
+        elif entry.kind == "shrink":
+            index.append(start)
         else:
-            index.append(start if entry.kind == "shrink" else None if entry.kind == "new" else ...)
+            index.append(None if entry.kind == "new" else ...)
     return tuple(index) if ... in index else (*index, ...)
 
 

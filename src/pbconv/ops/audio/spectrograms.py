@@ -21,7 +21,7 @@ def fft_length(window_size: int) -> int:
 
 
 def hann(size: int) -> Array:
-    return 0.5 - 0.5 * np.cos(2 * np.pi / size * np.arange(size))
+    return np.asarray(0.5 - 0.5 * np.cos(2 * np.pi / size * np.arange(size)))
 
 
 def _spectrogram_shape(audio: Shape, *, window_size: int, stride: int) -> Shape:

@@ -33,7 +33,7 @@ def _hue_chroma_value(images: Array) -> tuple[Array, Array, Array]:
         [np.zeros_like(chroma), sixth * (green - blue), sixth * (blue - red) + 2 / 6],
         sixth * (red - green) + 4 / 6,
     )
-    return hue + (hue < 0), chroma, value
+    return np.where(hue < 0, hue + 1, hue), chroma, value
 
 
 def _rgb(hue: Array, chroma: Array, value: Array) -> list[Array]:

@@ -108,10 +108,12 @@ def _read_png(contents: bytes, channels: int, dtype: DType) -> Array:
     with _opened(contents, "PNG") as image:
         depth, color_type = contents[_PNG_DEPTH_OFFSET : _PNG_DEPTH_OFFSET + 2]
         stored, transparent = _PNG_CHANNELS[color_type], image.info.get("transparency")
-        channels = channels or stored + (image.mode == "P" and transparent is not None)
+        if not channels:
+            channels = 4 if image.mode == "P" and transparent is not None else stored
         if depth == 16 and stored == 1:
             gray = np.asarray(image).astype(np.uint16)
-            pixels = np.dstack([gray] * 3 + [(gray != transparent) * np.uint16(65535)])
+            alpha = np.where(gray == transparent, 0, 65535).astype(np.uint16)
+            pixels = np.dstack([gray, gray, gray, alpha])
         elif depth == 16 and (
             dtype is not UINT8 or channels < 3 <= stored or (channels == 4 and transparent)
         ):

@@ -40,7 +40,7 @@ def _filtered(rows: Array, step: int) -> bytes:
     to_corner = np.abs(left + above - 2 * corner)
     nearest = np.where(to_above <= to_corner, above, corner)
     nearest = np.where(to_left <= np.minimum(to_above, to_corner), left, nearest)
-    guesses = {0: 0, 1: left, 2: above, 3: (left + above) >> 1, 4: nearest}
+    guesses: dict[int, Array | int] = {0: 0, 1: left, 2: above, 3: (left + above) >> 1, 4: nearest}
     is_narrow, is_flat = rows.shape[1] == step, len(rows) == 1
     idle = {1: is_narrow, 2: is_flat, 3: is_narrow or is_flat, 4: is_narrow or is_flat}
     best = np.zeros((len(rows), 1 + rows.shape[1]), np.uint8)

@@ -35,8 +35,8 @@ def read_jpeg(
         )
     if image.mode == "CMYK" and channels == 1:
         raise PbconvError("a CMYK image cannot be decoded to 1 channel")
-    mode = "L" if channels == 1 else "YCbCr" if by_hand else image.mode
-    image.draft(mode, (image.width / ratio, image.height / ratio))
+    color_mode = "YCbCr" if by_hand else image.mode
+    image.draft("L" if channels == 1 else color_mode, (image.width / ratio, image.height / ratio))
     image.decoderconfig = (ratio, int(fast))
     pixels = np.atleast_3d(np.asarray(image))
     if by_hand:

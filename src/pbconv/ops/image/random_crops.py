@@ -51,9 +51,11 @@ def _below(words: Iterator[int], bound: int) -> int:
 
 
 def _attempt(words: Iterator[int], rows: int, columns: int, attrs: Any) -> Box | None:
-    least, most = np.float32(attrs["aspect_ratio_range"])
+    least, most = np.array(attrs["aspect_ratio_range"], np.float32)
     aspect = np.float32(next(words) % 2**23 / 2**23) * (most - least) + least
-    smallest, largest = np.float32(attrs["area_range"]) * np.float32(columns) * np.float32(rows)
+    smallest, largest = (
+        np.array(attrs["area_range"], np.float32) * np.float32(columns) * np.float32(rows)
+    )
 
     def width_at(height: int) -> int:
         return round(float(np.float32(height) * aspect))
@@ -89,8 +91,8 @@ def _cropped(start: philox.Start, size: Array, boxes: Array, share: float, node:
         raise PbconvError("the image needs pixels, and boxes and min_object_covered are fractions")
     if not boxes.size and not node.attrs["use_image_if_no_bounding_boxes"]:
         raise PbconvError("there are no boxes, and use_image_if_no_bounding_boxes is not set")
-    sides = np.float32([rows, columns, rows, columns])
-    fractions = boxes.reshape(-1, 4) if boxes.size else np.float32([[0, 0, 1, 1]])
+    sides = np.array([rows, columns, rows, columns], np.float32)
+    fractions = boxes.reshape(-1, 4) if boxes.size else np.array([[0, 0, 1, 1]], np.float32)
     boxes = (fractions * sides).astype(np.int64)
     batches = (philox.blocks_at(start, first + np.arange(16)) for first in count(0, 16))
     words = (word for blocks in batches for word in blocks.ravel().tolist())
@@ -102,7 +104,7 @@ def _cropped(start: philox.Start, size: Array, boxes: Array, share: float, node:
         crop = 0, 0, rows, columns
     top, left, bottom, right = crop
     extent = np.array([bottom - top, right - left, -1]).astype(size.dtype)
-    return [np.array([top, left, 0]), extent, (np.float32(crop) / sides).reshape(1, 1, 4)]
+    return [np.array([top, left, 0]), extent, (np.array(crop, np.float32) / sides).reshape(1, 1, 4)]
 
 
 @op("StatelessSampleDistortedBoundingBox", shape=_crop_shapes, ignores=_DEMANDS)

@@ -43,7 +43,7 @@ def draw_boxes(images: Array, boxes: Array, colors: Array | None = None) -> Arra
         halves = np.array([[*map(int, color), 2] for color in _COLORS])
         colors = halves / 2 if channels > 1 else np.ones((1, 1))
     result = images.copy()
-    corners = _whole(boxes * np.float32([height - 1, width - 1] * 2))
+    corners = _whole(boxes * np.array([height - 1, width - 1] * 2, np.float32))
     for image, listed in zip(result, corners.tolist()):
         for index, (top, left, bottom, right) in enumerate(listed):
             if max(top, 0) > min(bottom, height - 1) or max(left, 0) > min(right, width - 1):
@@ -73,7 +73,7 @@ def _noise(image: Array, shape: tuple[int, ...], kind: str) -> Array:
         return np.zeros(shape)
     generator = np.random.default_rng(0)
     if kind == "uniform":
-        return image.min() + generator.random(shape) * (image.max() - image.min())
+        return generator.uniform(0, 1, shape) * float(np.ptp(image)) + float(image.min())
     values = image.mean((0, 1)) + generator.standard_normal(shape) * image.std((0, 1))
     return np.asarray(values.clip(image.min((0, 1)), image.max((0, 1))))
 
@@ -90,13 +90,13 @@ def extract_glimpses(
     noise: str,
     node: Node,
 ) -> Array:
-    sides, is_first_version = np.float32(images.shape[1:3]), node.op == "ExtractGlimpse"
+    sides, is_first_version = np.array(images.shape[1:3], np.float32), node.op == "ExtractGlimpse"
     places = offsets * sides if normalized else offsets
     is_of_middle = is_first_version or (normalized and centered)
     if centered:
         places = (places / 2 if is_of_middle else places) + sides / 2
     if is_of_middle:
-        places = places - np.float32(size) / 2
+        places = places - np.array(size, np.float32) / 2
     noise = noise or ("uniform" if uniform_noise else "gaussian")
     result = np.empty((len(images), *size, images.shape[3]), np.float32)
     for glimpse, image, (top, left) in zip(result, images, _whole(places).tolist()):

@@ -32,6 +32,8 @@ def total(x: Array, axes: Sequence[int], keep_dims: bool = False) -> Any:
     """The sum over distinct axes, in the type of `x`."""
     if x.size <= FEW_TERMS or x.dtype.kind not in "fc" or not axes:
         return x.sum(tuple(axes), x.dtype, keepdims=keep_dims)
+    if x.size < _LARGE and x.flags.c_contiguous and x.shape[axes[0]] == x.size:
+        return x.sum(tuple(axes), keepdims=keep_dims)  # One row, which is added in pairs.
     chosen = tuple(sorted(axis % x.ndim for axis in axes))
     has_few_terms = math.prod([x.shape[axis] for axis in chosen]) <= FEW_TERMS
     is_one_run = chosen[-1] - chosen[0] < len(chosen)

@@ -250,7 +250,9 @@ def _packed_shape(
     shape=_packed_shape,
     ignores=_OF_PARAMETERS,
 )
-def pack(layers: int, units: int, features: int, weights: list[Array], biases: list[Array]) -> Array:
+def pack(
+    layers: int, units: int, features: int, weights: list[Array], biases: list[Array]
+) -> Array:
     return np.concatenate([part.reshape(-1) for part in (*weights, *biases)])
 
 

@@ -124,8 +124,11 @@ def quantize_and_dequantize(
         others = tuple(other for other in range(x.ndim) if other != axis)
         low, high = x.min(others), x.max(others)
     low, high = along(axis, x, low), along(axis, x, high)
-    last = 2 ** (num_bits - signed_input) - 1
-    first, last = np.array([narrow_range - last - 1 if signed_input else 0, last]).astype(x.dtype)
+    lowest, highest = 0, 2**num_bits - 1
+    if signed_input:
+        highest = 2 ** (num_bits - 1) - 1
+        lowest = -highest if narrow_range else -highest - 1
+    first, last = np.array([lowest, highest]).astype(x.dtype)
     low_scale, high_scale = largest_scale(first, low), largest_scale(last, high)
     low_binds = low_scale < high_scale
     step = np.where(low_binds, low / first, high / last)

@@ -109,7 +109,7 @@ def _pooled_as_fed(
     x: Shape, ksize: Vector | None, strides: Vector | None, *, padding: str, data_format: str
 ) -> Shape:
     if ksize is None or strides is None:
-        return shapes.unknown(4 + (data_format == "NCHW_VECT_C"))
+        return shapes.unknown(5 if data_format == "NCHW_VECT_C" else 4)
     return pooled(x, window=fed_window("MaxPoolV2", ksize, strides, padding, data_format))
 
 

@@ -123,7 +123,7 @@ def dequantize(
         return np.asarray(above_lowest * level_size(low, high, x.dtype) + low)
     size = high / np.float32(lowest + steps)
     if lowest:
-        size = np.maximum(low / np.float32(lowest + narrow_range), size)
+        size = np.maximum(low / np.float32(lowest + 1 if narrow_range else lowest), size)
     return np.asarray(x.astype(np.float32) * size)
 
 
@@ -135,7 +135,10 @@ def _quantized(
         raise PbconvError(f"round_mode HALF_TO_EVEN needs mode SCALED, but mode is {mode}")
     ends = ranges_along(x, low, high, axis=axis)
     # The range of a single channel comes out as scalars.
-    ends = () if ends == (1,) else None if ends == (None,) else ends
+    if ends == (1,):
+        ends = ()
+    elif ends == (None,):
+        ends = None
     return [x, ends, ends]
 
 
@@ -173,7 +176,7 @@ def quantize(
         levels = (x.clip(low, high) - low) * scale
         levels = round_half_away(levels + np.float32(lowest)) if lowest else levels + one / 2
     else:
-        first, last = np.float32(lowest + narrow_range), np.float32(lowest + steps)
+        first, last = np.float32(lowest + 1 if narrow_range else lowest), np.float32(lowest + steps)
         scale = np.minimum(largest_scale(first, low), largest_scale(last, high))
         low, high = first / scale, last / scale
         low = np.where(abs(low) < np.finfo(np.float32).tiny, zero, low)  # TensorFlow flushes these.

@@ -71,8 +71,14 @@ def patch_view(canvas: Array, kernel: Sizes, positions: Sizes, window: Window) -
         return np.empty(shape, canvas.dtype)
     strides = (
         batch,
-        *(step * by * (count > 1) for step, by, count in zip(steps, window.strides, positions)),
-        *(step * by * (count > 1) for step, by, count in zip(steps, window.dilations, kernel)),
+        *(
+            step * by if count > 1 else 0
+            for step, by, count in zip(steps, window.strides, positions)
+        ),
+        *(
+            step * by if count > 1 else 0
+            for step, by, count in zip(steps, window.dilations, kernel)
+        ),
         channel,
     )
     if canvas.dtype.kind in "biufc":

@@ -184,7 +184,7 @@ def _register_reduction(name: str, function: np.ufunc) -> None:
         check_within(indices, shape)
         is_kept = np.isin(range(len(shape)), _kept_axes(len(shape), axes))
         shown = is_kept | keep_dims
-        distinct, places = _groups((indices * is_kept)[:, shown])
+        distinct, places = _groups(np.where(is_kept, indices, 0)[:, shown])
         dims = np.where(is_kept, np.array(shape, np.int64), 1)[shown]
         return [distinct, _combined(function, values, places), dims]
 
@@ -265,7 +265,7 @@ def sparse_split(
     least, longer = divmod(int(shape[axis]), num_split)
     start, size, pieces = np.zeros_like(shape), shape.copy(), []
     for index in range(num_split):
-        size[axis] = least + (index < longer)
+        size[axis] = least + 1 if index < longer else least
         pieces.append(sparse_slice(indices, values, shape, start, size))
         start[axis] += size[axis]
     return [part for parts in zip(*pieces) for part in parts]

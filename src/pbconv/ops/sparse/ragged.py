@@ -90,7 +90,8 @@ def ragged_gather(splits: list[Array], values: Array, indices: Array) -> list[Ar
         rows, columns = positions_in_rows(lengths)
         chosen = level[chosen][rows] + columns
     limits.check_tensor([len(chosen), *values.shape[1:]], values.itemsize)
-    return [*result[indices.ndim == 0 :], values[chosen]]
+    splits = result if indices.ndim else result[1:]
+    return [*splits, values[chosen]]
 
 
 def _sparse_shapes(splits: list[Shape], values: Shape) -> list[Shape]:
@@ -123,7 +124,9 @@ def _padded_shape(
     *,
     row_partition_types: tuple[str, ...],
 ) -> Shape:
-    kinds = row_partition_types[row_partition_types[:1] == ("FIRST_DIM_SIZE",) :]
+    kinds = row_partition_types
+    if kinds[:1] == ("FIRST_DIM_SIZE",):
+        kinds = kinds[1:]
     if (
         not kinds
         or not set(kinds) <= {"ROW_SPLITS", "VALUE_ROWIDS"}

@@ -75,7 +75,7 @@ def _unpacked_shapes(
 @op("RaggedTensorFromVariant", shape=_unpacked_shapes)
 def ragged_from_variant(packed: Array, *, output_ragged_rank: int, Tvalues: DType) -> list[Array]:
     inner = max(output_ragged_rank - packed.ndim, 0)
-    parts = [unbox(box(item), RaggedTensor) for item in packed.flat]
+    parts = [unbox(box(item), RaggedTensor) for item in packed.ravel()]
     for part in parts:
         if len(part.splits) != inner or part.values.dtype != Tvalues.numpy:
             raise PbconvError(

@@ -104,7 +104,10 @@ def _register_scatters(kind: str, combine: np.ufunc | None) -> None:
         typed(variable, node.attrs.get("T") or node.attrs["dtype"])
         update(variable, changing(indices, updates, bad_indices_policy))
 
-    for name in [f"Scatter{kind}"] + [f"ScatterNd{kind}"] * (kind not in ("Mul", "Div")):
+    names = [f"Scatter{kind}"]
+    if kind not in ("Mul", "Div"):
+        names.append(f"ScatterNd{kind}")
+    for name in names:
         op(name, shape=same, ignores=["use_locking"], writes_variable=True)(reference)
         op(f"Resource{name}", shape=scalar, ignores=["use_locking"], writes_variable=True)(resource)
 

@@ -37,7 +37,7 @@ def fingerprints(texts: Sequence[bytes]) -> Array:
     for group in np.flatnonzero(np.bincount(groups)):
         members = np.flatnonzero(groups == group)
         if len(members) < _LEAST_GROUP:
-            result[members] = np.array([_of_one(texts[index]) for index in members], np.uint64)
+            result[members] = fingerprints([texts[index] for index in members.tolist()])
         else:
             result[members] = _of_group(words, starts[members], lengths[members])
     return result

@@ -62,7 +62,12 @@ def as_string(
         pad = bytes.ljust if fill == "-" else bytes.rjust
         return each(lambda text: pad(text, width), x)
     digits = f".{precision}" if precision >= 0 else ""
-    letter = "d" if T.is_integer else "g" if shortest else "e" if scientific else "f"
+    if T.is_integer:
+        letter = "d"
+    elif shortest:
+        letter = "g"
+    else:
+        letter = "e" if scientific else "f"
     flag = "" if T.kind == "uint" and fill in " +" else fill
     finite, other = (f"%{f}{field}{digits}{letter}".encode() for f in (flag, flag.strip("0")))
 

@@ -118,7 +118,8 @@ def substr(x: Array, pos: Array, length: Array, *, unit: str) -> Array:
             raise PbconvError(f"pos {start} is out of range for the string {quoted(text)}")
         if unit != "BYTE" and start < 0 and count < 0:
             raise PbconvError(f"counting characters, pos {start} needs a len of 0 or more")
-        start += len(units) * (start < 0)
+        if start < 0:
+            start += len(units)
         if count < 0:
             count = len(units) if unit == "BYTE" else 0
         part = units[start : start + count]

@@ -27,7 +27,10 @@ def _operands(lhs: Array, rhs: Array, result: DType | None, terms: int) -> tuple
     work: np.dtype[np.generic]
     if all(kind in "iu" for kind in kinds):
         most = terms << 8 * (lhs.itemsize + rhs.itemsize)
-        work = np.dtype("f4" if most <= 2**24 else "f8" if most <= 2**53 else wanted.numpy)
+        if most <= 2**24:
+            work = np.dtype(np.float32)
+        else:
+            work = np.dtype(np.float64) if most <= 2**53 else wanted.numpy
     else:
         types = (lhs.dtype, rhs.dtype, wanted.numpy)
         work = np.result_type(np.float32, *(t for t in types if t.kind in "fc"))

@@ -150,7 +150,8 @@ class _Slices:
         starts = np.zeros((self.rank, *batch), np.int64)
         starts[list(n.start_index_map)] = vectors
         for axis, source in zip(n.operand_batching_dims, n.start_indices_batching_dims):
-            starts[axis] = np.indices(batch, sparse=True)[source - (source > vector)]
+            batch_axis = source - 1 if source > vector else source
+            starts[axis] = np.indices(batch, sparse=True)[batch_axis]
         return starts.reshape(self.rank, math.prod(batch))
 
 
