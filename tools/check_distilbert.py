@@ -1,6 +1,6 @@
 """Export a real DistilBERT SavedModel to ONNX, and compare it with TensorFlow: FOLDER
 
-It needs TensorFlow, tf_keras, transformers 4, onnx and onnxruntime, and downloads 270 MB once.
+It needs TensorFlow, tf_keras, transformers 4.49, onnx and onnxruntime, and downloads 270 MB once.
 """
 
 import os

@@ -36,7 +36,25 @@ def as_sequence(s, x):
     return s.add("ExpandDims", rows, 1)
 
 
+def shuffled(s, x):
+    groups = s.add("Transpose", s.add("Reshape", x, [-1, 8, 6, 2, 2]), [0, 1, 2, 4, 3])
+    return s.add("Reshape", s.add("Relu", groups), [-1, 8, 6, 4])
+
+
+def normalized_by_group(s, x):
+    groups = s.add("Reshape", x, [-1, 8, 6, 2, 2])
+    centered = s.add("Sub", groups, s.add("Mean", groups, [1, 2, 4], keep_dims=True))
+    return s.add("Reshape", centered, [-1, 8, 6, 4])
+
+
+def repeated(s, x):
+    rows = s.add("Tile", s.add("ExpandDims", x, 2), [1, 1, 2, 1, 1])
+    return s.add("Reshape", rows, [-1, 16, 6, 4])
+
+
 BETWEEN = {
+    "groups": normalized_by_group,
+    "repeat": repeated,
     "bias": lambda s, x: s.add("Relu6", s.add("BiasAdd", x, normal(4))),
     "residual": lambda s, x: s.add("AddV2", x, "x"),
     "pool": lambda s, x: s.add("AvgPool", s.add("MaxPool", x, **POOL), **POOL),
@@ -67,6 +85,20 @@ def network(between="bias"):
 def test_a_network_has_one_transpose_at_each_end(between, tmp_path):
     feeds = [normal(1, 8, 6, 4)], [normal(3, 8, 6, 4)]
     assert assert_agrees(network(between), ["y"], tmp_path, *feeds)["Transpose"] == 2
+
+
+def test_a_channel_shuffle_is_one_more(tmp_path):
+    s = Sketch()
+    conv(s, shuffled(s, conv(s, s.feed("x", FLOAT, (None, 8, 6, 4)))), name="y")
+    assert assert_agrees(s, ["y"], tmp_path, [normal(3, 8, 6, 4)])["Transpose"] == 3
+
+
+def test_any_reshape_of_an_image(tmp_path):
+    s = Sketch()
+    x = conv(s, s.feed("x", FLOAT, (None, 1, 6, 4)))
+    targets = [24], [4, 6], [6, 4], [3, 2, 1, 4], [2, 3, 2, 2, 1], [1, 12, 2], [1, 1, 24], [3, 8]
+    outputs = [s.add("Reshape", x, [-1, *target]) for target in targets]
+    assert_agrees(s, [*outputs, s.add("Reshape", x, [-1, 4])], tmp_path, [normal(3, 1, 6, 4)])
 
 
 def test_channels_first_drops_those_too(tmp_path):

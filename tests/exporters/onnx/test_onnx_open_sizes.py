@@ -45,6 +45,14 @@ def test_resizes(op, tmp_path):
     assert_agrees(s, outputs, tmp_path, *feeds)
 
 
+@pytest.mark.parametrize(("factors", "op"), [([2, 4], "Resize"), ([2, 3], "Gather")])
+def test_upsampling_by_a_factor(factors, op, tmp_path):
+    s = over_images()
+    size = s.add("Mul", s.add("StridedSlice", s.add("Shape", "x"), [1], [3], [1]), factors)
+    y = s.add("ResizeNearestNeighbor", "x", size, half_pixel_centers=True)
+    assert assert_agrees(s, [y], tmp_path, *IMAGES)[op]
+
+
 def test_strided_slices(tmp_path):
     rng, s = random.Random(0), Sketch()
     s.feed("x", FLOAT, (None, None, None))

@@ -89,7 +89,10 @@ class Chain:
         return self.add("SelectV2", self.add("Equal", is_large, 1), x, 0.0)
 
 
-KINDS = "conv conv conv pad padded_pool activation with_constant with_summary joined turned one_row flattened masked"
+KINDS = """
+    conv conv conv pad padded_pool activation with_constant with_summary joined turned one_row
+    flattened masked
+"""
 
 
 @pytest.mark.parametrize("seed", SEEDS)

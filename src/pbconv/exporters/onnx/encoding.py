@@ -134,7 +134,9 @@ def described(
 
 
 def tensor_header(name: str, value: Value) -> messages.TensorProto:
-    return messages.TensorProto(name=name, data_type=element_type(value.dtype), dims=value.shape)
+    assert value.array is not None
+    dims = value.array.shape
+    return messages.TensorProto(name=name, data_type=element_type(value.dtype), dims=dims)
 
 
 def _tensor(name: str, value: Value, array: Array) -> messages.TensorProto:

@@ -92,7 +92,7 @@ def _has_matrices(step: Step) -> bool:
 
 
 def _take_in_padding(conv: Step, source: Step, readers: Counter[Value]) -> None:
-    """A Pad of the spatial axes with zeros becomes the convolution's own, also across a Transpose."""
+    """Zeros around the spatial axes become the convolution's padding, also across a Transpose."""
     reader = source if source.op == "Transpose" else conv
     pad = reader.input(0).made_by("Pad")
     if not pad or pad.attrs or len(pad.inputs) != 2 or "pads" not in conv.attrs:

@@ -176,7 +176,7 @@ class Tape:
         dtype: DType | None = None,
         shape: Shape = None,
     ) -> Value:
-        """An op with one output, by default of its operands' type. Elementwise, it knows `shape`."""
+        """An op with one output, by default of its operands' type."""
         values = self._typed(op, inputs)
         if op not in _ELEMENTWISE:
             return self.ops(op, values, attrs, [(dtype, shape)])[0]
@@ -290,7 +290,7 @@ def _holds(wide: DType, narrow: DType) -> bool:
 
 
 def _frozen(attr: Any) -> Hashable:
-    return tuple(attr) if isinstance(attr, list | range) else attr  # type: ignore[no-any-return]
+    return tuple(attr) if isinstance(attr, list | range) else attr
 
 
 @cache

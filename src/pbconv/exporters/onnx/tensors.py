@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -36,8 +37,7 @@ def reshaped(x: Value, target: Sequence[Size]) -> Value:
     wanted = sizes.vector(out, target)
     dims = sizes.known(wanted)
     if x.array is not None and shapes.is_static(dims):
-        array = x.array
-        return out.derived(x, ("reshaped", dims), lambda: array.reshape(dims))
+        return out.derived(x, ("reshaped", dims), partial(x.array.reshape, dims))
     if dims is not None:
         rest = shapes.size(dim for dim in dims if dim != -1)
         total = shapes.size(x.shape)
@@ -79,7 +79,7 @@ def unsqueezed(x: Value, axes: Iterable[int]) -> Value:
     if not axes:
         return x
     if array is not None:
-        return out.derived(x, ("unsqueezed", axes), lambda: np.expand_dims(array, axes))
+        return out.derived(x, ("unsqueezed", axes), partial(np.expand_dims, array, axes))
     if x.shape is None:
         return out.op("Unsqueeze", [x, out.ints(axes)])
     rank = len(x.shape) + len(axes)

@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from pbconv.base import dtypes
+from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import DType
 from pbconv.exporters.onnx import flow, sizes, tensors
 from pbconv.exporters.onnx.graph import Value
@@ -17,12 +17,15 @@ from pbconv.exporters.onnx.table import ONNX, of_tensors
 from pbconv.exporters.onnx.tape import Tape
 from pbconv.exporters.onnx.tensors import maximum, minimum, where
 from pbconv.exporters.table import FLOATS, INTEGERS, SIGNED, UNSIGNED
+from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 
 _NUMBERS = (*FLOATS, *INTEGERS)
 _DIVISIBLE = [dtype for dtype in INTEGERS if dtype is not dtypes.UINT64]
 
-ONNX.same(_NUMBERS, Add="Add", AddV2="Add", Sub="Sub", Mul="Mul", Neg="Neg")
+_ON_SIZES = {"Add": "Add", "AddV2": "Add", "Sub": "Sub", "Mul": "Mul"}
+
+ONNX.same(_NUMBERS, Neg="Neg")
 ONNX.same(computable("Abs"), Abs="Abs", Sign="Sign")
 ONNX.same(FLOATS, RealDiv="Div", Div="Div", Floor="Floor", Ceil="Ceil", Round="Round", Rint="Round")
 ONNX.same(FLOATS, Sqrt="Sqrt", Reciprocal="Reciprocal", Inv="Reciprocal", Pow="Pow")
@@ -30,6 +33,20 @@ ONNX.same(FLOATS, IsNan="IsNaN", IsInf="IsInf")
 ONNX.same(LogicalAnd="And", LogicalOr="Or", LogicalNot="Not")
 ONNX.same(INTEGERS, BitwiseAnd="BitwiseAnd", BitwiseOr="BitwiseOr", BitwiseXor="BitwiseXor")
 ONNX.same(INTEGERS, Invert="BitwiseNot")
+
+
+@ONNX.lowering(*_ON_SIZES, types=_NUMBERS)
+def arithmetic(out: Tape, x: Value, y: Value, *, node: Node) -> Value:
+    """Sizes are worked on one by one, so that those that are known stay constants."""
+    op, pair = _ON_SIZES[node.op], (x, y)
+    are_sizes = (x.entries or y.entries) and all(v.entries or v.array is not None for v in pair)
+    if not are_sizes or not all(v.rank <= 1 and 0 < (shapes.size(v.shape) or 0) <= 8 for v in pair):
+        return out.op(op, pair)
+    first, second = map(sizes.entries, pair)
+    # A single entry goes with each of the other's.
+    places = range(max(len(first), len(second)))
+    items = [out.op(op, [first[at % len(first)], second[at % len(second)]]) for at in places]
+    return sizes.from_entries(out, items, x.dtype, x.shape == y.shape == ())
 
 
 @ONNX.lowering("Round", "Floor", "Ceil", types=INTEGERS)

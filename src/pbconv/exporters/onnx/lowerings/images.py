@@ -36,6 +36,18 @@ def _repeats(old: Value, pixels: Value) -> int | None:
     )
 
 
+def _doubling(old: Value, new: Value) -> int | None:
+    """The factor, if an open size is multiplied by a power of two, which rounds no coordinate."""
+    step = new.made_by("Mul")
+    others = [x for x in step.inputs if x is not old] if step else []
+    factor = (
+        others[0].array.item()
+        if len(others) == 1 and others[0] and others[0].array is not None
+        else 0
+    )
+    return factor if factor > 0 and factor & (factor - 1) == 0 else None
+
+
 def _resized(
     images: Value, scales: Value | None, size: Value | None, attrs: dict[str, str]
 ) -> Value:
@@ -54,6 +66,8 @@ def resize_nearest(
         for old, new in zip(olds, sizes.entries(size, 2))
     ]
     factors = list(map(_repeats, olds, pixels))
+    if None in factors and not align_corners:
+        factors = list(map(_doubling, olds, sizes.entries(size, 2)))
     if images.dtype is FLOAT32 and None not in factors:
         attrs = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return _resized(images, out.array([1, 1, *factors], FLOAT32), None, attrs)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import DType
@@ -50,7 +52,8 @@ def reshape(out: Tape, x: Value, target: Value, *, results: Sequence[Fact]) -> V
     if product := _product_of_rows(x, target, dims):
         return product
     if dims is not None and dims.count(None) <= 1 and 0 not in dims:
-        return _with_ones_moved(x, dims) or tensors.reshaped(x, [dim or -1 for dim in dims])
+        beneath = _with_ones_moved(x, dims) or _regrouped(x, dims)
+        return beneath or tensors.reshaped(x, [dim or -1 for dim in dims])
     wanted = sizes.as_vector(target)
     known = sizes.known(wanted)
     if known is not None and None not in known and (-1 not in known or 0 not in known):
@@ -59,7 +62,7 @@ def reshape(out: Tape, x: Value, target: Value, *, results: Sequence[Fact]) -> V
 
 
 def _product_of_rows(x: Value, target: Value, dims: shapes.Shape) -> Value | None:
-    """tensordot flattens its input to multiply it, and reshapes the result. MatMul needs neither."""
+    """tensordot flattens its input and reshapes the product. MatMul needs neither."""
     product = x.made_by("MatMul")
     flattening = product and product.input(0).made_by("Reshape")
     if not product or not flattening or not dims:
@@ -69,9 +72,9 @@ def _product_of_rows(x: Value, target: Value, dims: shapes.Shape) -> Value | Non
         return None
     if matrix.shape != (rows.shape[-1], dims[-1]) or rows.shape[:-1] != dims[:-1]:
         return None
-    if dims.count(None) > 1 or 0 in dims:
-        if list(target.entries or ())[:-1] != sizes.dims(rows)[:-1]:
-            return None
+    is_implied = dims.count(None) <= 1 and 0 not in dims
+    if not is_implied and list(target.entries or ())[:-1] != sizes.dims(rows)[:-1]:
+        return None
     return x.tape.op("MatMul", [rows, matrix], shape=dims)
 
 
@@ -86,6 +89,38 @@ def _with_ones_moved(x: Value, dims: shapes.Ranked) -> Value | None:
         del old[0], new[0]
     bare = tensors.squeezed(x, [axis for axis, dim in old if dim == 1])
     return tensors.unsqueezed(bare, [axis for axis, dim in new if dim == 1])
+
+
+def _regrouped(x: Value, dims: shapes.Ranked) -> Value | None:
+    """So can one that splits and merges axes. Only axes that merge need be put in order."""
+    source, perm = layout.untransposed(x)
+    if perm is None or not x.shape or not dims or x.shape[0] != dims[0]:
+        return None
+    old, new = x.shape[1:], dims[1:]
+    if not shapes.is_static(old) or not shapes.is_static(new) or 0 in old or not old or not new:
+        return None
+    if shapes.size(old) != shapes.size(new):
+        return None
+    matched = [([0], [0]), *_matched_axes(old, new)]
+    groups = sorted(([perm[axis] for axis in before], after) for before, after in matched)
+    source = layout.transposed(source, [axis for before, _ in groups for axis in before])
+    order = [axis for _, after in groups for axis in after]
+    moved = tensors.reshaped(source, [dims[axis] or -1 for axis in order])
+    return layout.transposed(moved, layout.inverse(order))
+
+
+def _matched_axes(old: Sequence[int], new: Sequence[int]) -> list[tuple[list[int], list[int]]]:
+    """The shortest runs of axes, counted from 1, that hold as many elements in both shapes."""
+    totals = [list(accumulate(dims, operator.mul)) for dims in (old, new)]
+    ends = sorted(set(totals[0]) & set(totals[1]))
+    before, after = (
+        [
+            [axis for axis, total in enumerate(found, 1) if start < total <= end]
+            for start, end in pairwise([0, *ends])
+        ]
+        for found in totals
+    )
+    return list(zip(before, after))
 
 
 @ONNX.lowering("Squeeze", when=of_tensors)

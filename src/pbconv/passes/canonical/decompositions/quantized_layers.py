@@ -206,7 +206,7 @@ def conv(b: Builder, x: Value, filters: Value, *ends: Value, node: Node, out_typ
                 operands = [image.along(3, span), weights.along(2, span)]
             part = b.Conv2D(*operands, **attrs).astype(INT32)
             total = part if total is None else total + part
-        assert total is not None
+        assert isinstance(total, Value)
         return total
 
     return _product(b, [x, filters], ends, height * width * group, in_groups)
