@@ -9,6 +9,7 @@ from recorded_graphs import cases_with, declared
 
 import pbconv
 from pbconv.exporters.program import Options
+from pbconv.passes.variables import VARIABLES
 
 RUNTIMES = {"onnx": "onnxruntime", "tflite": "ai_edge_litert", "stablehlo": "jax"}
 # Which inputs are fed, and whether their first size is open.
@@ -17,7 +18,16 @@ FEEDINGS = {
     "stablehlo": (("floats", False), ("all", False)),
 }
 OVERFLOWING = {"Range", "Div", "TruncateDiv", "FloorDiv", "Mod", "TruncateMod"}
-OF_FINITE_VALUES = {"MaxPool", "MaxPool3D", "MaxPoolV2", "ArgMax", "ArgMin", "TopKV2", "TopK"}
+OF_FINITE_VALUES = {
+    "MaxPool",
+    "MaxPool3D",
+    "MaxPoolV2",
+    "ArgMax",
+    "ArgMin",
+    "TopKV2",
+    "TopK",
+    "Cast",
+}
 
 
 def needs_runtime(target):
@@ -34,6 +44,10 @@ def is_comparable(target, recording):
     """False where docs/export.md says that the target's runtime goes its own way."""
     feeds, ops = recording.feeds.values(), recording.ops()
     is_finite = all(np.isfinite(x.astype(float)).all() for x in feeds if "float" in x.dtype.name)
+    if not ops.isdisjoint(VARIABLES):  # These graphs set their variables as they run.
+        return False
+    if target == "stablehlo" and "CropAndResize" in ops:  # XLA fuses the sums that find its edges.
+        return False
     if target != "tflite":
         return is_finite or ops.isdisjoint(OF_FINITE_VALUES)
     # LiteRT's Python binding has no bfloat16.
@@ -51,6 +65,8 @@ def check_recording(target, recording, folder, feedings=None):
         if is_open and not all(x.size for x in (*feeds.values(), *recording.results)):
             continue
         path, ends = folder / "model", {"inputs": list(feeds), "outputs": recording.fetches}
+        # In the graphs of retired ops, a placeholder cannot declare itself a scalar.
+        ends["input_shapes"] = {name: () for name, value in feeds.items() if not value.ndim}
         try:
             pbconv.export(graph, path, to=target, verify=False, **ends)
         except pbconv.UnsupportedError:

@@ -173,3 +173,24 @@ def test_random_values(net, tmp_path):
 def test_random_networks(seed, written):
     net = Network(seed).grow(6)
     written(net, net.tensors[-1])
+
+
+def test_a_tensor_outlives_work_on_a_view_of_it(written):
+    net = Network(0)
+    doubled = net.add("Mul", net.add("Cast", net.feed("n", FLOAT, (4,)), DstT=INT), 2)
+    column = net.add("AddV2", net.add("Reshape", doubled, [4, 1]), [[1], [2], [3], [4]])
+    assert "TRANSPOSE" in written(net, net.add("Maximum", net.add("Neg", column), doubled)).ops
+
+
+def test_a_loop_variable_may_start_empty(written):
+    net = Network(0)
+    row = net.feed("row", FLOAT, (1, 2))
+
+    def step(count, rows, row, one, _, axis):
+        return net.add("AddV2", count, one), net.add("ConcatV2", rows, row, axis)
+
+    def goes_on(count, *rest):
+        return net.add("Less", count, rest[-2])
+
+    starts, fixed = [net.const(0), net.const(np.zeros((0, 2)))], [row, *map(net.const, (1, 3, 0))]
+    assert "WHILE" in written(net, net.tf1_loop("loop", starts, fixed, goes_on, step)[1]).ops

@@ -137,7 +137,8 @@ def strided_slice(
         _reordered(out, out.indices(vector), order, spare)
         for vector, spare in ((begin, 0), (end, 0), (strides, 1))
     ]
-    shape, added = list(results[0].shape or ()), []
+    shape = results[0].shape or ()
+    added: list[int] = []
     for kind, _, axis in steps:
         if kind == "new":
             shrunk = (masks["shrinkAxisMask"] & ((1 << axis) - 1)).bit_count()

@@ -13,6 +13,7 @@ from pbconv.base.errors import PbconvError, printable
 from pbconv.exporters.preparing import Needs
 from pbconv.exporters.program import Options, Program, lower
 from pbconv.exporters.tflite import arrays, control, elementwise, indexing, layers
+from pbconv.exporters.tflite.aliasing import separate
 from pbconv.exporters.tflite.fusing import fuse
 from pbconv.exporters.tflite.packing import litert, packed, subgraphs_of
 from pbconv.exporters.tflite.shrinking import shrink
@@ -39,6 +40,7 @@ def write(program: Program, path: Path, options: Options) -> None:
         value.name = name
     for tape in subgraphs_of(main):
         fuse(tape)
+        separate(tape)
         if options.weights:
             shrink(tape, options.weights)
     path.write_bytes(packed(subgraphs_of(main), program))

@@ -13,6 +13,7 @@ from pbconv.base.dtypes import BOOL
 from pbconv.exporters.program import Body, lower
 from pbconv.exporters.tflite.tape import (
     LITE,
+    MOVABLE,
     Tape,
     Value,
 )
@@ -95,6 +96,35 @@ def case(
     return from_branch(0, out, [index, *args])
 
 
+def _growing_axis(start: Value, later: Fact) -> int | None:
+    """The axis along which a variable that starts empty grows."""
+    if 0 not in start.shape:
+        return None
+    shape = later.shape or ()
+    fits = shape.count(None) == 1 and 0 not in shape and start.dtype in MOVABLE
+    require(fits and start.rank <= 5, "it carries an empty tensor, on which LiteRT fails")
+    return shape.index(None)
+
+
+def _with_spare(out: Tape, x: Value, axis: int | None) -> Value:
+    if axis is None:
+        return x
+    sizes = [1 if other == axis else size or 0 for other, size in enumerate(x.shape)]
+    spare = Value.of(np.zeros(sizes, x.dtype.numpy))
+    return (
+        spare
+        if x.shape[axis] == 0
+        else out.op("CONCATENATION", [spare, x], None, x.shape, axis=axis)
+    )
+
+
+def _without_spare(out: Tape, x: Value, axis: int | None) -> Value:
+    if axis is None:
+        return x
+    begin = out.ints([other == axis for other in range(x.rank)])
+    return out.op("SLICE", [x, begin, out.ints([-1] * x.rank)])
+
+
 @LITE.lowering("While", "StatelessWhile")
 def loop(
     out: Tape,
@@ -104,9 +134,22 @@ def loop(
     node: Node,
     results: Sequence[Fact],
 ) -> list[Value]:
-    def holds(tape: Tape, args: Sequence[Value]) -> list[Value]:
-        return [_truth(tape, *lower(LITE, tape, bodies[0], args))]
+    """WHILE cannot carry an empty tensor, so one that starts so gets a spare first row."""
+    axes = list(map(_growing_axis, variables, results))
 
-    cond = _subgraph(f"{node.name}/cond", results, holds)
-    step = _subgraph(f"{node.name}/body", results, _running(bodies[1]), may_pass=True)
-    return out.several("WHILE", variables, results, condSubgraphIndex=cond, bodySubgraphIndex=step)
+    def each(change: Callable[..., Value], tape: Tape, values: Sequence[Value]) -> list[Value]:
+        return [change(tape, value, axis) for value, axis in zip(values, axes)]
+
+    def holds(tape: Tape, args: Sequence[Value]) -> list[Value]:
+        return [_truth(tape, *lower(LITE, tape, bodies[0], each(_without_spare, tape, args)))]
+
+    def advance(tape: Tape, args: Sequence[Value]) -> list[Value]:
+        made = lower(LITE, tape, bodies[1], each(_without_spare, tape, args))
+        return each(_with_spare, tape, made)
+
+    graphs = {
+        "condSubgraphIndex": _subgraph(f"{node.name}/cond", results, holds),
+        "bodySubgraphIndex": _subgraph(f"{node.name}/body", results, advance, may_pass=True),
+    }
+    made = out.several("WHILE", each(_with_spare, out, variables), results, **graphs)
+    return each(_without_spare, out, made)

@@ -57,13 +57,13 @@ def _sole_makers(x: Value | None, makers: dict[Value | None, Op], uses: Counter[
 
 
 def _absorbs(chain: list[Op], op: Op, place: int) -> bool:
-    first, (made,) = chain[-1], op.outputs[:1] or [None]
+    first = chain[-1]
     if op.name == "RESHAPE" and chain[0].name == "RESHAPE" and place == 0:
         is_constant = op.inputs[1] is not None and op.inputs[1].data is not None
         if is_constant:
             chain[0].inputs[1] = op.inputs[1]
         return is_constant
-    if made is None or made.dtype is not FLOAT32 or _ACTIVATION in first.options:
+    if op.outputs[0].dtype is not FLOAT32 or _ACTIVATION in first.options:
         return False
     if op.name in ("RELU", "RELU6") and first.name in _ACTIVATED:
         first.options[_ACTIVATION] = op.name

@@ -135,7 +135,7 @@ class _Packer:
     def _buffer(self, value: Value) -> int:
         if value.data is None or not value.data.size:
             return 0
-        digest = hashlib.sha256(_bytes_of(value.data)).digest()
+        digest = hashlib.sha256(_bytes_of(value.data).data).digest()
         if digest not in self._buffers:
             self._buffers[digest] = len(self.model.buffers)
             self.model.buffers.append(_AlignedBuffer(self.schema, value.data))

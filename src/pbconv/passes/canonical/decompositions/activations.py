@@ -53,7 +53,7 @@ def softplus(b: Builder, x: Value) -> Any:
 
 
 @decomposition("Softsign")
-def softsign(b: Builder, x: Value) -> Value:
+def softsign(b: Builder, x: Value) -> Any:
     return x / (b.Abs(x) + 1)
 
 
@@ -64,7 +64,7 @@ def softmax(b: Builder, logits: Value) -> Any:
 
 
 @decomposition("LogSoftmax")
-def log_softmax(b: Builder, logits: Value) -> Value:
+def log_softmax(b: Builder, logits: Value) -> Any:
     shifted = logits - b.Max(logits, -1, keep_dims=True)
     return shifted - b.Log(b.Sum(b.Exp(shifted), -1, keep_dims=True))
 
@@ -87,7 +87,7 @@ def sparse_cross_entropy(b: Builder, logits: Value, labels: Value) -> list[Value
 @decomposition("LRN")
 def local_response_norm(
     b: Builder, x: Value, *, depth_radius: int, bias: float, alpha: float, beta: float
-) -> Value:
+) -> Any:
     channels = x.dim(3)
     reach = max(min(depth_radius, channels - 1), 0)
     squares = b.Pad(x * x, [[0, 0], [0, 0], [0, 0], [reach, reach]])

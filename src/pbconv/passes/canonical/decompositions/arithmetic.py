@@ -83,7 +83,7 @@ def round_to_even(b: Builder, x: Value, *, node: Node) -> Any:
 
 
 @decomposition("TruncateDiv")
-def truncate_divide(b: Builder, x: Value, y: Value) -> Value:
+def truncate_divide(b: Builder, x: Value, y: Value) -> Any:
     if not x.dtype.is_integer:
         quotient = x / y
         return b.where(quotient < 0, b.Ceil(quotient), b.Floor(quotient))
@@ -112,7 +112,7 @@ def floor_remainder(b: Builder, x: Value, y: Value) -> Value:
 
 
 @decomposition("TruncateMod")
-def truncate_remainder(b: Builder, x: Value, y: Value) -> Value:
+def truncate_remainder(b: Builder, x: Value, y: Value) -> Any:
     if x.dtype.is_integer:
         return x - b.TruncateDiv(x, y) * y
     size = b.Abs(x) % b.Abs(y)
@@ -215,7 +215,7 @@ def select_truth(b: Builder, condition: Value, then: Value, otherwise: Value) ->
 
 
 @decomposition("Invert")
-def invert(b: Builder, x: Value) -> Value:
+def invert(b: Builder, x: Value) -> Any:
     return ~np.zeros((), x.dtype.numpy) - x
 
 

@@ -20,7 +20,7 @@ def _high_word(b: Builder, x: Value) -> Value:
     return word
 
 
-def _steps_in(b: Builder, length: Value, width: Value, rounding: int = 0) -> Value:
+def _steps_in(b: Builder, length: Value, width: Value, rounding: int = 0) -> Any:
     """255 * length / width with 16 bits of fraction, by long division: a remainder is exact.
 
     `rounding` is added to the next 16 bits before they are cut off.

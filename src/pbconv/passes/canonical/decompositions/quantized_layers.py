@@ -197,7 +197,7 @@ def conv(b: Builder, x: Value, filters: Value, *ends: Value, node: Node, out_typ
     height, width, channels, _ = filters.dims
     group = max(_MOST_EXACT_TERMS // (height * width), 1)
 
-    def in_groups(image: Value, weights: Value) -> Value:
+    def in_groups(image: Value, weights: Value) -> Any:
         total = None
         for start in range(0, channels, group):
             span = slice(start, start + group)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from pbconv.base import dtypes, limits
-from pbconv.base.dtypes import Array
 from pbconv.graph import Node
 from pbconv.kernel.inputs import Vector
 from pbconv.passes.canonical.builder import Builder, Value, require
@@ -59,8 +58,8 @@ def resample(
     b: Builder,
     x: Value,
     size: Vector,
-    scale: Array = np.ones(2, np.float32),  # noqa: B008
-    translation: Array = np.zeros(2, np.float32),  # noqa: B008
+    scale: Vector = (1, 1),
+    translation: Vector = (0, 0),
     *,
     node: Node,
 ) -> Value:
@@ -143,7 +142,7 @@ def _hue_chroma_value(b: Builder, images: Value) -> tuple[Value, Value, Value]:
     return b.where(hue < 0, hue + 1, hue), chroma, value
 
 
-def _rgb(b: Builder, hue: Value, chroma: Value, value: Value) -> Value:
+def _rgb(b: Builder, hue: Value, chroma: Value, value: Value) -> Any:
     shares = b.Abs(hue * 6 - [3, 2, 4]) * [1, -1, -1] + [-1, 2, 2]
     return value - chroma * (1 - b.Minimum(b.Maximum(shares, 0), 1))
 
@@ -180,7 +179,7 @@ def adjust_saturation(b: Builder, images: Value, scale: Value) -> Value:
 
 
 @decomposition("AdjustContrastv2")
-def adjust_contrast(b: Builder, images: Value, factor: Value) -> Value:
+def adjust_contrast(b: Builder, images: Value, factor: Value) -> Any:
     require(images.dtype is _FLOAT, "")
     means = b.Mean(images, [-3, -2], keep_dims=True)
     return (images - means) * factor + means

@@ -119,7 +119,7 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 def _erfc_fit(degree: int) -> list[float]:
     """erfc(x) * exp(x²) / t as a polynomial in 2t - 1, where t = 2 / (2 + x), which is smooth."""
 
-    def scaled(u: Array) -> Array:
+    def scaled(u: Array) -> Any:
         t = (u + 1) / 2
         return np.array([math.erfc(x) * math.exp(x * x) for x in 2 / t - 2]) / t
 
