@@ -139,7 +139,7 @@ def _has_no_nan(values: Array) -> bool:
 def _bisect(sorted_rows: Array, values: Array, past_equal: bool) -> Array:
     """Binary search in all rows at once, by the same comparisons as C++ makes, NaNs included."""
     if len(sorted_rows) == 1 and _rises(sorted_rows[0]) and (past_equal or _has_no_nan(values)):
-        return sorted_rows[0].searchsorted(values, "right" if past_equal else "left")
+        return np.asarray(sorted_rows[0].searchsorted(values, "right" if past_equal else "left"))
     low = np.zeros(values.shape, np.int64)
     length = sorted_rows.shape[1]
     high = low + length

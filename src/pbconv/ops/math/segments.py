@@ -36,7 +36,7 @@ def _product(rows: Array, starts: Array) -> Array:
 
 def _lengths(rows: Array, starts: Array) -> Array:
     ends = np.concatenate([starts[1:], [len(rows)]])
-    return (ends - starts).reshape((-1,) + (1,) * (rows.ndim - 1))
+    return np.reshape(ends - starts, (-1,) + (1,) * (rows.ndim - 1))
 
 
 def _mean(rows: Array, starts: Array) -> Array:
