@@ -14,6 +14,7 @@ from oracle import tf, tf1
 from recordings import assert_close
 
 import pbconv
+from pbconv.analysis.needs import Needs
 from pbconv.analysis.survey import Survey
 from pbconv.api.model import restored_state
 from pbconv.data.values import complete_feeds
@@ -48,6 +49,7 @@ def check(source, folder):
     opened = open_model(source)
     survey = Survey(opened)
     fetched = [survey.ref(name, is_output=True) for name in done.outputs]
+    survey = Survey(opened, Needs(survey, done.inputs, fetched).sizes({}))
     feeds = complete_feeds({}, fetched, survey, 0, lambda: restored_state(opened))
     expected = pbconv.load(source).run(feeds, done.outputs)
     for run in (in_a_session, as_a_function):

@@ -63,6 +63,12 @@ def test_workers_of_another_version_are_refused(client, monkeypatch, tmp_path):
         )
 
 
+@pytest.mark.parametrize("address", ["nonsense://x", "tcp://127.0.0.1", "127.0.0.1:port"])
+def test_a_malformed_address(address, tmp_path):
+    with pytest.raises(pbconv.PbconvError, match="is not an address like"):
+        pbconv.run_each(MODEL, DIGITS / "digit.png", tmp_path / "o.csv", scheduler=address)
+
+
 def test_local_workers(tmp_path):
     data, out = write_csv(tmp_path / "in.csv", ROWS), tmp_path / "out.jsonl"
     invoke("run", shop(tmp_path), "--each", data, "--save", out, "--workers", 1, "--batch", 100)

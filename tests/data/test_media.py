@@ -163,3 +163,10 @@ def test_a_string_input_takes_the_bytes(shape, photo, tmp_path):
     sketch.add("StringLength", sketch.feed("x", STRING, shape), name="y")
     pbconv.run_each(sketch.write(tmp_path), photo, out := tmp_path / "out.jsonl")
     assert read_lines(out) == [{"file": str(photo), "y": photo.stat().st_size}]
+
+
+def test_a_file_is_encoded_for_a_graph_that_decodes_base64(photo, tmp_path):
+    sketch = Sketch()
+    sketch.add("StringLength", sketch.add("DecodeBase64", sketch.feed("x", STRING)), name="y")
+    pbconv.run_each(sketch.write(tmp_path), photo, out := tmp_path / "out.jsonl")
+    assert read_lines(out)[0]["y"] == photo.stat().st_size

@@ -88,6 +88,10 @@ class Intake:
     def _content(self, name: str) -> tuple[str, Use] | None:
         return self._needs.consumers.content(self._needs.place(name))
 
+    def takes_base64(self, field: Field) -> bool:
+        content = self._content(field.name) if field.dtype is dtypes.STRING else None
+        return content is not None and content[0] == "base64"
+
     def _is_file(self, name: str) -> bool:
         content = self._content(name)
         return content is not None and content[0] in ("an image file", "a WAV file")

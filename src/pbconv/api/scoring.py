@@ -217,7 +217,8 @@ def _parts(
         hint = "--bgr, --crop, --mean and --scale do not apply"
         raise PbconvError(f"the model decodes its images itself, so {hint}")
     is_batched = field.name not in intake.unbatched
-    return MediaReader(field, kind, is_batched, pixels or Pixels()).parts(files, batch)
+    reader = MediaReader(field, kind, is_batched, pixels or Pixels(), intake.takes_base64(field))
+    return reader.parts(files, batch)
 
 
 def _followed(done: Iterable[tuple[Sequence[Part], Iterable[Block]]]) -> Iterator[Block]:

@@ -34,6 +34,12 @@ def _distributed() -> Any:
 def connected(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     """A client of the scheduler at that address, or of new processes on this machine."""
     distributed = _distributed()
+    if scheduler:
+        try:  # A client that starts with a malformed address hangs when it is dropped.
+            distributed.comm.get_address_host_port(scheduler)
+        except ValueError as error:
+            message = f"{scheduler!r} is not an address like tcp://HOST:8786: {error}"
+            raise PbconvError(printable(message)) from None
     with ExitStack() as held:
         cluster = scheduler or held.enter_context(
             distributed.LocalCluster(
@@ -48,7 +54,7 @@ def connected(workers: int | None, scheduler: str | None) -> Iterator[Any]:
         )
         try:
             client = held.enter_context(distributed.Client(cluster, set_as_default=False))
-        except (OSError, ValueError) as error:
+        except OSError as error:
             message = f"cannot reach a Dask scheduler at {scheduler}: {error}"
             raise PbconvError(printable(message)) from None
         if not client.nthreads():

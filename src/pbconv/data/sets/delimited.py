@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -118,7 +119,8 @@ def _chunks(
             if not rows:
                 return
             chunk = _chunk(file, layout, match, rows, first)
-        first += len(rows)
+            first += len(rows)
+            rows.clear()  # Before the collector can walk them.
         if chunk:
             chunk.decimal_mark = mark
             yield chunk
@@ -154,7 +156,7 @@ def _chunk(file: File, layout: _Layout, match: Match, rows: list[list[str]], fir
     width = len(layout.header)
     numbers: Sequence[int] = range(first, first + len(rows))
     faults = {}
-    if any(len(row) != width or not row[0].strip() for row in rows):
+    if set(map(len, rows)) != {width} or not all(map(str.strip, map(itemgetter(0), rows))):
         numbers = [number for number, row in zip(numbers, rows) if "".join(row).strip()]
         rows = [rows[number - first] for number in numbers]
         named = max(index for index, name in enumerate(layout.header) if name.strip()) + 1

@@ -7,6 +7,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from pbconv.base import dtypes, shapes
@@ -19,6 +20,7 @@ _MOST_LISTED = 20
 _NUMBERED = re.compile(r"(.*?)[_.\[]?([0-9]{1,9})\]?")
 
 
+@lru_cache(4096)
 def _loose(name: str) -> str:
     """Without what people vary when they type a header."""
     name = unicodedata.normalize("NFKC", name).strip().casefold()

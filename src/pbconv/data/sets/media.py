@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -32,7 +33,10 @@ def has_batch_dimension(kind: str, name: str, fact: Fact) -> bool:
 
 
 class MediaReader:
-    def __init__(self, field: Field, kind: str, is_batched: bool, pixels: Pixels) -> None:
+    def __init__(
+        self, field: Field, kind: str, is_batched: bool, pixels: Pixels, as_base64: bool
+    ) -> None:
+        self._as_base64 = as_base64
         self._field = field
         self._kind = kind
         self._is_batched = is_batched
@@ -74,6 +78,8 @@ class MediaReader:
 
     def _read(self, file: File) -> tuple[Any, list[str]]:
         field = self._field
+        if self._as_base64:
+            return np.array(base64.urlsafe_b64encode(read_bytes(file.path)), object), ["as base64"]
         if field.dtype is dtypes.STRING:
             return np.array(read_bytes(file.path), object), ["as its bytes"]
         if self._kind == "audio":
