@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -90,3 +93,13 @@ def test_a_faulty_kernel_is_reported_at_its_node(kernel, message):
 def test_a_wrong_registration_is_refused(name, outputs, message):
     with pytest.raises(PbconvError, match=message):
         pbconv.register_op(name, outputs)
+
+
+def test_a_kernel_outranks_one_that_pbconv_gained_later():
+    program = f"""
+import pbconv
+pbconv.register_op("UnicodeScript")(lambda x: x + 1)
+graph = {GRAPH.replace(b"Shift", b"UnicodeScript")!r}
+assert pbconv.load(graph).run({{"x": [65]}}, ["y"])["y"].tolist() == [66]
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pbconv.base import dtypes
@@ -15,10 +17,18 @@ from pbconv.kernel import registry
 from pbconv.kernel.parameters import plain_attr
 from pbconv.runtime.feeds import to_tensor
 from pbconv.schema import opdefs
-from pbconv.schema.foreign_ops import FOREIGN_OPS
+from pbconv.schema.internal_ops import INTERNAL_OPS
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
-_registered: set[str] = set()
+
+
+@cache
+def _fixed_ops() -> frozenset[str]:
+    """The ops that rewrites take for granted. The list never grows.
+
+    So a program that brings its own kernel keeps working when pbconv gains one for that op.
+    """
+    return frozenset(Path(__file__).with_name("fixed_ops.txt").read_text("ascii").split())
 
 
 def register_op(name: str, outputs: Mapping[str, str] | None = None) -> Callable[[Kernel], Kernel]:
@@ -32,7 +42,7 @@ def register_op(name: str, outputs: Mapping[str, str] | None = None) -> Callable
     """
     if not isinstance(name, str):
         raise PbconvError('register_op takes the name of the op: @register_op("ZeroOut", ...)')
-    if name not in _registered and name not in FOREIGN_OPS and registry.is_supported(name):
+    if name in _fixed_ops() or name in INTERNAL_OPS or name == "_Arg":
         raise PbconvError(f"pbconv has its own kernel for {name}, which cannot be replaced")
     if name in opdefs.names():
         if outputs is not None:
@@ -53,7 +63,6 @@ def register_op(name: str, outputs: Mapping[str, str] | None = None) -> Callable
             )
             opdefs.define(opdefs.OpDef(name, outputs=args, is_open=True))
         registry.op(name, shape=lambda: None)(kernel)
-        _registered.add(name)
         return function
 
     return register

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pbconv.base.errors import LimitError, PbconvError, TimeUpError, UnsupportedError
+from pbconv.base.shapes import MAX_RANK
 
 _NUMPY_RANK = 32 if np.__version__.startswith("1.") else 64
 
@@ -105,6 +106,8 @@ def check_time() -> None:
 
 def check_tensor(shape: Sequence[int], itemsize: int) -> None:
     """Refuse to make a tensor that is too large. Call it before allocating."""
+    if len(shape) >= MAX_RANK:
+        raise PbconvError(f"a tensor has {len(shape)} dimensions; it must have under {MAX_RANK}")
     if len(shape) > _NUMPY_RANK:
         raise UnsupportedError(
             f"a tensor has {len(shape)} dimensions, and NumPy holds no more than {_NUMPY_RANK}"
