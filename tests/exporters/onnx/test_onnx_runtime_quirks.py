@@ -57,7 +57,8 @@ def test_a_small_sigmoid_keeps_its_logarithm(tmp_path):
     s = Sketch()
     x = s.feed("x", FLOAT, (None,))
     plain = s.add("Sigmoid", s.add("Neg", x))
-    logarithm = s.add("Log", s.add("Reshape", s.add("Sigmoid", x), [-1, 1]))
+    joined = s.add("ConcatV2", [1.0], s.add("Mul", s.add("Sigmoid", x), 0.5), 0, N=2)
+    logarithm = s.add("Log", s.add("Reshape", joined, [-1, 1]))
     assert assert_agrees(s, [plain, logarithm], tmp_path, [[-40, -20, 0, 3]])["Sigmoid"] == 1
 
 

@@ -116,6 +116,13 @@ class Step:
     name: str
     outputs: list[Value] = field(default_factory=list)
 
+    @classmethod
+    def like(cls, op: str, inputs: list[Value], name: str) -> Step:
+        """A step whose one output is like its first input."""
+        step, x = cls(op, [*inputs], {}, name), inputs[0]
+        step.outputs = [Value(x.tape, x.dtype, x.shape, step, is_sequence=x.is_sequence)]
+        return step
+
     def input(self, index: int) -> Value:
         value = self.inputs[index]
         assert value is not None

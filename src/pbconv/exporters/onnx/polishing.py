@@ -7,16 +7,12 @@ from collections import Counter
 from pbconv.base import dtypes
 from pbconv.exporters.onnx.graph import Body, Step, Value
 from pbconv.exporters.onnx.pruning import drop_unread
-
-_MAGNIFYING = frozenset(["Log", "Div", "Reciprocal", "Pow", "Sqrt"])
-_MOVING = frozenset(
-    ["Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Split", "Gather", "Cast", "Identity"]
-)
+from pbconv.exporters.onnx.sigmoids import keep_small_sigmoids
 
 
 def polish(main: Body) -> None:
     drop_unread(main)
-    _keep_small_sigmoids(main)
+    keep_small_sigmoids(main)
     for body in main.nested():
         for step in body.steps:
             step.inputs = [x and _beyond_identity(x) for x in step.inputs]
@@ -37,28 +33,6 @@ def polish(main: Body) -> None:
     drop_unread(main)
     for body in main.nested():
         _own_outputs(body)
-
-
-def _keep_small_sigmoids(main: Body) -> None:
-    """ONNX Runtime's Sigmoid is 0 below about 1e-7, which matters to a logarithm or a quotient."""
-    sigmoids = set()
-    for body in main.nested():
-        for step in body.steps:
-            for x in step.inputs if step.op in _MAGNIFYING else ():
-                while x and x.step and x.step.op in _MOVING:
-                    x = x.step.input(0)
-                sigmoids.add(x and x.made_by("Sigmoid"))
-    for body in main.nested():
-        steps = []
-        for step in body.steps:
-            if step in sigmoids:
-                x = step.input(0)
-                for op, others in (("Neg", []), ("Exp", []), ("Add", [x.tape.array(1, x.dtype)])):
-                    steps.append(_like(op, [x, *others], f"{step.name}/{op}"))
-                    x = steps[-1].outputs[0]
-                step.op, step.inputs = "Reciprocal", [x]
-            steps.append(step)
-        body.steps = steps
 
 
 def _beyond_identity(x: Value) -> Value:
@@ -134,12 +108,5 @@ def _own_outputs(body: Body) -> None:
         if x in unused:
             unused.remove(x)
             continue
-        body.steps.append(_like("Identity", [x], "Identity"))
+        body.steps.append(Step.like("Identity", [x], "Identity"))
         body.outputs[at] = body.steps[-1].outputs[0]
-
-
-def _like(op: str, inputs: list[Value], name: str) -> Step:
-    """A step whose output is like its first input."""
-    step, x = Step(op, [*inputs], {}, name), inputs[0]
-    step.outputs = [Value(x.tape, x.dtype, x.shape, step, is_sequence=x.is_sequence)]
-    return step
