@@ -100,6 +100,10 @@ def scattered(x: Value, indices: Value, updates: Value, reduction: str = "") -> 
     ]
     attrs = {"reduction": reduction} if reduction else {}
     result = out.op("ScatterElements", inputs, attrs, shape=inputs[0].shape)
+    if reduction in ("max", "min") and wide.kind == "float":  # Those pass over NaN.
+        nans = tensors.where(out.op("IsNaN", [inputs[2]]), inputs[2], 0)
+        inputs = [result, inputs[1], nans]
+        result = out.op("ScatterElements", inputs, {"reduction": "add"}, shape=result.shape)
     return tensors.reshaped(result.cast(x.dtype), dims)
 
 

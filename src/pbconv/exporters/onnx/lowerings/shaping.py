@@ -181,7 +181,8 @@ def arange(out: Tape, start: Value, limit: Value, delta: Value) -> Value:
     ends = [sizes.as_scalar(x) for x in (start, limit, delta)]
     if start.dtype.is_integer:
         require(start.dtype is not dtypes.UINT64, "ONNX has no Range of uint64")
-        return out.op("Range", ends, shape=(None,))
+        ends = [sizes.as_scalar(sizes.as_vector(x)) for x in ends]  # Their span may not fit int32.
+        return out.op("Range", ends, shape=(None,)).cast(start.dtype)
     # ONNX Runtime would add the steps up, and their errors with them.
     wide = dtypes.FLOAT32 if start.dtype.is_narrow_float else start.dtype
     first, last, step = (x.cast(wide) for x in ends)
