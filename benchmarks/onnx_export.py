@@ -1,6 +1,7 @@
 """Export each network to ONNX with pbconv and with tf2onnx, and compare the work and the files.
 
 tf2onnx is slow, so its files and its figures are kept in the results folder and used again.
+Delete that folder to measure it anew.
 """
 
 import argparse

@@ -132,3 +132,17 @@ def test_tensordot_needs_no_reshapes_unless_it_changes_the_sizes(order, reshapes
         name="y",
     )
     assert assert_agrees(s, ["y"], tmp_path, [normal(2, 5, 6)])["Reshape"] == reshapes
+
+
+def test_smooth_resizes(tmp_path):
+    s = over_images()
+    size = s.feed("size", INT, (2,))
+    old = s.add("StridedSlice", s.add("Shape", "x"), [1], [3], [1])
+    scale = s.add("RealDiv", s.add("Cast", size, DstT=FLOAT), s.add("Cast", old, DstT=FLOAT))
+    outputs = [
+        s.add("ResizeBicubic", "x", size, half_pixel_centers=True),
+        s.add("ResizeArea", "x", size),
+        s.add("ScaleAndTranslate", "x", size, scale, [0.0, 0.0], kernel_type="triangle"),
+    ]
+    feeds = [[x, size] for (x,) in IMAGES for size in ((1, 1), (16, 18), (3, 41))]
+    assert_agrees(s, outputs, tmp_path, *feeds)
