@@ -11,7 +11,7 @@ TF_VENV := .venv-tf/.installed
 .PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index mlir-ops proto proto-check opdefs goldens saved-models spellings digits \
 	differential proto-compare check-tuned check-rewritten check-functional check-mlir bench bench-run bench-text bench-each \
-	check-saved-model
+	check-saved-model check-onnx check-distilbert bench-onnx
 
 # Every day
 
@@ -40,6 +40,13 @@ check-limits: $(VENV)
 	PYTHONPATH=tests $(BIN)/python tools/check_limits.py
 
 TARGETS ?= onnx tflite stablehlo
+
+check-onnx: $(VENV)
+	PBCONV_THOROUGH=1 $(BIN)/python -m pytest -q tests/exporters/onnx
+
+check-distilbert: .venv-tf/.peers
+	$(TF) -m pip install --quiet "transformers==4.49.*"
+	PYTHONPATH=src $(TF) tools/check_distilbert.py build/distilbert
 
 check-exports: $(VENV)
 	set -e; for to in $(TARGETS); do PYTHONPATH=tests $(BIN)/python tools/check_exports.py $$to; done
@@ -121,7 +128,7 @@ check-mlir: $(TF_VENV)
 
 # Benchmarks. BENCH holds more flags for benchmarks/speed.py.
 
-bench: bench-run bench-text bench-each
+bench: bench-run bench-text bench-each bench-onnx
 
 # An installed wheel has its bytecode too.
 bench-run: $(VENV) .venv-tf/.peers
@@ -129,6 +136,11 @@ bench-run: $(VENV) .venv-tf/.peers
 	$(TF) benchmarks/conversions.py build/bench
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python benchmarks/speed.py build/bench --peers $(TF) $(BENCH)
+
+bench-onnx: $(VENV) .venv-tf/.peers
+	$(TF) benchmarks/models.py build/bench
+	$(BIN)/python -m compileall -q src
+	$(BIN)/python benchmarks/onnx_export.py build/bench --peers $(TF)
 
 bench-each: $(VENV) build/bench/Tabular
 	$(BIN)/python benchmarks/each.py build/bench/Tabular
