@@ -23,8 +23,7 @@ node {{
 @pytest.fixture(autouse=True)
 def forget_kernels():
     yield
-    while custom_ops._registered:
-        name = custom_ops._registered.pop()
+    for name in [name for name, op in registry._ops.items() if op.module == custom_ops.__name__]:
         del registry._ops[name]
         opdefs._parsed.pop(name, None)
 

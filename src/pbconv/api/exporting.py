@@ -21,7 +21,7 @@ from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
 from pbconv.base.limits import Limits, applied
 from pbconv.base.listening import progress
-from pbconv.exporters.preparing import prepare
+from pbconv.exporters.preparing import Needs, prepare
 from pbconv.exporters.program import Options, Program, Refused
 from pbconv.exporters.refusals import explained
 from pbconv.formats.drafts import draft_folder
@@ -57,6 +57,8 @@ class Exported:
     caveats: list[str] = field(default_factory=list)
     error: float = 0.0
     """The largest difference seen, as a share of its output's largest value."""
+    initial_state: dict[str, Array] = field(default_factory=dict, repr=False)
+    """With `expose_state`, the saved value for each input that stands for a variable."""
 
 
 def export(
@@ -113,45 +115,56 @@ def export(
             opened = _opened(source, **how_to_open, or_checkpoint=True)
             written = packaging.write_weights(opened, path, to, listed(outputs))
         return Exported([], written, "weights alone cannot be run")
-    if to == "saved-model":
-        with applied(limits):
-            part = freeze(_opened(source, **how_to_open))
-            checked = packaging.write_saved_model(part, path, feeds, verify)
-        fed, fetched = ([end.name for end in ends] for ends in (part.inputs, part.outputs))
-        return Exported(fed, fetched, **vars(checked or Verification(_NOT_ASKED)))
+    with applied(limits):
+        part = freeze(_opened(source, **how_to_open))
+        if to == "saved-model":
+            found = packaging.write_saved_model(part, path, feeds, verify)
+        else:
+            found = _through_back_end(to, part, path, options, feeds, verify)
+    fed, fetched = ([end.name for end in ends] for ends in (part.inputs, part.outputs))
+    verification = vars(found or Verification(_NOT_ASKED))
+    return Exported(fed, fetched, **verification, initial_state=part.initial_state)
 
+
+def _through_back_end(
+    to: str,
+    part: Part,
+    path: PathLike,
+    options: Options,
+    feeds: Mapping[str, Any] | None,
+    is_verified: bool,
+) -> Verification | None:
+    """With smaller weights, the exact file is verified first, and then their error is measured."""
     back_end = importlib.import_module(f"pbconv.exporters.{to}.backend")
-    needs = back_end.needs(options)
-    with applied(limits), draft_folder(path) as draft:
-        steps = iter(progress(range(4), "Exporting"))
-        next(steps)
-        opened = _opened(source, **how_to_open)
-        part = freeze(opened)
-        next(steps)
+    exact = dataclasses.replace(options, weights=None) if is_verified else options
+    found = None
+    steps = iter(progress(range(3), "Exporting"))
+    with draft_folder(path) as draft:
         try:
-            program = Program(
-                prepare(part.function, [end.new.node for end in part.inputs], needs),
-                [end.name for end in part.inputs],
-                [end.name for end in part.outputs],
-            )
-            if opened.signature:
-                program.signature = opened.signature.key
             next(steps)
-            exact = dataclasses.replace(options, weights=None) if verify else options
+            program = _program(part, back_end.needs(options))
+            next(steps)
             back_end.write(program, draft, exact)
         except Refused as error:
             names = {end.new: end.name for end in (*part.outputs, *part.inputs)}
             raise explained(BACK_ENDS[to][0], error.refusals, part.function, names) from None
         next(steps)
-        found = Verification(_NOT_ASKED)
-        if verify:
+        if is_verified:
             found = _verified(part, program, back_end, draft, exact, feeds)
         if exact != options:
             back_end.write(program, draft, options)
             lossy = _candidate(back_end.runner(draft, program, options))
             found = _verify(part, lossy, feeds, tolerance=math.inf, what="the exported model")
         next(steps, None)
-    return Exported(program.inputs, program.outputs, **vars(found))
+    return found
+
+
+def _program(part: Part, needs: Needs) -> Program:
+    main = prepare(part.function, [end.new.node for end in part.inputs], needs)
+    program = Program(main, [end.name for end in part.inputs], [end.name for end in part.outputs])
+    if signature := part.survey.opened.signature:
+        program.signature = signature.key
+    return program
 
 
 def _opened(source: Any, **how: Any) -> Opened:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +19,13 @@ from pbconv.cli.options import (
     model_options,
 )
 from pbconv.cli.output import print_json, print_lines
-from pbconv.cli.rewritten import expose_state_option, rewrite_options, verdict, warn_if_unverified
+from pbconv.cli.rewritten import (
+    expose_state_option,
+    rewrite_options,
+    state_lines,
+    verdict,
+    warn_if_unverified,
+)
 from pbconv.data.values import read_feeds
 from pbconv.loading.opening import open_model
 
@@ -81,7 +86,7 @@ def command(
     if not (no_verify or is_weights):
         warn_if_unverified(found)
     if as_json:
-        print_json(dataclasses.asdict(done))
+        print_json({key: value for key, value in vars(done).items() if key != "initial_state"})
         return
     if is_weights:
         written = f"Wrote {counted(len(done.outputs), 'weight')} to {target}"
@@ -92,6 +97,7 @@ def command(
             f"Wrote {target}",
             f"Inputs: {', '.join(done.inputs) or 'none'}",
             f"Outputs: {', '.join(done.outputs)}",
+            *state_lines(done.initial_state),
             *verdict(found, is_lossy=bool(options["weights"])),
         ]
     )
