@@ -57,7 +57,7 @@ class Bench:
         shape = self.shape(model, batch)
         first = {name: ask(worker, shape, 2, 0) for name, worker in workers.items()}
         workers = {name: workers[name] for name in agreeing(model, first)}
-        runs = max(round(SECONDS_PER_TURN / min(first["TensorFlow"]["seconds"])), 2)
+        runs = max(round(SECONDS_PER_TURN / min(first["TensorFlow"]["seconds"])), 3)
         if model.startswith("Tabular"):  # Their inputs take long to make.
             runs = min(runs, MOST_TABULAR_RUNS)
         elif model == "BERT":
@@ -210,7 +210,7 @@ def main():
     parser.add_argument("--models", nargs="*", default=MODELS)
     parser.add_argument("--engines", nargs="+", default=list(ENGINES), choices=ENGINES)
     parser.add_argument("--batches", nargs="*", type=int, default=[1, 8])
-    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--warm-only", action="store_true")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the ratios in")
     bench = Bench(parser.parse_args())
