@@ -229,6 +229,7 @@ def _compare(results, expected, feeds, net):
         assert (value.dtype, value.shape) == (wanted[name].dtype, wanted[name].shape), name
         is_finite = np.isfinite(wanted[name])
         allowed = TOLERANCE * np.abs(wanted[name][is_finite]).max(initial=0)
+        allowed = max(allowed, np.finfo(np.float32).tiny)  # Denormals have few digits.
         error = _distance(value, wanted[name])
         for inner in net.tensors * PROBES:
             if error <= allowed:
