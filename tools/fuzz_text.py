@@ -2,7 +2,7 @@
 
 Random messages are printed in random layouts and must read back. Then they are mutated: whatever
 the bytes, the reader must quickly give a message or a PbconvError, the same with and without its
-shortcut for nodes, and the same message as the stock parser where both give one.
+shortcuts, and the same message as the stock parser where both give one.
 """
 
 import math
@@ -191,7 +191,7 @@ def check_any_bytes(data):
     start = time.process_time()
     found = outcome(data)
     assert time.process_time() - start < MOST_CPU_SECONDS, data
-    with mock.patch.object(Parser, "_read_nodes", lambda self, field, at: at):
+    with mock.patch.multiple(Parser, _read_nodes=lambda self, field, at: at, _recall=lambda *_: 0):
         general = outcome(data)
     if isinstance(found, str):
         assert found == general and all(map(str.isprintable, found.split("\n"))), data

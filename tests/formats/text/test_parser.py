@@ -195,3 +195,38 @@ def test_a_repeated_attr_is_parsed_once():
 )
 def test_misleading_layout_changes_nothing(tail):
     fuzz_text.check_any_bytes(f'node {{\n  name: "n"\n  op: "Op"{tail}\n}}\n'.encode())
+
+
+TYPED_NODES = [
+    "node { op: 'A', input: ['x', \"y:1\"]; name: 'a' input: [] device: '/cpu:0' }",
+    "# One.\nnode: { name: 'a' # Two }\n 'b' op: 'A' }",
+    "node { name: 'a' # A bare return ends a comment.\r op: 'A'\n}",
+    "node { attr { key: '}', value: { s: \"{'#\" } } # }\n attr < key: 'b' > }",
+    "node { attr { key: 'a' # } }\r value { i: 1 }\n } }",
+    *(
+        f'node {{ attr {{ key: "{key}" value {{ list {{ s: "{text}" i: 126 }} }} }} }}'
+        for key, text in [("k", "ab"), ("k", "cd"), ("k", "e"), ("~~", "fg"), ("k", "~"), ("k", "")]
+    ),
+]
+
+
+def test_nodes_in_any_layout_read_as_they_do_without_shortcuts():
+    text = "\n".join(TYPED_NODES * 2).encode()
+    with mock.patch.object(parser.Parser, "_read_nodes", lambda self, field, at: at):
+        expected = read_graph(text)
+    assert len(expected.node) == 2 * len(TYPED_NODES)
+    assert read_graph(text) == expected
+
+
+@pytest.mark.parametrize("twice", ["name: 'a' name: 'b'", "device: 'a' op: 'A' device: 'b'"])
+def test_a_typed_node_may_not_repeat_a_field(twice):
+    assert "given twice" in error(f"node {{ {twice} }}")
+
+
+def test_typed_nodes_that_differ_in_one_string_are_parsed_once():
+    line = '# Step\nnode {{ name: "n{0}" attr {{ key: "k" value {{ s: "v{0}" }} }} }}\n'
+    text = "".join(map(line.format, range(10))).encode()
+    with mock.patch.object(parser, "_parse_node_part", wraps=parser._parse_node_part) as parse:
+        graph = read_graph(text)
+    assert [node.attr["k"].s for node in graph.node] == [b"v%d" % index for index in range(10)]
+    assert parse.call_count == 1

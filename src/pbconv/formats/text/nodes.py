@@ -28,6 +28,8 @@ _PRINTED_HEAD = (
 _LONGEST_PIECE = 2**13
 _MOST_REMEMBERED = 2**22
 _DEEPEST_BLOCK = 6
+# Without comments, escapes and single quotes, the last two double quotes enclose a string.
+_IN_TEMPLATES = bytes(range(32, 127)).translate(None, b"#\\'") + b"\t\r\n"
 
 # Repetitions are bounded, because the regex engine keeps a record for each.
 _COMMENT = rb"#[^\r\n]*[\r\n]"
@@ -149,9 +151,29 @@ class NodeReader:
 
     def _learn(self, piece: bytes) -> Part | None:
         try:
-            return self._remember(piece, self._parse(piece, self._most_depth))
+            part = self._from_template(piece) or self._parse(piece, self._most_depth)
         except Fault:
             return None
+        return self._remember(piece, part)
+
+    def _from_template(self, piece: bytes) -> Part | None:
+        """Many attrs differ only in their last string, as those that name a node or a function do.
+
+        One with as many fillers in its place has the same wire bytes around them.
+        """
+        if piece.count(b'"') <= 2 or piece.translate(None, _IN_TEMPLATES):  # Two are its key's.
+            return None
+        before, value, after = piece.rsplit(b'"', 2)
+        if not value or b"\n" in value or b"\r" in value:
+            return None
+        fillers = b"~" * len(value)
+        template = b'"'.join([before, fillers, after])
+        wire, bits = self._known.get(template) or self._remember(
+            template, self._parse(template, self._most_depth)
+        )
+        if not 0 <= wire.find(fillers) == wire.rfind(fillers):
+            return None
+        return wire.replace(fillers, value), bits
 
     def _remember(self, piece: bytes, part: Part) -> Part:
         self._remembered += len(piece)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from typing import Any
 
 from google.protobuf import message_factory
@@ -27,13 +28,21 @@ _END, _START, _STRING, _WORD = 1, 3, 4, 5
 _NAME = re.compile(rb"[A-Za-z_]\w*")
 _TYPE_URL = re.compile(rb"\[\s*([\w./%~-]*/([\w.]+))\s*\]")
 _LARGE = 2**14
+_LONGEST_REMEMBERED = 512
+_MOST_REMEMBERED = 2**13
 _CLOSERS = {b"{": b"}", b"<": b">"}
+
+BlockKey = tuple[Field, int, bytes]
+"""A block's field, how much deeper it may nest, and its text."""
+KnownBlocks = dict[BlockKey, bytes]
 
 
 class Parser:
     """Turns the text of one message into its wire bytes."""
 
-    def __init__(self, text: bytes, message: Any, most_depth: int) -> None:
+    def __init__(
+        self, text: bytes, message: Any, most_depth: int, known: KnownBlocks | None = None
+    ) -> None:
         self.text = text
         self.most_depth = most_depth
         self.seen = 0
@@ -43,7 +52,10 @@ class Parser:
         self._out = bytearray()
         self._stack: list[tuple[Any, ...]] = []
         self._no_separator_at = 0
-        self._nodes = NodeReader(text, _parse_node_part)
+        self._known: KnownBlocks = {} if known is None else known
+        self._learning: dict[int, tuple[BlockKey, int]] = {}
+        """For open blocks, by where they start: each one's key, and where that has it end."""
+        self._nodes = NodeReader(text, partial(_parse_node_part, self._known))
 
     def parse(self) -> bytearray:
         text, usual, at = self.text, _USUAL.match, 0
@@ -85,7 +97,25 @@ class Parser:
         check_time()
         if field.message is NodeDef.DESCRIPTOR and (end := self._read_nodes(field, at)) > at:
             return end
-        return self._open(field, match.start(2), match.end() - 1)
+        start, brace = match.start(2), match.end() - 1
+        return self._recall(field, at, start, brace) or self._open(field, start, brace)
+
+    def _recall(self, field: Field, at: int, start: int, brace: int) -> int:
+        """Take a short block that was met before, and give where it ends, or else 0.
+
+        Its indentation suggests its end, and it is remembered only if it does end there.
+        """
+        closing = self.text[at:start] + b"}"
+        end = self.text.find(closing, brace, brace + _LONGEST_REMEMBERED) + len(closing)
+        if end <= len(closing) or b"\n" not in closing:
+            return 0
+        key = field, self.most_depth - len(self._stack), self.text[brace:end]
+        if (payload := self._known.get(key)) is None:
+            self._learning[start] = key, end
+            return 0
+        self._out += field.sized_record(payload)
+        self.seen |= field.bit
+        return end
 
     def _read_nodes(self, field: Field, at: int) -> int:
         return self._nodes.read(field, at, self.most_depth - len(self._stack) - 1, self._out)
@@ -195,6 +225,10 @@ class Parser:
         if not field.message:  # An Any's bytes are kept as they are, so make them canonical.
             parsed = message_factory.GetMessageClass(inner).FromString(bytes(payload))
             payload = bytearray(parsed.SerializeToString(deterministic=True))
+        if (learning := self._learning.pop(start, None)) and learning[1] == at + 1:
+            if len(self._known) >= _MOST_REMEMBERED:
+                self._known.clear()
+            self._known[learning[0]] = bytes(payload)
         self._out = out
         self._add_block(field, start, payload)
         return self._next_in_list(field, at + 1) if in_list else at + 1
@@ -217,6 +251,6 @@ class Parser:
         return self._open(field, at, at, in_list=True)
 
 
-def _parse_node_part(text: bytes, most_depth: int) -> tuple[bytes, int]:
-    parser = Parser(text, NodeDef.DESCRIPTOR, most_depth)
+def _parse_node_part(known: KnownBlocks, text: bytes, most_depth: int) -> tuple[bytes, int]:
+    parser = Parser(text, NodeDef.DESCRIPTOR, most_depth, known)
     return bytes(parser.parse()), parser.seen

@@ -48,6 +48,9 @@ class _Outliner(Parser):
     def _read_nodes(self, field: Field, at: int) -> int:
         return at
 
+    def _recall(self, field: Field, at: int, start: int, brace: int) -> int:
+        return 0
+
     def _add_block(self, field: Field, start: int, payload: bytearray) -> None:
         depth = len(self._stack)
         block = self._open_blocks.pop(depth + 1, None) or _Block("", 0)
