@@ -7,6 +7,8 @@ from saved import SAVED, copy_of
 
 from pbconv import PbconvError, UnsupportedError
 from pbconv.base import dtypes
+from pbconv.base.errors import TimeUpError
+from pbconv.base.limits import Limits, applied
 from pbconv.formats.checkpoint.bundle import Bundle
 from pbconv.formats.checkpoint.sorted_table import masked_crc, read_table
 from pbconv.formats.folders import Fence
@@ -93,3 +95,16 @@ def test_a_large_tensor_is_mapped_not_copied(tmp_path):
 def test_survives_fuzzing():
     outcomes = fuzz(600)
     assert outcomes["read"] and outcomes["refused"]
+
+
+def test_the_timeout_covers_the_index_and_the_values(tmp_path):
+    entry = BundleEntryProto(dtype=dtypes.FLOAT32.enum, size=4, crc32c=masked_crc([bytes(4)]))
+    header = BundleHeaderProto(num_shards=1)
+    table = {b"": header.SerializeToString(), b"w": entry.SerializeToString()}
+    (tmp_path / "a.index").write_bytes(write_table(list(table.items())))
+    (tmp_path / "a.data-00000-of-00001").write_bytes(bytes(4))
+    bundle = bundle_at(tmp_path / "a")
+    assert bundle.read(b"w", dtypes.FLOAT32) == 0
+    for step in (lambda: bundle_at(tmp_path / "a"), lambda: bundle.read(b"w", dtypes.FLOAT32)):
+        with applied(Limits(timeout=-1)), pytest.raises(TimeUpError):
+            step()

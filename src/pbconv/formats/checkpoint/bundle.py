@@ -13,7 +13,8 @@ from google.protobuf.message import DecodeError
 
 from pbconv.base import dtypes
 from pbconv.base.dtypes import Array, DType
-from pbconv.base.errors import PbconvError, UnsupportedError, printable
+from pbconv.base.errors import LimitError, PbconvError, UnsupportedError, printable
+from pbconv.base.limits import check_time
 from pbconv.formats.checkpoint.sorted_table import masked_crc, read_table
 from pbconv.formats.checkpoint.store import Store, damaged
 from pbconv.formats.files import os_errors_explained, read_bytes
@@ -39,8 +40,10 @@ class Bundle(Store):
             if b"" not in table:
                 raise PbconvError("it has no header")
             self._header = BundleHeaderProto.FromString(table.pop(b""))
-            self._entries = {key: BundleEntryProto.FromString(v) for key, v in table.items()}
-        except UnsupportedError:
+            for key, value in table.items():
+                check_time()
+                self._entries[key] = BundleEntryProto.FromString(value)
+        except (UnsupportedError, LimitError):
             raise
         except (PbconvError, DecodeError) as error:
             raise damaged(index, str(error)) from None

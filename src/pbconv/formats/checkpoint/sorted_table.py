@@ -8,6 +8,7 @@ import google_crc32c
 
 from pbconv.base import extras
 from pbconv.base.errors import PbconvError
+from pbconv.base.limits import check_time
 from pbconv.formats.detect import TABLE_MAGIC
 from pbconv.formats.wire import read_varints
 
@@ -23,6 +24,7 @@ def masked_crc(chunks: Iterable[bytes]) -> int:
     """CRC32C, scrambled as LevelDB stores it."""
     crc: int = 0
     for chunk in chunks:
+        check_time()
         crc = google_crc32c.extend(crc, chunk)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
@@ -61,6 +63,7 @@ class _Reader:
             raise PbconvError(f"the block at byte {offset} is too short for its restart points")
         key, position = b"", 0
         while position < end:
+            check_time()
             (shared, unshared, length), position = read_varints(block, position, 3)
             start = position + unshared
             self._key_bytes_left -= shared + unshared

@@ -44,6 +44,7 @@ class Store(ABC):
 
     def read(self, key: bytes, dtype: DType, shape_and_slice: bytes = b"") -> Array:
         """A tensor, or the part of it that RestoreV2's `shape_and_slice` describes."""
+        limits.check_time()
         name = to_text(key)
         if key not in self._entries:
             hint = did_you_mean(name, map(to_text, self._entries)) or "; is it another model's?"
@@ -72,6 +73,7 @@ class Store(ABC):
         size = _lengths(wanted)
         parts = []
         for stored in self._entries[key].slices:
+            limits.check_time()
             extents = [(e.start, e.length if e.HasField("length") else -1) for e in stored.extent]
             place, part_key = _slices_within(extents, shape), _slice_key(key, extents)
             if place is None or part_key not in self._entries:

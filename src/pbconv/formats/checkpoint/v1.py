@@ -9,7 +9,8 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from pbconv.base.dtypes import Array, DType
-from pbconv.base.errors import PbconvError, UnsupportedError, printable
+from pbconv.base.errors import LimitError, PbconvError, UnsupportedError, printable
+from pbconv.base.limits import check_time
 from pbconv.formats.checkpoint.sorted_table import read_table
 from pbconv.formats.checkpoint.store import Store, damaged
 from pbconv.formats.files import read_bytes
@@ -32,7 +33,7 @@ class V1Checkpoint(Store):
             data = read_bytes(fence.file(file))
             try:
                 self._add_shard(read_table(data), file)
-            except UnsupportedError:
+            except (UnsupportedError, LimitError):
                 raise
             except (PbconvError, DecodeError, UnicodeDecodeError) as error:
                 raise damaged(file, str(error)) from None
@@ -53,6 +54,7 @@ class V1Checkpoint(Store):
 
     def _add_tensor(self, tensor: SavedSliceMeta) -> None:
         """Several shards may have slices of one tensor."""
+        check_time()
         new = BundleEntryProto(dtype=tensor.type, shape=tensor.shape)
         entry = self._entries.setdefault(tensor.name.encode(), new)
         if (entry.dtype, entry.shape) != (new.dtype, new.shape):
@@ -60,6 +62,7 @@ class V1Checkpoint(Store):
         entry.slices.extend(tensor.slice)
 
     def _stored(self, key: bytes, name: str, dtype: DType, shape: tuple[int, ...]) -> Array:
+        check_time()
         try:
             proto = SavedTensorSlices.FromString(self._slices[key]).data.data
         except (KeyError, DecodeError, UnicodeDecodeError):
