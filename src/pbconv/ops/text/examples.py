@@ -33,9 +33,9 @@ class Batch:
         for key, dtype in zip(keys, types):
             flat, lengths, _ = self._column(key, dtype)
             rows, places = positions_in_rows(lengths)
-            indices.append(np.stack([rows, places] if self._shape else [places], 1))
+            indices.append(np.array([rows, places] if self._shape else [places]).T)
             values.append(flat)
-            dims.append(np.array([*self._shape, lengths.max(initial=0)]))
+            dims.append(np.array([*self._shape, max(lengths.tolist(), default=0)]))
         return indices + values + dims
 
     def ragged(self, keys: Sequence[bytes], types: DTypes) -> list[Array]:

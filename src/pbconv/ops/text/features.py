@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -50,7 +50,7 @@ def column_of(features: Iterable[Feature | None], key: bytes, dtype: DType) -> C
         kind = feature.WhichOneof("kind") if feature else None
         if kind not in (None, wanted):
             raise PbconvError(f"feature {quoted(key)} must be a {wanted}, but is a {kind}")
-        lists.append(getattr(feature, kind).value if kind else ())
+        lists.append(getattr(feature, kind).value[:] if kind else ())
         is_given.append(kind is not None)
     values = np.array(list(chain.from_iterable(lists)), dtype.numpy)
     return Column(values, np.array(list(map(len, lists)), np.int64), np.array(is_given, bool))
@@ -133,6 +133,7 @@ def _end_of(dtype: DType) -> bytes:
     return feature.SerializeToString()
 
 
+@lru_cache(maxsize=4096)
 def _header(length: int) -> bytes:
     """Of field 1 with that many bytes."""
     encoded = [0x0A]

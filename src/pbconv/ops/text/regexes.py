@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from pbconv.base import extras, shapes
@@ -12,9 +13,11 @@ from pbconv.base.shapes import Shape
 from pbconv.graph.attrs import to_bytes, to_text
 from pbconv.kernel.registry import op
 from pbconv.kernel.rules import same
+from pbconv.ops.text.character_classes import CharacterClass, as_character_class
 from pbconv.ops.text.strings import check_text_size, each, quoted
 
 _REWRITE_PART = re.compile(rb"(?s)\\([0-9])|\\(\\)|([^\\]+)|\\")
+_LEAST_TEXTS = 4
 
 
 def compiled(pattern: bytes) -> Any:
@@ -84,7 +87,24 @@ def replace(x: Array, pattern: bytes, rewrite: bytes, *, replace_global: bool) -
                 break
         return b"".join([*pieces, text[position:]])
 
-    return each(replaced, x)
+    found = _character_class(pattern) if x.size >= _LEAST_TEXTS else None
+    if not found or b"\\" in rewrite or len(rewrite) > 1:  # So no text grows.
+        return each(replaced, x)
+    members, substitute = found.members, found.pattern.sub
+
+    def replaced_in_class(text: bytes) -> bytes:
+        if not (found.is_ascii or text.isascii()):
+            return replaced(text)
+        if replace_global and not rewrite:
+            return text.translate(None, members)
+        return substitute(rewrite, text, 0 if replace_global else 1)
+
+    return each(replaced_in_class, x)
+
+
+@lru_cache(maxsize=64)
+def _character_class(pattern: bytes) -> CharacterClass | None:
+    return as_character_class(pattern, compiled(pattern))
 
 
 @op("StaticRegexReplace", shape=same)

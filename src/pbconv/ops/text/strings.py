@@ -25,7 +25,8 @@ _TRAILING_BYTES = bytes(range(0x80, 0xC0))
 
 def each(function: Callable[[Any], Any], x: Array, dtype: Any = object) -> Array:
     """`function` of each element, in the same shape."""
-    return np.array(list(map(function, x.ravel())), dtype).reshape(x.shape)
+    items = x.ravel().tolist() if x.dtype.hasobject else x.ravel()
+    return np.array(list(map(function, items)), dtype).reshape(x.shape)
 
 
 def quoted(text: bytes) -> str:
