@@ -3,16 +3,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pbconv.api.checking import check
-from pbconv.api.custom_ops import register_op
-from pbconv.api.model import Model, TensorSpec, load
-from pbconv.base.errors import Diagnostic, PbconvError, UnsupportedError
-from pbconv.base.limits import Limits
-from pbconv.base.version import __version__
-from pbconv.formats.reading import read_graph
-from pbconv.formats.writing import write_graph
+from pbconv.base.collector import collector_paused as _collector_paused
+
+with _collector_paused():  # Importing makes many objects, and no garbage.
+    from pbconv.api.model import Model, TensorSpec, load
+    from pbconv.base.errors import Diagnostic, PbconvError, UnsupportedError
+    from pbconv.base.limits import Limits
+    from pbconv.base.version import __version__
+    from pbconv.formats.reading import read_graph
+    from pbconv.formats.writing import write_graph
 
 if TYPE_CHECKING:
+    from pbconv.api.checking import check
+    from pbconv.api.custom_ops import register_op
     from pbconv.api.editing import edit
     from pbconv.api.exporting import Exported, export
     from pbconv.api.freezing import freeze
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from pbconv.api.showing import draw, inspect, load_image
 else:
     _LAZY = {
+        "check": "checking",
         "draw": "showing",
         "edit": "editing",
         "export": "exporting",
@@ -30,6 +34,7 @@ else:
         "inspect": "showing",
         "load_image": "showing",
         "optimize": "optimizing",
+        "register_op": "custom_ops",
         "Rewritten": "rewriting",
         "run_each": "scoring",
         "Scored": "scoring",
@@ -40,6 +45,9 @@ else:
         if name not in _LAZY:
             raise AttributeError(f"module 'pbconv' has no attribute {name!r}")
         return getattr(import_module(f"pbconv.api.{_LAZY[name]}"), name)
+
+    def __dir__():
+        return sorted({*globals(), *_LAZY})
 
 
 __all__ = [

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -11,6 +13,7 @@ from typing import Any, NoReturn
 
 import click
 
+from pbconv.base.collector import collector_paused
 from pbconv.base.errors import PbconvError, did_you_mean, printable
 from pbconv.base.listening import Listener, listening
 from pbconv.base.version import __version__
@@ -30,7 +33,8 @@ class _Group(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _COMMANDS:
-            command: click.Command = importlib.import_module(f"pbconv.cli.{cmd_name}").command
+            with collector_paused():
+                command: click.Command = importlib.import_module(f"pbconv.cli.{cmd_name}").command
             return command
         if not ctx.resilient_parsing:
             hint = did_you_mean(cmd_name, _COMMANDS) or f"; the commands are {', '.join(_COMMANDS)}"
@@ -38,6 +42,8 @@ class _Group(click.Group):
         return None
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
+        # Python's last collections would walk every object, only to free what exiting frees.
+        atexit.register(gc.freeze)
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")

@@ -8,6 +8,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,12 +24,14 @@ from pbconv.kernel.handles import Handle
 from pbconv.kernel.state import State, Variable
 from pbconv.passes.variables import writes_variables
 from pbconv.runtime.cache import ShapeCache
-from pbconv.runtime.planner import Planner
 from pbconv.runtime.run import Observer, Run, current_run
 from pbconv.schema import opdefs
 from pbconv.schema.foreign_ops import origin_of
 from pbconv.schema.functions import Functions, Instance, normalize_function
 from pbconv.schema.internal_ops import INTERNAL_OPS
+
+if TYPE_CHECKING:
+    from pbconv.runtime.planner import Planner
 
 _UNBOUNDED = nullcontext()
 
@@ -55,6 +58,8 @@ class Session:
         self, feeds: Mapping[Ref, DType], fetches: Sequence[Ref], targets: Sequence[str] = ()
     ) -> Callee:
         """Check that the fetches can be computed from the feeds, and give the way to do so."""
+        from pbconv.runtime.planner import Planner  # With all the passes, which only a run needs.
+
         instance = normalize_function(extract(self.graph, feeds, fetches, targets))
         reachable = list(self.functions.reachable(instance))
         raise_errors(p for found in reachable for p in found.problems if p.code != "unknown-op")

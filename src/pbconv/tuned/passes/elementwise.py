@@ -12,7 +12,7 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import Array
 from pbconv.graph import Node, Ref
 from pbconv.passes.editor import Editor, rule
-from pbconv.tuned import activations, quantizing, stages
+from pbconv.tuned import activations, stages
 from pbconv.tuned.layer import Layer
 from pbconv.tuned.passes.nodes import as_fused, layer_before, obstacle, repeating
 from pbconv.tuned.stages import Role, Stage, with_constant
@@ -95,7 +95,9 @@ def lower_fake_quantization(node: Node, editor: Editor) -> Node | None:
     if not low.size or not (low < high).all() or not 2 <= attrs["num_bits"] <= 16:
         return None
     divides = node.op == "FakeQuantWithMinMaxVars"
-    found = quantizing.snapping(low, high, attrs["num_bits"], attrs["narrow_range"], divides)
+    from pbconv.tuned.quantizing import snapping
+
+    found = snapping(low, high, attrs["num_bits"], attrs["narrow_range"], divides)
     return _as_layer(node, *found) if found else None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from pbconv.base import shapes
 from pbconv.graph import Node, Ref
 from pbconv.passes.canonical.matching import OneOf, Op, matches, number_of
 from pbconv.passes.editor import FUSED, Editor, rule
-from pbconv.tuned.cells import LstmOutput, LstmState, Part
 from pbconv.tuned.dense import Dense
 from pbconv.tuned.passes.nodes import as_fused, layer_of, obstacle
 from pbconv.tuned.stages import Role
+
+if TYPE_CHECKING:
+    from pbconv.tuned.cells import Part
 
 _ADD = "Add AddV2"
 _FORGET = Op("Sigmoid", OneOf(Op(_ADD, "forget", "bias"), "forget"))
@@ -67,6 +69,8 @@ def fuse_lstm_states(node: Node, editor: Editor) -> Node | None:
             negated = np.zeros(gates.width, np.float32)
             negated[gates.parts[0]] = -bias
             whole = np.broadcast_to(negated, editor.fact(gates.whole).shape).copy()  # type: ignore[arg-type]
+            from pbconv.tuned.cells import LstmState
+
             kernel = LstmState(gates.parts[0], gates.parts[1], gates.parts[2], whole)
             return as_fused(node, kernel, [gates.whole, match["state"]])
     return None
@@ -81,6 +85,8 @@ def fuse_lstm_outputs(node: Node, editor: Editor) -> Node | None:
         if match["state"].node == match["release"].node:
             continue
         if gates := _gates(node, [match["release"]], match["state"], editor):
+            from pbconv.tuned.cells import LstmOutput
+
             return as_fused(node, LstmOutput(gates.parts[0]), [gates.whole, match["state"]])
     return None
 

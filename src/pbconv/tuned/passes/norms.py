@@ -10,7 +10,6 @@ from pbconv.graph import Node, Ref
 from pbconv.passes.editor import Editor, rule
 from pbconv.tuned import stages
 from pbconv.tuned.layer import Layer
-from pbconv.tuned.moments import Average, StandardChannels, StandardRows
 from pbconv.tuned.passes.nodes import as_fused, lowering, obstacle
 
 BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
@@ -28,6 +27,8 @@ def lower_means(node: Node, editor: Editor) -> Node | None:
     span = slice(min(axes), max(axes) + 1)
     if not span.start or len(shape[span]) != len(axes) or not shapes.size(shape[span]):
         return None
+    from pbconv.tuned.moments import Average
+
     return as_fused(node, Layer(node.op, Average(span, node.attrs["keep_dims"])), node.inputs[:1])
 
 
@@ -46,6 +47,8 @@ def lower_layer_norms(node: Node, editor: Editor) -> Node | str:
     if not (vectors := _vectors(node, editor, 2)):
         return "its scale and offset are not constant"
     steps = (stages.scale(vectors[0]), stages.shift(vectors[1]))
+    from pbconv.tuned.moments import StandardRows
+
     layer = Layer("LayerNorm", StandardRows(node.attrs["epsilon"]), steps)
     return as_fused(node, layer, node.inputs[:1])
 
@@ -58,6 +61,8 @@ def lower_batch_norms(node: Node, editor: Editor) -> Node | str:
     if not (vectors := _vectors(node, editor, 2 if is_training else 4)):
         return "its terms are not constant"
     if is_training:
+        from pbconv.tuned.moments import StandardChannels
+
         layer = Layer(node.op, StandardChannels(epsilon, vectors[0]), (stages.shift(vectors[1]),))
         return as_fused(node, layer, node.inputs[:1])
     gamma, beta, mean, variance = vectors

@@ -16,10 +16,8 @@ from pbconv.schema.window import window_of
 from pbconv.tuned import stages, weights, winograd
 from pbconv.tuned.convolution import Convolution
 from pbconv.tuned.dense import Dense
-from pbconv.tuned.grouped import GroupedConvolution
 from pbconv.tuned.layer import Layer, WeightedProduct
 from pbconv.tuned.passes.nodes import as_fused, layer_of, lowering
-from pbconv.tuned.transposed import TransposedConvolution
 from pbconv.tuned.weights import for_blas
 
 _LEAST_MULTIPLIER = 4
@@ -61,6 +59,8 @@ def lower_convolutions(node: Node, editor: Editor) -> Node | str:
     groups = (channels or 0) // filters.shape[2]
     if filters.shape[2] == 1 and filters.shape[3] < _LEAST_MULTIPLIER * groups:
         return "its depth multiplier is too small to gain"
+    from pbconv.tuned.grouped import GroupedConvolution
+
     return _as_layer(node, GroupedConvolution(filters, window, groups), x)
 
 
@@ -76,6 +76,8 @@ def lower_transposed_convolutions(node: Node, editor: Editor) -> Node | str:
         return "it has groups, or is dilated"
     if 0 in editor.fact(x).shape:  # type: ignore[operator]
         return "its input is empty"
+    from pbconv.tuned.transposed import TransposedConvolution
+
     product = TransposedConvolution(for_blas(filters.swapaxes(2, 3)), window, result[1:3])
     return _as_layer(node, product, x)
 
