@@ -1,5 +1,7 @@
 """What users' scripts rely on. It may grow, but what is there stays."""
 
+import re
+
 import pytest
 from click.testing import CliRunner
 from command_line import DIGITS, MODEL, echo_graph
@@ -7,10 +9,41 @@ from describe_interface import RECORD, describe
 
 from pbconv.cli import main
 
+# The positional and the keyword-only parameters of a signature.
+PARTS = r"\((.*?)(?:(?:, )?\*, (.*))?\)$"
+
+
+def extends(new, old):
+    """Whether every call that fits the signature `old` means the same by `new`."""
+    if "(" not in old or new.partition("(")[0] != old.partition("(")[0]:
+        return False
+    (places, keywords), (old_places, old_keywords) = (
+        [part.split(", ") if part else [] for part in re.findall(PARTS, line)[0]]
+        for line in (new, old)
+    )
+    added = {*places[len(old_places) :], *keywords} - {*old_keywords}
+    is_kept = places[: len(old_places)] == old_places and {*old_keywords} <= {*keywords}
+    return is_kept and all("=" in parameter for parameter in added)
+
+
+@pytest.mark.parametrize(
+    ("new", "is_compatible"),
+    [
+        ("f(a, c=0, *, d=(), b=1)", True),
+        ("f(a, c, *, b=1)", False),
+        ("f(c=0, a=0, *, b=1)", False),
+        ("f(a, *, b=2)", False),
+        ("f(a)", False),
+    ],
+)
+def test_a_signature_may_only_gain_optional_parameters(new, is_compatible):
+    assert extends(new, "f(a, *, b=1)") == is_compatible
+
 
 def test_names_flags_and_json_keys():
     recorded, found = set(RECORD.read_text(encoding="utf-8").splitlines()), set(describe())
-    assert not recorded - found, "these are gone or changed, which breaks users' scripts"
+    gone = [old for old in recorded - found if not any(extends(new, old) for new in found)]
+    assert not gone, "these are gone or changed, which breaks users' scripts"
     assert not found - recorded, "these are new: record them with `make interface`"
 
 

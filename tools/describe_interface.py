@@ -84,6 +84,8 @@ def json_keys(folder: Path) -> Iterator[str]:
         ["diff", model, broken],
         ["freeze", saved, out],
         ["optimize", model, out],
+        ["edit", model, out, "--rename", "image=pixels"],
+        ["export", model, folder / "served", "--to", "saved-model"],
         ["ops", "Conv2D"],
     ):
         result = CliRunner().invoke(main, [*map(str, args), "--json"])
@@ -97,4 +99,5 @@ def describe() -> list[str]:
 
 
 if __name__ == "__main__":
-    RECORD.write_text("\n".join(describe()) + "\n", encoding="utf-8", newline="\n")
+    lines = dict.fromkeys([*RECORD.read_text(encoding="utf-8").splitlines(), *describe()])
+    RECORD.write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")
