@@ -6,8 +6,10 @@ import struct
 from collections.abc import Iterator
 from typing import IO
 
+from google_crc32c import value as crc32c
+
 from pbconv.base.errors import PbconvError, printable
-from pbconv.formats.checkpoint.sorted_table import masked_crc
+from pbconv.formats.checkpoint.sorted_table import masked
 from pbconv.formats.files import check_size
 
 _HEADER = struct.Struct("<QI")
@@ -21,7 +23,7 @@ def record_size(header: bytes) -> int | None:
     if len(header) != HEADER_BYTES:
         return None
     size, crc = _HEADER.unpack(header)
-    return size if masked_crc([header[:8]]) == crc else None
+    return size if masked(crc32c(header[:8])) == crc else None
 
 
 def records(stream: IO[bytes], name: str, *, may_be_cut: bool = False) -> Iterator[bytes]:
@@ -40,7 +42,7 @@ def records(stream: IO[bytes], name: str, *, may_be_cut: bool = False) -> Iterat
         record, crc = stream.read(size), stream.read(_CRC_BYTES)
         if len(crc) < _CRC_BYTES:
             break
-        if masked_crc([record]) != int.from_bytes(crc, "little"):
+        if masked(crc32c(record)) != int.from_bytes(crc, "little"):
             raise _damaged(name, start, "fails its checksum")
         yield record
         start += HEADER_BYTES + size + _CRC_BYTES

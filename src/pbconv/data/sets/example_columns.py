@@ -41,9 +41,10 @@ def usual_columns(records: Sequence[bytes], names: Sequence[str]) -> dict[str, A
     with suppress(_Unusual):
         wire = _Wire(records)
         rows, keys, features = wire.entries()
-        for name in names:
-            is_named = pc.equal(keys, pa.scalar(to_bytes(name), pa.binary()))
-            found = np.flatnonzero(is_named.to_numpy(zero_copy_only=False))
+        wanted = pa.array(list(map(to_bytes, names)), pa.binary())
+        indices = pc.index_in(keys, wanted).fill_null(-1).to_numpy()
+        for index, name in enumerate(names):
+            found = np.flatnonzero(indices == index)
             if np.array_equal(rows[found], np.arange(len(records))):
                 with suppress(_Unusual, DecodeError):
                     columns[name] = wire.column(features.at(found))
@@ -59,17 +60,23 @@ class _Wire:
     def entries(self) -> tuple[Array, Any, _Spans]:
         """The record, the key and the Feature of every entry."""
         left = self._only(self._records, 1)
-        found = []
-        while len((left := left.at(left.starts < left.ends)).starts):
+        # The narrower their type, the faster they are sorted.
+        rows = np.arange(len(left.starts), dtype=np.min_scalar_type(len(left.starts)))
+        found, owners = [], []
+        while (goes_on := left.starts < left.ends).any():
+            left, rows = left.at(goes_on), rows[goes_on]
             entries = self._first(left, 1)
+            owners.append(rows)
             found.append(np.stack(entries))
             left = _Spans(entries.ends, left.ends)
         if not found:
             raise _Unusual
-        entries = _Spans(*np.sort(np.concatenate(found, 1)))
+        unordered = _Spans(*np.concatenate(found, 1))
+        order = np.concatenate(owners).argsort(kind="stable")
+        entries = unordered.at(order)
         keys = self._first(entries, 1)
         features = self._only(_Spans(keys.ends, entries.ends), 2)
-        return self._records.ends.searchsorted(entries.ends), self._strings(keys), features
+        return np.concatenate(owners)[order], self._strings(keys), features
 
     def column(self, features: _Spans) -> Any:
         kind = int(self._bytes[features.starts[0]]) >> 3
@@ -92,19 +99,22 @@ class _Wire:
 
     def _first(self, messages: _Spans, number: int) -> _Spans:
         """The payload of each message's first field, which must have that number."""
-        if (self._bytes[messages.starts].astype(int) != number << 3 | 2).any():
+        if (self._bytes.take(messages.starts) != number << 3 | 2).any():
             raise _Unusual
-        starts, lengths = messages.starts + 1, np.zeros_like(messages.starts)
-        goes_on = np.ones(len(starts), bool)
-        for place in range(_LONGEST_LENGTH):
-            digits = np.where(goes_on, self._bytes[starts], 0).astype(np.int64)
-            lengths |= (digits & 127) << 7 * place
-            starts += goes_on
-            if not (goes_on := digits >= 128).any():
+        digits = self._bytes.take(messages.starts + 1)
+        starts, lengths = messages.starts + 2, (digits & 127).astype(np.int64)
+        longer = np.flatnonzero(digits >= 128)
+        for place in range(1, _LONGEST_LENGTH):
+            if not len(longer):
                 break
-        if goes_on.any() or (starts + lengths > messages.ends).any():
+            digits = self._bytes.take(starts[longer])
+            lengths[longer] |= (digits & 127).astype(np.int64) << 7 * place
+            starts[longer] += 1
+            longer = longer[digits >= 128]
+        ends = starts + lengths
+        if len(longer) or (ends > messages.ends).any():
             raise _Unusual
-        return _Spans(starts, starts + lengths)
+        return _Spans(starts, ends)
 
     def _only(self, messages: _Spans, number: int) -> _Spans:
         found = self._first(messages, number)

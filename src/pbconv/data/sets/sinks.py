@@ -162,7 +162,7 @@ class _Spool:
 @contextmanager
 def _npz(stream: IO[bytes], path: Path) -> Iterator[Write]:
     spools: dict[str, _Spool] = {}
-    scratch = partial(tempfile.TemporaryFile, dir=path.parent)
+    scratch: Callable[[], Any] = partial(tempfile.TemporaryFile, "w+b", dir=path.parent)
 
     def write(found: Mapping[str, Any]) -> None:
         for name, column in found.items():

@@ -26,6 +26,10 @@ def masked_crc(chunks: Iterable[bytes]) -> int:
     for chunk in chunks:
         check_time()
         crc = google_crc32c.extend(crc, chunk)
+    return masked(crc)
+
+
+def masked(crc: int) -> int:
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
