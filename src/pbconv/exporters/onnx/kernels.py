@@ -1,6 +1,6 @@
 """Which types ONNX Runtime computes in, and what stands in for the others.
 
-An op that is not listed takes every type. The lists hold from ONNX Runtime 1.20 on.
+An op that is not listed takes every type. The lists hold from ONNX Runtime 1.23 on.
 """
 
 from __future__ import annotations
@@ -36,7 +36,6 @@ _OPS_BY_TYPES = {
         Abs Add Clip CumSum Div Einsum Greater GreaterOrEqual Less LessOrEqual MatMul Max Min Mod
         Mul Neg Range ReduceMax ReduceMin ReduceProd ReduceSum Sign Sub TopK
     """,
-    "float32 float64 int32 int64 bool": "Trilu",
     "float32 float64 int32 int64 bool string": "Equal",
     "float32 float64 int32 int64 bool int8 uint8": "Pad",
     "float32 float64 int32 int64 string": "SplitToSequence",
@@ -57,7 +56,7 @@ _CHOOSING = frozenset(["ArgMax", "ArgMin", "DepthToSpace", "MaxPool", "SpaceToDe
 # These give the same bits whether the top one is a sign or not.
 _BLIND_TO_SIGN = frozenset(
     """
-    Add CumSum Einsum Equal MatMul Mul Neg Pad SplitToSequence Sub Trilu Unique Where
+    Add CumSum Einsum Equal MatMul Mul Neg Pad SplitToSequence Sub Unique Where
     """.split()  # noqa: SIM905
 )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from pbconv.base import dtypes
+from pbconv.exporters.onnx import layout
 from pbconv.exporters.onnx.graph import Body, Step, Value
 from pbconv.exporters.onnx.pruning import drop_unread
 from pbconv.exporters.onnx.sigmoids import keep_small_sigmoids
@@ -30,6 +31,8 @@ def polish(main: Body) -> None:
                 _add_bias(step, sources)
             elif step.op == "Conv" and sources[0]:
                 _take_in_padding(step, sources[0], readers)
+            elif step.op in ("MaxPool", "AveragePool"):
+                _keep_padding_apart(step)
     drop_unread(main)
     for body in main.nested():
         _own_outputs(body)
@@ -80,6 +83,15 @@ def _take_in_padding(conv: Step, source: Step, readers: Counter[Value]) -> None:
     conv.attrs = conv.attrs | {"pads": tuple((cells[:, 2:].ravel() + conv.attrs["pads"]).tolist())}
     reader.inputs[0] = pad.input(0)
     source.outputs[0].shape = None
+
+
+def _keep_padding_apart(pool: Step) -> None:
+    """Older ONNX Runtimes wrongly make a Pad with 0 the pool's own padding. -0 stops that."""
+    pad = layout.untransposed(pool.input(0))[0].made_by("Pad")
+    if pad and not pad.attrs and (x := pad.input(0)).dtype.kind == "float":
+        fill = pad.input(2).array if len(pad.inputs) > 2 else 0
+        if fill == 0:
+            pad.inputs[2:] = [x.tape.array(-0.0, x.dtype)]
 
 
 def _as_reshape(transpose: Step) -> None:
