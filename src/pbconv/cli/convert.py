@@ -74,7 +74,7 @@ def command(
         return
     document = read_document(source, function=signature)
     if signature is not None and not document.mlir:
-        raise click.UsageError("--signature is for MLIR; to cut out a signature, use `pbconv freeze`")
+        raise click.UsageError("--signature is for MLIR; to cut one out, use `pbconv freeze`")
     if is_saved_model and document.kind != "SavedModel":
         graph_format(target)
     for graph_def in document.graphs():

@@ -32,8 +32,8 @@ def is_known_to_differ(case, feeding):
         return True
     if feeding != "open":
         return False
-    # The first has its bias as an image, and the second may not look at indices into nothing.
-    return "_FusedConv3D" in ops or (ops & {"Gather", "GatherV2"} and not first.size)
+    # These may not look at indices into nothing.
+    return ops & {"Gather", "GatherV2"} and not first.size
 
 
 GROUPS = defaultdict(list)

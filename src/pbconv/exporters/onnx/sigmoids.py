@@ -32,7 +32,8 @@ def keep_small_sigmoids(main: Body) -> None:
 
 def _magnified(steps: list[Step]) -> set[Step]:
     """The steps whose small results something makes large."""
-    todo, found = list(filter(_magnifies, steps)), set()
+    todo = list(filter(_magnifies, steps))
+    found: set[Step] = set()
     while todo:
         for source in {x.step for x in todo.pop().inputs if x and x.step} - found:
             found.add(source)

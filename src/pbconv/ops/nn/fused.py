@@ -87,7 +87,8 @@ def _with_arguments(product: Shape, args: list[Shape], fused_ops: Names, layout:
         if name == "Add":
             product = shapes.merge(product, arg, "the shapes of the result and the addend")
         else:
-            if arg and set(arg[:-1]) == {1}:  # An Add of a [1,1,1,C] bias is fused as it is.
+            # An Add of a [1,1,1,C] bias is fused as it is.
+            if arg and set(arg[:-1]) <= {1, None}:
                 arg = arg[-1:]
             product = activations.biased(product, arg, data_format=layout)
     return product

@@ -142,9 +142,10 @@ def _hue_chroma_value(b: Builder, images: Value) -> tuple[Value, Value, Value]:
     return b.where(hue < 0, hue + 1, hue), chroma, value
 
 
-def _rgb(b: Builder, hue: Value, chroma: Value, value: Value) -> Any:
+def _rgb(b: Builder, hue: Value, chroma: Value, value: Value) -> Value:
     shares = b.Abs(hue * 6 - [3, 2, 4]) * [1, -1, -1] + [-1, 2, 2]
-    return value - chroma * (1 - b.Minimum(b.Maximum(shares, 0), 1))
+    lacking: Value = 1 - b.Minimum(b.Maximum(shares, 0), 1)
+    return value - chroma * lacking
 
 
 def _saturation(b: Builder, chroma: Value, value: Value) -> Value:
