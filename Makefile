@@ -11,12 +11,12 @@ TF_VENV := .venv-tf/.installed
 .PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index mlir-ops proto proto-check opdefs goldens saved-models spellings digits \
 	differential proto-compare check-tuned check-rewritten check-functional check-mlir bench bench-run bench-text bench-each \
-	check-saved-model check-onnx check-distilbert bench-onnx
+	check-saved-model check-onnx check-distilbert bench-onnx bench-tflite
 
 # Every day
 
 test: $(VENV)
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)
 	$(BIN)/ruff check .
@@ -128,7 +128,7 @@ check-mlir: $(TF_VENV)
 
 # Benchmarks. BENCH holds more flags for benchmarks/speed.py.
 
-bench: bench-run bench-text bench-each bench-onnx
+bench: bench-run bench-text bench-each bench-onnx bench-tflite
 
 # An installed wheel has its bytecode too.
 bench-run: $(VENV) .venv-tf/.peers
@@ -141,6 +141,11 @@ bench-onnx: $(VENV) .venv-tf/.peers
 	$(TF) benchmarks/models.py build/bench
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python benchmarks/onnx_export.py build/bench --peers $(TF)
+
+bench-tflite: $(VENV) .venv-tf/.peers
+	$(TF) benchmarks/models.py build/bench
+	$(TF) benchmarks/conversions.py build/bench
+	$(BIN)/python benchmarks/tflite_export.py build/bench
 
 bench-each: $(VENV) build/bench/Tabular
 	$(BIN)/python benchmarks/each.py build/bench/Tabular

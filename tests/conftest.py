@@ -2,7 +2,10 @@
 
 import pytest
 
+from pbconv.api import custom_ops
+from pbconv.kernel import registry
 from pbconv.passes.editor import FUSED, Editor
+from pbconv.schema import opdefs
 from pbconv.schema.functions import normalize_function
 
 REWRITING = {"passes", "tuned", "api", "runtime"}
@@ -37,3 +40,11 @@ def _validated_sweeps(request, monkeypatch):
         return after
 
     monkeypatch.setattr(Editor, "run", validated)
+
+
+@pytest.fixture
+def forget_kernels():
+    yield
+    for name in [name for name, op in registry._ops.items() if op.module == custom_ops.__name__]:
+        del registry._ops[name]
+        opdefs._parsed.pop(name, None)

@@ -48,7 +48,8 @@ def test_every_name_that_is_shown_works(tmp_path):
         if "while" not in (node["function"] or ""):
             for tensor in node["outputs"]:
                 found = model.spec(tensor["name"])
-                assert found.dtype is object or found.dtype in (tensor["dtype"], object)
+                is_variable = tensor["dtype"] == "resource"  # It stands for its value.
+                assert is_variable or found.dtype in (tensor["dtype"], object)
 
 
 def test_a_saved_model_is_cut_within_its_functions(tmp_path):

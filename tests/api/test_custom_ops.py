@@ -6,9 +6,6 @@ import pytest
 
 import pbconv
 from pbconv import PbconvError
-from pbconv.api import custom_ops
-from pbconv.kernel import registry
-from pbconv.schema import opdefs
 
 INT = "value { type: DT_INT32 }"
 GRAPH = f"""
@@ -20,12 +17,7 @@ node {{
 """.encode()
 
 
-@pytest.fixture(autouse=True)
-def forget_kernels():
-    yield
-    for name in [name for name, op in registry._ops.items() if op.module == custom_ops.__name__]:
-        del registry._ops[name]
-        opdefs._parsed.pop(name, None)
+pytestmark = pytest.mark.usefixtures("forget_kernels")
 
 
 def run(*fetches, graph=GRAPH):

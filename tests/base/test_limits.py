@@ -61,6 +61,7 @@ def test_graphs_far_larger_than_the_recursion_limit(make, size, expected, tmp_pa
     assert pbconv.load(path).run({"x": [1, 2]})["y"].tolist() == expected
 
 
+@pytest.mark.filterwarnings("ignore:TensorFlow refuses")
 def test_damaged_graphs_and_tensors_give_a_result_or_an_error():
     assert 0 < fuzz_graphs.fuzz_tensors(3000) < 3000
     assert 0 < fuzz_graphs.fuzz_graphs(1500) < 1500

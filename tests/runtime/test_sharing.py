@@ -132,7 +132,7 @@ def test_a_failure_in_any_part_of_a_batch_is_reported(splits):
     assert splits
 
 
-def test_threads_bounds_blas_during_a_run_only():
+def test_threads_bounds_blas_during_a_run_only(forget_kernels):
     seen = []
 
     @pbconv.register_op("CountThreads", outputs={"y": "float32"})

@@ -42,6 +42,7 @@ GONE = {
     "transposes that cancel": (lambda g: turned(g, turned(g)), "Transpose"),
     "and with an op between": (lambda g: turned(g, g.add("Relu", turned(g))), "Transpose"),
     "a cast to the same type": (lambda g: g.add("Cast", "x", DstT=FLOAT), "Cast"),
+    "a small selection": (lambda g: g.add("Where", np.arange(100) > 3), "Where"),
     "work on constants": (lambda g: g.add("Exp", np.ones(100)), "Exp"),
 }
 KEPT = {
@@ -57,7 +58,7 @@ KEPT = {
     "a cast to another type": (lambda g: g.add("Cast", "x", DstT=INT), "Cast"),
     "noise of a constant shape": (lambda g: noise(g, [3]), "RandomUniform"),
     "a large fill": (lambda g: g.add("Fill", [200, 200], 1.0), "Fill"),
-    "a result of unknown size": (lambda g: g.add("Where", np.arange(100) > 3), "Where"),
+    "a large selection": (lambda g: g.add("Where", np.arange(2000) > 3), "Where"),
 }
 
 

@@ -77,6 +77,9 @@ def in_a_wider_type(b: Builder, *inputs: Value, node: Node, results: Sequence[Fa
     wider = {arg.type_attr: _WIDER.get(x.dtype) for arg, x in zip(args, values) if arg.type_attr}
     wider = {name: dtype for name, dtype in wider.items() if dtype}
     require(wider, "")
+    require(
+        all(dtype in (op_def.attrs[name].allowed or [dtype]) for name, dtype in wider.items()), ""
+    )
     widened = [x.astype(wider.get(arg.type_attr) or x.dtype) for arg, x in zip(args, values)]
     made = b.add(node.replace(name=f"{node.name}/wide", attrs={**node.attrs, **wider}), widened)
     return [x.astype(fact.dtype or x.dtype) for x, fact in zip(made, results)]
