@@ -45,6 +45,7 @@ def _validated_sweeps(request, monkeypatch):
 @pytest.fixture
 def forget_kernels():
     yield
-    for name in [name for name, op in registry._ops.items() if op.module == custom_ops.__name__]:
-        del registry._ops[name]
-        opdefs._parsed.pop(name, None)
+    for name, op in list(registry._ops.items()):
+        if op.kernel.__module__ == custom_ops.__name__:
+            del registry._ops[name]
+            opdefs._parsed.pop(name, None)
