@@ -1,15 +1,44 @@
 """Random networks of the layers that the runtime rewrites, and what plans are made of."""
 
+from contextlib import ExitStack
+from unittest import mock
+
 import numpy as np
 from sketches import FLOAT, Sketch
 
-from pbconv.base import shapes
+from pbconv.base import blas, products, shapes
 from pbconv.graph import Graph, Ref
 from pbconv.infer.forward import Inference
 from pbconv.schema.functions import Functions
 from pbconv.schema.normalize import normalize
+from pbconv.tuned import bands, chains
 from pbconv.tuned.layer import Layer
+from pbconv.tuned.passes import banding, chaining
 from pbconv.tuned.passes.nodes import REMARKS
+from pbconv.tuned.product import WeightedProduct
+
+
+def hands(count):
+    """As on a machine with that many cores."""
+    return mock.patch.object(blas, "usable_cores", lambda: count)
+
+
+def eager_bands():
+    """Even tiny layers are chained, and cut for three threads."""
+    stack = ExitStack()
+    stack.enter_context(hands(3))
+    for owner, name, value in (
+        (bands, "_LEAST_CALL_WORK", 1),
+        (bands, "_MOST_BAND_VALUES", 2**9),
+        (banding, "_LEAST_WORK", 0),
+        (banding, "_LEAST_SHARE", 0),
+        (chaining, "_LEAST_VALUES", 0),
+        (chains, "ROWS_PER_SHARED_ROW", 0),
+        (products, "LEAST_JOB_WORK", 1),
+        (WeightedProduct, "_least", lambda *_: 1),
+    ):
+        stack.enter_context(mock.patch.object(owner, name, value))
+    return stack
 
 
 def steps(model, feeds, fetches):

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from unittest import mock
 
 import numpy as np
-from networks import Network
+from networks import Network, eager_bands
 from sketches import FLOAT
 
 from pbconv.graph import ShapeAttr
@@ -198,6 +198,8 @@ def low_thresholds(seed):
         settings += [(planes, "_LEAST_WIDTH", 0)]
     if seed % 3 == 1:
         settings += [(winograd, "_LEAST_WORK", 0), (winograd, "_TRANSFORM_COST", 0)]
+    if seed % 5 < 2:
+        stack.enter_context(eager_bands())
     for module, name, value in settings:
         stack.enter_context(mock.patch.object(module, name, value))
     return stack

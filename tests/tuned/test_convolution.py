@@ -38,7 +38,7 @@ def image(rng, sizes, channels):
 
 
 def tuned(x, filters, window, before=None):
-    return Layer("", Convolution(filters, window, before))(x)
+    return Layer("", Convolution(filters, before, window=window))(x)
 
 
 @pytest.mark.parametrize("seed", range(24))

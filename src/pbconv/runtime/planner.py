@@ -27,9 +27,10 @@ from pbconv.runtime.plan import Plan
 from pbconv.runtime.run import current_run
 from pbconv.runtime.schedule import schedule
 from pbconv.runtime.shortcuts import Test, counting_test, quick_kernel
-from pbconv.runtime.threads import SplitPlan
+from pbconv.runtime.threads import Runnable, SplitPlan, with_crew
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
+from pbconv.tuned.passes.banding import gains_from_bands
 from pbconv.tuned.passes.batching import cut_off_head
 from pbconv.tuned.passes.pipeline import tune
 from pbconv.tuned.passes.tf1_loops import with_functional_loops
@@ -60,7 +61,7 @@ class Planner:
         return lambda values: truth(plan(values, current_run.get())[0])
 
     @collector_paused()
-    def plan_main(self, instance: Instance, args: Sequence[Fact]) -> Plan | SplitPlan:
+    def plan_main(self, instance: Instance, args: Sequence[Fact]) -> Runnable:
         """As `plan`, for the outermost function, whose batch may be split."""
         if self.optimize and not self.writes_variables:
             if instance not in self._with_whiles:
@@ -77,13 +78,18 @@ class Planner:
         planner = Planner(functions, self.state, optimize=True, writes_variables=False)
         return planner, normalize_function(function)
 
-    def _plan_in_parts(self, instance: Instance, args: Sequence[Fact]) -> Plan | SplitPlan:
+    def _plan_in_parts(self, instance: Instance, args: Sequence[Fact]) -> Runnable:
         function, inferred = self._rewritten(instance, args)
         head, rest = cut_off_head(function, inferred) if self.optimize else (None, function)
         if head is None:
-            return self._scheduled(rest or function, inferred)
-        after = self._scheduled(rest, inferred) if rest else None
+            return self._whole(rest or function, inferred)
+        after = self._whole(rest, inferred) if rest else None
         return SplitPlan(self._scheduled(head.function, inferred), head.batch, after)
+
+    def _whole(self, function: Function, inferred: Inferred) -> Runnable:
+        plan = self._scheduled(function, inferred)
+        has_crew = self.optimize and gains_from_bands(function, inferred, self.functions)
+        return with_crew(plan) if has_crew else plan
 
     @cached_property
     def _mapper(self) -> Mapper:

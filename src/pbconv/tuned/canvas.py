@@ -9,7 +9,7 @@ import numpy as np
 
 from pbconv.base import workspace
 from pbconv.base.dtypes import Array
-from pbconv.tuned.layer import Sizes
+from pbconv.tuned.product import Sizes
 from pbconv.tuned.stages import Stage, row_of
 
 Pads = Sequence[tuple[int, int]]

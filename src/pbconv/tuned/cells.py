@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from pbconv.base.dtypes import Array
-from pbconv.tuned.layer import Sizes
+from pbconv.tuned.product import Sizes
 
 _ONE = np.array(1, np.float32)
 Part = tuple[Any, slice]

@@ -1,8 +1,9 @@
 """Matrix products with constant weights, in the form in which BLAS is fastest.
 
 A general product first repacks both factors, which costs up to a third of its time. OpenBLAS has
-an AVX-512 kernel that does not, for products that are small enough, on one thread. So unless more
-threads would gain more, the weights are cut into panels once, and a product is many small ones.
+an AVX-512 kernel that does not, for products that are small enough. So a product is made of many
+small ones. For many rows, the weights are copied into panels once. Where they are too deep or
+too large for that, few rows read them in place, in slabs whose products are then summed.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from pbconv.base import blas, workspace
+from pbconv.base import blas, crew, products, workspace
 from pbconv.base.dtypes import Array
 
 Multiply = Callable[[Array, Array], object]
@@ -26,6 +27,9 @@ _PANEL_WIDTHS = (64, 48, 32, 80)
 _MOST_UNCUT_WIDTH = 256
 _KERNEL_ROWS = 6
 _LEAST_BLOCK_ROWS = 12
+_MOST_SLAB_ROWS = 80
+_SLAB_DEPTHS = range(192, 63, -1)
+_LEAST_SLAB_WEIGHTS = 2**17
 _LEAST_REUSE = 40
 _LEAST_SHARED_WORK = 2**22
 _FEW_ROWS = range(2, 5)
@@ -38,19 +42,35 @@ class Weights:
     def __init__(self, make: Callable[..., Array], *args: Any) -> None:
         self._make = partial(make, *args)
         self._lock = threading.Lock()
-        self._forms: dict[bool, Multiply] = {}
+        self._forms: dict[bool, Array] = {}
 
-    def multiplier(self, rows: int, taken: int, made: int) -> Multiply:
-        """For products of about that many rows."""
-        cut = blas.has_small_kernel() and not _is_worth_threads(rows, taken, made)
+    def multiplier(self, rows: int, taken: int, made: int, may_copy: bool = True) -> Multiply:
+        """For products of at most that many rows."""
+        if blas.has_small_kernel() and not _is_worth_blas_threads(rows, taken, made):
+            if may_copy and (width := _panel_width(taken, made)):
+                return _shared_panels(self._form(width), rows)
+            slabs = _slab_shape(rows, taken, made)
+            if slabs and (weights := self._form(None)).flags.c_contiguous:
+                return _shared_out(partial(_by_slabs, *slabs), weights, rows, slabs[1])
+        weights = self._form(None)
+        return lambda x, out: products.matmul(x, weights, out)
+
+    def _form(self, width: int | None) -> Array:
+        """Whole, or as [..., 1, panels, taken, width]."""
         with self._lock:
-            if cut not in self._forms:
-                self._forms[cut] = (_cut if cut else _whole)(self._make())
-            return self._forms[cut]
+            if bool(width) not in self._forms:
+                weights = self._make()
+                if width:
+                    panels = weights.reshape(*weights.shape[:-2], 1, weights.shape[-2], -1, width)
+                    weights = workspace.aligned_copy(panels.swapaxes(-2, -3))
+                self._forms[bool(width)] = weights
+            return self._forms[bool(width)]
 
 
 def small_multiplier(rows: int, weights: Array) -> Callable[[Array], Array]:
     """For a product whose call must cost little. It takes [rows, taken], with `taken` above 1."""
+    if products.job_count(rows, weights.size) > 1:
+        return lambda x: products.matmul(x, weights)
     if rows in _FEW_ROWS and weights.size in _CACHED_SIZES and not blas.has_small_kernel():
         # A product with a vector packs nothing.
         return lambda x: np.matmul(x[:, None], weights)[:, 0]
@@ -63,32 +83,76 @@ def is_finite(result: Array) -> bool:
     return math.isfinite(flat.dot(flat))
 
 
-def _is_worth_threads(rows: int, taken: int, made: int) -> bool:
-    """Whether the work saved outweighs moving each row's values between the cores' caches."""
+def _is_worth_blas_threads(rows: int, taken: int, made: int) -> bool:
     others = blas.usable_cores() - 1
-    reuse = taken * made / (taken + made)
-    return others * reuse >= _LEAST_REUSE and others * rows * taken * made >= _LEAST_SHARED_WORK
+    is_reused = others * taken * made >= _LEAST_REUSE * (taken + made)
+    return is_reused and others * rows * taken * made >= _LEAST_SHARED_WORK
 
 
-def _whole(weights: Array) -> Multiply:
-    return lambda x, out: np.matmul(x, weights, out=out)
+def _block_rows(taken: int, width: int) -> int:
+    return _MOST_SMALL_WORK // (taken * width) // _KERNEL_ROWS * _KERNEL_ROWS
 
 
-def _cut(weights: Array) -> Multiply:
-    *stack, taken, made = weights.shape
+def _widths(made: int) -> list[int]:
     widths = [width for width in _PANEL_WIDTHS if made % width == 0]
-    if not widths and made <= _MOST_UNCUT_WIDTH:
-        widths = [made]
-    for width in widths:
-        most_rows = _MOST_SMALL_WORK // (taken * width) // _KERNEL_ROWS * _KERNEL_ROWS
-        if most_rows >= _LEAST_BLOCK_ROWS:
-            panels = weights.reshape(*stack, 1, taken, -1, width).swapaxes(-2, -3)
-            return _by_panels(workspace.aligned_copy(panels), most_rows)
-    return _whole(weights)
+    return [made] if not widths and made <= _MOST_UNCUT_WIDTH else widths
 
 
-def _by_panels(panels: Array, most_rows: int) -> Multiply:
+def _panel_width(taken: int, made: int) -> int | None:
+    return next((w for w in _widths(made) if _block_rows(taken, w) >= _LEAST_BLOCK_ROWS), None)
+
+
+def _slab_shape(rows: int, taken: int, made: int) -> tuple[int, int] | None:
+    if rows > _MOST_SLAB_ROWS or taken * made < _LEAST_SLAB_WEIGHTS:
+        return None
+    shapes = (
+        (depth, width)
+        for width in _widths(made)
+        for depth in _SLAB_DEPTHS
+        if taken % depth == 0 and rows * depth * width <= _MOST_SMALL_WORK
+    )
+    return next(shapes, None)
+
+
+def _job_count(rows: int, size: int, taken: int, made: int) -> int:
+    """Only one, unless the work saved outweighs moving the rows between the cores' caches."""
+    is_reused = taken * made >= _LEAST_REUSE * (taken + made)
+    return max(products.job_count(rows, size), 1) if is_reused else 1
+
+
+def _in_jobs(parts: list[tuple[Any, Multiply, Any]]) -> Multiply:
+    """Each part has its index into the input, its product, and its index into the result."""
+    if len(parts) == 1:
+        return parts[0][1]
+    return lambda x, out: crew.share([partial(part, x[a], out[b]) for a, part, b in parts])
+
+
+def _shared_out(
+    make: Callable[[Array], Multiply], weights: Array, rows: int, width: int
+) -> Multiply:
+    count = _job_count(rows, weights.size, *weights.shape[-2:])
+    if weights.ndim > 2:
+        return _in_jobs([(at, make(weights[at]), at) for at in crew.spans(len(weights), count)])
+    columns = crew.spans(weights.shape[1], count, width)
+    return _in_jobs([(..., make(weights[:, at]), np.s_[:, at]) for at in columns])
+
+
+def _shared_panels(panels: Array, rows: int) -> Multiply:
+    *_, across, taken, width = panels.shape
+    count = _job_count(rows, panels.size, taken, across * width)
+    if panels.ndim > 4:
+        return _in_jobs([(at, _by_panels(panels[at]), at) for at in crew.spans(len(panels), count)])
+    return _in_jobs(
+        [
+            (..., _by_panels(panels[:, at]), np.s_[:, at.start * width : at.stop * width])
+            for at in crew.spans(panels.shape[1], count)
+        ]
+    )
+
+
+def _by_panels(panels: Array) -> Multiply:
     *stack, _, count, taken, width = panels.shape
+    most_rows = _block_rows(taken, width)
 
     def in_blocks(x: Array, out: Array, rows: int) -> None:
         blocks = out.reshape(*stack, -1, rows, count, width).swapaxes(-2, -3)
@@ -100,5 +164,20 @@ def _by_panels(panels: Array, most_rows: int) -> Multiply:
             in_blocks(x[..., :whole, :], out[..., :whole, :], most_rows)
         if rest:
             in_blocks(x[..., whole:, :], out[..., whole:, :], rest)
+
+    return multiply
+
+
+def _by_slabs(depth: int, width: int, weights: Array) -> Multiply:
+    *stack, taken, made = weights.shape
+    count = taken // depth
+    slabs = weights.reshape(*stack, count, depth, -1, width).swapaxes(-2, -3)
+
+    def multiply(x: Array, out: Array) -> None:
+        rows = x.shape[-2]
+        columns = x.reshape(*stack, rows, count, depth).swapaxes(-2, -3)[..., None, :, :]
+        terms = workspace.empty((*stack, count, rows, made))
+        np.matmul(columns, slabs, out=terms.reshape(*terms.shape[:-1], -1, width).swapaxes(-2, -3))
+        np.add.reduce(terms, -3, out=out)
 
     return multiply

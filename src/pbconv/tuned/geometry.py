@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from pbconv.tuned.canvas import Pads
-from pbconv.tuned.layer import Sizes
+from pbconv.tuned.product import Sizes
 from pbconv.tuned.stages import Stage
 
 

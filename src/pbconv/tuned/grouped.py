@@ -13,20 +13,20 @@ import numpy as np
 from pbconv.base import workspace
 from pbconv.base.dtypes import Array
 from pbconv.ops.nn.convolution import convolve
-from pbconv.schema.window import Window
 from pbconv.tuned import gemm, winograd
 from pbconv.tuned.convolution import Convolution
-from pbconv.tuned.layer import Prepared, Sizes, WeightedProduct
+from pbconv.tuned.product import Compute, Load, Sizes, Sliding, WeightedProduct
 from pbconv.tuned.sharing import shared
 
 _MOST_BUNDLED_CHANNELS = 16
+# Each bundle costs some calls of its own.
+_LEAST_BAND_PIXELS = 1024
 
 
 @dataclass(frozen=True, eq=False)
-class GroupedConvolution(WeightedProduct):
+class GroupedConvolution(WeightedProduct, Sliding):
     """Its weights are [height, width, taken by one group, made by all]."""
 
-    window: Window
     groups: int
 
     @cached_property
@@ -34,27 +34,42 @@ class GroupedConvolution(WeightedProduct):
         most = max(_MOST_BUNDLED_CHANNELS // self.weights.shape[2], 1)
         size = next(size for size in range(most, 0, -1) if self.groups % size == 0)
         return [
-            Convolution(filters, self.window, is_plain=size > 1 or not winograd.suits(filters))
+            Convolution(
+                filters, window=self.window, is_plain=size > 1 or not winograd.suits(filters)
+            )
             for filters in shared(_bundled, self.weights, self.groups, size)
         ]
 
-    def prepare(self, shape: Sizes) -> Prepared:
+    @property
+    def kernel(self) -> Sizes:
+        return self.weights.shape[:2]
+
+    def result_shape(self, shape: Sizes) -> Sizes:
+        return (*self._positions(shape), self.weights.shape[3])
+
+    def load(self, shape: Sizes, axis: int) -> Load | None:
+        if not self._has_bands(shape, axis):
+            return None
+        least = self._least(shape, axis, _LEAST_BAND_PIXELS)
+        return self._load(shape, passes=3, calls=10 * len(self._bundles))._replace(least=least)
+
+    def prepare(self, shape: Sizes) -> Compute:
         bundles = self._bundles
         *_, taken, made = bundles[0].weights.shape
         prepared = [bundle.prepare((*shape[:3], taken)) for bundle in bundles]
-        part_shape = prepared[0][1]
-        result_shape = (*part_shape[:3], self.weights.shape[3])
+        result_shape = self.result_shape(shape)
+        part_shape = (*result_shape[:3], made)
 
         def product(x: Array) -> Array:
             result = workspace.empty(result_shape)
-            for index, (convolve_bundle, _) in enumerate(prepared):
+            for index, convolve_bundle in enumerate(prepared):
                 part = convolve_bundle(x[..., index * taken : (index + 1) * taken])
                 result[..., index * made : (index + 1) * made] = part.reshape(part_shape)
             if len(bundles) < self.groups and not gemm.is_finite(result):  # Zero times an infinity.
                 return convolve(x, self.weights, self.window).copy()
             return result
 
-        return product, result_shape
+        return product
 
 
 def _bundled(filters: Array, groups: int, size: int) -> Array:

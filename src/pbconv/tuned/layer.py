@@ -4,54 +4,21 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from pbconv.base import workspace
 from pbconv.base.dtypes import Array
-from pbconv.tuned import stages, weights
+from pbconv.tuned import bands, stages, weights
+from pbconv.tuned.bands import Band, Run
+from pbconv.tuned.product import PASS_COST, Load, Product, Sizes
 from pbconv.tuned.stages import Role, Stage
 
-Sizes = tuple[int, ...]
-Prepared = tuple[Callable[[Array], Array], Sizes]
-_MOST_SHAPES = 8
+_MOST_SHAPES = 32
 _SHORT_ROW = 512
-
-
-class Product:
-    """The first step of a layer: the only one in which a value depends on others than itself."""
-
-    mixes_items = False
-    """Whether values meet that differ in their first index."""
-
-    def prepare(self, shape: Sizes) -> Prepared:
-        """How to compute it for inputs of this shape, and the result's shape.
-
-        The result is a new C-contiguous array, of that shape or of any other of the same size.
-        """
-        raise NotImplementedError
-
-    def scaled(self, factors: Array) -> Product | None:
-        """The product times one factor, or one for each channel, if that is as cheap and exact."""
-        return None
-
-    def flops(self, input_size: int, output_size: int) -> int:
-        return input_size
-
-
-@dataclass(frozen=True, eq=False)
-class WeightedProduct(Product):
-    weights: Array
-    """The last axis lists the channels that it makes."""
-
-    def scaled(self, factors: Array) -> Product | None:
-        found = weights.scaled(self.weights, factors)
-        return None if found is None else replace(self, weights=found)
-
-    def flops(self, input_size: int, output_size: int) -> int:
-        return 2 * output_size * math.prod(self.weights.shape[:-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,20 +30,37 @@ class Layer:
     stages: tuple[Stage, ...] = ()
     item_shape: Sizes | None = None
     """What the result is reshaped to, after its first dimension."""
-    _runs: dict[Sizes, Callable[..., Array]] = field(default_factory=dict, init=False)
+    _runs: dict[Sizes, Run] = field(default_factory=dict, init=False)
+    _bands: dict[Product | None, Layer] = field(default_factory=dict, init=False)
 
     def __call__(self, x: Array, *others: Array) -> Array:
-        run = self._runs.get(x.shape)
-        if run is None:
-            if len(self._runs) >= _MOST_SHAPES:
-                self._runs.clear()
-            run = self._runs[x.shape] = self._prepare(x.shape)
-        return run(x, others)
+        return (self._runs.get(x.shape) or self._new_run(x.shape, others))(x, others, None)
+
+    def product_shape(self, shape: Sizes) -> Sizes:
+        return self.product.result_shape(shape) if self.product else shape
 
     def flops(self, input_shapes: Sequence[Sizes], output_shapes: Sequence[Sizes]) -> int:
-        size = math.prod(output_shapes[0])
-        work = self.product.flops(math.prod(input_shapes[0]), size) if self.product else 0
-        return work + size * len(self.stages)
+        work = self.product.flops(input_shapes[0], output_shapes[0]) if self.product else 0
+        return work + math.prod(output_shapes[0]) * len(self.stages)
+
+    def load(self, shape: Sizes, axis: int) -> Load | None:
+        """As a product's. Each band must begin where the stages' constants do."""
+        made = self.product_shape(shape)
+        size = math.prod(made)
+        if axis >= len(made) - 1 or math.prod(made[axis + 1 :]) % stages.period(self.stages):
+            return None
+        load = self.product.load(shape, axis) if self.product else Load(0, 2 * size, 0)
+        passes = len(self.stages)
+        return load and load._replace(
+            work=load.work + size * passes * PASS_COST, calls=load.calls + max(passes, 1)
+        )
+
+    def band(self, shape: Sizes, axis: int, span: slice) -> tuple[slice, Layer]:
+        """As a product's. The band's layer does not reshape."""
+        taken, product = self.product.band(shape, axis, span) if self.product else (span, None)
+        if product not in self._bands:
+            self._bands[product] = replace(self, product=product, item_shape=None)
+        return taken, self._bands[product]
 
     def keeps_apart(self, item_size: int) -> bool:
         """Whether each run of that many values of the result could be made on its own."""
@@ -95,7 +79,17 @@ class Layer:
         if self.stages and (first := self.stages[-1].bounds) and stage.bounds:
             merged = stages.merged_clamps(first, stage.bounds)
             return replace(self, stages=(*self.stages[:-1], merged))
-        return self._absorbing(stage) or replace(self, stages=(*self.stages, stage))
+        found = self._absorbing(stage) or self._lowering_last(stage)
+        return found or replace(self, stages=(*self.stages, stage))
+
+    def _lowering_last(self, stage: Stage) -> Layer | None:
+        last = self.stages[-1] if self.stages else None
+        if last is None or last.role is not Role.LOWERING or last.constant is None:
+            return None
+        if (moved := stages.ahead_of_lowering(stage, last.constant)) is None:
+            return None
+        layer = replace(self, stages=self.stages[:-1]).with_stage(moved)
+        return replace(layer, stages=(*layer.stages, last))
 
     def _absorbing(self, stage: Stage) -> Layer | None:
         """A product and its bias take a scale into both of them, and a shift into the bias."""
@@ -118,13 +112,40 @@ class Layer:
             return None
         return replace(self, product=product, stages=(stages.shift(bias),))
 
-    def _prepare(self, shape: Sizes) -> Callable[[Array, Sequence[Array]], Array]:
-        product, shape = self.product.prepare(shape) if self.product else (None, shape)
-        size = math.prod(shape)
+    def _new_run(self, shape: Sizes, others: Sequence[Array], may_cut: bool = True) -> Run:
+        made = wanted = self.product_shape(shape)
+        size = math.prod(made)
         if self.item_shape is not None:
-            shape = (size // math.prod(self.item_shape), *self.item_shape)
+            wanted = (size // math.prod(self.item_shape), *self.item_shape)
         if not size:
-            return lambda *_: np.empty(shape, np.float32)
+            return lambda *_: np.empty(wanted, np.float32)
+        # An operand that is broadcast needs the shape after the reshape, where bands are not known.
+        may_cut &= wanted == made or all(other.size == size for other in others)
+        run = self._in_bands(shape, made, wanted) if may_cut else None
+        if len(self._runs) >= _MOST_SHAPES:
+            self._runs.clear()
+        run = self._runs[shape] = run or self._at_once(shape, wanted)
+        return run
+
+    def _in_bands(self, shape: Sizes, made: Sizes, wanted: Sizes) -> Run | None:
+        axis = bands.axis_of(made)
+        load = self.load(shape, axis)
+        if load is None or len(spans := bands.spans(made[axis], load)) < 2:
+            return None
+        found = []
+        for span in spans:
+            taken, layer = self.band(shape, axis, span)
+            # One image of a batch may be cut again, into rows.
+            found.append(Band(taken, span, partial(layer._as_band, span.stop == span.start + 1)))
+        return bands.joined(found, axis, made, wanted)
+
+    def _as_band(
+        self, may_cut: bool, x: Array, others: Sequence[Array], out: Array | None
+    ) -> Array:
+        return (self._runs.get(x.shape) or self._new_run(x.shape, others, may_cut))(x, others, out)
+
+    def _at_once(self, given: Sizes, shape: Sizes) -> Run:
+        product, size = self.product.prepare(given) if self.product else None, math.prod(shape)
         length = stages.row_length(size, stages.period(self.stages))
         # Even a reshape counts on a small tensor, so one that is a single row keeps its shape.
         row = shape if length == size else (length,)
@@ -137,12 +158,17 @@ class Layer:
         ]
         allocate = workspace.empty
 
-        def run(x: Array, others: Sequence[Array]) -> Array:
+        def run(x: Array, others: Sequence[Array], out: Array | None) -> Array:
             if product:
                 x = product(x)
             if x.shape != rows:
                 x = x.reshape(rows)
-            out = x if product else allocate(rows)
+            if out is None:
+                out = x if product else allocate(rows)
+            else:
+                out = out.reshape(rows)
+                if not steps:
+                    out[...] = x
             for function, constant, index in steps:
                 if constant is not None:
                     function(x, constant, out=out)

@@ -14,7 +14,7 @@ import numpy as np
 from pbconv.base import workspace
 from pbconv.base.dtypes import Array
 from pbconv.tuned import stages, weights
-from pbconv.tuned.layer import Prepared, Product, Sizes
+from pbconv.tuned.product import Compute, Load, Product, Sizes
 
 _BLOCK = 128
 # Neighbouring terms are added in many lanes at once.
@@ -47,7 +47,11 @@ class Average(Product):
     axes: slice
     keep_dims: bool
 
-    def prepare(self, shape: Sizes) -> Prepared:
+    def result_shape(self, shape: Sizes) -> Sizes:
+        kept = [1 for _ in shape[self.axes]] if self.keep_dims else []
+        return (*shape[: self.axes.start], *kept, *shape[self.axes.stop :])
+
+    def prepare(self, shape: Sizes) -> Compute:
         before, inside, after = shape[: self.axes.start], shape[self.axes], shape[self.axes.stop :]
         sizes = tuple(map(math.prod, (before, inside, after)))
         count = np.array(sizes[1], np.float32)
@@ -57,8 +61,7 @@ class Average(Product):
             total /= count
             return total
 
-        kept = [1 for _ in inside] if self.keep_dims else []
-        return average, (*before, *kept, *after)
+        return average
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +70,10 @@ class StandardRows(Product):
 
     epsilon: float
 
-    def prepare(self, shape: Sizes) -> Prepared:
+    def load(self, shape: Sizes, axis: int) -> Load | None:
+        return self._load(shape, passes=3, calls=10)
+
+    def prepare(self, shape: Sizes) -> Compute:
         rows, width = math.prod(shape[:-1]), shape[-1]
 
         def means(values: Array) -> Array:
@@ -80,10 +86,10 @@ class StandardRows(Product):
             centred *= 1 / np.sqrt(variances + np.float32(self.epsilon))
             return centred
 
-        return standardize, shape
+        return standardize
 
-    def flops(self, input_size: int, output_size: int) -> int:
-        return 5 * input_size
+    def flops(self, shape: Sizes, made: Sizes) -> int:
+        return 5 * math.prod(shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +100,7 @@ class StandardChannels(Product):
     factors: Array
     mixes_items = True
 
-    def prepare(self, shape: Sizes) -> Prepared:
+    def prepare(self, shape: Sizes) -> Compute:
         count, channels = math.prod(shape[:-1]), shape[-1]
         length = stages.row_length(count * channels, channels)
 
@@ -111,11 +117,11 @@ class StandardChannels(Product):
             centred *= as_row(self.factors / np.sqrt(variances + np.float32(self.epsilon)))
             return centred
 
-        return standardize, shape
+        return standardize
 
     def scaled(self, factors: Array) -> Product | None:
         found = weights.scaled(self.factors, factors)
         return None if found is None else replace(self, factors=found)
 
-    def flops(self, input_size: int, output_size: int) -> int:
-        return 5 * input_size
+    def flops(self, shape: Sizes, made: Sizes) -> int:
+        return 5 * math.prod(shape)

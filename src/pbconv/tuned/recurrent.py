@@ -14,7 +14,8 @@ from pbconv.graph.attrs import read_only
 from pbconv.kernel.handles import unbox
 from pbconv.ops.state.list_values import TensorList
 from pbconv.ops.state.tensor_lists import get_item
-from pbconv.tuned.layer import Layer, Sizes
+from pbconv.tuned.layer import Layer
+from pbconv.tuned.product import Sizes
 
 _MOST_HOISTED_VALUES = 2**22
 

@@ -13,10 +13,10 @@ from functools import cached_property
 
 import numpy as np
 
-from pbconv.base import limits, shapes, workspace
+from pbconv.base import limits, products, shapes, workspace
 from pbconv.base.dtypes import Array
 from pbconv.tuned import gemm
-from pbconv.tuned.layer import Sizes
+from pbconv.tuned.product import Sizes
 
 _ONE = np.array(1, np.float32)
 _MOST_HOISTED_VALUES = 2**18
@@ -52,7 +52,7 @@ class _Recurrence:
             limits.check_time()
             steps = x[start : start + count]
             terms = workspace.empty((len(steps) * batch, width))
-            np.matmul(steps.reshape(len(terms), features), self.from_input, out=terms)
+            products.matmul(steps.reshape(len(terms), features), self.from_input, terms)
             terms += self.bias
             yield from terms.reshape(len(steps), batch, width)
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from pbconv.base.dtypes import Array
+from pbconv.tuned.weights import MOST_FACTOR
 
 _ROW_LENGTH = 8192
 # A larger shift may be there to round its operand, or to swamp it.
@@ -26,6 +27,7 @@ class Role(enum.Enum):
 
     SCALE = "multiplies by its constant"
     SHIFT = "adds its constant"
+    LOWERING = "multiplies channels by the tiny powers of two that their weights were divided by"
     SUM = "adds one of the layer's inputs"
     OTHER = "anything else"
 
@@ -62,6 +64,20 @@ def scale(factors: Any) -> Stage:
 
 def shift(terms: Any) -> Stage:
     return with_constant(np.add, terms, role=Role.SHIFT)
+
+
+def lowering(factors: Array) -> Stage:
+    return with_constant(np.multiply, factors, role=Role.LOWERING)
+
+
+def ahead_of_lowering(stage: Stage, factors: Array) -> Stage | None:
+    """What does the same before a lowering by those factors, whose own result may be denormal."""
+    if stage.constant is None or len(stage.constant) not in (1, len(factors)):
+        return None
+    if stage.is_movable_shift:
+        return shift(stage.constant / factors)
+    is_moderate = stage.role is Role.SCALE and (np.abs(stage.constant) <= MOST_FACTOR).all()
+    return stage if is_moderate else None
 
 
 def clamp(low: float, high: float) -> Stage:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,8 +17,10 @@ from pbconv.ops.nn.convolution_gradients import transposed_conv
 from pbconv.schema.window import Window
 from pbconv.tuned import gemm, winograd
 from pbconv.tuned.convolution import Convolution
-from pbconv.tuned.layer import Prepared, Sizes, WeightedProduct
+from pbconv.tuned.product import Compute, Load, Product, Sizes, WeightedProduct
 from pbconv.tuned.sharing import shared
+
+_LEAST_BAND_BLOCKS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +33,35 @@ class TransposedConvolution(WeightedProduct):
     _inner: dict[Hashable, Convolution] = field(default_factory=dict, init=False)
     """By their padding. They hold the prepared filters."""
 
-    def prepare(self, shape: Sizes) -> Prepared:
+    def result_shape(self, shape: Sizes) -> Sizes:
+        return (shape[0], *self.sizes, self.weights.shape[3])
+
+    def load(self, shape: Sizes, axis: int) -> Load | None:
+        if axis > 1:
+            return None
+        down, across = self.window.strides
+        least = self._least(shape, axis, _LEAST_BAND_BLOCKS * down * across)
+        return self._load(shape, passes=2, calls=10)._replace(least=least, step=down if axis else 1)
+
+    def band(self, shape: Sizes, axis: int, span: slice) -> tuple[slice, Product]:
+        if axis == 0:
+            return span, self
+        (top, _), sides = self.window.pads(self.sizes, self.weights.shape[:2])
+        high, down = len(self.weights), self.window.strides[0]
+        # These count the rows that all the windows cover together, before any are cropped.
+        start, stop = span.start + top, span.stop + top
+        last = min((stop - 1) // down, shape[1] - 1)
+        first = max(min((start - high) // down + 1, start // down, last), 0)
+        pads = (start - first * down, max(last * down + high - stop, 0))
+        window = replace(self.window, explicit_pads=(pads, sides))
+        return slice(first, last + 1), replace(
+            self, window=window, sizes=(stop - start, self.sizes[1])
+        )
+
+    def prepare(self, shape: Sizes) -> Compute:
         filters, window, (height, width) = self.weights, self.window, self.sizes
         kernel, made, (down, across) = filters.shape[:2], filters.shape[3], window.strides
-        result_shape = (shape[0], height, width, made)
-        if 0 in result_shape:
-            return np.asarray, result_shape
+        result_shape = self.result_shape(shape)
         by_block = shared(_filters_by_block, filters, window.strides)
         cropped = [before for before, _ in window.pads(self.sizes, kernel)]
         axes = zip(shape[1:3], self.sizes, by_block.shape, window.strides, cropped)
@@ -46,9 +71,9 @@ class TransposedConvolution(WeightedProduct):
         )
         has_gaps = by_block.size != filters.size
         is_plain = has_gaps or not winograd.suits(filters)
-        inner = Convolution(by_block, Window((1, 1), (1, 1), pads), is_plain=is_plain)
+        inner = Convolution(by_block, window=Window((1, 1), (1, 1), pads), is_plain=is_plain)
         inner = self._inner.setdefault(pads, inner)
-        convolve, (batch, rows, columns, _) = inner.prepare(shape)
+        convolve, (batch, rows, columns, _) = inner.prepare(shape), inner.result_shape(shape)
         wanted = np.s_[:, cropped[0] : cropped[0] + height, cropped[1] : cropped[1] + width]
 
         def product(x: Array) -> Array:
@@ -61,10 +86,10 @@ class TransposedConvolution(WeightedProduct):
             image = image.reshape(batch, rows * down, columns * across, made)
             return np.ascontiguousarray(image[wanted])
 
-        return product, result_shape
+        return product
 
-    def flops(self, input_size: int, output_size: int) -> int:
-        return 2 * input_size * self.weights.size // int(self.weights.shape[2])
+    def flops(self, shape: Sizes, made: Sizes) -> int:
+        return 2 * math.prod(shape) * self.weights.size // int(self.weights.shape[2])
 
 
 def _filters_by_block(filters: Array, strides: Sizes) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from pbconv.base.dtypes import Array
 from pbconv.tuned.sharing import shared
 
-_MOST_FACTOR = 2.0**24
+MOST_FACTOR = 2.0**24
 _FAINT = 2.0**-64
 _SMALLEST_NORMAL = np.finfo(np.float32).tiny
 _SAMPLED_ROWS = 4
@@ -25,7 +25,7 @@ def scaled(weights: Array, factors: Array) -> Array | None:
     No weight may overflow or underflow. Nor may a factor be huge, or terms that cancel would
     overflow first, and give NaN.
     """
-    if len(factors) not in (1, weights.shape[-1]) or not (np.abs(factors) <= _MOST_FACTOR).all():
+    if len(factors) not in (1, weights.shape[-1]) or not (np.abs(factors) <= MOST_FACTOR).all():
         return None
     return shared(product_in_range, weights, factors)
 

@@ -22,11 +22,12 @@ from pbconv.base.dtypes import Array
 from pbconv.tuned import gemm, patches
 from pbconv.tuned.canvas import padder, viewer
 from pbconv.tuned.geometry import Bands, Geometry
-from pbconv.tuned.layer import Sizes
+from pbconv.tuned.product import Sizes
 
 _POINTS = (0, 1, -1, 0.5, -2, 2, -0.5, 0.75, -4 / 3)
 # Rounding errors grow with the points, and multiply where both axes are transformed.
 _MOST_POINTS = {1: 10, 2: 6}
+USUAL_TILE = 4
 _LEAST_WORK = 2**22
 # A band of tiles stays in the cache, yet has enough of them to be worth reading the filters for.
 _MOST_BAND_VALUES = 2**20
@@ -61,11 +62,15 @@ def _is_even(padded: Array, geometry: Geometry) -> bool:
     """Whether an image is finite, and has no window that is empty or dwarfed by other values."""
     (_, height, width, _), (high, long) = geometry.made, geometry.kernel
     energy = np.einsum("nhwc,nhwc->nhw", padded, padded)
-    strongest = energy.max((1, 2))
+    least = energy.max((1, 2)) * _LEAST_ENERGY_SHARE + _LEAST_ENERGY
+    (top, bottom), (left, right) = geometry.pads
+    if max(top, bottom) < high and max(left, right) < long:  # Each window has a pixel of the image.
+        image = energy[:, top : top + geometry.given[1], left : left + geometry.given[2]]
+        if image.size and (image.min((1, 2)) > least).all():
+            return True
     columns = reduce(np.add, (energy[:, tap : tap + height] for tap in range(high)))
     windows = reduce(np.add, (columns[:, :, tap : tap + width] for tap in range(long)))
-    weakest = windows.min((1, 2))
-    return bool((weakest > strongest * _LEAST_ENERGY_SHARE + _LEAST_ENERGY).all())
+    return bool((windows.min((1, 2)) > least).all())
 
 
 def best_tile(geometry: Geometry) -> Sizes | None:

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from pbconv.base import shapes
+from pbconv.base import products, shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.shapes import Ranked, Shape
 from pbconv.kernel import costs
@@ -19,8 +19,7 @@ def multiply(a: Array, b: Array) -> Array:
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
         shape = (1,) * (b.ndim - a.ndim) + a.shape[:-1] + b.shape[-1:]
         return multiply(rows, b.reshape(b.shape[-2:])).reshape(shape)
-    product: Array = np.matmul(_for_blas(a), _for_blas(b))
-    return product
+    return products.matmul(_for_blas(a), _for_blas(b))
 
 
 def _for_blas(x: Array) -> Array:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from pbconv.base import shapes
@@ -15,6 +17,9 @@ from pbconv.ops.math.totals import total
 
 SELU_SCALE = 1.0507009873554805
 SELU_ALPHA = 1.6732632423543772
+_LEAST_REPEATED_ROWS = 16
+_MOST_FEW_CLASSES = 8
+_LEAST_TRANSPOSED_VALUES = 2**9
 
 
 def biased(x: Shape, bias: Shape, *, data_format: str = "NHWC") -> Shape:
@@ -32,9 +37,16 @@ def by_channel(vector: Array, rank: int, data_format: str) -> Array:
     return vector.reshape(len(vector), *(1,) * (rank - 2)) if data_format[1] == "C" else vector
 
 
+def by_pixel(vector: Array, shape: tuple[int, ...], data_format: str) -> Array:
+    """As `by_channel`, but repeated along a large image's row, to give NumPy a long inner loop."""
+    if data_format[1] == "C" or len(shape) < 3 or math.prod(shape[:-2]) < _LEAST_REPEATED_ROWS:
+        return by_channel(vector, len(shape), data_format)
+    return vector[None].repeat(shape[-2], 0)
+
+
 @op("BiasAdd", "BiasAddV1", shape=biased, by_item=2, images=[0], cost=costs.per_input(1))
 def bias_add(x: Array, bias: Array, *, data_format: str = "NHWC") -> Array:
-    return x + by_channel(bias, x.ndim, data_format)
+    return x + by_pixel(bias, x.shape, data_format)
 
 
 @op("Relu", shape=same, elementwise=True)
@@ -81,8 +93,19 @@ def _shifted(logits: Array) -> Array:
     return logits - logits.max(-1, keepdims=True, initial=-np.inf)  # type: ignore[no-any-return]
 
 
+def _has_short_rows(logits: Array) -> bool:
+    """NumPy is then quicker with the classes first."""
+    return 0 < logits.shape[-1] <= _MOST_FEW_CLASSES and logits.size >= _LEAST_TRANSPOSED_VALUES
+
+
 @op("Softmax", shape=_over_last_axis, widen=True, by_item=2, cost=costs.per_input(5))
 def softmax(logits: Array) -> Array:
+    if _has_short_rows(logits):
+        by_class = logits.reshape(-1, logits.shape[-1]).T.copy()
+        by_class -= by_class.max(0)
+        np.exp(by_class, out=by_class)
+        by_class /= by_class.sum(0)
+        return np.ascontiguousarray(by_class.T).reshape(logits.shape)
     powers = _shifted(logits)
     np.exp(powers, out=powers)
     powers /= total(powers, (-1,), keep_dims=True)

@@ -9,6 +9,7 @@ import numpy as np
 from pbconv.base import limits, shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
+from pbconv.base.products import matmul
 from pbconv.base.shapes import Dim, Ranked, Shape
 from pbconv.kernel import costs
 from pbconv.kernel.registry import op
@@ -53,7 +54,7 @@ def convolve(x: Array, filters: Array, window: Window) -> Array:
         for row in range(0, view.shape[1], rows):
             band = np.s_[image : image + images, row : row + rows]
             columns = view[band].reshape(-1, cells, groups, taken).transpose(2, 0, 1, 3)
-            product = columns.reshape(groups, -1, cells * taken) @ weights
+            product = matmul(columns.reshape(groups, -1, cells * taken), weights)
             result[band] = product.transpose(1, 0, 2).reshape(result[band].shape)
     return result
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from pbconv.base import limits, shapes
 from pbconv.base.dtypes import Array
+from pbconv.base.products import matmul
 from pbconv.base.shapes import Shape
 from pbconv.kernel import costs
 from pbconv.kernel.inputs import PartialInts, Vector
@@ -62,7 +63,7 @@ def transposed_conv(sizes: Vector, filters: Array, gradient: Array, *, window: W
     shape = (*gradient.shape[:-1], *kernel, channels)
     limits.check_tensor(shape, gradient.itemsize)
     weights = filters.reshape(-1, groups, made // groups).transpose(1, 2, 0)
-    parts = gradient.reshape(-1, groups, made // groups).transpose(1, 0, 2) @ weights
+    parts = matmul(gradient.reshape(-1, groups, made // groups).transpose(1, 0, 2), weights)
     parts = parts.reshape(groups, -1, math.prod(kernel), taken).transpose(1, 2, 0, 3)
     return in_layout(overlap_add(parts.reshape(shape), tuple(spatial), window), window)
 

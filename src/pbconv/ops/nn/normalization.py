@@ -11,7 +11,7 @@ from pbconv.base.shapes import Dim, Shape
 from pbconv.graph import Node
 from pbconv.kernel import costs
 from pbconv.kernel.registry import op
-from pbconv.ops.nn.activations import by_channel
+from pbconv.ops.nn.activations import by_pixel
 
 
 def _channels(channels: Dim, **vectors: Shape) -> Dim:
@@ -69,16 +69,16 @@ def batch_norm(
         axes = tuple(axis for axis, letter in enumerate(data_format) if letter != "C")
         count = x.size // max(len(scale), 1)
         mean = x.sum(axes, np.float64).astype(x.dtype) / count
-        centred = x - by_channel(mean, x.ndim, data_format)
+        centred = x - by_pixel(mean, x.shape, data_format)
         variance = np.square(centred).sum(axes, np.float64).astype(x.dtype) / count
         seen = [mean, variance * (count / max(count - 1, 1))]
         if (share := exponential_avg_factor) != 1:
             seen = [old * (1 - share) + new * share for old, new in zip(running, seen)]
         running = seen
     else:
-        centred = x - by_channel(mean, x.ndim, data_format)
-    centred *= by_channel(scale / np.sqrt(variance + epsilon), x.ndim, data_format)
-    centred += by_channel(offset, x.ndim, data_format)
+        centred = x - by_pixel(mean, x.shape, data_format)
+    centred *= by_pixel(scale / np.sqrt(variance + epsilon), x.shape, data_format)
+    centred += by_pixel(offset, x.shape, data_format)
     return [centred, *running, mean, variance, np.zeros(())][: len(node.dtypes or ())]
 
 

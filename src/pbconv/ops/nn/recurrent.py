@@ -7,11 +7,13 @@ import numpy as np
 from pbconv.base import limits, shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
+from pbconv.base.products import matmul
 from pbconv.base.shapes import Dim, Ranked, Shape
 from pbconv.graph import Node
 from pbconv.kernel import costs
 from pbconv.kernel.registry import op
 from pbconv.ops.math.arithmetic import sigmoid
+from pbconv.ops.math.matmul import multiply
 
 _LSTM_OUTPUTS = 7
 
@@ -79,7 +81,7 @@ def lstm_cell(
     use_peephole: bool,
 ) -> tuple[Array, ...]:
     *peepholes, bias = vectors
-    gates = _gates(np.concatenate([x, h], 1) @ w + bias, (0, 1, 2, 3))
+    gates = _gates(matmul(np.concatenate([x, h], 1), w) + bias, (0, 1, 2, 3))
     return _lstm_step(gates, cs, peepholes if use_peephole else [], forget_bias, cell_clip)
 
 
@@ -108,10 +110,10 @@ def lstm_sequence(
     order = (0, 1, 2, 3) if node.op == "BlockLSTM" else (0, 2, 1, 3)
     _, batch, features = x.shape
     limits.check_tensor((steps, batch, len(bias)), x.itemsize)
-    from_inputs = np.tensordot(x[:steps], w[:features], 1) + bias
+    from_inputs = multiply(x[:steps], w[:features]) + bias
     outputs = [np.zeros((len(x), *h.shape), x.dtype) for _ in range(_LSTM_OUTPUTS)]
     for step in range(steps if h.size else 0):
-        gates = _gates(from_inputs[step] + h @ w[features:], order)
+        gates = _gates(from_inputs[step] + matmul(h, w[features:]), order)
         results = _lstm_step(gates, cs, peepholes if use_peephole else [], forget_bias, cell_clip)
         for output, result in zip(outputs, results):
             output[step] = result
@@ -130,6 +132,6 @@ def _gru_shape(x: Shape, h: Shape, w_ru: Shape, w_c: Shape, b_ru: Shape, b_c: Sh
 def gru_cell(
     x: Array, h: Array, w_ru: Array, w_c: Array, b_ru: Array, b_c: Array
 ) -> tuple[Array, ...]:
-    reset, update = _gates(sigmoid(np.concatenate([x, h], 1) @ w_ru + b_ru), (0, 1))
-    candidate = np.tanh(np.concatenate([x, h * reset], 1) @ w_c + b_c)
+    reset, update = _gates(sigmoid(matmul(np.concatenate([x, h], 1), w_ru) + b_ru), (0, 1))
+    candidate = np.tanh(matmul(np.concatenate([x, h * reset], 1), w_c) + b_c)
     return reset, update, candidate, update * (h - candidate) + candidate

@@ -7,7 +7,7 @@ from pbconv.passes.canonical.unfusing import unfuse
 from pbconv.passes.simplify import affine
 from pbconv.passes.simplify.folding import expand_weights, fold_constants
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
-from pbconv.tuned.passes import elementwise, fusion, loops, norms, products, reordering
+from pbconv.tuned.passes import chaining, elementwise, fusion, loops, norms, products, reordering
 from pbconv.tuned.passes.folding import with_shared_results
 from pbconv.tuned.passes.halves import widening_rules
 from pbconv.tuned.passes.sequences import find_sequences, lower_sequences
@@ -27,6 +27,7 @@ _FUSING = (
     lower_sequences,
     *products.RULES,
     *norms.RULES,
+    chaining.lower_pools,
     *elementwise.RULES,
     *loops.HOISTING,
     *fusion.RULES,
@@ -40,3 +41,4 @@ def tune(rewriter: Rewriter) -> None:
     if widening := widening_rules(rewriter.function):
         rewriter.sweep(widening)
     rewriter.sweep(_FUSING)
+    rewriter.sweep([chaining.chain_layers])

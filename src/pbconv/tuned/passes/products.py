@@ -16,11 +16,14 @@ from pbconv.schema.window import window_of
 from pbconv.tuned import stages, weights, winograd
 from pbconv.tuned.convolution import Convolution
 from pbconv.tuned.dense import Dense
-from pbconv.tuned.layer import Layer, WeightedProduct
+from pbconv.tuned.layer import Layer
 from pbconv.tuned.passes.nodes import as_fused, layer_of, lowering
+from pbconv.tuned.product import WeightedProduct
 from pbconv.tuned.weights import for_blas
 
 _LEAST_MULTIPLIER = 4
+# A model of such matrices is little else, so a second copy of them would double its memory.
+_LEAST_LARGE_MATRIX = 2**19
 _EQUATION = re.compile(r"((?:\.\.\.)?[a-zA-Z]+),([a-zA-Z]+)->((?:\.\.\.)?[a-zA-Z]+)")
 
 
@@ -39,7 +42,7 @@ def _as_layer(node: Node, product: WeightedProduct, x: Ref) -> Node:
     if (factors := weights.faint_factors(product.weights)) is None:
         return as_fused(node, Layer(node.op, product), [x])
     product = replace(product, weights=weights.lifted(product.weights, factors))
-    return as_fused(node, Layer(node.op, product, (stages.scale(factors),)), [x])
+    return as_fused(node, Layer(node.op, product, (stages.lowering(factors),)), [x])
 
 
 @lowering("Conv2D", "DepthwiseConv2dNative")
@@ -51,9 +54,11 @@ def lower_convolutions(node: Node, editor: Editor) -> Node | str:
     window = window_of(node.op, node.attrs)
     if filters.shape[2] == channels and (node.op == "Conv2D" or channels == 1):
         is_plain = filters.shape[:2] == (1, 1) or not winograd.suits(filters)
-        return _as_layer(node, Convolution(filters, window, is_plain=is_plain), x)
+        return _as_layer(node, Convolution(filters, window=window, is_plain=is_plain), x)
     if sorted(filters.shape[2:]) == [1, channels]:
-        return _as_layer(node, Convolution(filters.reshape(*filters.shape[:2], -1), window), x)
+        return _as_layer(
+            node, Convolution(filters.reshape(*filters.shape[:2], -1), window=window), x
+        )
     if node.op != "Conv2D":
         filters = filters.reshape(*filters.shape[:2], 1, -1)
     groups = (channels or 0) // filters.shape[2]
@@ -61,7 +66,7 @@ def lower_convolutions(node: Node, editor: Editor) -> Node | str:
         return "its depth multiplier is too small to gain"
     from pbconv.tuned.grouped import GroupedConvolution
 
-    return _as_layer(node, GroupedConvolution(filters, window, groups), x)
+    return _as_layer(node, GroupedConvolution(filters, groups, window=window), x)
 
 
 @lowering("Conv2DBackpropInput")
@@ -98,7 +103,7 @@ def lower_matrix_products(node: Node, editor: Editor) -> Node | str:
         matrix = for_blas(matrix.T)
     else:  # Such as an embedding's table, which is not to be held twice.
         matrix = for_blas(matrix).T
-    return _as_layer(node, Dense(matrix), x)
+    return _as_layer(node, Dense(matrix, may_copy=matrix.size < _LEAST_LARGE_MATRIX), x)
 
 
 @lowering("Einsum")
@@ -120,7 +125,9 @@ def lower_einsums(node: Node, editor: Editor) -> Node | str:
         return other_form
     values = for_blas(values.transpose([held.index(label) for label in summed + new]))
     sizes = values.shape[len(summed) :]
-    product = Dense(values.reshape(-1, math.prod(sizes)), len(summed), sizes)
+    product = Dense(
+        values.reshape(-1, math.prod(sizes)), len(summed), sizes, values.size < _LEAST_LARGE_MATRIX
+    )
     return _as_layer(node, product, node.inputs[0])
 
 
