@@ -24,6 +24,7 @@ from pbconv.runtime.actions import guarded
 from pbconv.runtime.control import ControlKernels
 from pbconv.runtime.mapping import Mapper
 from pbconv.runtime.plan import Plan
+from pbconv.runtime.remembering import remembering
 from pbconv.runtime.run import current_run
 from pbconv.runtime.schedule import schedule
 from pbconv.runtime.shortcuts import Test, counting_test, quick_kernel
@@ -125,7 +126,10 @@ class Planner:
         kernel = bind(op, node, facts, self.state, self._mapper)
         if not is_decided(op, node, facts):
             kernel = guarded(kernel, op, node, facts)
-        return kernel, opdefs.get(node.op).gives_one
+        gives_one = opdefs.get(node.op).gives_one
+        if self.optimize and gives_one:
+            kernel = remembering(kernel, op, facts, inferred.facts[node.name][0])
+        return kernel, gives_one
 
 
 def _with_defaults_taken(function: Function) -> Function:

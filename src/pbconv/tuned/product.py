@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from pbconv.base.dtypes import Array
@@ -17,6 +18,7 @@ Compute = Callable[[Array], Array]
 PASS_COST = 12
 """What one pass over a value costs, in multiply-adds."""
 _LEAST_BAND_PIXELS = 64
+_output_sizes = lru_cache(maxsize=256)(output_sizes)
 
 
 class Load(NamedTuple):
@@ -105,7 +107,7 @@ class Sliding(Product):
         return (self.kernel[axis - 1] - 1) * self.window.dilations[axis - 1] + 1
 
     def _positions(self, shape: Sizes) -> Sizes:
-        return (shape[0], *output_sizes(shape[1:3], self.kernel, self.window))
+        return (shape[0], *_output_sizes(shape[1:3], self.kernel, self.window))
 
     def _has_bands(self, shape: Sizes, axis: int) -> bool:
         """Not where a window may lie wholly in the padding."""

@@ -48,7 +48,7 @@ def add_at(target: Array, places: Any, values: Any) -> None:
     wide = wide_type(target)
     first = places[0] if isinstance(places, tuple) and places else places
     if np.size(first) <= LONG_RUN or wide == target.dtype:
-        np.add.at(target, places, values)
+        np.add.at(target, places, np.asarray(values, target.dtype))
         return
     sums = target.astype(wide)
     np.add.at(sums, places, np.asarray(values, wide))

@@ -31,7 +31,7 @@ def as_sparse(rows: Sequence[Any], dtype: DTypeLike) -> list[Array]:
     lengths = np.array(list(map(len, rows)), np.int64)
     return [
         np.stack(positions_in_rows(lengths), 1),
-        np.array(list(chain.from_iterable(rows)), dtype),
+        np.fromiter(chain.from_iterable(rows), dtype, lengths.sum()),
         np.array([len(rows), lengths.max(initial=0)]),
     ]
 

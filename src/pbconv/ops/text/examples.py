@@ -12,6 +12,7 @@ from pbconv.base import dtypes, limits, shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Ranked, Shape
+from pbconv.graph.attrs import read_only
 from pbconv.kernel.registry import op
 from pbconv.ops.sparse.partitions import positions_in_rows, splits_of
 from pbconv.ops.text.features import Features
@@ -30,13 +31,20 @@ class Batch:
     def sparse(self, keys: Sequence[bytes], types: DTypes) -> list[Array]:
         """All the indices, then all the values, then all the shapes."""
         indices, values, dims = [], [], []
+        layouts: dict[bytes, tuple[Array, Array]] = {}  # Most features have the same lengths.
         for key, dtype in zip(keys, types):
             flat, lengths, _ = self._column(key, dtype)
-            rows, places = positions_in_rows(lengths)
-            indices.append(np.array([rows, places] if self._shape else [places]).T)
+            if (known := lengths.tobytes()) not in layouts:
+                layouts[known] = self._layout(lengths)
+            indices.append(layouts[known][0])
             values.append(flat)
-            dims.append(np.array([*self._shape, max(lengths.tolist(), default=0)]))
+            dims.append(layouts[known][1])
         return indices + values + dims
+
+    def _layout(self, lengths: Array) -> tuple[Array, Array]:
+        rows, places = positions_in_rows(lengths)
+        indices = np.array([rows, places] if self._shape else [places]).T
+        return read_only(indices), read_only(np.array([*self._shape, lengths.max(initial=0)]))
 
     def ragged(self, keys: Sequence[bytes], types: DTypes) -> list[Array]:
         """All the values, then all the row splits."""

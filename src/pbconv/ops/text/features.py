@@ -47,7 +47,7 @@ def parsed(kind: Any, records: Iterable[bytes]) -> list[Any]:
 def column_of(features: Iterable[Feature | None], key: bytes, dtype: DType) -> Column:
     wanted, lists, is_given = _LISTS[dtype], [], []
     for feature in features:
-        kind = feature.WhichOneof("kind") if feature else None
+        kind = None if feature is None else feature.WhichOneof("kind")
         if kind not in (None, wanted):
             raise PbconvError(f"feature {quoted(key)} must be a {wanted}, but is a {kind}")
         lists.append(getattr(feature, kind).value[:] if kind else ())
@@ -79,11 +79,15 @@ class _Entries:
     """The keys and the still serialized features of all the examples, in one sequence."""
 
     def __init__(self, keys: list[bytes], features: list[bytes], count: int) -> None:
-        self._count = count
+        self._count, self._features = count, features
+        self._period = len(keys) // count
+        first, end = keys[: self._period], _END_KEY.encode()
+        self._is_regular = first[-1:] == [end] and keys == first * count
+        """Whether all examples have the same keys in the same order, as one writer's do."""
+        keys = first if self._is_regular else keys
         self._numbers = {key: number for number, key in enumerate(set(keys))}
         self._keys = np.fromiter(map(self._numbers.__getitem__, keys), np.int32, len(keys))
-        self._features = np.fromiter(features, object, len(features))
-        self._ends = self._places(_END_KEY.encode())
+        self._ends = self._places(end)
 
     @classmethod
     def of(cls, records: Sequence[bytes]) -> _Entries | None:
@@ -98,17 +102,28 @@ class _Entries:
         if len(pairs.key) != len(pairs.value):
             return None
         entries = cls(pairs.key[:], pairs.value[:], len(records))
-        return entries if len(entries._ends) == len(records) else None
+        return (
+            entries if len(entries._ends) == (1 if entries._is_regular else len(records)) else None
+        )
 
     def _places(self, key: bytes) -> Array:
         return np.flatnonzero(self._keys == self._numbers.get(key, -1))
 
+    def _with_key(self, key: bytes) -> tuple[Array, list[bytes]] | None:
+        """The examples that have it, and their features. None if one has it twice."""
+        places = self._places(key)
+        rows = self._ends.searchsorted(places)
+        if (rows[1:] == rows[:-1]).any():
+            return None
+        if self._is_regular and len(places):
+            return np.arange(self._count), self._features[places[0] :: self._period]
+        return rows, list(map(self._features.__getitem__, places.tolist()))
+
     def column(self, key: bytes, dtype: DType) -> Column | None:
         """None where a key is repeated or a feature is not as it should be."""
-        places = self._places(key)
-        rows, features = self._ends.searchsorted(places), self._features[places].tolist()
-        if not all(features) or (rows[1:] == rows[:-1]).any():
+        if not (found := self._with_key(key)) or not all(found[1]):
             return None
+        rows, features = found
         try:
             joined = JoinedFeatures.FromString(_end_of(dtype).join([*features, b""]))
         except DecodeError:
@@ -122,7 +137,7 @@ class _Entries:
         if len(ends) != len(rows):
             return None
         lengths, is_given = np.zeros(self._count, np.int64), np.zeros(self._count, bool)
-        lengths[rows], is_given[rows] = np.diff(ends, prepend=-1) - 1, True
+        lengths[rows], is_given[rows] = ends - np.concatenate([[0], ends + 1])[:-1], True
         return Column(values[~is_end], lengths, is_given)
 
 

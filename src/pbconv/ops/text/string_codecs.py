@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import re
+import string
 from collections.abc import Callable
 from typing import Any
 
@@ -26,7 +27,8 @@ _DECIMAL = re.compile(
 _HEXADECIMAL = re.compile(
     rb"(?i)\s*([+-]?0x(?:[0-9a-f]+(?:\.[0-9a-f]*)?|\.[0-9a-f]+)(?:p[+-]?\d+)?)\s*"
 )
-_BASE64 = re.compile(rb"(?:[\w-]{4})*(?:[\w-]{2}(?:==)?|[\w-]{3}=?)?")
+_BASE64_DIGITS = (string.ascii_letters + string.digits + "-_").encode()
+_BASE64_END = re.compile(rb"(?:[\w-]{4}|[\w-]{2}(?:==)?|[\w-]{3}=?)?")
 
 
 def _printed_shape(
@@ -154,7 +156,8 @@ def encode_base64(x: Array, *, pad: bool) -> Array:
 @op("DecodeBase64", shape=same)
 def decode_base64(x: Array) -> Array:
     def decoded(text: bytes) -> bytes:
-        if not _BASE64.fullmatch(text):
+        end = max(len(text) - 1, 0) // 4 * 4
+        if text[:end].translate(None, _BASE64_DIGITS) or not _BASE64_END.fullmatch(text, end):
             raise PbconvError(f"the string {quoted(text)} is not web-safe base64 (A-Z a-z 0-9 - _)")
         return base64.urlsafe_b64decode(text + b"==")
 

@@ -73,13 +73,13 @@ def string_ngrams(
     if preserve_short_sequences and (is_short := (totals == 0) & (rows.lengths > 0)).any():
         if pad_width < 0:
             raise PbconvError("preserve_short_sequences needs ngram_widths or a pad_width")
-        parts.append((rows.whole(is_short, pad_width), is_short.astype(np.int64)))
+        parts.append((np.array(rows.whole(is_short, pad_width), object), is_short.astype(np.int64)))
         totals += is_short
     result_splits = splits_of(totals)
     result, starts = np.empty(result_splits[-1], object), result_splits[:-1]
     for ngrams, counts in parts:
         owners, places = positions_in_rows(counts)
-        result[starts[owners] + places] = np.array(ngrams, object)
+        result[starts[owners] + places] = ngrams
         starts = starts + counts
     return [result, result_splits]
 
@@ -94,15 +94,15 @@ class _Rows:
         self.lengths = splits[1:] - self._starts
         self._join = separator.join
         tokens = [*data.tolist(), left_pad, right_pad]
-        self._tokens = np.array(tokens, object)
+        self._tokens = np.fromiter(tokens, object, len(tokens))
         self._token_bytes = max(map(len, tokens)) + len(separator) + 8
         self._joined = 0
 
-    def ngrams(self, width: int, pad: int) -> tuple[Array | list[bytes], Array]:
+    def ngrams(self, width: int, pad: int) -> tuple[Array, Array]:
         """Those of all rows in order, and how many each row has."""
         spare = 2 * pad - width + 1
         if (most := int(self.lengths.max()) + spare) <= 0:
-            return [], np.zeros_like(self.lengths)
+            return self._tokens[:0], np.zeros_like(self.lengths)
         check_text_size(most * width)  # Or the counts might overflow.
         counts = np.maximum(self.lengths + spare, 0)
         self._allow(int(counts.sum()) * width)
@@ -114,8 +114,8 @@ class _Rows:
         if pad:
             chosen[places < 0] = -2
             chosen[places >= self.lengths[owners, None]] = -1
-        tokens = iter(self._tokens[chosen.ravel()].tolist())
-        return list(map(self._join, zip(*[tokens] * width))), counts
+        tokens = iter(self._tokens.take(chosen.ravel()).tolist())
+        return np.fromiter(map(self._join, zip(*[tokens] * width)), object, len(chosen)), counts
 
     def whole(self, is_chosen: Array, pad: int) -> list[bytes]:
         """Each of some rows as one n-gram."""
