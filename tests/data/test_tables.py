@@ -1,6 +1,7 @@
 """`run --each` on rows."""
 
 import gzip
+import io
 import json
 import tracemalloc
 
@@ -23,6 +24,7 @@ from sketches import FLOAT, INT, STRING, Sketch
 
 import pbconv
 from pbconv.base.listening import Listener, listening
+from pbconv.data.sets import delimited
 from pbconv.data.sets.numerals import read_number
 
 HEADER = "id,price,count,code\n"
@@ -335,3 +337,22 @@ def test_later_lines_may_have_other_types_than_the_first(tmp_path):
     text = '{"x": 1}\n' * 1030 + '{"x": 2.5}\n{"x": "3"}\n{"x": 1} {"x": 1}\n'
     rows = of_text(echo_graph(tmp_path, (None,)), text, "in.jsonl", skip_bad=True)
     assert [row["y"] for row in rows] == [1] * 1030 + [2.5, 3, None]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+def test_arrow_reads_only_the_lines_that_it_reads_as_python_does(delimiter):
+    rng, layout = np.random.default_rng(0), delimited._Layout(delimiter, ["a", "b"], 0, False)
+    pieces = [*'x1 "\\\ufeff\0é\r\n', '""', '"y"', "NA", delimiter, f'"{delimiter}"']
+    taken = 0
+    for _ in range(5000):
+        cells = [
+            "".join(pieces[i] for i in rng.integers(len(pieces), size=n))
+            for n in rng.integers(3, size=4)
+        ]
+        text = f"{delimiter.join(cells[:2])}\r\n{delimiter.join(cells[2:])}"
+        lines = io.StringIO(text, newline="").readlines()
+        if columns := delimited._plain_columns(lines, layout):
+            taken += 1
+            rows = zip(*(column.to_pylist() for column in columns.values()))
+            assert list(map(list, rows)) == list(layout.reader(lines)), text
+    assert taken > 100

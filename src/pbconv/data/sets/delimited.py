@@ -12,13 +12,16 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from pbconv.base import dtypes
 from pbconv.base.collector import collector_paused
 from pbconv.base.errors import PbconvError, printable
 from pbconv.base.listening import note
 from pbconv.base.phrases import counted
+from pbconv.data.sets.cells import ARROW_ERRORS
 from pbconv.data.sets.chunks import Chunk, Part
 from pbconv.data.sets.matching import Match, Wanted
 from pbconv.data.sets.numerals import decimal_mark_of, is_ambiguous
@@ -105,25 +108,65 @@ def _chunks(
         note(f"{file.name}: the header is taken from row {layout.rows_before + 1}")
     for _ in islice(layout.reader(lines, strict=False), layout.rows_before + 1):
         pass
-    reader = layout.reader(lines)
     first = layout.rows_before + 2
-    while True:
-        rows: list[list[str]] = []
-        with collector_paused():
-            try:
-                rows.extend(islice(reader, size))
-            except csv.Error as error:
-                hint = 'a cell with a " in it must be in quotes, with that " doubled'
-                message = f"{file.name}, row {first + len(rows)}: {error}; {hint}"
-                raise PbconvError(printable(message)) from None
-            if not rows:
-                return
-            chunk = _chunk(file, layout, match, rows, first)
-            first += len(rows)
-            rows.clear()  # Before the collector can walk them.
+    while block := list(islice(lines, size)):
+        if columns := _plain_columns(block, layout):
+            count = len(block)
+            chunk = Chunk([file.name] * count, range(first, first + count))
+            match.fill(chunk, columns.__getitem__)
+        else:
+            # A row takes one line or more, so as many rows use up the block.
+            reader = islice(layout.reader(chain(block, lines)), size)
+            chunk, count = _row_by_row(file, layout, match, reader, first)
+        first += count
         if chunk:
             chunk.decimal_mark = mark
             yield chunk
+
+
+def _plain_columns(lines: Sequence[str], layout: _Layout) -> dict[str, Any] | None:
+    """By Arrow's parser, which is quicker but less strict, if each line is one full, tidy row."""
+    if layout.is_spaced or layout.delimiter not in _DELIMITERS or lines[0][0] == "\ufeff":
+        return None
+    data, names = "".join(lines).encode(), list(map(str, range(len(layout.header))))
+    if b"\0" in data or not _has_tidy_quotes(data, layout.delimiter):
+        return None
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            arrow_csv.ParseOptions(delimiter=layout.delimiter),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except ARROW_ERRORS:
+        return None
+    columns = [column.combine_chunks() for column in table.columns]
+    if len(table) != len(lines) or not all(map(str.strip, columns[0].to_numpy(False))):
+        return None
+    return dict(zip(layout.header, columns))
+
+
+def _has_tidy_quotes(data: bytes, delimiter: str) -> bool:
+    """Whether each quote opens a cell, closes one, or is doubled within one."""
+    codes = np.frombuffer(b"\n%b\n" % data, np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    outside = codes[quotes[::2] - 1].tobytes() + codes[quotes[1::2] + 1].tobytes()
+    return len(quotes) % 2 == 0 and not outside.translate(None, b'"\r\n' + delimiter.encode())
+
+
+@collector_paused()
+def _row_by_row(
+    file: File, layout: _Layout, match: Match, reader: Iterator[list[str]], first: int
+) -> tuple[Chunk, int]:
+    """Also gives the number of rows read, with the empty ones."""
+    rows: list[list[str]] = []
+    try:
+        rows.extend(reader)
+    except csv.Error as error:
+        hint = 'a cell with a " in it must be in quotes, with that " doubled'
+        message = f"{file.name}, row {first + len(rows)}: {error}; {hint}"
+        raise PbconvError(printable(message)) from None
+    return _chunk(file, layout, match, rows, first), len(rows)
 
 
 def _decimal_mark(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,24 +29,38 @@ def examples_of(features: Mapping[Field, Values]) -> Array:
     Making a message for each takes as long as a small model does, so the bytes of all rows are
     put together at once, a feature at a time.
     """
-    entries = []
+    parts = []
     for field, values in features.items():
-        key = _framed(1, pa.array([to_bytes(field.name)], _BYTES))[0]
-        feature = _framed(_LISTS[field.dtype.name][1], _lists(field, values))
-        entry = _framed(1, _joined(key, _framed(2, feature)))
-        entries.append(entry.fill_null(b""))
-    examples: Array = _framed(1, _joined(*entries)).to_numpy(zero_copy_only=False)
+        singles = _single_values(field, values)
+        payloads = _lists(field, values) if singles is None else singles
+        heads = _heads(partial(_entry_head, field, singles is not None), payloads)
+        parts += [heads.fill_null(b""), payloads.fill_null(b"")]
+    entries = _joined(*parts)
+    examples: Array = _joined(_heads(partial(_head, 1), entries), entries).to_numpy(False)
     return examples
+
+
+def _entry_head(field: Field, is_single: bool, size: int) -> bytes:
+    """All that comes before a feature's list of that size, or before its only value."""
+    head = _head(1, size) if is_single else b""
+    head = _head(_LISTS[field.dtype.name][1], len(head) + size) + head
+    key = to_bytes(field.name)
+    head = _head(1, len(key)) + key + _head(2, len(head) + size) + head
+    return _head(1, len(head) + size) + head
+
+
+def _single_values(field: Field, values: Values) -> Any:
+    """The bytes of each row's value, if each has one string or one float."""
+    if isinstance(values, np.ndarray) and values.size == len(values):
+        if field.dtype.name == "string":
+            return pa.array(values.ravel(), _BYTES)
+        if field.dtype.name == "float32":
+            return pa.array(values.ravel().astype("<f4")).view(pa.binary(4)).cast(_BYTES)
+    return None
 
 
 def _lists(field: Field, values: Values) -> Any:
     """Each row's BytesList, FloatList or Int64List, or null."""
-    if isinstance(values, np.ndarray) and values.size == len(values):
-        if field.dtype.name == "string":
-            return _framed(1, pa.array(values.ravel(), _BYTES))
-        if field.dtype.name == "float32":
-            packed = pa.array(values.ravel().astype("<f4")).view(pa.binary(4))
-            return _framed(1, packed.cast(_BYTES))
     empty = Example().features.feature[""]
     kind = type(getattr(empty, _LISTS[field.dtype.name][0]))
     rows = (None if row is None else kind(value=np.ravel(row).tolist()) for row in _rows(values))
@@ -56,11 +71,16 @@ def _rows(values: Values) -> Sequence[Array | None]:
     return list(values.reshape(len(values), -1)) if isinstance(values, np.ndarray) else values
 
 
-def _framed(number: int, payloads: Any) -> Any:
-    """Each payload as the field `number` of a message: a tag, the length, and the bytes."""
+def _heads(head_for: Callable[[int], bytes], payloads: Any) -> Any:
+    """What comes before each payload. That depends only on its size."""
     lengths = pc.binary_length(payloads).dictionary_encode()
-    heads = [bytes([number << 3 | 2, *_varint(size)]) for size in lengths.dictionary.to_pylist()]
-    return _joined(pa.array(heads, _BYTES).take(lengths.indices), payloads)
+    heads = list(map(head_for, lengths.dictionary.to_pylist()))
+    return pa.array(heads, _BYTES).take(lengths.indices)
+
+
+def _head(number: int, size: int) -> bytes:
+    """The tag and the length of a message's field."""
+    return bytes([number << 3 | 2, *_varint(size)])
 
 
 def _varint(number: int) -> list[int]:
