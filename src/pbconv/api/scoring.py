@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from pbconv.data.sets.sources import File
 
 _FEWEST_ROWS_IN_A_CHUNK = 8
+# Rows that come in such batches are small, and take less time to read several batches at once.
+_LARGE_BATCH, _FEWEST_SMALL_ROWS = 1024, 4096
 _STEPS = 1000
 
 
@@ -209,7 +211,8 @@ def _parts(
     if pixels and kind != "image":
         raise PbconvError(ONLY_FOR_IMAGES)
     if kind not in MEDIA:
-        size = batch * max(_FEWEST_ROWS_IN_A_CHUNK // batch, 1)
+        fewest = _FEWEST_SMALL_ROWS if batch >= _LARGE_BATCH else _FEWEST_ROWS_IN_A_CHUNK
+        size = batch * max(fewest // batch, 1)
         return table_parts(files, Wanted(intake.inputs, intake.features, keep, renamed), size)
     if keep or renamed:
         raise PbconvError(f"--keep and --column need columns, which {kind} files do not have")
