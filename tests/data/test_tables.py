@@ -299,7 +299,7 @@ def test_arrays_and_the_best_classes(tmp_path):
 @pytest.mark.parametrize("suffix", ["csv", "npz"])
 def test_memory_does_not_grow_with_the_data(suffix, tmp_path):
     model, peaks = echo_graph(tmp_path, (None,), "string"), []
-    for rows in (10, 3000, 15_000):
+    for rows in (10, 12_000, 60_000):
         (data := tmp_path / "in.csv").write_text("x\n" + f"{'a' * 200}\n" * rows)
         tracemalloc.start()
         pbconv.run_each(model, data, tmp_path / f"out.{suffix}")

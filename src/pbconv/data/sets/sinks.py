@@ -55,7 +55,7 @@ def _json_lines(stream: IO[bytes], _path: Path) -> Iterator[Write]:
         for name, column in found.items():
             parts += [", " if parts else "{", f"{json.dumps(name)}: ", columns.as_json(column)]
         lines = columns.joined(*parts, "}\n")
-        stream.write("".join(lines.to_pylist()).encode())
+        stream.write(b"".join(lines.cast(pa.binary()).to_numpy(zero_copy_only=False)))
 
     yield write
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count, islice
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -85,9 +86,12 @@ def _typed_json(lines: Sequence[str], schema: Any) -> Any:
 def _json_chunks(
     name: str, match: Match, schema: Any, lines: Sequence[str], first: int
 ) -> list[Chunk]:
-    numbers = [number for number, line in enumerate(lines, first) if not line.isspace()]
+    numbers: Sequence[int] = range(first, first + len(lines))
+    if (starts := set(map(itemgetter(0), lines))) != {"{"}:
+        numbers = [number for number, line in zip(numbers, lines) if not line.isspace()]
+        starts = {lines[number - first][0] for number in numbers}
     chunk = Chunk([name] * len(numbers), numbers, "line")
-    if schema is not None and all(lines[number - first][0] == "{" for number in numbers):
+    if schema is not None and starts == {"{"}:
         with suppress(*ARROW_ERRORS):  # A row is not like the first ones, so each is looked at.
             if len(table := _typed_json(lines, schema)) == len(chunk) > 0:
                 return [match.fill(chunk, lambda key: table[key].combine_chunks())]
