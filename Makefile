@@ -39,14 +39,14 @@ fuzz: $(VENV)
 check-limits: $(VENV)
 	PYTHONPATH=tests $(BIN)/python tools/check_limits.py
 
-TARGETS ?= onnx tflite stablehlo
-
 check-onnx: $(VENV)
 	PBCONV_THOROUGH=1 $(BIN)/python -m pytest -q tests/exporters/onnx
 
 check-distilbert: .venv-tf/.peers
 	$(TF) -m pip install --quiet "transformers==4.49.*"
 	PYTHONPATH=src $(TF) tools/check_distilbert.py build/distilbert
+
+TARGETS ?= tflite stablehlo
 
 check-exports: $(VENV)
 	set -e; for to in $(TARGETS); do PYTHONPATH=tests $(BIN)/python tools/check_exports.py $$to; done

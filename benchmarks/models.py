@@ -1,7 +1,7 @@
 """Build the benchmark's models that a folder lacks, with seeded random weights: FOLDER [NAME...]
 
 A network is frozen to NAME.pb, from x to Identity. It is built with Keras 3, or with Keras 2 if
-its name ends in -k2. BERT and Tabular are SavedModels.
+its name ends in -k2. BERT, Tabular and MobileNetV2-saved are SavedModels.
 """
 
 import sys
@@ -121,7 +121,16 @@ def save(path, state, signatures):
     tf.saved_model.save(root, str(path), signatures)
 
 
-SAVED_MODELS = {"BERT": save_bert, "Tabular": save_tabular}
+def save_mobilenet(path):
+    keras.utils.set_random_seed(0)
+    model = architectures.build(keras, "MobileNetV2")
+    calibrate(model, keras)
+    signature = [tf.TensorSpec(model.input_shape, name="x")]
+    serve = tf.function(lambda x: {"y": model(x, training=False)}, input_signature=signature)
+    save(path, model, {"serving_default": serve})
+
+
+SAVED_MODELS = {"BERT": save_bert, "Tabular": save_tabular, workloads.SAVED_NETWORK: save_mobilenet}
 
 
 def build(folder, name):

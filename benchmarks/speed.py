@@ -145,13 +145,15 @@ def overhead_table(bench):
     row("", *BOTH, "pbconv / TensorFlow")
     row("---", *["---:"] * 3)
     starts, peaks = zip(*(bench.first_answer(engine, "MobileNetV2") for engine in BOTH))
+    saved = [bench.first_answer(engine, workloads.SAVED_NETWORK)[0] for engine in BOTH]
     dense = bench.warm_times("Dense", [1], BOTH)[1]
     for label, (ours, theirs), form in (
-        ("Process start to first answer, MobileNetV2, s", starts, ".2f"),
+        ("Process start to first answer, frozen MobileNetV2, s", starts, ".2f"),
         ("Peak memory of that process, MB", peaks, ".0f"),
+        ("The same start from a SavedModel, s", saved, ".2f"),
         ("Warm run of a small dense network, µs", [dense[name] * 1e6 for name in BOTH], ".0f"),
     ):
-        row(label, format(ours, form), format(theirs, form), f"{ours / theirs:.2f}")
+        row(label, format(ours, form), format(theirs, form), f"{ours / theirs:.3f}")
 
 
 def chain(count):

@@ -14,6 +14,7 @@ SAVED = {
     "Tabular-columns": ("Tabular", "serving_default", 1000),
     "Tabular-examples": ("Tabular", "examples", 1000),
 }
+SAVED_NETWORK = "MobileNetV2-saved"
 LENGTHS = range(8, 68)
 
 
@@ -24,6 +25,8 @@ class Workload(NamedTuple):
 
 
 def workload(folder, model):
+    if model == SAVED_NETWORK:
+        return Workload(os.path.join(folder, model), "serving_default", "y")
     if model in SAVED:
         name, signature, _ = SAVED[model]
         return Workload(os.path.join(folder, name), signature, "y")

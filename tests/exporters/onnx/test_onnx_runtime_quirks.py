@@ -94,3 +94,10 @@ def test_a_type_that_nothing_holds_is_refused(tmp_path):
     s.add("MatrixDeterminant", s.feed("x", FLOAT64, (2, 2)), name="y")
     with pytest.raises(pbconv.UnsupportedError, match=r"y \(MatrixDeterminant\).*float64"):
         exported(s, ["y"], tmp_path)
+
+
+def test_the_truth_of_a_string_needs_a_later_opset(tmp_path):
+    s = Sketch()
+    y = s.add("ToBool", s.feed("x", STRING, ()))
+    with pytest.raises(pbconv.UnsupportedError, match="Equal for strings from opset 19"):
+        exported(s, [y], tmp_path, opset=17)

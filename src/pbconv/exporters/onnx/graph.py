@@ -45,6 +45,8 @@ class Value:
         return self.tape.cast(self, dtype)
 
     def equals(self, other: Operand) -> Value:
+        if self.dtype.name == "string":
+            self.tape.require("Equal", since=19, what="Equal for strings")
         return self.tape.op("Equal", [self, other])
 
     def __add__(self, other: Operand) -> Value:

@@ -116,22 +116,46 @@ def suppress(
 ) -> Value:
     """The kernel breaks ties in its own way, so it is given each box's rank as its score.
 
-    It suppresses at the threshold too, and it pads its result.
+    It suppresses at the threshold too, and it pads its result. It would choose a box of no area
+    again and again, so those, which overlap nothing, join the chosen ones afterwards.
     """
     sizes = out.op("SHAPE", [scores], INT32, (1,), outType=INT32)
-    count, any_length = out.reshape(sizes, ()), (None,)
-    made = [Fact(FLOAT32, any_length), Fact(INT32, any_length)]
-    ordered, order = out.several("TOPK_V2", [scores, count], made)
-    ranks = out.op("RANGE", [count, out.ints(0), out.ints(-1)], shape=any_length)
+    count, any_length, zero = out.reshape(sizes, ()), (None,), out.ints(0)
+    ordered, order = out.several("TOPK_V2", [scores, count], _ranked(FLOAT32))
+    ranks = out.op("RANGE", [count, zero, out.ints(-1)], shape=any_length)
     passes = out.op("GREATER", [ordered, out.cast(least_score, FLOAT32)], BOOL)
+    ranks = out.op("SELECT_V2", [passes, ranks, zero], INT32)
+    boxes = out.op("GATHER", [boxes, order])
+    of_flat = out.op("SELECT_V2", [_has_no_area(out, boxes), ranks, zero], INT32, any_length)
     inputs = [
-        out.op("GATHER", [boxes, order]),
-        out.cast(out.op("SELECT_V2", [passes, ranks, out.ints(0)], INT32), FLOAT32),
+        boxes,
+        out.cast(out.op("SUB", [ranks, of_flat]), FLOAT32),
         most,
         Value.of(np.array(np.nextafter(np.float32(overlap), np.float32(1)))),
         Value.of(np.array(0.5, np.float32)),
     ]
-    chosen, found = out.several("NON_MAX_SUPPRESSION_V4", inputs, [made[1], Fact(INT32, ())])
-    return out.op(
-        "GATHER", [order, out.op("SLICE", [chosen, out.ints([0]), out.reshape(found, (1,))])]
+    made = [Fact(INT32, any_length), Fact(INT32, ())]
+    chosen, found = out.several("NON_MAX_SUPPRESSION_V4", inputs, made)
+    chosen = out.op("SLICE", [chosen, out.ints([0]), out.reshape(found, (1,))])
+    kept = out.op(
+        "CONCATENATION",
+        [out.op("SUB", [count, chosen], shape=any_length), of_flat],
+        shape=any_length,
+        axis=0,
     )
+    flat_count = out.op("SUM", [out.op("MINIMUM", [of_flat, out.ints(1)]), out.ints([0])], shape=())
+    total = out.op("MINIMUM", [out.op("ADD", [found, flat_count]), most])
+    best, _ = out.several("TOPK_V2", [kept, total], _ranked(INT32))
+    return out.op("GATHER", [order, out.op("SUB", [count, best], shape=any_length)])
+
+
+def _ranked(dtype: DType) -> list[Fact]:
+    return [Fact(dtype, (None,)), Fact(INT32, (None,))]
+
+
+def _has_no_area(out: Tape, boxes: Value) -> Value:
+    top, left, bottom, right = (
+        out.op("GATHER", [boxes, out.ints(column)], shape=(None,), axis=1) for column in range(4)
+    )
+    area = out.op("MUL", [out.op("SUB", [bottom, top]), out.op("SUB", [right, left])])
+    return out.op("EQUAL", [area, Value.of(np.array(0, np.float32))], BOOL)

@@ -83,8 +83,6 @@ def _surely_broadcast(x: Fact, y: Fact, *, incompatible_shape_error: bool) -> bo
 
 @ONNX.lowering("Equal", when=_surely_broadcast)
 def equal(out: Tape, x: Value, y: Value) -> Value:
-    if x.dtype is dtypes.STRING:
-        out.require("Equal", since=19, what="Equal for strings")
     return x.equals(y)
 
 
