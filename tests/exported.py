@@ -48,6 +48,9 @@ def is_comparable(target, recording):
         return False
     if target == "stablehlo" and "CropAndResize" in ops:  # XLA fuses the sums that find its edges.
         return False
+    is_quantizing = not ops.isdisjoint({"QuantizeV2", "QuantizedConcat"})
+    if target == "stablehlo" and is_quantizing and recording.results[0].dtype == np.int32:
+        return False
     if target != "tflite":
         return is_finite or ops.isdisjoint(OF_FINITE_VALUES)
     # LiteRT's Python binding has no bfloat16.

@@ -7,6 +7,7 @@ from typing import Any
 
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array
+from pbconv.exporters.stablehlo.elementwise import keeping_nan
 from pbconv.exporters.stablehlo.tape import HLO, NUMBERS, REALS, Tape, Value, axes
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
@@ -173,7 +174,12 @@ def scatter(out: Tape, x: Value, indices: Value, updates: Value, *, node: Node) 
         scatter_dims_to_operand_dims=range(depth),
         index_vector_dim=indices.rank - 1,
     )
-    combine = out.combiner(_SCATTERS[node.op.removeprefix("TensorScatter")], x.dtype)
+    name = _SCATTERS[node.op.removeprefix("TensorScatter")]
+    if name == "add" or x.dtype.kind != "float":
+        combine = out.combiner(name, x.dtype)
+    else:
+        scalars = [Value("", x.dtype, ())] * 2
+        combine = out.region(scalars, lambda inner, old, new: keeping_nan(inner, name, old, new))
     return out.op(
         "scatter", [x, indices, updates], regions=[combine], scatter_dimension_numbers=numbers
     )

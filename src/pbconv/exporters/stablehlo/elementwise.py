@@ -44,11 +44,15 @@ _binary(_TRUTH, LogicalAnd="and", LogicalOr="or")
 
 @HLO.lowering("Maximum", "Minimum", types=REALS)
 def extreme(out: Tape, x: Value, y: Value, *, node: Node) -> Value:
+    return keeping_nan(out, node.op.lower(), x, y)
+
+
+def keeping_nan(out: Tape, name: str, x: Value, y: Value) -> Value:
     """With its default options, XLA on a CPU keeps a NaN only if it is on the left."""
     if not x.may_be_nan:
         x, y = y, x
     left, right = out.aligned(x, y)
-    result = out.op(node.op.lower(), [left, right])
+    result = out.op(name, [left, right])
     if not y.may_be_nan:
         return result
     return out.op("select", [out.compare("NE", right, right), right, result], result.dtype)
