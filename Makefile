@@ -34,7 +34,7 @@ COUNT ?= 1000000
 SEED ?= 0
 
 fuzz: $(VENV)
-	$(BIN)/python tools/fuzz.py $(COUNT) --seed $(SEED)
+	PYTHONPATH=tests $(BIN)/python tools/fuzz.py $(COUNT) --seed $(SEED)
 
 check-limits: $(VENV)
 	PYTHONPATH=tests $(BIN)/python tools/check_limits.py
