@@ -7,6 +7,7 @@ TF := .venv-tf/$(SCRIPTS)/python
 export OLDER_TENSORFLOW := .venv-tf-older/$(SCRIPTS)/python
 VENV := .venv/.installed
 TF_VENV := .venv-tf/.installed
+PYTEST := pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index mlir-ops proto proto-check opdefs goldens saved-models spellings digits \
@@ -16,7 +17,7 @@ TF_VENV := .venv-tf/.installed
 # Every day
 
 test: $(VENV)
-	$(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/python -m $(PYTEST)
 
 lint: $(VENV)
 	$(BIN)/ruff check .
@@ -61,7 +62,7 @@ matrix-newest: RESOLUTION = highest
 matrix-oldest matrix-newest: $(VENV)
 	$(BIN)/uv venv --quiet --clear --python $(VERSION) build/$@
 	$(BIN)/uv pip install --python build/$@ --resolution $(RESOLUTION) --editable ".[test]"
-	build/$@/$(SCRIPTS)/python -m pytest -q
+	build/$@/$(SCRIPTS)/python -m $(PYTEST)
 
 install-check: $(VENV)
 	$(BIN)/python tools/check_install.py

@@ -46,6 +46,6 @@ def _validated_sweeps(request, monkeypatch):
 def forget_kernels():
     yield
     for name, op in list(registry._ops.items()):
-        if op.kernel.__module__ == custom_ops.__name__:
+        if getattr(op.kernel, "__module__", "") == custom_ops.__name__:
             del registry._ops[name]
             opdefs._parsed.pop(name, None)

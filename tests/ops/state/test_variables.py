@@ -5,8 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from sketches import Sketch
 
 import pbconv
+from pbconv.base import dtypes
+from pbconv.graph import FuncRef, ShapeAttr
 
 FLOAT = "attr { key: 'dtype' value { type: DT_FLOAT } }"
 VECTOR = FLOAT + " attr { key: 'shape' value { shape { dim { size: 2 } } } }"
@@ -90,3 +93,29 @@ def test_only_the_variables_that_a_run_writes_stay_variables():
     assert "after" in ran and "get_w" not in ran
     model.run({"x": [0, 10]}, ["set_w"])
     assert model.run({}, ["after"])["after"].tolist() == [2, 14]
+
+
+def test_a_variable_that_travels_in_a_list_is_no_constant():
+    body = Sketch()
+    scalar = body.const(np.zeros(0, int))
+    handle = body.add(
+        "TensorListGetItem", body.arg(dtypes.VARIANT), 0, scalar, element_dtype=dtypes.RESOURCE
+    )
+    written = body.add("AssignAddVariableOp", handle, 1.0)
+    bump = body.function("bump", [body.const(0.0, after=[written])], [dtypes.FLOAT32])
+    g = Sketch()
+    v = g.add("VarHandleOp", dtype=dtypes.FLOAT32, shape=ShapeAttr(()), shared_name="v")
+    start = g.add("AssignVariableOp", v, 0.0)
+    empty = g.add("EmptyTensorList", g.const(np.zeros(0, int)), -1, element_dtype=dtypes.RESOURCE)
+    held = g.add("TensorListPushBack", empty, v, element_dtype=dtypes.RESOURCE)
+    call = g.add(
+        "StatefulPartitionedCall",
+        held,
+        f=FuncRef("bump"),
+        Tin=(dtypes.VARIANT,),
+        Tout=(dtypes.FLOAT32,),
+    )
+    y = g.add("ReadVariableOp", v, dtype=dtypes.FLOAT32, after=[call])
+    model = g.load(bump)
+    model.run({}, [start])
+    assert [model.run({}, [y])[y] for _ in range(3)] == [1, 2, 3]

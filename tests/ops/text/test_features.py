@@ -6,7 +6,7 @@ import pytest
 from pbconv import PbconvError
 from pbconv.base.dtypes import FLOAT32, INT64, STRING
 from pbconv.ops.text import features
-from pbconv.proto.example_pb2 import Example
+from pbconv.proto.example_pb2 import Example, Feature
 
 KINDS = {STRING: "bytes_list", FLOAT32: "float_list", INT64: "int64_list"}
 VALUES = {STRING: [b"", b"a\0", b"x" * 200], FLOAT32: [0.5, -2.0, np.inf], INT64: [0, -1, 2**40]}
@@ -14,7 +14,7 @@ VALUES = {STRING: [b"", b"a\0", b"x" * 200], FLOAT32: [0.5, -2.0, np.inf], INT64
 
 def record(dtype, values, key="k"):
     return Example(
-        features={"feature": {key: {KINDS[dtype]: {"value": values}}}}
+        features={"feature": {key: Feature(**{KINDS[dtype]: {"value": values}})}}
     ).SerializeToString()
 
 
@@ -41,7 +41,7 @@ def test_unusual_records(dtype):
         record(dtype, [features._END_VALUES[dtype]]),
         record(dtype, VALUES[dtype], features._END_KEY),
         record(dtype, VALUES[dtype]) + record(dtype, VALUES[dtype][:1]),
-        Example(features={"feature": {"k": {}}}).SerializeToString(),
+        Example(features={"feature": {"k": Feature()}}).SerializeToString(),
         b"\n\x05\n\x03\n\x01k",  # A key without a value.
     ):
         assert_as_one_by_one([odd, *batch(dtype)], dtype)

@@ -8,7 +8,7 @@ from sketches import BOOL, FLOAT, INT, Sketch
 import pbconv
 from pbconv.base import limits
 from pbconv.base.errors import TimeUpError
-from pbconv.graph import ShapeAttr
+from pbconv.graph import AttrParameter, FuncRef, Graph, ShapeAttr
 from pbconv.passes.simplify import folding
 from pbconv.passes.simplify.cleanup import merge_duplicates
 from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
@@ -217,3 +217,33 @@ def test_a_merge_whose_other_side_is_dead_keeps_both_outputs():
     g.add("Merge", *branches(g, True), name="y")
     model = pbconv.load(pbconv.optimize(g.wire(), outputs=["y:0", "y:1"]).graph_def)
     assert model.run({"x": [0, 0, 0]}, ["y:1"])["y:1"] == 1
+
+
+@pytest.mark.parametrize(("outputs", "stays"), [(["y:0"], False), (["y:0", "y:1"], True)])
+def test_a_merge_of_references_stays_if_its_index_is_used(outputs, stays):
+    g = Sketch()
+    variable = g.add("VariableV2", dtype=FLOAT, shape=ShapeAttr((3,)))
+    g.feed("x", FLOAT, (3,))
+    sides = [g.add("RefIdentity", variable, after=[side]) for side in branches(g, True)]
+    g.add("RefMerge", *sides, name="y")
+    function = function_of(g, outputs)
+    rewriter = Rewriter(function, Functions({}))
+    rewriter.flatten()
+    assert ("RefMerge" in ops_of(rewriter.function)) == stays
+
+
+def test_nodes_are_not_merged_whose_functions_have_other_attrs():
+    body = Sketch()
+    total = body.add("AddV2", body.arg(FLOAT), body.arg(FLOAT))
+    leaky = body.add("LeakyRelu", total, alpha=AttrParameter("alpha"))
+    reducer = body.function("reducer", [leaky], [FLOAT], alpha=0.5)
+    g = Sketch()
+    g.feed("x", FLOAT, (3,))
+    attrs = {"dimensions_to_reduce": (0,)}
+    outputs = [
+        g.add("XlaReduce", "x", 0.0, reducer=FuncRef("reducer", {"alpha": slope}), **attrs)
+        for slope in (0.1, 0.2)
+    ]
+    graph = Graph(g.nodes, functions={"reducer": reducer}, producer=2000)
+    found = swept(graph, outputs, RULES, feeds={"x": [-1, -2, -3]})
+    assert ops_of(found)["XlaReduce"] == 2

@@ -63,7 +63,11 @@ def update_row(out: Tape, x: Value, indices: Value, updates: Value) -> Value:
 @LITE.lowering(*(f"UnsortedSegment{how}" for how in ("Sum", "Prod", "Max", "Min")), types=_WORDS)
 def segments(out: Tape, data: Value, ids: Value, count: Value, *, node: Node) -> Value:
     name = f"UNSORTED_SEGMENT_{node.op.removeprefix('UnsortedSegment').upper()}"
-    return out.op(name, [data, out.indices(ids), out.indices(count)])
+    ids = out.indices(ids)
+    if not ids.rank:  # The kernel reads the size of their first axis.
+        ids = out.reshape(ids, (1,))
+        data = out.op("EXPAND_DIMS", [data, out.ints(0)], shape=(1, *(data.shape or ())))
+    return out.op(name, [data, ids, out.indices(count)])
 
 
 @LITE.lowering("Sum", "Prod", "Max", "Min", types=NUMBERS)
@@ -145,7 +149,8 @@ def suppress(
     )
     flat_count = out.op("SUM", [out.op("MINIMUM", [of_flat, out.ints(1)]), out.ints([0])], shape=())
     total = out.op("MINIMUM", [out.op("ADD", [found, flat_count]), most])
-    best, _ = out.several("TOPK_V2", [kept, total], _ranked(INT32))
+    best, _ = out.several("TOPK_V2", [kept, count], _ranked(INT32))
+    best = out.op("SLICE", [best, out.ints([0]), out.reshape(total, (1,))])
     return out.op("GATHER", [order, out.op("SUB", [count, best], shape=any_length)])
 
 

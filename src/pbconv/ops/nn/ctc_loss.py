@@ -93,8 +93,9 @@ def ctc_loss(
         labels = [label for label, _ in groupby(given)] if preprocess_collapse_repeated else given
         if not length or (ignore_longer_outputs_than_inputs and len(given) > length):
             continue
-        if len(labels := _usable(labels, blank, classes)) > length:
-            raise PbconvError(f"item {item} has {len(labels)} labels, but only {length} steps")
+        if len(given) > length:  # TensorFlow counts repeats and padding too.
+            raise PbconvError(f"item {item} has {len(given)} labels, but only {length} steps")
+        labels = _usable(labels, blank, classes)
         losses[item], gradient[:length, item] = _of_one(
             logits[:length, item], labels, blank, ctc_merge_repeated
         )

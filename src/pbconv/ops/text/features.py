@@ -92,7 +92,7 @@ class _Entries:
     @classmethod
     def of(cls, records: Sequence[bytes]) -> _Entries | None:
         """None if the records are malformed, or unusual in a way that joining would hide."""
-        end = Example(features={"feature": {_END_KEY: {}}}).SerializeToString()
+        end = Example(features={"feature": {_END_KEY: Feature()}}).SerializeToString()
         framed = zip(map(_header, map(len, records)), records, repeat(_header(len(end)) + end))
         try:
             joined = JoinedExamples.FromString(b"".join(chain.from_iterable(framed)))
