@@ -1,5 +1,7 @@
 """The benchmark's networks. Each builder takes the Keras to build with, version 2 or 3."""
 
+from functools import partial
+
 IMAGE_MODELS = {
     "MobileNetV2": "MobileNetV2",
     "ResNet-50": "ResNet50",
@@ -67,9 +69,9 @@ def u_net(keras):
     return keras.Model(image, layers.Conv2D(2, 1)(x))
 
 
-def float16_cnn(keras):
-    """It takes and gives float32, and computes in float16."""
-    keras.mixed_precision.set_global_policy("mixed_float16")
+def narrow_cnn(keras, dtype):
+    """It takes and gives float32, and computes in `dtype`."""
+    keras.mixed_precision.set_global_policy(f"mixed_{dtype}")
     x = image = keras.Input((96, 96, 3))
     for channels in (32, 64, 128):
         x = keras.layers.MaxPooling2D()(two_convolutions(keras, x, channels))
@@ -83,7 +85,8 @@ OWN_MODELS = {
     "LSTM": lstm,
     "Dense": dense,
     "U-Net": u_net,
-    "Float16-CNN": float16_cnn,
+    "Float16-CNN": partial(narrow_cnn, dtype="float16"),
+    "Bfloat16-CNN": partial(narrow_cnn, dtype="bfloat16"),
 }
 
 

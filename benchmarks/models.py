@@ -122,9 +122,10 @@ def save(path, state, signatures):
 
 
 def save_mobilenet(path):
-    keras.utils.set_random_seed(0)
-    model = architectures.build(keras, "MobileNetV2")
-    calibrate(model, keras)
+    """With Keras 2, since a Session cannot restore what tf.saved_model.save writes of Keras 3."""
+    tf_keras.utils.set_random_seed(0)
+    model = architectures.build(tf_keras, "MobileNetV2")
+    calibrate(model, tf_keras)
     signature = [tf.TensorSpec(model.input_shape, name="x")]
     serve = tf.function(lambda x: {"y": model(x, training=False)}, input_signature=signature)
     save(path, model, {"serving_default": serve})

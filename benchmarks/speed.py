@@ -103,7 +103,7 @@ def ask(worker, shape, runs, seed):
 def agreeing(model, replies):
     """The engines whose result is TensorFlow's."""
     expected = np.array(replies["TensorFlow"]["result"])
-    limit = (HALF_TOLERANCE if model.startswith("Float16") else TOLERANCE) * np.abs(expected).max()
+    limit = (HALF_TOLERANCE if "float16" in model.lower() else TOLERANCE) * np.abs(expected).max()
     for engine, reply in replies.items():
         found = np.array(reply["result"] if reply else [])
         if found.shape == expected.shape and np.abs(found - expected).max() <= limit:

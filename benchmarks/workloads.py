@@ -7,7 +7,7 @@ NETWORKS = (
     *("MobileNetV2", "ResNet-50", "InceptionV3", "EfficientNet-B0", "U-Net", "Transformer"),
     *("LSTM", "Float16-CNN"),
 )
-FROZEN = (*NETWORKS, *(f"{name}-k2" for name in NETWORKS), "Dynamic-RNN")
+FROZEN = (*NETWORKS, *(f"{name}-k2" for name in NETWORKS), "Bfloat16-CNN", "Dynamic-RNN")
 # Each with its folder, its signature and the one batch size at which it is run.
 SAVED = {
     "BERT": ("BERT", "serving_default", 1),
