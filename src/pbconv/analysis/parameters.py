@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from pbconv.analysis.costs import weights
 from pbconv.analysis.names import Names
 from pbconv.base.dtypes import Array
@@ -33,7 +35,11 @@ def named_weights(names: Names, state: State, fetched: Sequence[Ref] = ()) -> di
         next(iter(variables.values())).read()  # It says why there is no value.
     if not variables:
         found = {name: x for name in needed if (x := _parameters(graph.nodes[name])) is not None}
-    return {name: found[name] for name in sorted(found, key=natural_key)}
+    # A run may have stored a variable by columns, which not every library expects.
+    return {
+        name: read_only(np.asarray(found[name], order="C"))
+        for name in sorted(found, key=natural_key)
+    }
 
 
 def _parameters(node: Node) -> Array | None:

@@ -67,16 +67,24 @@ class Variable(Handle):
                 f"variable {self.name} is declared with shape {shapes.show(self.shape)}, "
                 f"but is given a value of shape {shapes.show(value.shape)}"
             )
-        if self.value is not None and self.is_settled and not self.state.is_loading:
-            self.is_settled = False
-            self.state.epoch += 1
-        self.value = read_only(value)
+        with self.state.lock:
+            if self.value is not None and self.is_settled and not self.state.is_loading:
+                self.is_settled = False
+                self.state.epoch += 1
+            self.value = read_only(value)
+
+    def swap(self, held: Array, equal: Array) -> None:
+        """Hold the same values in another array, unless a run has replaced them meanwhile."""
+        with self.state.lock:
+            if self.value is held:
+                self.value = read_only(equal)
 
     def clear(self) -> None:
-        if self.is_settled:
-            self.is_settled = False
-            self.state.epoch += 1
-        self.value = None
+        with self.state.lock:
+            if self.is_settled:
+                self.is_settled = False
+                self.state.epoch += 1
+            self.value = None
 
     def dereference(self) -> Array:
         return self.read()

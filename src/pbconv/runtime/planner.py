@@ -35,6 +35,7 @@ from pbconv.tuned.passes.banding import gains_from_bands
 from pbconv.tuned.passes.batching import cut_off_head
 from pbconv.tuned.passes.pipeline import tune
 from pbconv.tuned.passes.tf1_loops import with_functional_loops
+from pbconv.tuned.passes.turning import turn_variables
 
 
 class Planner:
@@ -109,6 +110,7 @@ class Planner:
     def _settled(self, function: Function) -> Function:
         function = _with_defaults_taken(function)
         if not self.writes_variables:
+            turn_variables(function, self.state)
             return settle_variables(function, self.state)
         return function if function.name else settle_unwritten(function, self.functions, self.state)
 

@@ -3,7 +3,8 @@
 A general product first repacks both factors, which costs up to a third of its time. OpenBLAS has
 an AVX-512 kernel that does not, for products that are small enough. So a product is made of many
 small ones. For many rows, the weights are copied into panels once. Where they are too deep or
-too large for that, few rows read them in place, in slabs whose products are then summed.
+too large for that, few rows read them in place, in slabs whose products are then summed. Weights
+that are stored by columns go first in the transposed product, where they are quicker to repack.
 """
 
 from __future__ import annotations
@@ -28,6 +29,8 @@ _MOST_UNCUT_WIDTH = 256
 _KERNEL_ROWS = 6
 _LEAST_BLOCK_ROWS = 12
 _MOST_SLAB_ROWS = 80
+_MOST_TURNED_ROWS = 64
+_TURNED_STEP = 4
 _SLAB_DEPTHS = range(192, 63, -1)
 _LEAST_SLAB_WEIGHTS = 2**17
 _LEAST_REUSE = 40
@@ -53,6 +56,8 @@ class Weights:
             if slabs and (weights := self._form(None)).flags.c_contiguous:
                 return _shared_out(partial(_by_slabs, *slabs), weights, rows, slabs[1])
         weights = self._form(None)
+        if weights.ndim == 2 and not weights.flags.c_contiguous and rows <= _MOST_TURNED_ROWS:
+            return partial(_turned, weights.T)
         return lambda x, out: products.matmul(x, weights, out)
 
     def _form(self, width: int | None) -> Array:
@@ -166,6 +171,14 @@ def _by_panels(panels: Array) -> Multiply:
             in_blocks(x[..., whole:, :], out[..., whole:, :], rest)
 
     return multiply
+
+
+def _turned(columns: Array, x: Array, out: Array) -> None:
+    rows, taken = x.shape
+    padded = workspace.empty((-(-rows // _TURNED_STEP) * _TURNED_STEP, taken))
+    padded[:rows], padded[rows:] = x, 0
+    result = products.matmul(columns, padded.T, workspace.empty((len(columns), len(padded))))
+    out[...] = result.T[:rows]
 
 
 def _by_slabs(depth: int, width: int, weights: Array) -> Multiply:

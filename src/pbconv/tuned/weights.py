@@ -19,6 +19,12 @@ def for_blas(weights: Array) -> Array:
     return shared(np.ndarray.copy, weights)
 
 
+def is_by_columns(weights: Array, summed_axes: int = 1) -> bool:
+    """Whether each channel's weights lie together, and the channels in order."""
+    order = np.roll(np.arange(weights.ndim), -summed_axes)
+    return weights.flags.aligned and weights.transpose(order).flags.c_contiguous
+
+
 def scaled(weights: Array, factors: Array) -> Array | None:
     """With each channel times its factor, or None if a product with that could differ.
 

@@ -19,11 +19,11 @@ from pbconv.tuned.dense import Dense
 from pbconv.tuned.layer import Layer
 from pbconv.tuned.passes.nodes import as_fused, layer_of, lowering
 from pbconv.tuned.product import WeightedProduct
-from pbconv.tuned.weights import for_blas
+from pbconv.tuned.weights import for_blas, is_by_columns
 
 _LEAST_MULTIPLIER = 4
 # A model of such matrices is little else, so a second copy of them would double its memory.
-_LEAST_LARGE_MATRIX = 2**19
+LEAST_LARGE_MATRIX = 2**19
 _EQUATION = re.compile(r"((?:\.\.\.)?[a-zA-Z]+),([a-zA-Z]+)->((?:\.\.\.)?[a-zA-Z]+)")
 
 
@@ -97,37 +97,46 @@ def lower_matrix_products(node: Node, editor: Editor) -> Node | str:
         return "its input is transposed, or its weights are a stack"
     if matrix.dtype != np.float32 or editor.fact(x).dtype is not editor.fact(Ref(node.name)).dtype:
         return "its operands have other types than its result"
+    is_large = matrix.size >= LEAST_LARGE_MATRIX
     if not attrs[flips[1]]:
-        matrix = for_blas(matrix)
-    elif editor.uses(node.inputs[1]) == 1:
+        matrix = matrix if is_large and is_by_columns(matrix) else for_blas(matrix)
+    elif editor.uses(node.inputs[1]) == 1 and not is_large:
         matrix = for_blas(matrix.T)
     else:  # Such as an embedding's table, which is not to be held twice.
         matrix = for_blas(matrix).T
-    return _as_layer(node, Dense(matrix, may_copy=matrix.size < _LEAST_LARGE_MATRIX), x)
+    return _as_layer(node, Dense(matrix, may_copy=not is_large), x)
+
+
+def einsum_labels(node: Node) -> tuple[str, str, str] | None:
+    """The weights' labels, those summed over and the new ones, if the Einsum is a dense layer.
+
+    That is one that sums over the last axes of its input, and puts the weights' other axes there.
+    """
+    if not (found := _EQUATION.fullmatch(node.attrs["equation"])):
+        return None
+    given, held, made = found.groups()
+    kept = "".join(label for label in given if label not in held)
+    summed, new = given[len(kept) :], made[len(kept) :]
+    letters = given.lstrip(".") + new
+    if not (summed and new and given.startswith(kept) and made.startswith(kept)):
+        return None
+    if len(set(letters)) < len(letters) or sorted(held) != sorted(summed + new):
+        return None
+    return held, summed, new
 
 
 @lowering("Einsum")
 def lower_einsums(node: Node, editor: Editor) -> Node | str:
-    """Those that sum over the last axes of their input, and put the weights' other axes there."""
-    other_form = "its equation is not that of a dense layer"
-    found = _EQUATION.fullmatch(node.attrs["equation"])
-    if not found:
-        return other_form
-    given, held, made = found.groups()
-    kept = "".join(label for label in given if label not in held)
-    summed, new = given[len(kept) :], made[len(kept) :]
-    if isinstance(values := _weights(node, editor, node.inputs[0], len(summed) or 1), str):
+    if not (labels := einsum_labels(node)):
+        return "its equation is not that of a dense layer"
+    held, summed, new = labels
+    if isinstance(values := _weights(node, editor, node.inputs[0], len(summed)), str):
         return values
-    letters = given.lstrip(".") + new
-    if not (summed and new and given.startswith(kept) and made.startswith(kept)):
-        return other_form
-    if len(set(letters)) < len(letters) or sorted(held) != sorted(summed + new):
-        return other_form
-    values = for_blas(values.transpose([held.index(label) for label in summed + new]))
-    sizes = values.shape[len(summed) :]
-    product = Dense(
-        values.reshape(-1, math.prod(sizes)), len(summed), sizes, values.size < _LEAST_LARGE_MATRIX
-    )
+    values = values.transpose([held.index(label) for label in summed + new])
+    sizes, is_large = values.shape[len(summed) :], values.size >= LEAST_LARGE_MATRIX
+    if not (is_large and is_by_columns(values, len(summed))):
+        values = for_blas(values)
+    product = Dense(values.reshape(-1, math.prod(sizes)), len(summed), sizes, not is_large)
     return _as_layer(node, product, node.inputs[0])
 
 
