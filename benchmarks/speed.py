@@ -8,7 +8,10 @@ import statistics
 import subprocess
 import sys
 import time
+import timeit
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import chart
@@ -17,6 +20,7 @@ import workloads
 from engines import ENGINES
 
 import pbconv
+from pbconv.base import crew
 
 MODELS = (*workloads.FROZEN, *workloads.SAVED)
 BOTH = ("pbconv", "TensorFlow")
@@ -191,6 +195,21 @@ def growth_table(bench):
         row(label, format(before, form), format(after, form), f"{after / before:.1f}")
 
 
+def pool_over_crew():
+    """The time for two small jobs in a standard pool, over that in pbconv's own threads."""
+    jobs = [partial(np.sqrt, x, x) for x in np.ones((2, 2**16), "float32")]
+
+    def in_pool():
+        future = pool.submit(jobs[1])
+        jobs[0]()
+        future.result()
+
+    with ThreadPoolExecutor(1) as pool, crew.engaged():
+        ways = (in_pool, partial(crew.share, jobs))
+        turns = [[timeit.timeit(way, number=200) for way in ways] for _ in range(20)]
+    return statistics.median(pooled / own for pooled, own in turns)
+
+
 def resources_table(bench):
     print()
     row("pbconv", "Ratio")
@@ -203,6 +222,7 @@ def resources_table(bench):
     weights = sum(file.stat().st_size for file in files) / 2**20
     peak = bench.alone("BERT", 1, len(workloads.LENGTHS))["peak"]
     row("BERT on varying lengths, peak memory / weights", f"{peak / weights:.2f}")
+    row("Sharing two small jobs, time in a standard pool / in a crew", f"{pool_over_crew():.2f}")
 
 
 def main():

@@ -1,8 +1,8 @@
 """The threads that share one run's work, with BLAS held to one thread in each.
 
 BLAS's own threads would leave all but the products to one core, and spin on the others meanwhile.
-A run hands work over a hundred times, and bare queues do that in a fraction of the time that a
-standard pool's futures take. The threads last for one run, so no forked process inherits them.
+A run hands work over a hundred times, and `make bench-run` shows that bare queues do that sooner
+than a standard pool. The threads last for one run, so no forked process inherits them.
 """
 
 from __future__ import annotations
