@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from networks import Network, assert_near
 
+from pbconv.base import blas
 from pbconv.ops.nn.convolution import convolve, depthwise_conv
 from pbconv.schema.window import Window
 from pbconv.tuned import depthwise, patches, planes, stages, widening, winograd
@@ -25,6 +26,11 @@ def chosen(monkeypatch):
 
         monkeypatch.setattr(module, "prepare", spy)
     return found
+
+
+@pytest.fixture(params=[False, True], ids=["packing", "small_kernel"])
+def either_blas(request, monkeypatch):
+    monkeypatch.setattr(blas, "has_small_kernel", lambda: request.param)
 
 
 def random_window(rng, plain=False):
@@ -51,7 +57,7 @@ def test_patches(seed, chosen):
 
 
 @pytest.mark.parametrize("seed", range(21))
-def test_winograd(seed, chosen):
+def test_winograd(seed, chosen, either_blas):
     rng = np.random.default_rng(seed)
     x, window = image(rng, (24, 34), 160), random_window(rng, plain=True)
     filters = rng.normal(size=(*KERNELS[seed % 7], 160, 168)).astype("f")
@@ -62,7 +68,7 @@ def test_winograd(seed, chosen):
 
 
 @pytest.mark.parametrize("kernel", KERNELS[:4])
-def test_winograd_in_bands_of_an_image(kernel, chosen, monkeypatch):
+def test_winograd_in_bands_of_an_image(kernel, chosen, monkeypatch, either_blas):
     monkeypatch.setattr(winograd, "_MOST_BAND_VALUES", 0)
     rng, window = np.random.default_rng(0), Window((1, 1), (1, 1), None)
     x, filters = image(rng, (61, 80), 128), rng.normal(size=(*kernel, 128, 96)).astype("f")

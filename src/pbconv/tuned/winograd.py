@@ -17,7 +17,7 @@ from functools import cache, reduce
 
 import numpy as np
 
-from pbconv.base import workspace
+from pbconv.base import blas, workspace
 from pbconv.base.dtypes import Array
 from pbconv.tuned import gemm, patches
 from pbconv.tuned.canvas import padder, viewer
@@ -135,6 +135,8 @@ def prepare(
     most_tiles = max(_MOST_BAND_VALUES // (high * long * (taken + made)), _LEAST_BAND_TILES)
     bands = Bands(batch, down, most_tiles // across)
     multiply = weights.multiplier(bands.rows * across, taken, made)
+    # Without such a kernel, a product for each tile costs more than a copy that joins them.
+    by_tile = blas.has_small_kernel()
 
     def evaluated(strips: Array) -> Array:
         """From [images, strips, high, line] to [points, tiles, taken]."""
@@ -146,7 +148,12 @@ def prepare(
         steps = (line, high * line, wide * taken, taken, 1)
         tiles = viewer((high, count, across, long, taken), steps)(strips)
         values = workspace.empty((high, long, count, across, taken))
-        np.matmul(in_columns, tiles, out=values.transpose(0, 2, 3, 1, 4))
+        if by_tile:
+            np.matmul(in_columns, tiles, out=values.transpose(0, 2, 3, 1, 4))
+        else:
+            gathered = workspace.empty((high, long, count * across * taken))
+            gathered.reshape(values.shape)[...] = tiles.transpose(0, 3, 1, 2, 4)
+            np.matmul(in_columns, gathered, out=values.reshape(gathered.shape))
         return values.reshape(high * long, -1, taken)
 
     def interpolate(products: Array, out: Array) -> None:
@@ -159,8 +166,13 @@ def prepare(
             rows = products.reshape(high, long, -1).swapaxes(0, 1)
             products = workspace.empty((tall, long, rows.shape[2]))
             np.matmul(out_rows, rows, out=products.swapaxes(0, 1))
-        columns = products.reshape(tall, long, -1, across, made).transpose(2, 0, 3, 1, 4)
-        np.matmul(out_columns, columns, out=out)
+        if by_tile:
+            columns = products.reshape(tall, long, -1, across, made).transpose(2, 0, 3, 1, 4)
+            np.matmul(out_columns, columns, out=out)
+        else:
+            gathered = workspace.empty((tall, wide, len(out) * across * made))
+            np.matmul(out_columns, products.reshape(tall, long, -1), out=gathered)
+            out[...] = gathered.reshape(tall, wide, -1, across, made).transpose(2, 0, 3, 1, 4)
 
     def convolve_band(strips: Array, out: Array) -> None:
         values = evaluated(strips)
