@@ -44,4 +44,4 @@ def named_weights(names: Names, state: State, fetched: Sequence[Ref] = ()) -> di
 
 def _parameters(node: Node) -> Array | None:
     value = node.attrs.get("value")
-    return read_only(value.array()) if isinstance(value, Tensor) and weights(node)[0] else None
+    return value.array() if isinstance(value, Tensor) and weights(node)[0] else None
