@@ -2,9 +2,9 @@
 
 import pytest
 
-from pbconv.api import custom_ops
+from pbconv.api import register_op
 from pbconv.kernel import registry
-from pbconv.passes.editor import FUSED, Editor
+from pbconv.rewrite.editor import FUSED, Editor
 from pbconv.schema import opdefs
 from pbconv.schema.functions import normalize_function
 
@@ -46,6 +46,6 @@ def _validated_sweeps(request, monkeypatch):
 def forget_kernels():
     yield
     for name, op in list(registry._ops.items()):
-        if getattr(op.kernel, "__module__", "") == custom_ops.__name__:
+        if getattr(op.kernel, "__module__", "") == register_op.__name__:
             del registry._ops[name]
             opdefs._parsed.pop(name, None)

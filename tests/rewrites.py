@@ -7,7 +7,7 @@ import numpy as np
 from pbconv.graph import Function, Graph, Ref
 from pbconv.infer.forward import Inference
 from pbconv.kernel.state import State
-from pbconv.passes.standard import Rewriter
+from pbconv.passes.pipelines import Rewriter
 from pbconv.runtime.session import Options, Session
 from pbconv.schema.functions import Functions, normalize_function
 

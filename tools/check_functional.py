@@ -14,7 +14,7 @@ from oracle import tf, tf1
 
 import pbconv
 from pbconv.base import dtypes
-from pbconv.data.sampling import random_input
+from pbconv.data.random_values import random_input
 from pbconv.graph.order import TF1_CONTROL_FLOW
 
 OLD_OPS = TF1_CONTROL_FLOW | {"TensorArrayV3"}

@@ -16,9 +16,9 @@ from recordings import assert_close
 import pbconv
 from pbconv.analysis.needs import Needs
 from pbconv.analysis.survey import Survey
-from pbconv.api.model import restored_state
 from pbconv.data.values import complete_feeds
 from pbconv.loading.opening import open_model
+from pbconv.model.model import restored_state
 
 TESTDATA = Path(__file__).resolve().parent.parent / "testdata"
 SAVED = ("same_names", "loops", "tables", "keras_model", "keras_saved_directly", "tf1_text")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from recorded_graphs import as_function, cases_with
 
-from pbconv.api.exporting import BACK_ENDS
+from pbconv.api.export import BACK_ENDS
 from pbconv.base.errors import PbconvError
 from pbconv.exporters.preparing import prepare
 from pbconv.exporters.program import Options

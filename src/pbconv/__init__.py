@@ -6,38 +6,34 @@ from typing import TYPE_CHECKING
 from pbconv.base.collector import collector_paused as _collector_paused
 
 with _collector_paused():  # Importing makes many objects, and no garbage.
-    from pbconv.api.model import Model, TensorSpec, load
     from pbconv.base.errors import Diagnostic, PbconvError, UnsupportedError
     from pbconv.base.limits import Limits
     from pbconv.base.version import __version__
     from pbconv.formats.reading import read_graph
     from pbconv.formats.writing import write_graph
+    from pbconv.model.model import Model, TensorSpec, load
 
 if TYPE_CHECKING:
-    from pbconv.api.checking import check
-    from pbconv.api.custom_ops import register_op
-    from pbconv.api.editing import edit
-    from pbconv.api.exporting import Exported, export
-    from pbconv.api.freezing import freeze
-    from pbconv.api.optimizing import optimize
+    from pbconv.api.check import check
+    from pbconv.api.draw import draw
+    from pbconv.api.edit import edit
+    from pbconv.api.export import Exported, export
+    from pbconv.api.freeze import freeze
+    from pbconv.api.inspect import inspect
+    from pbconv.api.load_image import load_image
+    from pbconv.api.optimize import optimize
+    from pbconv.api.register_op import register_op
     from pbconv.api.rewriting import Rewritten
-    from pbconv.api.scoring import Scored, run_each
-    from pbconv.api.showing import draw, inspect, load_image
+    from pbconv.api.run_each import Scored, run_each
 else:
-    _LAZY = {
-        "check": "checking",
-        "draw": "showing",
-        "edit": "editing",
-        "export": "exporting",
-        "Exported": "exporting",
-        "freeze": "freezing",
-        "inspect": "showing",
-        "load_image": "showing",
-        "optimize": "optimizing",
-        "register_op": "custom_ops",
+    _FUNCTIONS = (
+        *("check", "draw", "edit", "export", "freeze", "inspect", "load_image", "optimize"),
+        *("register_op", "run_each"),
+    )
+    _LAZY = {name: name for name in _FUNCTIONS} | {
+        "Exported": "export",
         "Rewritten": "rewriting",
-        "run_each": "scoring",
-        "Scored": "scoring",
+        "Scored": "run_each",
     }
 
     def __getattr__(name):

@@ -9,7 +9,7 @@ from PIL import Image
 from sketches import FLOAT, Sketch
 
 from pbconv.base import dtypes
-from pbconv.data.sampling import random_input
+from pbconv.data.random_values import random_input
 
 
 @pytest.fixture(autouse=True)

@@ -9,8 +9,8 @@ from pbconv.base import dtypes
 from pbconv.formats.graphdef import decode_graph
 from pbconv.graph import FuncRef, Ref, ShapeAttr
 from pbconv.graph.order import ancestors
-from pbconv.passes.canonical.idioms import IDIOMS
-from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
+from pbconv.passes.idioms.activations import IDIOMS
+from pbconv.passes.pipelines import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.schema.functions import Functions
 
 RULES = (*SIMPLIFYING, *TO_CHANNELS_LAST, *IDIOMS)

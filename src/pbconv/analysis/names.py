@@ -83,7 +83,7 @@ class Names:
         """The main graph, with the bodies of the functions that the signature calls."""
         if not self.graph.functions:
             return self.graph
-        from pbconv.analysis.expanding import expanded
+        from pbconv.passes.expanding import expanded
 
         return expanded(self.graph, self._used(self.graph))
 
@@ -128,7 +128,7 @@ class Names:
     def _why_missing(self, name: str) -> str:
         node = Ref.parse(name).node
         if self.graph.functions:
-            from pbconv.analysis.expanding import enclosing_node
+            from pbconv.passes.expanding import enclosing_node
 
             if outer := enclosing_node(self.expanded, node):
                 return (

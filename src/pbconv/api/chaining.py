@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pbconv.api.parts import End, Part, part_of
 from pbconv.api.rewriting import to_graph_def
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array
@@ -14,8 +13,9 @@ from pbconv.base.phrases import show_type
 from pbconv.graph import Node, Ref
 from pbconv.graph.order import unused_name
 from pbconv.loading.opening import Opened, open_model
-from pbconv.passes.editor import as_identity
+from pbconv.model.parts import End, Part, part_of
 from pbconv.proto.graph_pb2 import GraphDef, NodeDef
+from pbconv.rewrite.editor import as_identity
 from pbconv.runtime.run import Observer
 
 Link = tuple[End, End]

@@ -9,10 +9,7 @@ from typing import Any
 
 from pbconv.analysis.parameters import named_weights
 from pbconv.analysis.survey import Survey
-from pbconv.api.model import load, restored_state
-from pbconv.api.parts import Part
 from pbconv.api.rewriting import to_graph_def
-from pbconv.api.verifying import Verification, verify
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
 from pbconv.data.arrays import write_archive
@@ -24,6 +21,9 @@ from pbconv.formats.writing import write_binary
 from pbconv.graph.attrs import to_bytes
 from pbconv.loading.initializers import with_initializers
 from pbconv.loading.opening import Opened
+from pbconv.model.model import load, restored_state
+from pbconv.model.parts import Part
+from pbconv.verify.verifier import Verification, verify
 
 _MAIN_FILE = "saved_model.pb"
 _OTHER_FILES = ("saved_model.pbtxt", "fingerprint.pb", "variables/*")

@@ -8,9 +8,6 @@ from typing import Any
 
 from pbconv.analysis.survey import Survey
 from pbconv.analysis.unrunnable import why_unrunnable
-from pbconv.api.model import model_of
-from pbconv.api.parts import Part
-from pbconv.api.verifying import verify
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
 from pbconv.base.phrases import abridged
@@ -19,9 +16,12 @@ from pbconv.graph import Function, Graph, Node, Tensor
 from pbconv.graph.order import reachable
 from pbconv.loading.initializers import with_initializers
 from pbconv.loading.opening import Opened, open_model
+from pbconv.model.model import model_of
+from pbconv.model.parts import Part
 from pbconv.proto.graph_pb2 import FunctionDef, GraphDef, NodeDef
 from pbconv.runtime.session import Options
 from pbconv.schema import opdefs
+from pbconv.verify.verifier import verify
 
 _MOST_BYTES = 2**31 - 1
 # Colocation names nodes that may be gone, and the recorded shapes may no longer hold.

@@ -9,7 +9,7 @@ import sys
 
 import click
 
-from pbconv.api.checking import check
+from pbconv.api.check import check
 from pbconv.base.errors import Diagnostic, PbconvError
 from pbconv.base.phrases import counted
 from pbconv.cli import options

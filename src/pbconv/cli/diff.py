@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from pbconv.api.comparing import Change, compare
+from pbconv.api.diff import Change, compare
 from pbconv.base.phrases import counted
 from pbconv.cli import options
 from pbconv.cli.output import print_json, print_lines

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from pbconv.api.showing import draw
+from pbconv.api.draw import draw
 from pbconv.cli import options
 from pbconv.cli.output import note
 from pbconv.report.pictures import kind_of

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from pbconv.analysis.survey import Survey
-from pbconv.api.scoring import run_each
+from pbconv.api.run_each import run_each
 from pbconv.base.phrases import abridged, counted
 from pbconv.cli.output import note, print_json, print_lines
 from pbconv.data.images import Pixels

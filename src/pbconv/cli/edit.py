@@ -7,15 +7,15 @@ from typing import Any
 
 import click
 
-from pbconv.analysis.overriding import with_input_shapes
 from pbconv.analysis.survey import Survey
-from pbconv.api.editing import edit
+from pbconv.api.edit import edit
 from pbconv.base.shapes import Ranked
 from pbconv.cli.options import PATH, Command, input_shape_option, limit_options
 from pbconv.cli.rewritten import deliver, rewrite_options, target_argument
 from pbconv.data.values import read_feeds
 from pbconv.graph.subgraph import FEEDABLE
 from pbconv.loading.opening import Opened, open_model
+from pbconv.model.input_shapes import with_input_shapes
 from pbconv.passes.editing.weights import KINDS
 
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import click
 
-from pbconv.api.exporting import TARGETS, WEIGHT_FILES, WEIGHT_TYPES, export, target_of
-from pbconv.api.verifying import Verification
+from pbconv.api.export import TARGETS, WEIGHT_FILES, WEIGHT_TYPES, export, target_of
 from pbconv.base.phrases import abridged, counted
 from pbconv.cli.options import (
     PATH,
@@ -28,6 +27,7 @@ from pbconv.cli.rewritten import (
 )
 from pbconv.data.values import read_feeds
 from pbconv.loading.opening import open_model
+from pbconv.verify.verifier import Verification
 
 
 @click.command("export", cls=Command)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-from pbconv.api.freezing import freeze
+from pbconv.api.freeze import freeze
 from pbconv.cli.options import PATH, Command, averages_option, limit_options, model_options
 from pbconv.cli.rewritten import deliver, expose_state_option, rewrite_options, target_argument
 from pbconv.data.values import read_feeds

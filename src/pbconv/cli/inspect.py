@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
-from pbconv.api.model import restored_state
-from pbconv.api.showing import inspect, survey_of
+from pbconv.api.inspect import inspect, survey_of
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Ranked
 from pbconv.cli import options
 from pbconv.cli.output import note, print_json, print_lines
 from pbconv.kernel.state import State
 from pbconv.loading.opening import Opened
+from pbconv.model.model import restored_state
 from pbconv.report.nodes import describe_node, list_nodes, node_lines, node_table
 from pbconv.report.summary import summary_lines
 

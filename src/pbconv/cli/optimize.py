@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import click
 
-from pbconv.api.optimizing import PASSES, optimize
+from pbconv.api.optimize import PASSES, optimize
 from pbconv.cli.options import PATH, Command, limit_options
 from pbconv.cli.output import print_table
 from pbconv.cli.rewritten import deliver, rewrite_options, target_argument

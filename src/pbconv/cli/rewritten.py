@@ -16,7 +16,7 @@ from pbconv.report.text import table
 
 if TYPE_CHECKING:
     from pbconv.api.rewriting import Rewritten
-    from pbconv.api.verifying import Verification
+    from pbconv.verify.verifier import Verification
 
 _BULKY = ("graph_def", "initial_state")
 

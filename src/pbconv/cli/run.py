@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pbconv.analysis.overriding import with_input_shapes
 from pbconv.analysis.survey import Survey
-from pbconv.api.model import model_of
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
 from pbconv.base.phrases import counted
@@ -24,6 +22,8 @@ from pbconv.data.scores import TOP_FOR_LABELS
 from pbconv.data.values import complete_feeds, read_feeds, read_labels
 from pbconv.graph import Ref
 from pbconv.loading.opening import open_model
+from pbconv.model.input_shapes import with_input_shapes
+from pbconv.model.model import model_of
 from pbconv.report.results import output_lines, output_records
 from pbconv.runtime.session import Options
 

@@ -85,7 +85,7 @@ def complete_feeds(
         hint = "give each with -i NAME=VALUE, or add --random"
         raise PbconvError(printable(f"these inputs need a value: {listed}; {hint}"))
     from pbconv.analysis.needs import Needs
-    from pbconv.data.inventing import Inventor
+    from pbconv.data.generated_inputs import Inventor
 
     batches = (v.shape[0] for ref, v in zip(fed, feeds.values()) if _is_batched(survey.fact(ref)))
     batch = next(batches, 1)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from pbconv.base import dtypes, limits, shapes
 from pbconv.base.errors import PbconvError, printable, raise_errors
+from pbconv.decompose.driver import all_decompositions, decompose
 from pbconv.exporters.program import Body, Refusal, Refused
 from pbconv.exporters.table import WIRING, Table
 from pbconv.exporters.trimming import trimmed
@@ -16,14 +17,13 @@ from pbconv.graph.order import ancestors
 from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.calls import CASES, IFS, WHILES, branches
 from pbconv.kernel.facts import Fact
-from pbconv.passes.canonical.decomposing import all_decompositions, decompose
-from pbconv.passes.canonical.functional import to_functional
-from pbconv.passes.canonical.idioms import IDIOMS
-from pbconv.passes.canonical.lists import lists_to_tensors
 from pbconv.passes.canonical.unfusing import unfuse
-from pbconv.passes.editor import Rule
+from pbconv.passes.control_flow.functional import to_functional
+from pbconv.passes.control_flow.lists import lists_to_tensors
+from pbconv.passes.idioms.activations import IDIOMS
+from pbconv.passes.pipelines import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.passes.simplify import cleanup, folding
-from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
+from pbconv.rewrite.editor import Rule
 from pbconv.schema.functions import Functions
 
 # Simplifying uncovers more to decompose, and the other way round.

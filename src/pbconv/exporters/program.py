@@ -11,7 +11,7 @@ from pbconv.exporters.table import WIRING, Table
 from pbconv.graph import Function, Node, Ref
 from pbconv.infer.forward import Inferred
 from pbconv.kernel.facts import Fact
-from pbconv.passes.canonical.arguments import arguments_for, as_outputs
+from pbconv.rewrite.arguments import arguments_for, as_outputs
 
 
 class Refusal(NamedTuple):

@@ -10,8 +10,8 @@ from pbconv.base import dtypes
 from pbconv.base.dtypes import DType
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
-from pbconv.passes.canonical.arguments import arguments_for
-from pbconv.passes.canonical.builder import Declined
+from pbconv.rewrite.arguments import arguments_for
+from pbconv.rewrite.builder import Declined
 from pbconv.schema import opdefs
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
@@ -48,7 +48,7 @@ class Table:
     ) -> Callable[[Decorated], Decorated]:
         """Register a way to write `ops`. Of several, the first that fits is used.
 
-        The function takes the back end's tape, and then what `pbconv.passes.canonical.arguments`
+        The function takes the back end's tape, and then what `pbconv.rewrite.arguments`
         describes. It returns a value for each output.
 
         types: what the op's main type may be: attr `T`, or else that of its first input or output.

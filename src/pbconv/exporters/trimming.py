@@ -9,7 +9,7 @@ from pbconv.exporters.program import Body
 from pbconv.graph import Node, Ref
 from pbconv.graph.order import ancestors
 from pbconv.infer.calls import CASES, IFS, WHILES
-from pbconv.passes.editor import as_constant
+from pbconv.rewrite.editor import as_constant
 
 
 def trimmed(body: Body) -> Body:

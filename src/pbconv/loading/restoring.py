@@ -23,9 +23,9 @@ from pbconv.loading.initializers import constant_initializers
 from pbconv.loading.opening import Opened
 from pbconv.loading.savers import V1_RESTORES
 from pbconv.loading.sources import find_sources
-from pbconv.passes.editor import as_constant
 from pbconv.passes.simplify.inline import inline_calls
 from pbconv.passes.variables import variable_of
+from pbconv.rewrite.editor import as_constant
 from pbconv.runtime.session import Options, Session
 from pbconv.schema.functions import Functions, Instance, normalize_function
 

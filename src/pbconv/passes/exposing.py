@@ -12,9 +12,9 @@ from pbconv.graph.frames import find_frames
 from pbconv.infer.bodies import called
 from pbconv.kernel import registry
 from pbconv.kernel.state import State, Variable
-from pbconv.passes.editor import as_identity
 from pbconv.passes.resources import on_value
 from pbconv.passes.variables import VARIABLES, variable_of, writes_variables
+from pbconv.rewrite.editor import as_identity
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions
 

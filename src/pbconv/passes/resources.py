@@ -24,9 +24,9 @@ from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.state import State, Variable, resource_key
 from pbconv.ops.state.tables import Table
-from pbconv.passes.editor import as_constant, as_identity
-from pbconv.passes.standard import Rewriter
+from pbconv.passes.pipelines import Rewriter
 from pbconv.passes.variables import VARIABLES, settle_variables, variable_of
+from pbconv.rewrite.editor import as_constant, as_identity
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions
 

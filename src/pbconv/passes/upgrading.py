@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from pbconv.base import dtypes
+from pbconv.decompose.driver import decompose
 from pbconv.graph import Function, Node, Ref
 from pbconv.graph.subgraph import PLACEHOLDERS
 from pbconv.infer.bodies import infer_bodies
 from pbconv.kernel.facts import Fact
-from pbconv.passes.canonical.decomposing import decompose
-from pbconv.passes.canonical.flow.library import GrowingLibrary
-from pbconv.passes.canonical.flow.nodes import make
+from pbconv.rewrite.library import GrowingLibrary
+from pbconv.rewrite.nodes import make
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance
 from pbconv.schema.internal_ops import INTERNAL_OPS

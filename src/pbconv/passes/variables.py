@@ -18,7 +18,7 @@ from pbconv.kernel import registry
 from pbconv.kernel.binding import bind
 from pbconv.kernel.handles import box
 from pbconv.kernel.state import State, Variable, resource_key
-from pbconv.passes.editor import as_constant
+from pbconv.rewrite.editor import as_constant
 from pbconv.schema.functions import Functions
 
 VARIABLES = ("VarHandleOp", "VariableV2", "Variable")

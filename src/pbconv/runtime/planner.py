@@ -17,9 +17,9 @@ from pbconv.kernel.registry import Kernel
 from pbconv.kernel.rules import is_decided
 from pbconv.kernel.state import State
 from pbconv.ops.state.branching import truth
-from pbconv.passes.editor import FUSED
-from pbconv.passes.standard import Rewriter
+from pbconv.passes.pipelines import Rewriter
 from pbconv.passes.variables import settle_unwritten, settle_variables
+from pbconv.rewrite.editor import FUSED
 from pbconv.runtime.actions import guarded
 from pbconv.runtime.control import ControlKernels
 from pbconv.runtime.mapping import Mapper
@@ -33,9 +33,9 @@ from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
 from pbconv.tuned.passes.banding import gains_from_bands
 from pbconv.tuned.passes.batching import cut_off_head
+from pbconv.tuned.passes.column_major import turn_variables
 from pbconv.tuned.passes.pipeline import tune
 from pbconv.tuned.passes.tf1_loops import with_functional_loops
-from pbconv.tuned.passes.turning import turn_variables
 
 
 class Planner:

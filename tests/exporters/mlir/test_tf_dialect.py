@@ -10,11 +10,11 @@ from sketches import BOOL, FLOAT, INT, STRING, Sketch, float_function
 
 import pbconv
 from pbconv import PbconvError, UnsupportedError
-from pbconv.api.comparing import compare
+from pbconv.api.diff import compare
 from pbconv.base.dtypes import UINT8
 from pbconv.exporters.mlir.tf_dialect import to_mlir
 from pbconv.loading.opening import open_model
-from pbconv.passes.canonical.functional import ROUTING
+from pbconv.passes.control_flow.functional import ROUTING
 
 
 def with_inputs(flag=False):

@@ -5,7 +5,7 @@ from sketches import FLOAT, Sketch
 
 from pbconv.base.dtypes import COMPLEX64
 from pbconv.passes.canonical.real_pairs import to_real_pairs
-from pbconv.passes.standard import Rewriter
+from pbconv.passes.pipelines import Rewriter
 from pbconv.schema.functions import Functions
 
 CHAINS = {

@@ -7,8 +7,8 @@ from rewrites import assert_same_values, assert_valid, function_of, ops_of, rand
 from sketches import FLOAT, Sketch
 
 from pbconv.base import dtypes
-from pbconv.passes.canonical.decomposing import decompose
-from pbconv.passes.standard import Rewriter
+from pbconv.decompose.driver import decompose
+from pbconv.passes.pipelines import Rewriter
 from pbconv.schema.functions import Functions
 
 RNG = np.random.default_rng(0)

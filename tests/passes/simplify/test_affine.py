@@ -5,7 +5,7 @@ from sketches import FLOAT, Sketch
 
 from pbconv.base import dtypes
 from pbconv.graph import Graph
-from pbconv.passes.standard import SIMPLIFYING
+from pbconv.passes.pipelines import SIMPLIFYING
 
 RNG = np.random.default_rng(0)
 WINDOW = {"strides": (1, 1, 1, 1), "padding": "SAME"}

@@ -9,9 +9,9 @@ import pbconv
 from pbconv.base import limits
 from pbconv.base.errors import TimeUpError
 from pbconv.graph import AttrParameter, FuncRef, Graph, ShapeAttr
+from pbconv.passes.pipelines import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.passes.simplify import folding
 from pbconv.passes.simplify.cleanup import merge_duplicates
-from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.schema.functions import Functions
 
 RULES = (*SIMPLIFYING, folding.expand_weights, *TO_CHANNELS_LAST, merge_duplicates)

@@ -22,7 +22,7 @@ from pbconv.infer.calls import CASES, IFS, WHILES, branches
 from pbconv.kernel.facts import Fact
 from pbconv.loading.opening import Opened
 from pbconv.ops.state.list_facts import Elements
-from pbconv.passes.canonical.functional import ROUTING, to_functional
+from pbconv.passes.control_flow.functional import ROUTING, to_functional
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
 from pbconv.schema.normalize import normalize

@@ -16,7 +16,7 @@ from pbconv.exporters.preparing import Needs
 from pbconv.exporters.program import Options, Program, lower
 from pbconv.kernel.facts import Fact
 from pbconv.passes.canonical.real_pairs import to_real_pairs
-from pbconv.passes.canonical.recurrences import recognize_recurrences
+from pbconv.passes.idioms.recurrences import recognize_recurrences
 
 OLDEST_OPSET, DEFAULT_OPSET = 17, 20
 _TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)

@@ -7,12 +7,12 @@ from typing import Any
 
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array
+from pbconv.decompose.array.slicing import bounds_of, sliced_axes
 from pbconv.exporters.stablehlo.elementwise import keeping_nan
 from pbconv.exporters.stablehlo.tape import HLO, NUMBERS, REALS, Tape, Value, axes
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints, Vector
-from pbconv.passes.canonical.decompositions.slicing import bounds_of, sliced_axes
 
 _SCATTERS = {"Add": "add", "Max": "maximum", "Min": "minimum"}
 

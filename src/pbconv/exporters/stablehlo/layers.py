@@ -9,13 +9,13 @@ import numpy as np
 
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import DType
+from pbconv.decompose.nn.windows import lowest, transposed_pads
 from pbconv.exporters.stablehlo.arrays import dimension_numbers, reverse
 from pbconv.exporters.stablehlo.reductions import WIDE
 from pbconv.exporters.stablehlo.tape import HLO, NUMBERS, REALS, Tape, Value, axes, dense_pairs
 from pbconv.exporters.table import COMPLEX
 from pbconv.kernel.facts import Fact
 from pbconv.ops.nn.pooling import cell_counts
-from pbconv.passes.canonical.decompositions.windows import lowest, transposed_pads
 from pbconv.schema.window import Window
 
 

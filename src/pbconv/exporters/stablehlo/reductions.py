@@ -10,11 +10,11 @@ import numpy as np
 
 from pbconv.base import shapes
 from pbconv.base.dtypes import DType
+from pbconv.decompose.nn.windows import lowest
 from pbconv.exporters.stablehlo.tape import HLO, NUMBERS, REALS, Tape, Value, axes
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints, Vector
-from pbconv.passes.canonical.decompositions.windows import lowest
 
 # A sum of narrow floats is made in float32.
 WIDE = tuple(dtype for dtype in NUMBERS if not dtype.is_narrow_float)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pbconv.base import shapes
 from pbconv.base.dtypes import BOOL, FLOAT32, INT32, DType
+from pbconv.decompose.array.slicing import sliced_axes
 from pbconv.exporters.tflite.tape import (
     LITE,
     MOVABLE,
@@ -20,7 +21,6 @@ from pbconv.exporters.tflite.tape import (
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints, Vector
-from pbconv.passes.canonical.decompositions.slicing import sliced_axes
 
 _WITHOUT_BOOL = tuple(dtype for dtype in MOVABLE if dtype is not BOOL)
 

@@ -19,7 +19,7 @@ from pbconv.exporters.tflite.tape import (
 )
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
-from pbconv.passes.canonical.builder import require
+from pbconv.rewrite.builder import require
 
 _WORDS = (FLOAT32, INT32)
 _CASTABLE = (

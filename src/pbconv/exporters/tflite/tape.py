@@ -13,7 +13,7 @@ from pbconv.base.dtypes import Array, DType
 from pbconv.exporters.table import COMPLEX, FLOATS, INTEGERS, Table
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
-from pbconv.passes.canonical.builder import require
+from pbconv.rewrite.builder import require
 
 FLOAT = (dtypes.FLOAT32,)
 NUMBERS = (dtypes.FLOAT32, dtypes.INT32, dtypes.INT64)

@@ -13,8 +13,8 @@ import numpy as np
 from pbconv.base import dtypes
 from pbconv.graph import Node, Ref
 from pbconv.kernel import registry
-from pbconv.passes.editor import Editor, as_identity, rule
-from pbconv.passes.sizes import bytes_in_memory
+from pbconv.rewrite.editor import Editor, as_identity, rule
+from pbconv.rewrite.sizes import bytes_in_memory
 
 CHANNELS_FIRST = {"NCHW": "NHWC", "NCDHW": "NDHWC"}
 

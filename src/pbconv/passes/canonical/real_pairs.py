@@ -13,12 +13,12 @@ import numpy as np
 
 from pbconv.base import dtypes
 from pbconv.base.dtypes import Array, DType
+from pbconv.decompose.driver import decompose
 from pbconv.graph import Node, Ref
 from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
-from pbconv.passes.canonical.builder import Builder, Declined, Value, require
-from pbconv.passes.canonical.decomposing import decompose
-from pbconv.passes.standard import Rewriter
+from pbconv.passes.pipelines import Rewriter
+from pbconv.rewrite.builder import Builder, Declined, Value, require
 from pbconv.schema import opdefs
 
 # A transform is a product with a matrix of this size squared.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
-from pbconv.passes.standard import Rewriter
+from pbconv.passes.pipelines import Rewriter
 
 _FUSED_OPS = frozenset(
     {
@@ -28,6 +28,6 @@ def _objection(node: Node, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> s
 def unfuse(rewriter: Rewriter) -> None:
     """A node that cannot be taken apart stays."""
     if any(map(_is_fused, rewriter.function.body.nodes.values())):
-        from pbconv.passes.canonical.decomposing import decompose  # Few graphs need it.
+        from pbconv.decompose.driver import decompose  # Few graphs need it.
 
         rewriter.function, _ = decompose(rewriter.function, rewriter.inferred, _objection)

@@ -25,7 +25,7 @@ from pbconv.infer.forward import Inference, Inferred
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import partial_ints
 from pbconv.passes.editing.items import ITEM_SHAPES, with_input, with_open_items
-from pbconv.passes.editor import as_constant
+from pbconv.rewrite.editor import as_constant
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, normalize_function
 

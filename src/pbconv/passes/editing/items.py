@@ -10,7 +10,7 @@ import numpy as np
 from pbconv.base.dtypes import Array
 from pbconv.graph import Function, Node, Ref, ShapeAttr, Tensor
 from pbconv.graph.order import unused_name
-from pbconv.passes.editor import as_constant
+from pbconv.rewrite.editor import as_constant
 
 _SHAPE_ATTRS = ("shape", "element_shape", "output_shapes")
 # The input at which each list op is told its items' shape.

@@ -12,7 +12,7 @@ from pbconv.base import dtypes, limits
 from pbconv.base.dtypes import Array
 from pbconv.graph import Function, Node, Ref, Tensor
 from pbconv.graph.order import unused_name
-from pbconv.passes.editor import as_constant
+from pbconv.rewrite.editor import as_constant
 from pbconv.schema import opdefs
 
 KINDS = ("float16", "int8")

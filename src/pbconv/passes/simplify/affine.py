@@ -13,7 +13,7 @@ import numpy as np
 from pbconv.base import dtypes
 from pbconv.base.dtypes import Array
 from pbconv.graph import Node, Ref
-from pbconv.passes.editor import Editor, as_identity, rule
+from pbconv.rewrite.editor import Editor, as_identity, rule
 
 BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 _TRANSPOSED_CONVOLUTIONS = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")

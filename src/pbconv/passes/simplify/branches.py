@@ -16,7 +16,7 @@ from pbconv.graph import Function, Node, Ref, Tensor
 from pbconv.graph.order import MERGES, SWITCHES, ancestors, forward_sources, unused_name
 from pbconv.infer.calls import CASES, IFS, branches
 from pbconv.infer.forward import Inferred
-from pbconv.passes.editor import as_constant, as_identity
+from pbconv.rewrite.editor import as_constant, as_identity
 from pbconv.schema import opdefs
 
 

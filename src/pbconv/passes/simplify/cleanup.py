@@ -13,24 +13,10 @@ from pbconv.base import shapes
 from pbconv.graph import Node, Ref, Tensor
 from pbconv.kernel import registry
 from pbconv.kernel.binding import is_pure
-from pbconv.passes.editor import Editor, as_identity, rule
+from pbconv.rewrite.editor import Editor, as_identity, rule
+from pbconv.rewrite.matcher import operand_pairs, scalar_of
 
 _ADDS = ("Add", "AddV2")
-
-
-def scalar_of(ref: Ref, editor: Editor) -> float | None:
-    """The value of a real constant with one element."""
-    tensor = editor.fact(ref).constant
-    if tensor is None or shapes.size(tensor.shape) != 1 or tensor.dtype.kind != "float":
-        return None
-    value = editor.constant(ref)
-    return None if value is None else float(value.item())
-
-
-def operand_pairs(node: Node) -> tuple[tuple[Ref, ...], ...]:
-    """A binary op's inputs in each order that means the same."""
-    commutes = node.op in ("Mul", "Maximum", "Minimum", *_ADDS)
-    return (node.inputs, node.inputs[::-1]) if commutes else (node.inputs,)
 
 
 @rule("Mul", "RealDiv", "Sub", *_ADDS, needs_constant=True)

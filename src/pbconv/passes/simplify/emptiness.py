@@ -7,7 +7,7 @@ import numpy as np
 from pbconv.base import shapes
 from pbconv.graph import Node, Ref
 from pbconv.kernel.facts import Fact
-from pbconv.passes.editor import Editor, as_identity, rule
+from pbconv.rewrite.editor import Editor, as_identity, rule
 
 
 def _is_empty(fact: Fact) -> bool:

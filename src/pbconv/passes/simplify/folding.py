@@ -11,8 +11,8 @@ from pbconv.base.errors import PbconvError, TimeUpError
 from pbconv.graph import Node, Ref, Tensor
 from pbconv.kernel import registry
 from pbconv.kernel.binding import evaluate, is_pure
-from pbconv.passes.editor import FUSED, Editor, as_constant, as_identity, rule
-from pbconv.passes.sizes import bytes_in_file, bytes_in_memory
+from pbconv.rewrite.editor import FUSED, Editor, as_constant, as_identity, rule
+from pbconv.rewrite.sizes import bytes_in_file, bytes_in_memory
 
 _ALWAYS_FOLDED_BYTES = 2**16
 _KEPT = frozenset({"Const", "Identity", "IdentityN", "LoopCond", "PlaceholderWithDefault", FUSED})

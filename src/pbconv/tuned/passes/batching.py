@@ -14,7 +14,7 @@ from pbconv.graph.order import MERGES, ancestors, unused_name
 from pbconv.infer.forward import Inferred
 from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
-from pbconv.passes.editor import as_constant
+from pbconv.rewrite.editor import as_constant
 from pbconv.tuned.passes.items import is_repeatable, keeps_items_apart
 from pbconv.tuned.passes.nodes import with_remark
 

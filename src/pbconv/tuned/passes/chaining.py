@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pbconv.base import shapes
 from pbconv.graph import Node
-from pbconv.passes.editor import FUSED, Editor, rule
+from pbconv.rewrite.editor import FUSED, Editor, rule
 from pbconv.schema.window import window_of
 from pbconv.tuned.chains import ROWS_PER_SHARED_ROW, Chain
 from pbconv.tuned.convolution import Convolution

@@ -11,7 +11,7 @@ import numpy as np
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array
 from pbconv.graph import Node, Ref
-from pbconv.passes.editor import Editor, rule
+from pbconv.rewrite.editor import Editor, rule
 from pbconv.tuned import activations, stages
 from pbconv.tuned.layer import Layer
 from pbconv.tuned.passes.nodes import as_fused, layer_before, obstacle, repeating

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from pbconv.graph import Node, Tensor
-from pbconv.passes.editor import Editor, Rule, as_constant
+from pbconv.rewrite.editor import Editor, Rule, as_constant
 from pbconv.tuned import sharing
 
 _PREPARING_NAMES = """

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from pbconv.base import shapes
 from pbconv.graph import Node, Ref
-from pbconv.passes.editor import FUSED, Editor, rule
+from pbconv.rewrite.editor import FUSED, Editor, rule
 from pbconv.tuned.convolution import Convolution
 from pbconv.tuned.passes.nodes import REMARKS, as_fused, layer_before, layer_of, with_remark
 

@@ -14,7 +14,7 @@ import numpy as np
 from pbconv.base import dtypes
 from pbconv.graph import Function, Node, Ref
 from pbconv.kernel.facts import Fact
-from pbconv.passes.editor import Editor, Rule, as_identity
+from pbconv.rewrite.editor import Editor, Rule, as_identity
 from pbconv.tuned.passes.norms import BATCH_NORMS
 from pbconv.tuned.sharing import shared
 

@@ -12,7 +12,7 @@ from pbconv.graph import Node
 from pbconv.kernel import registry
 from pbconv.kernel.binding import is_pure
 from pbconv.kernel.facts import Fact
-from pbconv.passes.editor import FUSED
+from pbconv.rewrite.editor import FUSED
 
 
 def is_repeatable(node: Node, inputs: Sequence[Fact]) -> bool:

@@ -9,8 +9,8 @@ import numpy as np
 
 from pbconv.base import shapes
 from pbconv.graph import Node, Ref
-from pbconv.passes.canonical.matching import OneOf, Op, matches, number_of
-from pbconv.passes.editor import FUSED, Editor, rule
+from pbconv.rewrite.editor import FUSED, Editor, rule
+from pbconv.rewrite.matcher import OneOf, Op, matches, number_of
 from pbconv.tuned.dense import Dense
 from pbconv.tuned.passes.nodes import as_fused, layer_of, obstacle
 from pbconv.tuned.stages import Role

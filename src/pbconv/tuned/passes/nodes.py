@@ -13,7 +13,7 @@ from typing import Any
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import Array
 from pbconv.graph import Node, Ref
-from pbconv.passes.editor import FUSED, Editor, Rule, rule
+from pbconv.rewrite.editor import FUSED, Editor, Rule, rule
 from pbconv.tuned.layer import Layer
 
 REMARKS = "<remarks>"

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from pbconv.passes.canonical.idioms import IDIOMS
 from pbconv.passes.canonical.unfusing import unfuse
+from pbconv.passes.idioms.activations import IDIOMS
+from pbconv.passes.pipelines import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.passes.simplify import affine
 from pbconv.passes.simplify.folding import expand_weights, fold_constants
-from pbconv.passes.standard import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.tuned.passes import chaining, elementwise, fusion, loops, norms, products, reordering
 from pbconv.tuned.passes.folding import with_shared_results
 from pbconv.tuned.passes.halves import widening_rules

@@ -11,7 +11,7 @@ import numpy as np
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array
 from pbconv.graph import Node, Ref
-from pbconv.passes.editor import FUSED, Editor, rule
+from pbconv.rewrite.editor import FUSED, Editor, rule
 from pbconv.schema.window import window_of
 from pbconv.tuned import stages, weights, winograd
 from pbconv.tuned.convolution import Convolution

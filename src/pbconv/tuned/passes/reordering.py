@@ -8,7 +8,7 @@ import numpy as np
 
 from pbconv.base import dtypes
 from pbconv.graph import Node, Ref
-from pbconv.passes.editor import Editor, rule
+from pbconv.rewrite.editor import Editor, rule
 from pbconv.tuned.passes.nodes import obstacle
 
 

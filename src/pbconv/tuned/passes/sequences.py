@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pbconv.graph import Function, Node
 from pbconv.infer.calls import WHILES
-from pbconv.passes.editor import Editor
-from pbconv.passes.standard import Rewriter
+from pbconv.passes.pipelines import Rewriter
+from pbconv.rewrite.editor import Editor
 from pbconv.tuned import sharing
 from pbconv.tuned.passes.nodes import as_fused, lowering
 
@@ -16,7 +16,7 @@ def find_sequences(rewriter: Rewriter) -> None:
     if any(
         node.op in WHILES and _has_gate(node, function) for node in function.body.nodes.values()
     ):
-        from pbconv.passes.canonical.recurrences import recognize_recurrences
+        from pbconv.passes.idioms.recurrences import recognize_recurrences
 
         recognize_recurrences(rewriter)
 

@@ -18,7 +18,7 @@ def with_functional_loops(function: Function) -> Function | None:
     ops = {node.op for node in function.body.nodes.values()}
     if ops.isdisjoint(ENTERS) or ops.isdisjoint(_PRODUCTS):
         return None
-    from pbconv.passes.canonical.functional import to_functional  # Few graphs need it.
+    from pbconv.passes.control_flow.functional import to_functional  # Few graphs need it.
 
     try:
         return to_functional(function)

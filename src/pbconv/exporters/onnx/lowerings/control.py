@@ -16,7 +16,7 @@ from pbconv.exporters.onnx.table import ONNX
 from pbconv.exporters.onnx.tape import Tape
 from pbconv.exporters.program import Body, lower
 from pbconv.graph import Ref
-from pbconv.passes.canonical.builder import require
+from pbconv.rewrite.builder import require
 
 
 @ONNX.lowering("ToBool")

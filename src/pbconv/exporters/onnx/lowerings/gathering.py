@@ -16,7 +16,7 @@ from pbconv.exporters.onnx.tape import Tape
 from pbconv.exporters.onnx.tensors import all_true
 from pbconv.exporters.table import FLOATS, INTEGERS
 from pbconv.graph import Node
-from pbconv.passes.canonical.builder import require
+from pbconv.rewrite.builder import require
 
 _REDUCTIONS = {"Add": "add", "Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}
 

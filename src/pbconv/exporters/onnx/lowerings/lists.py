@@ -16,7 +16,7 @@ from pbconv.exporters.onnx.table import ONNX
 from pbconv.exporters.onnx.tape import Tape
 from pbconv.exporters.onnx.tensors import all_true
 from pbconv.kernel.facts import Fact
-from pbconv.passes.canonical.builder import require
+from pbconv.rewrite.builder import require
 
 
 def _of_tensors(*, element_dtype: DType) -> bool:

@@ -20,7 +20,7 @@ from pbconv.exporters.onnx.tensors import all_true, any_true, reduced, where
 from pbconv.exporters.table import FLOATS, INTEGERS
 from pbconv.graph import Node
 from pbconv.kernel.inputs import Ints
-from pbconv.passes.canonical.builder import require
+from pbconv.rewrite.builder import require
 
 Reduce = Callable[[Value, Sequence[int], bool], Value]
 _MOST_UNROLLED = 8

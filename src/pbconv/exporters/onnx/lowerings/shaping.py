@@ -15,7 +15,7 @@ from pbconv.exporters.onnx.tape import Tape
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints
-from pbconv.passes.canonical.builder import require
+from pbconv.rewrite.builder import require
 
 _SIZE_TYPES = (dtypes.INT32, dtypes.INT64)
 

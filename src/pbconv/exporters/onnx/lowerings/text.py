@@ -15,7 +15,7 @@ from pbconv.exporters.onnx.tape import Tape
 from pbconv.exporters.table import INTEGERS
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints
-from pbconv.passes.canonical.builder import require
+from pbconv.rewrite.builder import require
 
 
 @dataclass(eq=False)

@@ -1,0 +1,175 @@
+"""`edit`: a frozen graph with other names, sizes or weights, or with another graph after it."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from pbconv.analysis.names import Names
+from pbconv.api.chaining import chained
+from pbconv.api.freeze import node_name
+from pbconv.api.rewriting import Rewritten, check_frozen, finished
+from pbconv.base.errors import PbconvError, printable
+from pbconv.base.limits import Limits, applied
+from pbconv.graph import Function, Node, Ref
+from pbconv.loading.opening import Opened, open_model
+from pbconv.model.input_shapes import with_input_shapes
+from pbconv.model.parts import Part, checked_shape, listed, part_of
+from pbconv.passes.editing.weights import KINDS, shrink_weights
+from pbconv.rewrite.editor import as_identity
+from pbconv.schema.functions import Functions, Instance
+from pbconv.verify.rebatching import rebatch
+
+
+def edit(
+    source: Any,
+    *,
+    rename: Mapping[str, str] | None = None,
+    batch: int | Literal["?"] | None = None,
+    input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+    weights: str | None = None,
+    then: Any = None,
+    connect: Mapping[str, str] | None = None,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    bind: Mapping[str, Any] | None = None,
+    feeds: Mapping[str, Any] | None = None,
+    limits: Limits | None = None,
+) -> Rewritten:
+    """Change a frozen graph, and verify the result.
+
+    rename: new names by old ones, of nodes, outputs and scopes.
+    batch: a new batch size, or "?" for any.
+    input_shapes: shapes for inputs, in place of those that they declare.
+    weights: "float16" or "int8". The result's `error` says what that costs.
+    then, connect: a graph to run afterwards, and its inputs by the tensors that they are to take.
+    inputs, outputs, bind: as for `optimize`. They apply to `source`.
+    feeds: inputs to verify with, in place of made-up ones.
+    """
+    _check_arguments(batch, weights, then, connect)
+    with applied(limits):
+        opened = _frozen(source)
+        if input_shapes:
+            sized = {name: checked_shape(name, shape) for name, shape in input_shapes.items()}
+            opened = with_input_shapes(opened, sized, may_open=True)
+        wanted = listed(outputs) or None
+        if connect:
+            wanted = _with_connected(opened, wanted, connect)
+        part = part_of(opened, inputs=inputs, outputs=wanted, bind=bind)
+        if then is not None:
+            part = chained(part, _frozen(then), connect or {})
+        changed: dict[str, Function] = {}
+        if batch is not None:
+            changed |= {f.name: f for f in rebatch(part, None if batch == "?" else batch)}
+        if weights:
+            changed |= _shrink(part, weights)
+        if rename:
+            _rename(part, rename)
+        return finished(part, feeds, changed.values(), math.inf if weights else None)
+
+
+def _check_arguments(batch: object, weights: str | None, then: object, connect: object) -> None:
+    if batch not in (None, "?") and (type(batch) is not int or batch < 1):
+        raise PbconvError(f"batch must be a positive int or '?', not {batch!r}")
+    if weights not in (None, *KINDS):
+        raise PbconvError(f"weights must be {' or '.join(map(repr, KINDS))}, not {weights!r}")
+    if connect and then is None:
+        raise PbconvError("--connect needs a second graph; name it with --then")
+
+
+def _frozen(source: Any) -> Opened:
+    opened = source if isinstance(source, Opened) else open_model(source)
+    check_frozen(opened)
+    return opened
+
+
+def _with_connected(
+    opened: Opened, wanted: list[str] | None, connect: Mapping[str, str]
+) -> list[str]:
+    """Connecting an inner tensor leaves out the likely outputs, unless they are asked for."""
+    names = Names(opened.graph, opened.signature)
+    sources = {names.ref(name, is_output=True): name for name in connect}
+    likely = {names.ref(name, is_output=True): name for name in wanted or names.outputs}
+    if wanted is None and not sources.keys() <= likely.keys():
+        likely = {}
+    return list((sources | likely).values())
+
+
+def _shrink(part: Part, kind: str) -> dict[str, Function]:
+    """Gives the functions that held weights of their own."""
+    functions = Functions(part.function.body.functions)
+    called = list(functions.reachable(Instance(part.function, [], set())))[1:]
+    part.function, total = shrink_weights(part.function, kind)
+    changed = {}
+    for instance in called:
+        if not instance.function.parameters and not instance.broken:
+            function, count = shrink_weights(instance.function, kind)
+            total += count
+            if count:
+                changed[function.name] = function
+    if not total:
+        raise PbconvError(f"the graph has no float32 weights that would be smaller as {kind}")
+    part.changes[f"{kind}_weights"] = total
+    return changed
+
+
+def _rename(part: Part, rename: Mapping[str, str]) -> None:
+    nodes = part.function.body.nodes
+    names: dict[str, str] = {}
+    labels: dict[Ref, str] = {}
+    # The longest name has the last word, so that a node can leave a scope that is renamed.
+    for old, new in sorted(rename.items(), key=lambda pair: len(pair[0])):
+        ref, scope = Ref.parse(old), f"{old.removesuffix('/')}/"
+        prefix = f"{new.removesuffix('/')}/" if new else ""
+        found = {n: prefix + n.removeprefix(scope) for n in nodes if n.startswith(scope)}
+        if not found and ref.node not in nodes:
+            ref = _tensor(part, old)
+        if ref.node in nodes and (ref.port or _is_one_of_several_outputs(part, ref)):
+            labels[ref] = new
+        elif ref.node in nodes:
+            found[ref.node] = new
+        names |= found
+    _check_names([*(names.get(name, name) for name in nodes), *labels.values()], nodes)
+    part.rename(names)
+    for ref, label in labels.items():
+        _label(part, Ref(names.get(ref.node, ref.node), ref.port), label)
+    part.changes["rename"] = len(names) + len(labels)
+
+
+def _tensor(part: Part, name: str) -> Ref:
+    ref = part.survey.ref(name)
+    if ref.node not in part.function.body.nodes:
+        raise PbconvError(printable(f"cannot rename {name}: the outputs do not need it"))
+    return ref
+
+
+def _is_one_of_several_outputs(part: Part, ref: Ref) -> bool:
+    others = [end.new for end in part.outputs if end.new.node == ref.node]
+    return ref in others and len(set(others)) > 1
+
+
+def _check_names(names: Sequence[str], old: Mapping[str, Node]) -> None:
+    seen = set()
+    for name in names:
+        if name not in old and name != node_name(name):
+            message = f"{name!r} cannot name a node: use letters, digits and . _ / > -"
+            raise PbconvError(printable(f"{message}, and start with a letter, a digit or a dot"))
+        if name in seen:
+            raise PbconvError(printable(f"two nodes would be named {name}; rename the other too"))
+        seen.add(name)
+
+
+def _label(part: Part, ref: Ref, name: str) -> None:
+    """One of a node's several outputs gets a name only through a node of its own."""
+    body = part.function.body
+    types = body.nodes[ref.node].dtypes
+    if not types or all(end.new != ref for end in part.outputs):
+        raise PbconvError(printable(f"cannot rename {ref}: it is no output of the graph; add -o"))
+    label = as_identity(Node(name, "", dtypes=(types[ref.port],)), [ref])
+    part.outputs = [
+        dataclasses.replace(end, new=Ref(name)) if end.new == ref else end for end in part.outputs
+    ]
+    results = [end.new for end in part.outputs]
+    part.function = Function.of(body.with_nodes(body.nodes | {name: label}), results)

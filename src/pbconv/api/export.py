@@ -1,0 +1,230 @@
+"""`export`: a model as a file for another runtime."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pbconv.api import packaging
+from pbconv.api.freeze import frozen_part
+from pbconv.base.dtypes import Array
+from pbconv.base.errors import PbconvError, printable
+from pbconv.base.limits import Limits, applied
+from pbconv.base.listening import progress
+from pbconv.exporters.preparing import Needs, prepare
+from pbconv.exporters.program import Options, Program, Refused
+from pbconv.exporters.refusals import explained
+from pbconv.formats.drafts import draft_folder
+from pbconv.formats.files import PathLike
+from pbconv.formats.targets import format_of
+from pbconv.loading.opening import Opened, open_model
+from pbconv.model.parts import Part, listed
+from pbconv.verify.first_difference import first_difference
+from pbconv.verify.verifier import Disagreement, Verification, verify
+
+# Each back end's name, and the options that it has.
+BACK_ENDS = {
+    "onnx": ("ONNX", ("opset", "channels_first")),
+    "tflite": ("TensorFlow Lite", ("weights",)),
+    "stablehlo": ("StableHLO", ()),
+}
+WEIGHT_FILES = ("safetensors", "npz")
+TARGETS = (*BACK_ENDS, "saved-model", *WEIGHT_FILES)
+WEIGHT_TYPES = ("float16", "int8")
+_NOT_ASKED = "verifying was turned off"
+
+_verify = verify  # `export` has an argument of this name.
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The result of `export`."""
+
+    inputs: list[str]
+    outputs: list[str]
+    """In the file's order. Of a file of weights, their names."""
+    unverified: str | None
+    """Why the file could not be compared with the model; None if it was, and they agree."""
+    tried: list[str] = field(default_factory=list)
+    """The inputs on which they were compared."""
+    caveats: list[str] = field(default_factory=list)
+    error: float = 0.0
+    """The largest difference seen, as a share of its output's largest value."""
+    initial_state: dict[str, Array] = field(default_factory=dict, repr=False)
+    """With `expose_state`, the saved value for each input that stands for a variable."""
+
+
+def export(
+    source: Any,
+    path: PathLike,
+    *,
+    to: str | None = None,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+    signature: str | None = None,
+    tags: Sequence[str] | None = None,
+    checkpoint: PathLike | None = None,
+    moving_averages: bool = False,
+    bind: Mapping[str, Any] | None = None,
+    feeds: Mapping[str, Any] | None = None,
+    expose_state: bool = False,
+    opset: int | None = None,
+    channels_first: bool = False,
+    weights: str | None = None,
+    verify: bool = True,
+    limits: Limits | None = None,
+) -> Exported:
+    """Write a model for another runtime, after running the file there and comparing the results.
+
+    to: "onnx", "tflite", "stablehlo" or "saved-model", or "safetensors" or "npz" for the weights
+        alone. By default it follows from the name of `path`.
+    inputs, outputs: the file's, in this order. Any tensors will do.
+    input_shapes: sizes for inputs that leave them open.
+    signature, tags, checkpoint, moving_averages, bind, feeds, expose_state: as for `freeze`.
+    opset, channels_first: for ONNX, its version, and whether images come and go as NCHW.
+    weights: for TensorFlow Lite, "float16" or "int8" to store smaller weights.
+    """
+    to = target_of(to, path)
+    options = _checked(Options(opset, channels_first, weights), to)
+    how_to_open: dict[str, Any] = {
+        "signature": signature,
+        "tags": tags,
+        "checkpoint": checkpoint,
+        "moving_averages": moving_averages,
+    }
+    freeze = partial(
+        frozen_part,
+        inputs=inputs,
+        outputs=outputs,
+        bind=bind,
+        input_shapes=input_shapes,
+        expose_state=expose_state,
+    )
+    if to in WEIGHT_FILES:
+        if inputs or bind or feeds or input_shapes or expose_state:
+            raise PbconvError("a file of weights has no inputs; -o alone chooses among the weights")
+        with applied(limits):
+            opened = _opened(source, **how_to_open, or_checkpoint=True)
+            written = packaging.write_weights(opened, path, to, listed(outputs))
+        return Exported([], written, "weights alone cannot be run")
+    with applied(limits):
+        part = freeze(_opened(source, **how_to_open))
+        if to == "saved-model":
+            found = packaging.write_saved_model(part, path, feeds, verify)
+        else:
+            found = _through_back_end(to, part, path, options, feeds, verify)
+    fed, fetched = ([end.name for end in ends] for ends in (part.inputs, part.outputs))
+    verification = vars(found or Verification(_NOT_ASKED))
+    return Exported(fed, fetched, **verification, initial_state=part.initial_state)
+
+
+def _through_back_end(
+    to: str,
+    part: Part,
+    path: PathLike,
+    options: Options,
+    feeds: Mapping[str, Any] | None,
+    is_verified: bool,
+) -> Verification | None:
+    """With smaller weights, the exact file is verified first, and then their error is measured."""
+    back_end = importlib.import_module(f"pbconv.exporters.{to}.backend")
+    exact = dataclasses.replace(options, weights=None) if is_verified else options
+    found = None
+    steps = iter(progress(range(3), "Exporting"))
+    with draft_folder(path) as draft:
+        try:
+            next(steps)
+            program = _program(part, back_end.needs(options))
+            next(steps)
+            back_end.write(program, draft, exact)
+        except Refused as error:
+            names = {end.new: end.name for end in (*part.outputs, *part.inputs)}
+            raise explained(BACK_ENDS[to][0], error.refusals, part.function, names) from None
+        next(steps)
+        if is_verified:
+            found = _verified(part, program, back_end, draft, exact, feeds)
+        if exact != options:
+            back_end.write(program, draft, options)
+            lossy = _candidate(back_end.runner(draft, program, options))
+            found = _verify(part, lossy, feeds, tolerance=math.inf, what="the exported model")
+        next(steps, None)
+    return found
+
+
+def _program(part: Part, needs: Needs) -> Program:
+    main = prepare(part.function, [end.new.node for end in part.inputs], needs)
+    program = Program(main, [end.name for end in part.inputs], [end.name for end in part.outputs])
+    if signature := part.survey.opened.signature:
+        program.signature = signature.key
+    return program
+
+
+def _opened(source: Any, **how: Any) -> Opened:
+    return source if isinstance(source, Opened) else open_model(source, **how)
+
+
+def target_of(to: str | None, path: PathLike) -> str:
+    if not isinstance(path, str | os.PathLike) or os.fspath(path) == "-":
+        raise PbconvError("export writes to a file, so it needs a path")
+    if to is None:
+        to = format_of(os.fspath(path))
+        to = "stablehlo" if to == "mlir" else to
+        if to not in TARGETS:
+            raise PbconvError(
+                printable(f"cannot tell from the name {os.fspath(path)} what to export to: ")
+                + f"give --to, one of {', '.join(TARGETS)}. `pbconv freeze` writes a GraphDef"
+            )
+    if to not in TARGETS:
+        raise PbconvError(f"cannot export to {to!r}; the targets are {', '.join(TARGETS)}")
+    return to
+
+
+def _checked(options: Options, to: str) -> Options:
+    own_title, own_options = BACK_ENDS.get(to, (to, ()))
+    for name, default in vars(Options()).items():
+        if getattr(options, name) != default and name not in own_options:
+            owner = next(title for title, has in BACK_ENDS.values() if name in has)
+            flag = name.replace("_", "-")
+            raise PbconvError(f"--{flag} is for {owner}, not for {own_title}")
+    if options.weights not in (None, *WEIGHT_TYPES):
+        raise PbconvError(f"weights must be 'float16' or 'int8', not {options.weights!r}")
+    return options
+
+
+def _candidate(
+    run: Callable[[list[Array]], Sequence[Array]],
+) -> Callable[[Mapping[str, Array]], Sequence[Array]]:
+    return lambda feeds: run(list(feeds.values()))
+
+
+def _verified(
+    part: Part,
+    program: Program,
+    back_end: Any,
+    draft: Path,
+    options: Options,
+    feeds: Mapping[str, Any] | None,
+) -> Verification:
+    candidate = _candidate(back_end.runner(draft, program, options))
+    try:
+        return _verify(part, candidate, feeds, what="the exported model")
+    except Disagreement as error:
+        telling = error.feeds
+
+        def run(probe: Program) -> Sequence[Array]:
+            plain = dataclasses.replace(options, channels_first=False)
+            path = draft.with_stem(f"{draft.stem}-probe")
+            back_end.write(probe, path, plain)
+            return _candidate(back_end.runner(path, probe, plain))(telling)
+
+        first = first_difference(part, program, telling, run)
+        where = f"\nThe first tensor that differs is {first}" if first else ""
+        raise PbconvError(f"{error}{where}\nNothing was written") from None

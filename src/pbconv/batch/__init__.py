@@ -1,0 +1,1 @@
+"""Scoring data sets, which are read and written piece by piece: `run --each`."""

@@ -1,0 +1,142 @@
+"""Doing a job's parts on a Dask cluster."""
+
+from __future__ import annotations
+
+import logging
+import os
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from pbconv.base import extras
+from pbconv.base.errors import PbconvError, printable
+from pbconv.base.listening import note
+from pbconv.base.version import __version__
+from pbconv.batch.chunks import Block, Part
+from pbconv.batch.jobs import Job
+
+Done = tuple[Sequence[Part], list[Block]]
+
+_MOST_PARTS_IN_A_TASK = 8
+_ROWS_IN_A_TASK = 4096
+_TASKS_FOR_A_THREAD = 3
+_LOOPBACK = "127.0.0.1"
+
+
+def _distributed() -> Any:
+    return extras.require("distributed", package="dask[distributed]", extra="dask")
+
+
+@contextmanager
+def connected(workers: int | None, scheduler: str | None) -> Iterator[Any]:
+    """A client of the scheduler at that address, or of new processes on this machine."""
+    distributed = _distributed()
+    if scheduler:
+        try:  # A client that starts with a malformed address hangs when it is dropped.
+            distributed.comm.get_address_host_port(scheduler)
+        except ValueError as error:
+            message = f"{scheduler!r} is not an address like tcp://HOST:8786: {error}"
+            raise PbconvError(printable(message)) from None
+    with ExitStack() as held:
+        cluster = scheduler or held.enter_context(
+            distributed.LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host=_LOOPBACK,
+                dashboard_address=f"{_LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=0,
+                silence_logs=logging.CRITICAL,
+            )
+        )
+        try:
+            client = held.enter_context(distributed.Client(cluster, set_as_default=False))
+        except OSError as error:
+            message = f"cannot reach a Dask scheduler at {scheduler}: {error}"
+            raise PbconvError(printable(message)) from None
+        if not client.nthreads():
+            note("Waiting for a worker to join the cluster")
+            client.wait_for_workers(1)
+        _check_versions(client)
+        yield client
+
+
+def _check_versions(client: Any) -> None:
+    """A pickled model is a message between processes of one version."""
+
+    def version() -> str:  # It is sent as code, so it runs where pbconv is missing.
+        try:
+            import pbconv.base.version
+        except ImportError:
+            return "no pbconv"
+        return f"pbconv {pbconv.base.version.__version__}"
+
+    for worker, found in client.run(version, on_error="ignore").items():
+        if found != f"pbconv {__version__}":
+            message = f"the worker at {worker} has {found}, but this is pbconv {__version__}"
+            raise PbconvError(printable(f"{message}; install the same version there"))
+
+
+def threads_for(workers: int) -> int:
+    return max((os.cpu_count() or 1) // workers, 1)
+
+
+def spread(client: Any, job: Job, parts: Iterable[Part]) -> Iterator[Done]:
+    """Each task's parts and its blocks, in order. Only a few tasks are under way at once."""
+    try:
+        yield from _spread(client, job, parts)
+    except _distributed().KilledWorker:
+        hint = "they may have run out of memory; try a smaller --batch, or fewer workers"
+        raise PbconvError(f"several workers died on the same rows: {hint}") from None
+    except (CancelledError, OSError) as error:
+        raise PbconvError(printable(f"the Dask cluster was lost: {error}")) from None
+
+
+def _spread(client: Any, job: Job, parts: Iterable[Part]) -> Iterator[Done]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        # Scattered data is gone with the worker that had it, but a task's result is made again.
+        shared = client.submit(_same, job, pure=False)
+    most = _TASKS_FOR_A_THREAD * max(sum(client.nthreads().values()), 1)
+    pending: deque[tuple[Sequence[Part], Any]] = deque()
+    for task in _tasks(parts):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            pending.append((task.parts, client.submit(_blocks, shared, task, pure=False)))
+        if len(pending) >= most:
+            yield _awaited(*pending.popleft())
+    while pending:
+        yield _awaited(*pending.popleft())
+
+
+class _Task:
+    """Dask would look for its own things in a list or a tuple."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.parts = parts
+
+
+def _tasks(parts: Iterable[Part]) -> Iterator[_Task]:
+    task: list[Part] = []
+    for part in parts:
+        task.append(part)
+        if len(task) == _MOST_PARTS_IN_A_TASK or sum(p.rows for p in task) >= _ROWS_IN_A_TASK:
+            yield _Task(task)
+            task = []
+    if task:
+        yield _Task(task)
+
+
+def _same(job: Job) -> Job:
+    return job
+
+
+def _blocks(job: Job, task: _Task) -> list[Block]:
+    return [block for part in task.parts for block in job.blocks(part)]
+
+
+def _awaited(parts: Sequence[Part], future: Any) -> Done:
+    return parts, future.result()

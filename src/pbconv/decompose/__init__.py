@@ -1,0 +1,1 @@
+"""Ops written in simpler ops, once for every target."""

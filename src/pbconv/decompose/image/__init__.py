@@ -1,0 +1,1 @@
+"""Decompositions of image ops."""

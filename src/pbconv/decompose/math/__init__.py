@@ -1,0 +1,1 @@
+"""Decompositions of arithmetic, products and reductions."""

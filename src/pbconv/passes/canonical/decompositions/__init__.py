@@ -1,1 +1,0 @@
-"""Ops said in simpler ops, for every back end. `pbconv.passes.canonical.decomposing` finds them."""

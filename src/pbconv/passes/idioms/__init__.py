@@ -1,0 +1,1 @@
+"""Groups of ops that spell one layer, recognized as one named op."""

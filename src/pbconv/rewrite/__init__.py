@@ -1,0 +1,1 @@
+"""The tools that passes are written with."""

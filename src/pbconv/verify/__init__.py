@@ -1,0 +1,1 @@
+"""Checking a rewritten or exported model against the original's results."""

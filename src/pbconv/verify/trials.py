@@ -1,0 +1,234 @@
+"""The inputs on which a rewritten graph is tried."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pbconv.analysis.consumers import Consumers, Place
+from pbconv.analysis.needs import hinted_shape
+from pbconv.analysis.sizing import likely_sizes
+from pbconv.base import dtypes, shapes
+from pbconv.base.dtypes import Array
+from pbconv.base.errors import UnsupportedError, printable
+from pbconv.base.phrases import abridged
+from pbconv.base.shapes import Shape
+from pbconv.data.generated_inputs import Inventor, idle_dropout
+from pbconv.data.random_values import LARGE, NEGATIVE, SIGNED, USUAL, ZEROS, Spread, random_input
+from pbconv.graph import Ref
+from pbconv.model.parts import End, Part
+from pbconv.schema.functions import Functions, Instance
+from pbconv.verify.coverage import has_loop
+
+Sizes = Mapping[str, tuple[int, ...]]
+
+# If a run refuses what inference took: an unknown first dimension, any other, an unknown rank.
+_OTHER_SIZES = (
+    (32, 32, ()),
+    (1, 224, (1, 224, 224, 3)),
+    (1, 3, (1, 300, 300, 3)),
+    (1, 32, (1, 32, 32, 1)),
+    (1, 1, (1,)),
+)
+_MOST_FLAGS_ALONE = 6
+_MOST_CHANNELS = 4
+
+
+@dataclass(frozen=True)
+class Trial:
+    sizes: Sizes
+    spread: Spread = USUAL
+    raised: tuple[str, ...] = ()
+    """The scalar booleans that are true."""
+    feeds_optional: bool = False
+    is_informed: bool = True
+    """Whether the values are of the kind that their consumers ask for."""
+    remark: str = field(default="", compare=False)
+
+    def __str__(self) -> str:
+        return self.remark or self.spread.name
+
+
+class Trials:
+    """Each method gives alternatives, of which the first that the original accepts is used."""
+
+    def __init__(self, part: Part, given: Mapping[str, Array]) -> None:
+        self._part = part
+        self._given = given
+        self._open = [end for end in part.inputs if end.name not in given]
+        self._shapes = {end.name: _declared_shape(part, end) for end in self._open}
+        self._flags = [end.name for end in self._open if self._is_flag(end)]
+        self._optional = [end.name for end in self._open if end.is_optional]
+        self._batch = _batch_size(part, given)
+        main = Instance(part.function, [], set())
+        self._consumers = Consumers(main, Functions(part.function.body.functions))
+        self._places = {end.name: Place(main, end.new) for end in self._open}
+        self._settings: dict[str, Array] = {}
+        self.makes_up = any(not end.is_optional for end in self._open)
+
+    def feeds(self, trial: Trial, seed: int) -> dict[str, Array]:
+        types = {}
+        for end in self._open:
+            if end.dtype is None:
+                raise UnsupportedError(printable(f"the type of input {end.name} is not known"))
+            if trial.feeds_optional or not end.is_optional:
+                types[end.name] = end.dtype
+        rng = np.random.default_rng(seed)
+        if trial.is_informed:
+            sizes = {**trial.sizes, **{name: x.shape for name, x in self._given.items()}}
+            inventor = Inventor(self._consumers, lambda: self._part.state, rng, trial.spread)
+            made = inventor.inputs(self._places, types, sizes)
+        else:
+            made = {n: random_input(t, trial.sizes[n], rng, trial.spread) for n, t in types.items()}
+        flags = {name: np.array(name in trial.raised) for name in self._flags if name in types}
+        return {**made, **self._settings, **flags, **self._given}
+
+    def keep_settings(self, feeds: Mapping[str, Array]) -> None:
+        """Scalars beside the data may steer a loop, which other values could keep going."""
+        floats = {name: x for name, x in feeds.items() if x.dtype.kind == "f"}
+        if any(x.ndim for x in floats.values()) and has_loop(self._part.function):
+            self._settings = {name: x for name, x in floats.items() if not x.ndim}
+
+    def caveats(self) -> Iterator[str]:
+        for end in self._open:
+            is_float = end.dtype and end.dtype.kind == "float" and not end.shape
+            if is_float and idle_dropout(self._consumers, self._places[end.name]) is not None:
+                yield f"{end.name} was set so that nothing is dropped out"
+
+    def first(self) -> Iterator[Trial]:
+        remark = ""
+        if not self.makes_up:
+            remark = "the defaults" if self._optional else "no inputs"
+            remark = "the given inputs" if self._given else remark
+        elif all(end.dtype is dtypes.STRING for end in self._open):
+            remark = "made-up strings"
+        tried = [self._likely_sizes()]
+        yield Trial(tried[0], remark=remark)
+        if self.makes_up:
+            yield Trial(tried[0], is_informed=False, remark=remark)
+        for first, other, whole in _OTHER_SIZES:
+            sizes = {
+                name: whole if shape is None else _filled(shape, self._batch or first, other)
+                for name, shape in self._shapes.items()
+            }
+            if self.makes_up and sizes not in tried:
+                tried.append(sizes)
+                yield Trial(sizes, remark=remark)
+
+    def further(self, first: Trial, is_costly: bool, is_lossy: bool) -> Iterator[list[Trial]]:
+        """A costly model gets one trial for the signs, the scale and the sizes together."""
+        plain = replace(first, remark="")
+        if self._varies:
+            yield self._resized(first, LARGE if is_costly and not is_lossy else SIGNED, is_costly)
+            if not (is_costly or is_lossy or first.remark):
+                yield [replace(plain, spread=s) for s in (LARGE, LARGE.with_usual_ints())]
+        required = [name for name in self._flags if name not in self._optional]
+        groups = [required] if required else []
+        if 1 < len(required) <= _MOST_FLAGS_ALONE and not is_costly:
+            groups += [[name] for name in required]
+        for group in groups:
+            yield [replace(plain, raised=tuple(group), remark=f"{abridged(group, 3)} true")]
+        if self._optional:
+            fed = replace(plain, feeds_optional=True)
+            yield [replace(fed, remark=f"{abridged(self._optional, 3)} fed")]
+            if not self._varies and len(self._optional) > len(self._flags):
+                yield [replace(fed, spread=LARGE)]
+            if flags := [name for name in self._flags if name in self._optional]:
+                yield [replace(fed, raised=tuple(flags), remark=f"{abridged(flags, 3)} true")]
+
+    def for_branches(self, first: Trial) -> Iterator[list[Trial]]:
+        """More values, which may take a branch that the others did not."""
+        if self._varies and not first.remark:
+            yield from ([replace(first, spread=spread)] for spread in (NEGATIVE, ZEROS))
+
+    @property
+    def _varies(self) -> bool:
+        return any(not end.is_optional and end.name not in self._flags for end in self._open)
+
+    def _is_flag(self, end: End) -> bool:
+        return end.dtype is dtypes.BOOL and not self._shapes[end.name]
+
+    def _likely_sizes(self) -> Sizes:
+        known: dict[str, Shape] = {}
+        for end in self._part.inputs:
+            shape = self._given[end.name].shape if end.name in self._given else self._hinted(end)
+            if end.name not in self._given and shape and (batch := self._first_batch(end, shape)):
+                shape = (batch, *shape[1:])
+            known[end.new.node] = () if end.name in self._flags else shape
+        found = likely_sizes(self._consumers.main, self._consumers.functions, known)
+        return {end.name: found[end.new.node] for end in self._open}
+
+    def _first_batch(self, end: End, hinted: shapes.Ranked) -> int | None:
+        if self._part.telling_batch and end.shape and end.shape[0] is None:
+            return self._batch or self._part.telling_batch
+        return self._batch if hinted[0] is None else None
+
+    def _hinted(self, end: End) -> Shape:
+        shape = self._shapes[end.name]
+        if end.variable:
+            saved = self._part.initial_state.get(end.name)
+            return shape if saved is None else saved.shape
+        hint = hinted_shape(self._part.survey, Ref.parse(end.old))
+        return shapes.merge(shape, hint) if shapes.compatible(shape, hint) else shape
+
+    def _resized(self, first: Trial, spread: Spread, is_costly: bool) -> list[Trial]:
+        more = 0 if self._batch else 1
+        factors = (0.5, 1) if is_costly else (0.5, 2, 1)
+        choices: list[dict[str, tuple[int, ...]]] = []
+        for growth in [(extra, factor) for extra in (more, 0) for factor in factors]:
+            sizes = {
+                name: _resized(shape, first.sizes[name], *growth)
+                for name, shape in self._shapes.items()
+            }
+            if sizes not in choices:
+                choices.append(sizes)
+        spreads = [spread, spread.with_usual_ints(), USUAL]
+        if not any(end.dtype and end.dtype.numpy.kind in "iu" for end in self._open):
+            del spreads[1]
+        trials = []
+        for values in spreads:
+            for sizes in choices:
+                changed = [
+                    f"{name} {shapes.show(shape)}"
+                    for name, shape in sizes.items()
+                    if shape != first.sizes[name] and name not in self._optional
+                ]
+                remark = "other strings" if first.remark else values.name
+                if changed:
+                    remark += f" in {abridged(changed, 2)}"
+                trials.append(replace(first, sizes=sizes, spread=values, remark=remark))
+        # Other sizes matter more than other values.
+        return sorted(trials, key=lambda trial: trial.sizes == first.sizes)
+
+
+def _declared_shape(part: Part, end: End) -> Shape:
+    """An optional input of unknown rank is tried in the shape of its default."""
+    if end.is_optional and end.shape is None:
+        return part.survey.fact(part.survey.graph.nodes[end.old].inputs[0]).shape
+    return end.shape
+
+
+def _batch_size(part: Part, given: Mapping[str, Array]) -> int | None:
+    for end in part.inputs:
+        if end.name in given and end.shape and end.shape[0] is None:
+            return len(given[end.name])
+    return None
+
+
+def _filled(shape: shapes.Ranked, first: int, other: int) -> tuple[int, ...]:
+    return tuple((other if axis else first) if n is None else n for axis, n in enumerate(shape))
+
+
+def _resized(declared: Shape, sizes: tuple[int, ...], more: int, factor: float) -> tuple[int, ...]:
+    """Other sizes where the model leaves them open: `more` items, and `factor` times the length."""
+    changed = list(sizes)
+    for axis, size in enumerate(sizes):
+        if declared is not None and declared[axis] is not None:
+            continue
+        if size > _MOST_CHANNELS:
+            changed[axis] = int(size * factor)
+        elif axis == 0:
+            changed[axis] += more
+    return tuple(changed)
