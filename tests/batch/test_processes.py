@@ -14,6 +14,7 @@ from distributed import Client, LocalCluster
 
 import pbconv
 from pbconv.base.listening import Listener, listening
+from pbconv.batch import dask
 
 ROWS = [{"price": index, "count": 2, "code": f"{index:06}"} for index in range(3000)]
 EXPECTED = [{"total": 2 * row["price"], "same": row["code"]} for row in ROWS]

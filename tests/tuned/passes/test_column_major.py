@@ -9,7 +9,7 @@ from pbconv.base import crew
 from pbconv.graph import ShapeAttr
 from pbconv.kernel.state import Variable
 from pbconv.tuned import gemm
-from pbconv.tuned.passes import products
+from pbconv.tuned.passes import column_major, products
 
 
 @pytest.fixture(autouse=True)
