@@ -152,3 +152,24 @@ def test_weights_that_do_not_fit_are_refused(changes, words, tmp_path):
 def test_a_layers_model_is_refused_by_name():
     with pytest.raises(UnsupportedError, match=r"TensorFlow\.js layers model"):
         pbconv.load(b'{"modelTopology": {"class_name": "Sequential"}}')
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (2,), (3, 1), (1, 3, 3, 2)])
+@pytest.mark.parametrize("is_fused", [False, True])
+def test_a_bias_broadcasts(shape, is_fused, tmp_path):
+    sketch, bias = Sketch(), RNG.normal(size=shape).astype(np.float32)
+    if is_fused:
+        fused = {"fused_ops": ("BiasAdd",), "num_args": 1}
+        sketch.add("FusedDepthwiseConv2dNative", X, FILTER, bias, name="y", **DEPTHWISE, **fused)
+    else:
+        sketch.add("BiasAdd", X * FILTER[0, 0].T, bias, name="y", T=FLOAT)
+    path = write_tfjs(tmp_path, sketch.proto())
+    np.testing.assert_allclose(pbconv.load(path).run()["y"], X * FILTER[0, 0].T + bias, 1e-5)
+    assert pbconv.check(path) == []
+
+
+def test_a_channels_first_bias_stays_on_its_axis(tmp_path):
+    sketch, bias = Sketch(), np.float32([1, 2, 3])
+    sketch.add("BiasAdd", X, bias, name="y", T=FLOAT, data_format="NCHW")
+    found = pbconv.load(write_tfjs(tmp_path, sketch.proto())).run()["y"]
+    np.testing.assert_array_equal(found, X + bias[:, None, None])

@@ -76,7 +76,9 @@ def _cases(draw, op, mode):
     attrs = {"rnn_mode": mode, "direction": ("unidirectional", "bidirectional")[directions - 1]}
     extra = {"num_proj": projected, "time_major": draw.bool()} if is_v3 else {}
     if not extra.get("time_major", True):
-        x, h, c, *results = (part.swapaxes(0, 1).copy() for part in (x, h, c, *results))
+        # TensorFlow's kernel gives cuDNN the states' memory as it is.
+        h, c, *last = (part.reshape(batch, len(passes), -1) for part in (h, c, *results[1:]))
+        x, results = x.swapaxes(0, 1).copy(), [results[0].swapaxes(0, 1).copy(), *last]
     if mode != "lstm":
         c, results = np.float32(0), [*results[:2], np.float32(0)]
     inputs = [x, h, c, params, lengths] if is_v3 else [x, h, c, params]

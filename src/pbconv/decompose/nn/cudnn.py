@@ -25,9 +25,9 @@ Forward = Callable[
 """From a pass's input, its states and which steps are live, to its output and last states."""
 
 
-@decomposition(*_VERSIONS)
+@decomposition("CudnnRNN", "CudnnRNNV2", priority=1)
 def as_whole_layers(b: Builder, *inputs: Value, node: Node) -> list[Value]:
-    require(node.op != "CudnnRNNV3" and node.attrs["rnn_mode"] in _GATE_ORDERS, "")
+    require(node.attrs["rnn_mode"] in _GATE_ORDERS, "it is neither an LSTM nor a GRU")
     return _network(b, node, _whole_layer, *inputs)
 
 
@@ -49,9 +49,16 @@ def _network(
     network = network_for(node, x.fact.shape, h.fact.shape, c.fact.shape)
     if network is None:
         raise Declined("it needs the numbers of its layers, units and input features")
-    dtype, order = x.dtype, [0, 1, 2] if node.attrs.get("time_major", True) else [1, 0, 2]
-    given = [x, h, c] if network.mode == "lstm" else [x, h]
-    x, *initial = [widened(part).transpose(order) for part in given]
+
+    def relaid(sequence: Value, *states: Value) -> list[Value]:
+        """From batch-major to time-major, or back. As in the kernel, states are only reshaped."""
+        if node.attrs.get("time_major", True):
+            return [sequence, *states]
+        reshaped = [state.reshape([state.size(axis) for axis in (1, 0, 2)]) for state in states]
+        return [sequence.transpose([1, 0, 2]), *reshaped]
+
+    dtype = x.dtype
+    x, *initial = relaid(*map(widened, [x, h, c] if network.mode == "lstm" else [x, h]))
     live = None if lengths is None else (b.arange(x.size(0)).expand(1) < lengths).expand(2)
     weights, last = network.unpacked(widened(params).reshape([network.size])), []
     for first in range(0, network.passes, network.directions):
@@ -67,7 +74,7 @@ def _network(
             outputs.append(turned(y))
             last.append(states)
         x = b.concat(outputs, 2)
-    results = [part.transpose(order).astype(dtype) for part in (x, *map(b.Pack, zip(*last)))]
+    results = [part.astype(dtype) for part in relaid(x, *map(b.Pack, zip(*last)))]
     if network.mode != "lstm":
         results.append(b.constant(0, dtype))
     return results + [b.constant([], scratch) for scratch in (node.dtypes or ())[3:]]

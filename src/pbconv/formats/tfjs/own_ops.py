@@ -1,4 +1,4 @@
-"""TensorFlow.js's own ops, and its ways with the fused ones, said in TensorFlow's standard ops."""
+"""TensorFlow.js's own ops, and those that it reads differently, as TensorFlow's standard ops."""
 
 from __future__ import annotations
 
@@ -101,6 +101,13 @@ def _prelu(out: _Expansion, x: str, alpha: str) -> str:
     return out.add("AddV2", out.add("Relu", x), below)
 
 
+def _bias_add(out: _Expansion, x: str, bias: str) -> str:
+    """The converter renames any channels-last Add after a product, so the operands broadcast."""
+    if out.attrs.get("data_format", "NHWC") == "NHWC":
+        return out.add("AddV2", x, bias)
+    return out.add("BiasAdd", x, bias, **out.attrs_for("BiasAdd"))
+
+
 def _unfuse(out: _Expansion) -> None:
     steps = out.attrs.get("fused_ops")
     if not isinstance(steps, tuple) or len(steps) > 3:
@@ -112,7 +119,7 @@ def _unfuse(out: _Expansion) -> None:
     y = out.add(op, x, weights, **out.attrs_for(op))
     for step in steps:
         if step == "BiasAdd":
-            y = out.add(step, y, rest.pop(0), **out.attrs_for(step))
+            y = _bias_add(out, y, rest.pop(0))
         elif step == "Prelu":
             y = _prelu(out, y, rest.pop(0))
         elif step == "LeakyRelu":
@@ -153,6 +160,7 @@ def _filled(out: _Expansion) -> None:
 
 _EXPANDERS: dict[str, Callable[[_Expansion], object]] = {
     **dict.fromkeys(_UNFUSED, _unfuse),
+    "BiasAdd": lambda out: _bias_add(out, *out.operands(2)),
     "Prelu": lambda out: _prelu(out, *out.operands(2)),
     "DepthwiseConv2d": _depthwise,
     "Conv1D": _conv1d,

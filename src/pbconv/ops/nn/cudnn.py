@@ -184,6 +184,11 @@ def _run_pass(
     return y, h, c
 
 
+def _other_layout(state: Array) -> Array:
+    """TensorFlow hands [batch, passes, units] to cuDNN as [passes, batch, units], unmoved."""
+    return state.reshape(state.shape[1], state.shape[0], state.shape[2])
+
+
 @op(
     *("CudnnRNN", "CudnnRNNV2", "CudnnRNNV3"),
     shape=_sequence_shapes,
@@ -205,7 +210,7 @@ def cudnn_rnn(
     assert network
     c = c if rnn_mode == "lstm" else h
     if not time_major:
-        x, h, c = (part.swapaxes(0, 1) for part in (x, h, c))
+        x, h, c = x.swapaxes(0, 1), _other_layout(h), _other_layout(c)
     if lengths is None:
         lengths = np.full(x.shape[1], len(x))
     if (outside := lengths[(lengths < 0) | (lengths > len(x))]).size:
@@ -220,7 +225,7 @@ def cudnn_rnn(
             outputs.append(y)
         x = np.concatenate(outputs, 2)
     if not time_major:
-        x, h, c = (part.swapaxes(0, 1) for part in (x, h, c))
+        x, h, c = x.swapaxes(0, 1), _other_layout(h), _other_layout(c)
     results = [x, h, c if rnn_mode == "lstm" else np.zeros(()), np.zeros(0), np.zeros(0)]
     return results[: len(node.dtypes or ())]
 
