@@ -64,6 +64,8 @@ class Program:
     outputs: list[str]
     """The names that the file gives its inputs and outputs."""
     signature: str = "serving_default"
+    dim_names: dict[str, tuple[str | None, ...]] = field(default_factory=dict)
+    """By input, the names that the user gave its dynamic dimensions."""
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,8 @@ class Block:
                 inputs = [slots[slot] for slot in step.reads[: len(node.inputs)]]
                 outputs = [slots[slot] for slot in step.writes[: len(node.dtypes or ())]]
                 run.observer(node, inputs, outputs, seconds, run.depth)
+                for slot, value in zip(step.writes, outputs):
+                    slots[slot] = value
             for slot in done:
                 slots[slot] = None
 

@@ -10,11 +10,12 @@ from pbconv.base.limits import Limits, check_time
 from pbconv.graph import Node
 from pbconv.runtime.live import LiveTensors
 
-Observer = Callable[[Node, Sequence[Array], Sequence[Array], float, int], None]
+Observer = Callable[[Node, Sequence[Array], list[Array], float, int], None]
 """Told of each node that ran: it, its inputs, its outputs, its seconds, and the call depth.
 
 The arrays may be reused after the call, so it copies what it keeps. The seconds of a node that
 runs functions include those of the nodes inside, which come first and one level deeper.
+If it replaces an item of the outputs, the run goes on with that.
 """
 
 
