@@ -53,13 +53,10 @@ def test_the_largest_is_nan_wherever_one_is(tmp_path):
     assert_agrees(s, outputs, tmp_path, [[[1, np.nan, 2], [1, 2, np.nan], [np.inf, -np.inf, 0]]])
 
 
-def test_a_small_sigmoid_keeps_its_logarithm(tmp_path):
+def test_a_join_of_no_strings_is_the_empty_string(tmp_path):
     s = Sketch()
-    x = s.feed("x", FLOAT, (None,))
-    plain = s.add("Sigmoid", s.add("Neg", x))
-    joined = s.add("ConcatV2", [1.0], s.add("Mul", s.add("Sigmoid", x), 0.5), 0, N=2)
-    logarithm = s.add("Log", s.add("Reshape", joined, [-1, 1]))
-    assert assert_agrees(s, [plain, logarithm], tmp_path, [[-40, -20, 0, 3]])["Sigmoid"] == 1
+    y = s.add("Add", s.feed("x", STRING, (None,)), s.add("StringJoin", N=0, separator="-"))
+    assert_agrees(s, [y], tmp_path, [[b"a", b""]])
 
 
 @pytest.mark.parametrize(

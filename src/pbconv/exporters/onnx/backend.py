@@ -20,6 +20,7 @@ from pbconv.passes.idioms.recurrences import recognize_recurrences
 
 OLDEST_OPSET, DEFAULT_OPSET = 17, 20
 _TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
+_Run = Callable[[list[Array]], list[Array]]
 
 
 def needs(options: Options) -> Needs:
@@ -41,13 +42,18 @@ def _check_opset(opset: int) -> None:
 
 
 def write(program: Program, path: Path, options: Options) -> None:
+    """In ONNX no two tensors share a name, so this renames an output that has an input's."""
     out = Tape(options.opset or DEFAULT_OPSET)
     args = [_input(out, *end, options) for end in zip(program.inputs, program.main.args)]
-    for value, fact in zip(lower(ONNX, out, program.main, args), program.main.results):
+    results = lower(ONNX, out, program.main, args)
+    for name, value, fact in zip(program.outputs, results, program.main.results):
+        if not isinstance(value, Value):
+            raise UnsupportedError(printable(f"an output must be a tensor, and {name} is not"))
         perm = _TO_NCHW if _is_turned(fact, options) else None
         out.body.outputs.append(layout.transposed(value, perm))
-    polishing.polish(out.body)
+    polishing.polish(out)
     encoder = Encoder(out.body, program.inputs, program.outputs, out.opset)
+    program.outputs = [end.name for end in encoder.model.graph.output]
     checking.finish(encoder.model, encoder.weights, options.channels_first)
     saving.save(encoder.model, encoder.weights, path)
     out.clear()
@@ -68,18 +74,19 @@ def _is_turned(fact: Fact, options: Options) -> bool:
     return options.channels_first and fact.shape is not None and len(fact.shape) == 4
 
 
-def runner(path: Path, program: Program, options: Options) -> Callable[[list[Array]], list[Array]]:
-    """Runs the file on inputs as the model takes them, and gives its outputs likewise."""
-    session = running.Session(path)
+def runner(path: Path, program: Program, options: Options) -> _Run:
+    return in_model_layout(running.Session(path).run, program, options)
+
+
+def in_model_layout(run: _Run, program: Program, options: Options) -> _Run:
+    """From what runs the file, to what takes inputs and gives outputs as the model does."""
     inputs, outputs = (
         [_is_turned(fact, options) for fact in facts]
         for facts in (program.main.args, program.main.results)
     )
 
-    def run(args: list[Array]) -> list[Array]:
-        results = session.run(
-            [x.transpose(_TO_NCHW) if turn else x for x, turn in zip(args, inputs)]
-        )
+    def turned(args: list[Array]) -> list[Array]:
+        results = run([x.transpose(_TO_NCHW) if turn else x for x, turn in zip(args, inputs)])
         return [y.transpose(_TO_NHWC) if turn else y for y, turn in zip(results, outputs)]
 
-    return run
+    return turned

@@ -21,8 +21,8 @@ _ELEMENT_TYPES = {
 _OPS_BY_TYPES = {
     "float32": """
         Acos Acosh Asin Asinh Atan Atanh AveragePool Conv ConvTranspose Cosh Det Elu Erf GRU Gelu
-        GlobalAveragePool HardSigmoid LRN LSTM LeakyRelu NonMaxSuppression PRelu Resize Selu Sinh
-        Softplus Softsign Tan
+        GlobalAveragePool GlobalMaxPool HardSigmoid LRN LSTM LeakyRelu NonMaxSuppression PRelu
+        Resize Selu Sinh Softplus Softsign Tan
     """,
     "float32 float64": """
         BatchNormalization Ceil Cos DFT DepthToSpace Exp Floor Gemm IsInf IsNaN LayerNormalization

@@ -7,13 +7,14 @@ from collections import Counter
 from pbconv.base import dtypes
 from pbconv.exporters.onnx import layout
 from pbconv.exporters.onnx.graph import Body, Step, Value
+from pbconv.exporters.onnx.guards import add_guards
 from pbconv.exporters.onnx.pruning import drop_unread
-from pbconv.exporters.onnx.sigmoids import keep_small_sigmoids
+from pbconv.exporters.onnx.tape import Tape
 
 
-def polish(main: Body) -> None:
+def polish(out: Tape) -> None:
+    main = out.body
     drop_unread(main)
-    keep_small_sigmoids(main)
     for body in main.nested():
         for step in body.steps:
             step.inputs = [x and _beyond_identity(x) for x in step.inputs]
@@ -33,6 +34,8 @@ def polish(main: Body) -> None:
                 _take_in_padding(step, sources[0], readers)
             elif step.op in ("MaxPool", "AveragePool"):
                 _keep_padding_apart(step)
+    drop_unread(main)
+    add_guards(out)
     drop_unread(main)
     for body in main.nested():
         _own_outputs(body)
@@ -82,7 +85,8 @@ def _take_in_padding(conv: Step, source: Step, readers: Counter[Value]) -> None:
         return
     conv.attrs = conv.attrs | {"pads": tuple((cells[:, 2:].ravel() + conv.attrs["pads"]).tolist())}
     reader.inputs[0] = pad.input(0)
-    source.outputs[0].shape = None
+    if reader is source and (shape := pad.input(0).shape):
+        source.outputs[0].shape = tuple(shape[axis] for axis in source.attrs["perm"])
 
 
 def _keep_padding_apart(pool: Step) -> None:

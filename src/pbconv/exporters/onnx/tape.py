@@ -151,6 +151,16 @@ class Tape:
         finally:
             self.scope, self._first_new = outer
 
+    def rewritten(self, step: Step, write: Callable[[Step], Value]) -> list[Step]:
+        """The steps that take the place of a finished one. The last is that step, changed."""
+        self._steps = ChainMap()  # Earlier steps may be gone, or come after this one.
+        with self.subgraph() as inner:
+            self.scope = step.name
+            last = write(step).step
+        assert last
+        step.op, step.inputs, step.attrs = last.op, last.inputs, last.attrs
+        return [*inner.steps, step]
+
     def cast(self, x: Value, dtype: DType) -> Value:
         dtype = kernels.stored_type(dtype)
         if x.dtype is dtype:

@@ -249,6 +249,15 @@ def positions(x: Value, axis: int) -> Value:
     return along(counting(x.tape, sizes.dim(x, axis)), axis, x.rank)
 
 
+def source_pixels(old: Value, new: Value, align_corners: bool, half_pixel_centers: bool) -> Value:
+    """Where a resize samples. In float32 and in TensorFlow's order, since the last bit matters."""
+    out = old.tape
+    less = where(new > 1, 1, out.ints([0])) if align_corners else 0
+    scale = (old - less).cast(dtypes.FLOAT32) / (new - less).cast(dtypes.FLOAT32)
+    pixels = counting(out, new).cast(dtypes.FLOAT32)
+    return (pixels + 0.5 if half_pixel_centers else pixels) * scale
+
+
 def where(condition: Value, x: Operand, y: Operand) -> Value:
     if any(isinstance(v, Value) and v.dtype is dtypes.BOOL for v in (x, y)):
         return (condition & x) | (~condition & y)

@@ -10,17 +10,11 @@ from pbconv.exporters.onnx import layout, sizes, tensors
 from pbconv.exporters.onnx.graph import Value
 from pbconv.exporters.onnx.table import ONNX
 from pbconv.exporters.onnx.tape import Tape
-from pbconv.exporters.onnx.tensors import where
 
 
 def _nearest_pixels(old: Value, new: Value, align_corners: bool, half_pixel_centers: bool) -> Value:
-    """In float32 and in TensorFlow's order, since a last bit can choose another pixel."""
-    out = old.tape
-    less = where(new > 1, 1, out.ints([0])) if align_corners else 0
-    scale = (old - less).cast(FLOAT32) / (new - less).cast(FLOAT32)
-    pixels = tensors.counting(out, new).cast(FLOAT32)
-    sources = (pixels + 0.5 if half_pixel_centers else pixels) * scale
-    nearest = out.op("Floor", [sources])
+    sources = tensors.source_pixels(old, new, align_corners, half_pixel_centers)
+    nearest = old.tape.op("Floor", [sources])
     if align_corners:
         nearest = nearest + (sources - nearest >= 0.5).cast(FLOAT32)
     return tensors.minimum(nearest.cast(INT64), old - 1)

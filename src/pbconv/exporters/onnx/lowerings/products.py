@@ -7,7 +7,7 @@ from typing import Any
 
 from pbconv.base import shapes
 from pbconv.base.dtypes import DType
-from pbconv.exporters.onnx import layout, tensors
+from pbconv.exporters.onnx import layout, sizes, tensors
 from pbconv.exporters.onnx.graph import Value
 from pbconv.exporters.onnx.table import ONNX, SINGLE
 from pbconv.exporters.onnx.tape import Tape
@@ -42,14 +42,30 @@ def batch_mat_mul(
 def _recurrent(
     op: str, x: Value, weights: Sequence[Value], states: Sequence[Value], attrs: dict[str, Any]
 ) -> list[Value]:
-    """ONNX has one more axis on all but the input, for the direction."""
-    hidden = (weights[1].shape or ())[1]
-    steps, batch, _ = shapes.with_rank(x.shape, 3, "the input")
+    """ONNX has one more axis on all but the input, for the direction.
+
+    ONNX Runtime aborts on an empty batch, and gives leftover memory for no steps. So an axis that
+    may be empty is padded to a size of 1, and the results are cut back.
+    """
+    out, hidden = x.tape, (weights[1].shape or ())[1]
+    steps, batch = counts = sizes.dims(x, range(2))
+    more_steps, more_rows = extra = [tensors.maximum(1 - count, 0) for count in counts]
+    padded = [axis for axis, cells in enumerate(extra) if sizes.known(cells) != (0,)]
+    x = tensors.padded(x, [(0, more_steps), (0, more_rows), (0, 0)])
     inputs: list[Value | None] = [x, *(tensors.unsqueezed(w, [0]) for w in weights), None]
-    inputs += [None if _is_zeros(state) else tensors.unsqueezed(state, [0]) for state in states]
-    results = [(None, (steps, 1, batch, hidden)), *[(None, (1, batch, hidden)) for _ in states]]
-    sequence, *last = x.tape.ops(op, inputs, {"hidden_size": hidden, **attrs}, results)
-    return [tensors.squeezed(sequence, [1]), *(tensors.squeezed(state, [0]) for state in last)]
+    for state in states:
+        first = tensors.unsqueezed(tensors.padded(state, [(0, more_rows), (0, 0)]), [0])
+        inputs.append(None if _is_zeros(state) else first)
+    length, rows, _ = shapes.with_rank(x.shape, 3, "the input")
+    results = [(None, (length, 1, rows, hidden)), *[(None, (1, rows, hidden)) for _ in states]]
+    sequence, *last = out.ops(op, inputs, {"hidden_size": hidden, **attrs}, results)
+    ends = [counts[axis] for axis in padded]
+    made = [tensors.sliced(tensors.squeezed(sequence, [1]), padded, [0] * len(padded), ends)]
+    for state, initial in zip(last, states):
+        state = tensors.squeezed(state, [0])
+        state = tensors.part(state, 0, 0, batch) if 1 in padded else state
+        made.append(tensors.where(steps > 0, state, initial) if 0 in padded else state)
+    return made
 
 
 def _is_zeros(x: Value) -> bool:

@@ -24,6 +24,8 @@ from pbconv.rewrite.builder import require
 
 Reduce = Callable[[Value, Sequence[int], bool], Value]
 _MOST_UNROLLED = 8
+_LAYERS = {"Conv", "ConvTranspose", "MatMul", "LSTM", "GRU"}
+_MAKING_NAN = {"Log", "Sqrt", "Div", "Pow", "Mod", "Acos", "Asin", "Acosh", "Atanh", "If", "Loop"}
 
 
 def total(x: Value, axes: Sequence[int], keep: bool = False) -> Value:
@@ -39,14 +41,35 @@ def total(x: Value, axes: Sequence[int], keep: bool = False) -> Value:
     return (high * 2**32 + reduced("ReduceSum", low, axes, keep)).cast(x.dtype)
 
 
+def _may_hold_nan(x: Value) -> bool:
+    """False for what only comes from layers. As in a pool, a NaN among that may be passed over."""
+    todo, seen = [x], set()
+    while todo:
+        x = todo.pop()
+        if x not in seen and x.array is None and x.dtype.kind == "float":
+            seen.add(x)
+            if not x.step or x.step.op in _MAKING_NAN:
+                return True
+            todo += [] if x.step.op in _LAYERS else filter(None, x.step.inputs)
+    return False
+
+
+def _global_pool(op: str, x: Value, axes: Sequence[int], keep: bool) -> Value | None:
+    """Over all the spatial axes of an image. ONNX Runtime's pools take no empty one."""
+    image, perm, places = layout.beneath(x, axes)
+    if image is x or x.dtype not in SINGLE or sorted(places) != [*range(2, x.rank)]:
+        return None
+    shape = tensors.changed(image.shape, places, [1] * len(places))
+    if not shapes.size(image.shape and image.shape[2:]):
+        return None
+    pooled = layout.transposed(x.tape.op(op, [image], shape=shape), perm)
+    return pooled if keep else tensors.squeezed(pooled, axes)
+
+
 def mean(x: Value, axes: Sequence[int], keep: bool) -> Value:
     out = x.tape
-    image, _, places = layout.beneath(x, axes)
-    if image is not x and x.dtype in SINGLE and sorted(places) == [*range(2, x.rank)]:
-        shape = tensors.changed(image.shape, places, [1] * len(places))
-        pooled = out.op("GlobalAveragePool", [image], shape=shape)
-        pooled = layout.transposed(pooled, layout.untransposed(x)[1])
-        return pooled if keep else tensors.squeezed(pooled, axes)
+    if pooled := _global_pool("GlobalAveragePool", x, axes, keep):
+        return pooled
     count = sizes.as_scalar(sizes.product(out, sizes.dims(x, axes)))
     if x.dtype.kind != "float":
         return (total(x.cast(INT64), axes, keep) / tensors.maximum(count, 1)).cast(x.dtype)
@@ -85,9 +108,12 @@ def _extreme(op: str) -> Reduce:
     def extreme(x: Value, axes: Sequence[int], keep: bool) -> Value:
         if x.dtype.kind != "float":
             return _extreme_integer(op, x, axes, keep)
+        if not _may_hold_nan(x):
+            pooled = _global_pool("GlobalMaxPool", x, axes, keep) if op == "ReduceMax" else None
+            return pooled or reduced(op, x, axes, keep)
         # ReduceMax and ReduceMin may pass over a NaN. A sum of magnitudes has one only from a NaN.
         magnitude = reduced("ReduceL1", x, axes, keep)
-        return where(x.tape.op("IsNaN", [magnitude]), magnitude, reduced(op, x, axes, keep))
+        return where(magnitude >= 0, reduced(op, x, axes, keep), magnitude)
 
     return extreme
 

@@ -89,6 +89,8 @@ ONNX.same([STRING], Add="StringConcat", AddV2="StringConcat")
 
 @ONNX.lowering("StringJoin")
 def join(out: Tape, parts: list[Value], *, separator: bytes) -> Value:
+    if not parts:
+        return out.array(b"", STRING)
     if separator:
         gap = out.array(separator, STRING)
         parts = [parts[0], *(_concatenated(gap, x) for x in parts[1:])]
