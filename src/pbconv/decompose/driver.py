@@ -26,6 +26,7 @@ from pbconv.rewrite.arguments import arguments_for, as_outputs
 from pbconv.rewrite.builder import Builder, Declined, Value
 from pbconv.rewrite.editor import as_constant, as_identity
 from pbconv.rewrite.library import GrowingLibrary
+from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions
 
 Decomposition = Callable[..., Any]
@@ -187,6 +188,8 @@ class _Driver:
         why: str,
         needed: Sequence[bool],
     ) -> Outputs:
+        if not opdefs.find(node.op):
+            raise Declined("pbconv does not know this op")
         # An op may lead to a plainer use of itself, but only once.
         kind = node.op, *[fact.dtype for fact in inputs[:1]]
         use = repr(node.attrs), *[(fact.dtype, fact.shape, bool(fact.constant)) for fact in inputs]
