@@ -32,9 +32,10 @@ class _Crew:
         """The caller works from the front and helpers from the back, so each keeps its cache."""
         called = min(len(jobs), self.size) - 1
         while len(self._helpers) < called:
-            helper = threading.Thread(target=contextvars.copy_context().run, args=(self._serve,))
-            helper.start()
-            self._helpers.append(helper)
+            # Ctrl-C can come between any two lines, and must leave no thread that blocks the exit.
+            serve = contextvars.copy_context().run
+            self._helpers.append(threading.Thread(target=serve, args=(self._serve,), daemon=True))
+            self._helpers[-1].start()
         for _ in range(called):
             self._calls.put(jobs)
         own = _work(jobs, jobs.popleft)
@@ -57,7 +58,7 @@ class _Crew:
     def dismiss(self) -> None:
         for _ in self._helpers:
             self._calls.put(None)
-        for helper in self._helpers:
+        for helper in filter(threading.Thread.is_alive, self._helpers):
             helper.join()
 
 

@@ -32,7 +32,10 @@ class Limits:
     tensor_bytes: int = 16 * 2**30
     """Size of one tensor."""
     live_bytes: int | None = None
-    """Sum of the tensors that one run has made and still holds, checked between ops."""
+    """Sum of the tensors that one run has made and still holds, checked between ops.
+
+    By default, a run may use the memory that the machine has free.
+    """
     loop_steps: int = 1_000_000
     """Iterations of all loops, and function calls, in one run."""
     timeout: float | None = None

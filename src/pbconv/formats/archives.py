@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import bz2
+import errno
 import gzip
+import json
 import lzma
 import os
 import shutil
@@ -16,10 +18,12 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, Any
 
 from pbconv.base.errors import LimitError, PbconvError, printable
+from pbconv.formats import detect, wire
 from pbconv.formats.files import check_size, read_stream
 
 _MOST_MEMBERS = 20_000
@@ -39,6 +43,9 @@ _DAMAGE = (
     *(zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile),
     *(RuntimeError, NotImplementedError),
 )
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+_SCRATCH_PREFIX = "pbconv-"
+_LAST_FIELD = 15  # A GraphDef, a MetaGraphDef and a SavedModel have none past 7 today.
 
 
 class Unpacked:
@@ -49,7 +56,7 @@ class Unpacked:
         self._bytes = 0
         self._links: dict[Path, Path] = {}
         with _damage_explained(name):
-            scratch = tempfile.mkdtemp(prefix="pbconv-")
+            scratch = tempfile.mkdtemp(prefix=_SCRATCH_PREFIX)
             weakref.finalize(self, _remove, scratch, os.getpid())
             # Messages about the files then show which archive they are from.
             self.folder = Path(scratch, Path(name).name.strip("<>.") or "archive")
@@ -147,9 +154,33 @@ def is_archive(stream: IO[bytes], name: str) -> bool:
         return _plain(stream).read(tarfile.BLOCKSIZE)[_TAR_MAGIC] == b"ustar"
 
 
+def is_unpacked(path: Path) -> bool:
+    """Whether it lies in one of the temporary folders that hold archives' files."""
+    scratch = os.path.join(os.path.realpath(tempfile.gettempdir()), _SCRATCH_PREFIX)
+    return str(path).startswith(scratch)
+
+
 def decompressed(stream: IO[bytes], name: str) -> bytes:
+    """A graph file's content. Of any other file just the start, which shows what is wrong."""
     with _damage_explained(name):
+        head = _plain(stream).read(_CHUNK_BYTES)
+        if len(head) == _CHUNK_BYTES and not _may_start_a_graph(head):
+            return head
         return read_stream(_plain(stream), f"{name}, unpacked so far,")
+
+
+def _may_start_a_graph(head: bytes) -> bool:
+    text = head.decode(json.detect_encoding(head), "replace").encode()
+    if detect.first_field(text) in detect.KIND_BY_FIELD or detect.is_event_log(head):
+        return True
+    if detect.is_mlir(text) or detect.is_tfjs(text):
+        return True
+    fields = list(islice(wire.records(head), most := 64))
+    goes_on = len(fields) == most or (bool(fields) and fields[-1].end >= len(head))
+    is_known = all(
+        f.number <= _LAST_FIELD and f.wire_type in (wire.VARINT, wire.SIZED) for f in fields
+    )
+    return goes_on and is_known and not detect.is_text(head)
 
 
 def _plain(stream: IO[bytes]) -> IO[bytes]:
@@ -178,5 +209,9 @@ def _damage_explained(name: str) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            place = f"cannot unpack {name} into {tempfile.gettempdir()}: {error.strerror}"
+            advice = "free some space, or set TMPDIR to another folder"
+            raise PbconvError(printable(f"{place}; {advice}")) from None
         advice = "if it is cut short or damaged, download it again"
         raise PbconvError(printable(f"cannot unpack {name}: {error}; {advice}")) from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import IO, BinaryIO
 
 from pbconv.base import limits
 from pbconv.base.errors import PbconvError, printable
+from pbconv.formats.overwriting import check_replaceable, protect
 
 PathLike = str | os.PathLike[str]
 
@@ -24,17 +26,18 @@ def read_bytes(path: PathLike) -> bytes:
         if not os.path.isfile(path):
             with open(path, "rb") as stream:
                 return read_stream(stream, path)
+        protect(path)
         check_size(os.path.getsize(path), path)
         return Path(path).read_bytes()
 
 
 def read_stream(stream: IO[bytes], name: object) -> bytes:
     """All that is left of `stream`, within the limit on a file's size."""
-    data = bytearray()
+    data = io.BytesIO()  # It gives up its bytes without a copy.
     while chunk := stream.read(2**20):
-        data += chunk
-        check_size(len(data), name)
-    return bytes(data)
+        data.write(chunk)
+        check_size(data.tell(), name)
+    return data.getvalue()
 
 
 def check_size(size: int, name: object) -> None:
@@ -46,6 +49,7 @@ def read_head(path: PathLike, size: int) -> bytes:
     """The start of a plain file. Nothing for a folder, a pipe or a missing file."""
     if not os.path.isfile(path):
         return b""
+    protect(path)
     with os_errors_explained("read", path), open(path, "rb") as file:
         return file.read(size)
 
@@ -62,8 +66,9 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             with open(path, "wb") as stream:
                 yield stream
             return
+        check_replaceable(path)
         target = Path(os.path.realpath(path))
-        draft = target.with_name(f".pbconv-{os.urandom(6).hex()}.tmp")
+        draft = draft_in(target.parent)
         try:
             with open(draft, "xb") as stream:
                 yield stream
@@ -71,9 +76,15 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
                 os.fsync(stream.fileno())
             with suppress(FileNotFoundError):
                 os.chmod(draft, target.stat().st_mode)
+            check_replaceable(path)  # An asset, say, is read only when it is needed.
             os.replace(draft, target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def draft_in(folder: Path) -> Path:
+    """A hidden name that nothing has."""
+    return folder / f".pbconv-{os.urandom(6).hex()}.tmp"
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from pathlib import Path
 from pbconv.base import limits
 from pbconv.base.errors import PbconvError, printable
 from pbconv.formats.files import read_bytes
+from pbconv.formats.overwriting import protect
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Fence:
             fault = "is not a plain file" if os.path.exists(real) else "is missing"
             advice = "copy the model again, with all its files"
             raise PbconvError(printable(f"{path} {fault}; {advice}"))
+        protect(real, is_companion=True)
         return real
 
 

@@ -16,6 +16,7 @@ from pbconv.formats import detect, foreign, wire
 from pbconv.formats.detect import Kind
 from pbconv.formats.document import MLIR, Document
 from pbconv.formats.files import PathLike, check_size, os_errors_explained, read_bytes, read_head
+from pbconv.formats.overwriting import allow_rewriting
 from pbconv.proto.graph_pb2 import GraphDef
 
 if TYPE_CHECKING:
@@ -74,6 +75,9 @@ def _read_source(source: Any, or_checkpoint: bool) -> Document:
         document = _read_unnamed(data, "<bytes>")
     else:
         document = _copy_message(source)
+    is_graph_file = document.form in ("", MLIR) and document.encoding != "json"
+    is_plain = document.path and not detect.is_packed(read_head(document.path, detect.HEAD))
+    allow_rewriting(document.path if is_graph_file and is_plain else None)
     if document.form == "checkpoint" and not or_checkpoint:
         raise _refusal(document.name, f"is {foreign.CHECKPOINT_ALONE}")
     if not document.graphs():
@@ -113,7 +117,7 @@ def _read_found(found: Found) -> Document:
         if os.path.exists(found.path) and not os.path.isfile(found.path):
             raise _refusal(found.name, "is not a plain file")
         try:
-            document = _read_file(found.path, found.name)
+            document = _read_file(found.path, found.name, is_member=bool(found.unpacked))
         except PbconvError as error:
             # A syntax error shows a line of the file, and the model's author chose which file.
             if os.path.islink(found.path) and "\n" in str(error):
@@ -126,12 +130,12 @@ def _read_found(found: Found) -> Document:
     return document
 
 
-def _read_file(path: Path, name: str) -> Document:
+def _read_file(path: Path, name: str, is_member: bool = False) -> Document:
     head = read_head(path, detect.HEAD)
     if detect.is_event_log(head):
         with os_errors_explained("read", name), open(path, "rb") as stream:
             return _read_events(stream, path, name)
-    if not detect.is_packed(head):
+    if not detect.is_packed(head) and not is_member:
         return _read_data(read_bytes(path), path, name)
     from pbconv.formats.archives import decompressed
 

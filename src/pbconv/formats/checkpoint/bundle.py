@@ -26,6 +26,7 @@ _VERSION = 1
 _CHUNK_BYTES = 2**20
 # Smaller tensors are copied, so that most models do not keep their files open.
 _LEAST_MAPPED_BYTES = 2**24
+_CAN_DELETE_MAPPED_FILES = os.name != "nt"
 
 
 class Bundle(Store):
@@ -81,6 +82,11 @@ def _mapped(path: Path) -> memoryview:
     with os_errors_explained("read", path):
         if not os.path.getsize(path):
             return memoryview(b"")
+        if not _CAN_DELETE_MAPPED_FILES:
+            from pbconv.formats.archives import is_unpacked
+
+            if is_unpacked(path):
+                return memoryview(path.read_bytes())
         with open(path, "rb") as file:
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 

@@ -25,6 +25,8 @@ _PIECE = re.compile(QUOTED + rb'|//[^\r\n]*|[^">/]+')
 _ITEM = re.compile(rb"(" + QUOTED + rb'|[^\s\[\](),"]+)')
 _BLOB = re.compile(rb'"0x([0-9A-Fa-f]*)"')
 _FLOAT = re.compile(rb"-?\d+(\.\d*)?([eE][-+]?\d+)?")
+# A sparse constant is stored in full, so a few bytes of text could take gigabytes.
+_SMALL_SPARSE_BYTES, _SPARSE_GROWTH = 2**22, 1000
 _TRUTHS = {b"true": 1, b"false": 0}
 _SPLAT_FIELDS = {
     "float32": "float_val",
@@ -70,7 +72,12 @@ def sparse(literal: bytes, declared: Type, at: int) -> StoredTensor:
     """The indices, and then the values at them."""
     dtype, shape = _static(declared, at)
     limits.check_tensor(shape, dtype.itemsize)
-    flat = np.full(math.prod(shape), b"" if dtype is dtypes.STRING else 0, dtype.numpy)
+    count = math.prod(shape) if literal else 1
+    if count * dtype.itemsize > max(_SMALL_SPARSE_BYTES, _SPARSE_GROWTH * len(literal)):
+        size = f"{count * dtype.itemsize:,} bytes"
+        cause = f"a GraphDef has no sparse constants, and this {declared} would take {size}"
+        raise Inexpressible(at, f"{cause}; compute it with tf.SparseToDense")
+    flat = np.full(count, b"" if dtype is dtypes.STRING else 0, dtype.numpy)
     if literal:
         first = re.match(rb"\d+|\[[^\]\[]*\]|\[[^\]]*\](?:\s*,\s*\[[^\]]*\])*\s*\]", literal)
         rest = literal[first.end() :].strip() if first else b""
