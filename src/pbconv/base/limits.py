@@ -107,8 +107,8 @@ def check_time() -> None:
         raise current().exceeded("timeout", "the time in seconds is up")
 
 
-def check_tensor(shape: Sequence[int], itemsize: int) -> None:
-    """Refuse to make a tensor that is too large. Call it before allocating."""
+def check_tensor(shape: Sequence[int], itemsize: int) -> int:
+    """Refuse to make a tensor that is too large. Call it before allocating. Gives its bytes."""
     if len(shape) >= MAX_RANK:
         raise PbconvError(f"a tensor has {len(shape)} dimensions; it must have under {MAX_RANK}")
     if len(shape) > _NUMPY_RANK:
@@ -121,5 +121,5 @@ def check_tensor(shape: Sequence[int], itemsize: int) -> None:
     elif limits.live_bytes is not None and size > limits.live_bytes:
         name = "live_bytes"
     else:
-        return
+        return size
     raise limits.exceeded(name, f"a tensor of shape {list(shape)} takes {size:,} bytes")
