@@ -17,7 +17,7 @@ from pbconv.graph.order import ancestors
 from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.calls import CASES, IFS, WHILES, branches
 from pbconv.kernel.facts import Fact
-from pbconv.passes.canonical.unfusing import unfuse
+from pbconv.passes.canonical.superseded import unfuse
 from pbconv.passes.control_flow.functional import to_functional
 from pbconv.passes.control_flow.lists import lists_to_tensors
 from pbconv.passes.idioms.activations import IDIOMS

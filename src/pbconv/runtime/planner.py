@@ -21,6 +21,7 @@ from pbconv.passes.pipelines import Rewriter
 from pbconv.passes.variables import settle_unwritten, settle_variables
 from pbconv.rewrite.editor import FUSED
 from pbconv.runtime.actions import guarded
+from pbconv.runtime.column_major import turn_variables
 from pbconv.runtime.control import ControlKernels
 from pbconv.runtime.mapping import Mapper
 from pbconv.runtime.plan import Plan
@@ -33,7 +34,6 @@ from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
 from pbconv.tuned.passes.banding import gains_from_bands
 from pbconv.tuned.passes.batching import cut_off_head
-from pbconv.tuned.passes.column_major import turn_variables
 from pbconv.tuned.passes.pipeline import tune
 from pbconv.tuned.passes.tf1_loops import with_functional_loops
 

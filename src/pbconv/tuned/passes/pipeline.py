@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pbconv.passes.canonical.unfusing import unfuse
+from pbconv.passes.canonical.superseded import unfuse
 from pbconv.passes.idioms.activations import IDIOMS
 from pbconv.passes.pipelines import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
 from pbconv.passes.simplify import affine

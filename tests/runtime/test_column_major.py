@@ -8,8 +8,9 @@ from sketches import FLOAT
 from pbconv.base import crew
 from pbconv.graph import ShapeAttr
 from pbconv.kernel.state import Variable
+from pbconv.runtime import column_major
 from pbconv.tuned import gemm
-from pbconv.tuned.passes import column_major, products
+from pbconv.tuned.passes import products
 
 
 @pytest.fixture(autouse=True)
