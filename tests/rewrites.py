@@ -7,7 +7,10 @@ import numpy as np
 from pbconv.graph import Function, Graph, Ref
 from pbconv.infer.forward import Inference
 from pbconv.kernel.state import State
-from pbconv.passes.pipelines import Rewriter
+from pbconv.passes.canonical.superseded import unfuse
+from pbconv.passes.canonical.twins import rename_twins
+from pbconv.passes.simplify.flatten import flatten
+from pbconv.rewrite.passes import Rewriter
 from pbconv.runtime.session import Options, Session
 from pbconv.schema.functions import Functions, normalize_function
 
@@ -65,7 +68,7 @@ def swept(source, outputs, *sweeps, feeds=None, tolerance=1e-5):
     feeds = random_feeds(before) | (feeds or {})
     functions = Functions(before.body.functions)
     rewriter = Rewriter(before, functions, keep=set(feeds))
-    rewriter.flatten()
+    rewriter.run(flatten(), rename_twins, unfuse)
     for rules in sweeps:
         rewriter.sweep(rules)
         assert_valid(rewriter.function)

@@ -10,7 +10,9 @@ from pbconv.formats.graphdef import decode_graph
 from pbconv.graph import FuncRef, Ref, ShapeAttr
 from pbconv.graph.order import ancestors
 from pbconv.passes.idioms.activations import IDIOMS
-from pbconv.passes.pipelines import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
+from pbconv.passes.pipelines import SIMPLIFYING, TO_CHANNELS_LAST
+from pbconv.passes.simplify.flatten import flatten
+from pbconv.rewrite.passes import Rewriter
 from pbconv.schema.functions import Functions
 
 RULES = (*SIMPLIFYING, *TO_CHANNELS_LAST, *IDIOMS)
@@ -71,7 +73,7 @@ def test_a_reference_is_read_before_the_write_that_follows(name, awaited):
 def rewritten(g, y, *functions):
     function = function_of(decode_graph(g.proto(*functions)), [y])
     rewriter = Rewriter(function, Functions(function.body.functions), keep={y})
-    rewriter.flatten()
+    rewriter.run(flatten())
     rewriter.sweep(RULES)
     assert_valid(rewriter.function)
     return rewriter.function.body.nodes

@@ -42,6 +42,7 @@ _MOST_NODES = 50_000
 _MOST_FOLDED_BYTES = 2**20
 
 _registered: dict[str, list[tuple[int, Decomposition]]] = defaultdict(list)
+_superseded: set[str] = set()
 
 
 def decomposition(*ops: str, priority: int = 0) -> Callable[[Decorated], Decorated]:
@@ -58,6 +59,17 @@ def decomposition(*ops: str, priority: int = 0) -> Callable[[Decorated], Decorat
         return function
 
     return register
+
+
+def superseded(*ops: str) -> Callable[[Decorated], Decorated]:
+    """As `decomposition`, for ops that the canonical stage replaces whatever the target."""
+    _superseded.update(ops)
+    return decomposition(*ops)
+
+
+def superseded_ops() -> frozenset[str]:
+    all_decompositions()
+    return frozenset(_superseded)
 
 
 @cache
@@ -178,7 +190,7 @@ class _Driver:
         else:
             last = Node(node.name, "NoOp", dtypes=())
         for new in (*draft, last):
-            yield new.replace(controls=controls)
+            yield new.replace(controls=controls, origin=node.origin or node)
 
     def _decomposed(
         self,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pbconv.base import dtypes
-from pbconv.decompose.driver import decomposition
+from pbconv.decompose.driver import decomposition, superseded
 from pbconv.decompose.nn.batch_norms import widened
 from pbconv.decompose.scan import scan
 from pbconv.decompose.twins import restated
@@ -19,33 +19,33 @@ _ONCE_PREFIXED = """
 """
 
 
-@decomposition(*[f"Batch{name}" for name in _ONCE_PREFIXED.split()])
+@superseded(*[f"Batch{name}" for name in _ONCE_PREFIXED.split()])
 def without_prefix(b: Builder, *inputs: Value, node: Node) -> Any:
     return restated(b, node.op.removeprefix("Batch"), node, *inputs)
 
 
-@decomposition("RandomPoisson")
+@superseded("RandomPoisson")
 def poisson(b: Builder, shape: Value, rate: Value, *, node: Node) -> Any:
     return restated(b, "RandomPoissonV2", node, shape, rate)
 
 
-@decomposition("AdjustContrast")
+@superseded("AdjustContrast")
 def contrast(b: Builder, images: Value, factor: Value, low: Value, high: Value) -> Any:
     return b.Maximum(b.Minimum(b.AdjustContrastv2(images.astype(factor.dtype), factor), high), low)
 
 
-@decomposition("SelfAdjointEig")
+@superseded("SelfAdjointEig")
 def stacked_eigen(b: Builder, matrix: Value) -> Value:
     values, vectors = b.SelfAdjointEigV2(matrix)
     return b.concat([values.expand(-2), vectors], -2)
 
 
-@decomposition("Conv3DBackpropInput")
+@superseded("Conv3DBackpropInput")
 def input_gradient(b: Builder, x: Value, filters: Value, gradient: Value, *, node: Node) -> Any:
     return restated(b, "Conv3DBackpropInputV2", node, b.Shape(x), filters, gradient)
 
 
-@decomposition("Conv3DBackpropFilter")
+@superseded("Conv3DBackpropFilter")
 def filter_gradient(b: Builder, x: Value, filters: Value, gradient: Value, *, node: Node) -> Any:
     return restated(b, "Conv3DBackpropFilterV2", node, x, b.Shape(filters), gradient)
 

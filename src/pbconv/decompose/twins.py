@@ -1,4 +1,4 @@
-"""Older and newer names for one op, said as the one that the canonical graph uses."""
+"""Older and newer forms of an op, decomposed into the form that the canonical graph has."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ import numpy as np
 
 from pbconv.base import dtypes
 from pbconv.base.dtypes import Array, DType
-from pbconv.decompose.driver import decomposition
+from pbconv.decompose.driver import superseded
 from pbconv.graph import Node
 from pbconv.rewrite.builder import Builder, Value, require
 from pbconv.schema import opdefs
+from pbconv.schema.twins import TWINS
 
 _ONCE_PREFIXED = """
     Cholesky MatrixDeterminant MatrixInverse MatrixSolve MatrixSolveLs MatrixTriangularSolve
@@ -19,15 +20,8 @@ _ONCE_PREFIXED = """
 """
 # These take the same inputs, and mean the same by the attrs that they share.
 _RENAMED = {
-    "AccumulateNV2": "AddN",
-    "Add": "AddV2",
-    "BatchMatMul": "BatchMatMulV2",
-    "BiasAddV1": "BiasAdd",
+    **{twin: op for twin, op in TWINS.items() if twin not in ("BatchMatMulV3", "Div", "Select")},
     "Inv": "Reciprocal",
-    "Mod": "TruncateMod",
-    "ParallelDynamicStitch": "DynamicStitch",
-    "QuantizeAndDequantizeV4": "QuantizeAndDequantizeV2",
-    "ScatterNdNonAliasingAdd": "TensorScatterAdd",
     **{f"Segment{how}V2": f"UnsortedSegment{how}" for how in ("Sum", "Prod", "Max", "Min")},
     **{f"Batch{name}": name for name in _ONCE_PREFIXED.split()},
 }
@@ -41,34 +35,34 @@ def restated(b: Builder, op: str, node: Node, *inputs: Any, **attrs: Any) -> Any
     return b.op(op, *inputs, **{name: node.attrs[name] for name in shared} | attrs)
 
 
-@decomposition(*_RENAMED)
+@superseded(*_RENAMED)
 def renamed(b: Builder, *inputs: Value, node: Node) -> Any:
     require(node.op != "Add" or node.attrs["T"] is not dtypes.STRING, "it joins strings")
     return restated(b, _RENAMED[node.op], node, *inputs)
 
 
-@decomposition("Snapshot", "StopGradient", "PreventGradient", "DebugGradientIdentity")
-@decomposition("GuaranteeConst", "DeepCopy", "RefIdentity")
+@superseded("Snapshot", "StopGradient", "PreventGradient", "DebugGradientIdentity")
+@superseded("GuaranteeConst", "DeepCopy", "RefIdentity")
 def copy(b: Builder, x: Value) -> Value:
     return x
 
 
-@decomposition("Div")
+@superseded("Div")
 def divide(b: Builder, x: Value, y: Value) -> Any:
     return b.TruncateDiv(x, y) if x.dtype.is_integer else x / y
 
 
-@decomposition("BatchMatMulV3")
+@superseded("BatchMatMulV3")
 def mixed_product(b: Builder, x: Value, y: Value, *, Tout: DType, node: Node) -> Any:
     return restated(b, "BatchMatMulV2", node, x.astype(Tout), y.astype(Tout))
 
 
-@decomposition("SparseMatMul")
+@superseded("SparseMatMul")
 def sparse_product(b: Builder, x: Value, y: Value, *, node: Node) -> Any:
     return restated(b, "MatMul", node, x.astype(dtypes.FLOAT32), y.astype(dtypes.FLOAT32))
 
 
-@decomposition("Select")
+@superseded("Select")
 def select(b: Builder, condition: Value, x: Value, y: Value) -> Value:
     """A vector chooses whole rows."""
     if condition.rank == 1 and x.rank > 1:
@@ -76,43 +70,43 @@ def select(b: Builder, condition: Value, x: Value, y: Value) -> Value:
     return b.where(condition, x, y)
 
 
-@decomposition("Concat")
+@superseded("Concat")
 def concat(b: Builder, axis: Value, values: list[Value]) -> Any:
     return b.ConcatV2(values, axis)
 
 
-@decomposition("ParallelConcat")
+@superseded("ParallelConcat")
 def parallel_concat(b: Builder, values: list[Value]) -> Value:
     return b.concat(values, 0)
 
 
-@decomposition("Gather")
+@superseded("Gather")
 def gather(b: Builder, params: Value, indices: Value) -> Value:
     return params.take(indices)
 
 
-@decomposition("Reverse")
+@superseded("Reverse")
 def reverse(b: Builder, x: Value, dims: Array) -> Any:
     return b.ReverseV2(x, np.flatnonzero(dims).tolist()) if dims.any() else x
 
 
-@decomposition("SpaceToBatch", "BatchToSpace")
+@superseded("SpaceToBatch", "BatchToSpace")
 def square_blocks(b: Builder, x: Value, margins: Value, *, block_size: int, node: Node) -> Any:
     return b.op(f"{node.op}ND", x, [block_size, block_size], margins)
 
 
-@decomposition("TopK", "InTopK")
+@superseded("TopK", "InTopK")
 def top(b: Builder, *inputs: Value, k: int, node: Node) -> Any:
     return restated(b, f"{node.op}V2", node, *inputs, k)
 
 
-@decomposition("UniqueV2", "UniqueWithCountsV2")
+@superseded("UniqueV2", "UniqueWithCountsV2")
 def unique(b: Builder, x: Value, *, node: Node) -> Any:
     require(x.rank == 1, "it is not of a vector")
     return restated(b, node.op.removesuffix("V2"), node, x)
 
 
-@decomposition("MaxPoolV2", "MaxPoolGradV2")
+@superseded("MaxPoolV2", "MaxPoolGradV2")
 def pool(b: Builder, *inputs: Value, node: Node) -> Any:
     *images, ksize, strides = inputs
     window = {}
@@ -122,62 +116,62 @@ def pool(b: Builder, *inputs: Value, node: Node) -> Any:
     return restated(b, node.op.removesuffix("V2"), node, *images, **window)
 
 
-@decomposition("MatrixDiag")
+@superseded("MatrixDiag")
 def diagonal_matrix(b: Builder, diagonal: Value) -> Any:
     return b.MatrixDiagV3(diagonal, 0, -1, -1, 0)
 
 
-@decomposition("MatrixDiagPart")
+@superseded("MatrixDiagPart")
 def diagonal_part(b: Builder, x: Value) -> Any:
     return b.MatrixDiagPartV3(x, 0, 0)
 
 
-@decomposition("MatrixSetDiag")
+@superseded("MatrixSetDiag")
 def set_diagonal(b: Builder, x: Value, diagonal: Value) -> Any:
     return b.MatrixSetDiagV3(x, diagonal, 0)
 
 
-@decomposition("MatrixDiagV2", "MatrixDiagPartV2", "MatrixSetDiagV2")
+@superseded("MatrixDiagV2", "MatrixDiagPartV2", "MatrixSetDiagV2")
 def left_aligned(b: Builder, *inputs: Value, node: Node) -> Any:
     return b.op(node.op.replace("V2", "V3"), *inputs, align="LEFT_LEFT")
 
 
-@decomposition("QuantizeAndDequantize")
+@superseded("QuantizeAndDequantize")
 def quantize_by_attrs(
     b: Builder, x: Value, *, input_min: float, input_max: float, node: Node
 ) -> Any:
     return restated(b, "QuantizeAndDequantizeV2", node, x, input_min, input_max)
 
 
-@decomposition("QuantizeAndDequantizeV3")
+@superseded("QuantizeAndDequantizeV3")
 def quantize_to_fed_bits(
     b: Builder, x: Value, low: Value, high: Value, num_bits: int, *, node: Node
 ) -> Any:
     return restated(b, "QuantizeAndDequantizeV2", node, x, low, high, num_bits=num_bits)
 
 
-@decomposition("ImageProjectiveTransformV2")
+@superseded("ImageProjectiveTransformV2")
 def transform(b: Builder, *inputs: Value, node: Node) -> Any:
     return restated(b, "ImageProjectiveTransformV3", node, *inputs, 0.0)
 
 
-@decomposition("NonMaxSuppression")
+@superseded("NonMaxSuppression")
 def suppress_by_attr(b: Builder, *inputs: Value, iou_threshold: float) -> Any:
     return b.NonMaxSuppressionV3(*inputs, iou_threshold, -np.inf)
 
 
-@decomposition("NonMaxSuppressionV2")
+@superseded("NonMaxSuppressionV2")
 def suppress_any_score(b: Builder, *inputs: Value) -> Any:
     return b.NonMaxSuppressionV3(*inputs, -np.inf)
 
 
-@decomposition("NonMaxSuppressionV4")
+@superseded("NonMaxSuppressionV4")
 def suppress_and_count(b: Builder, *inputs: Value, pad_to_max_output_size: bool) -> list[Value]:
     chosen = b.NonMaxSuppressionV3(*inputs)
     return [_padded(b, chosen, inputs[2]) if pad_to_max_output_size else chosen, _count(b, chosen)]
 
 
-@decomposition("NonMaxSuppressionV5")
+@superseded("NonMaxSuppressionV5")
 def suppress_and_score(
     b: Builder,
     boxes: Value,

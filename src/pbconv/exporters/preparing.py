@@ -3,47 +3,36 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pbconv.base import dtypes, limits, shapes
 from pbconv.base.errors import PbconvError, printable, raise_errors
-from pbconv.decompose.driver import all_decompositions, decompose
+from pbconv.decompose.driver import all_decompositions
 from pbconv.exporters.program import Body, Refusal, Refused
 from pbconv.exporters.table import WIRING, Table
 from pbconv.exporters.trimming import trimmed
 from pbconv.graph import Function, Node, Ref
-from pbconv.graph.order import ancestors
 from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.calls import CASES, IFS, WHILES, branches
 from pbconv.kernel.facts import Fact
-from pbconv.passes.canonical.superseded import unfuse
-from pbconv.passes.control_flow.functional import to_functional
-from pbconv.passes.control_flow.lists import lists_to_tensors
-from pbconv.passes.idioms.activations import IDIOMS
-from pbconv.passes.pipelines import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
-from pbconv.passes.simplify import cleanup, folding
-from pbconv.rewrite.editor import Rule
+from pbconv.passes import pipelines
+from pbconv.rewrite.passes import Rewriter
 from pbconv.schema.functions import Functions
-
-# Simplifying uncovers more to decompose, and the other way round.
-_MOST_ROUNDS = 3
-_TABLE_FILLERS = ("LookupTableImport", "InitializeTable")
 
 
 @dataclass(frozen=True)
 class Needs:
-    """What a back end asks of the preparation."""
+    """What an exporter asks of the preparation."""
 
     table: Table
-    plain_lists: bool = True
-    """Whether lists become tensors wherever they can."""
+    pipeline: pipelines.Pipeline | None = None
     fixed_sizes: bool = False
     """Whether every size of every input must be known."""
-    rules: Sequence[Rule] = ()
-    """Rewrites of the back end's own, made after the idioms and before decomposing."""
-    passes: Sequence[Callable[[Rewriter], None]] = ()
-    """The same, for rewrites that need a whole function. Lists are still lists."""
+    # These three go once the back ends name their pipelines.
+    plain_lists: bool = True
+    rules: Sequence[object] = ()
+    passes: Sequence[object] = ()
 
 
 def prepare(function: Function, inputs: Sequence[str], needs: Needs) -> Body:
@@ -81,18 +70,12 @@ class _Preparer:
     def body(self, function: Function, args: Sequence[Fact], callers: tuple[Node, ...]) -> Body:
         if len(callers) > limits.current().call_depth:
             raise limits.current().exceeded("call_depth", "loops and branches are nested deeply")
-        rewriter = self._canonical(function, args)
-        table, keep = self._needs.table, _ends(function)
-        for round_ in range(_MOST_ROUNDS + 1):
-            before = rewriter.function
-            rewriter.function, reasons = decompose(before, rewriter.inferred, table.objection)
-            if rewriter.function is before or round_ == _MOST_ROUNDS:
-                break
-            rewriter = _rewriter(rewriter.function, args, keep)
-            last = round_ == _MOST_ROUNDS - 1
-            rewriter.sweep(
-                [folding.fold_constants] if last else [*_simplifying(), *self._needs.rules]
-            )
+        needs, table = self._needs, self._needs.table
+        keep = set() if function.name else {ref.node for ref in function.results}
+        rewriter = Rewriter(function, args=args, keep=keep)
+        by_needs = pipelines.for_tflite if needs.rules else pipelines.for_stablehlo
+        pipeline = needs.pipeline or (by_needs if needs.plain_lists else pipelines.for_onnx)
+        reasons = pipeline(rewriter, table.objection)
         body = Body(rewriter.function, rewriter.inferred)
         nodes = body.function.body.nodes
         if not callers:
@@ -101,31 +84,12 @@ class _Preparer:
             why = reasons.get(name) or _fault(body, node, table)
             if why:
                 is_cause = _is_cause(body, node, table)
-                self.refusals.append(Refusal(node, why, (*callers, node)[0].name, is_cause))
+                self.refusals.append(
+                    Refusal(node.origin or node, why, (*callers, node)[0].name, is_cause)
+                )
             elif any(node.function_refs()):
                 body.callees[name] = self._callees(body, node, (*callers, node))
         return body if self.refusals else trimmed(body)
-
-    def _canonical(self, function: Function, args: Sequence[Fact]) -> Rewriter:
-        keep = _ends(function)
-        rewriter = _rewriter(function, args, keep)
-        rewriter.flatten()
-        if not function.name:
-            rewriter = _rewriter(to_functional(rewriter.function), args, keep)
-            rewriter.flatten()
-        rewriter = _rewriter(_without_controls(rewriter.function), args, keep)
-        unfuse(rewriter)
-        rewriter.sweep([cleanup.drop_debugging, *_simplifying(), *IDIOMS])
-        rewriter.sweep([*_simplifying(), *TO_CHANNELS_LAST])
-        rewriter.sweep([cleanup.merge_duplicates, folding.fold_constants, *self._needs.rules])
-        for make in self._needs.passes:
-            make(rewriter)
-        if self._needs.plain_lists and not function.name:
-            plain = lists_to_tensors(rewriter.function, args)
-            if plain is not rewriter.function:
-                rewriter = _rewriter(_without_controls(plain), args, keep)
-                rewriter.sweep(_simplifying())
-        return rewriter
 
     def _callees(self, body: Body, node: Node, callers: tuple[Node, ...]) -> list[Body]:
         library = body.function.body.functions
@@ -144,30 +108,6 @@ class _Preparer:
                 self.body(dataclasses.replace(callee, body=graph), args or scalars, callers)
             )
         return bodies
-
-
-def _simplifying() -> list[Rule]:
-    return [*SIMPLIFYING, folding.expand_weights]
-
-
-def _ends(function: Function) -> set[str]:
-    return set() if function.name else {ref.node for ref in function.results}
-
-
-def _rewriter(function: Function, args: Sequence[Fact], keep: Collection[str]) -> Rewriter:
-    return Rewriter(function, Functions(function.body.functions), args, keep=keep)
-
-
-def _without_controls(function: Function) -> Function:
-    """All that is left to order is that a table is filled before it is read."""
-    nodes = function.body.nodes
-    fillers = [name for name, node in nodes.items() if node.op.startswith(_TABLE_FILLERS)]
-    bare = {name: node.replace(controls=()) for name, node in nodes.items()}
-    needed = ancestors(bare, [*function.args, *(ref.node for ref in function.results)])
-    fillers = [name for name in fillers if bare[name].inputs[0].node in needed]
-    needed |= ancestors(bare, fillers)
-    body = function.body.with_nodes({name: bare[name] for name in bare if name in needed})
-    return dataclasses.replace(function, body=body, control_results=tuple(fillers))
 
 
 def _fault(body: Body, node: Node, table: Table) -> str | None:

@@ -119,7 +119,7 @@ def lower(table: Table, tape: Tape, body: Body, args: Sequence[Any]) -> list[Any
                 refusals += [found._replace(outermost=name) for found in error.refusals]
                 failed.add(name)
             except UnsupportedError as error:
-                refusals.append(Refusal(node, str(error), name))
+                refusals.append(Refusal(node.origin or node, str(error), name))
                 failed.add(name)
     if refusals:
         raise Refused(refusals)

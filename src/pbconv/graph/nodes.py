@@ -45,10 +45,19 @@ class Node:
     device: str = ""
     dtypes: tuple[DType | None, ...] | None = None
     """The outputs' types, which the normalizer sets if it can count the outputs."""
+    origin: Node | None = None
+    """The node of the user's graph that a pass has made this one from. Errors name that one."""
 
     def replace(self, **changes: Any) -> Node:
         node = Node(
-            self.name, self.op, self.inputs, self.attrs, self.controls, self.device, self.dtypes
+            self.name,
+            self.op,
+            self.inputs,
+            self.attrs,
+            self.controls,
+            self.device,
+            self.dtypes,
+            self.origin,
         )
         for name, value in changes.items():
             setattr(node, name, value)
@@ -56,7 +65,9 @@ class Node:
 
     def reading(self, inputs: tuple[Ref, ...], controls: tuple[str, ...]) -> Node:
         """As `replace`, for passes that go over every node."""
-        return Node(self.name, self.op, inputs, self.attrs, controls, self.device, self.dtypes)
+        return Node(
+            self.name, self.op, inputs, self.attrs, controls, self.device, self.dtypes, self.origin
+        )
 
     def sources(self) -> list[str]:
         """Names of the nodes that this one waits for, by data or by control."""
@@ -77,7 +88,8 @@ class Node:
         return [self.op, *(ref.name for ref in self.function_refs())]
 
     def problem(self, code: str, message: str, attr: str | None = None) -> Diagnostic:
-        return Diagnostic(code, message, self.name, self.op, attr)
+        node = self.origin or self
+        return Diagnostic(code, message, node.name, node.op, attr)
 
     def warning(self, code: str, message: str, attr: str | None = None) -> Diagnostic:
         return Diagnostic(code, message, self.name, self.op, attr, severity="warning")

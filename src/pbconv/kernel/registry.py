@@ -63,6 +63,8 @@ class Op:
 
 
 _ops: dict[str, Op] = {}
+USER_OPS: set[str] = set()
+"""The ops whose kernel is a user's. It may do anything, so no pass touches or makes such nodes."""
 
 
 def op(

@@ -1,108 +1,299 @@
-"""The rewrites that turn standard ops into standard ops, and the order in which they are made."""
+"""The order of the passes, for a run, for `optimize` and for each exporter.
+
+With PBCONV_DUMP=DIR in the environment, the graph is written there after each pass. Passes that
+few graphs need are imported where they are used, which keeps start-up short.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
 
-from pbconv.graph import Function
-from pbconv.infer.forward import Inference, Inferred
-from pbconv.kernel import registry
-from pbconv.kernel.binding import is_pure
+from pbconv.base.errors import UnsupportedError, printable
+from pbconv.graph import FuncRef, Function, Node
+from pbconv.graph.order import ENTERS
+from pbconv.infer.calls import WHILES
 from pbconv.kernel.facts import Fact
 from pbconv.passes.canonical import layout
+from pbconv.passes.canonical.superseded import replace_superseded_ops, unfuse
+from pbconv.passes.canonical.twins import rename_twins, restore_twins
+from pbconv.passes.idioms.activations import IDIOMS
 from pbconv.passes.simplify import affine, cleanup, folding
-from pbconv.passes.simplify.branches import drop_dead_branches
-from pbconv.passes.simplify.inline import inline_calls
-from pbconv.rewrite.editor import Editor, Rule
-from pbconv.schema.functions import Functions
+from pbconv.passes.simplify.flatten import flatten
+from pbconv.rewrite import passes as _passes
+from pbconv.rewrite.editor import Rule
+from pbconv.rewrite.passes import Pass, graph_pass, sweep
+from pbconv.schema.functions import Instance
 
-SIMPLIFYING = (
-    folding.fold_constants,
+if TYPE_CHECKING:
+    from pbconv.decompose.driver import Objection
+
+
+class Rewriter(_passes.Rewriter):  # Goes once its last users take pbconv.rewrite.passes.Rewriter.
+    def flatten(self, settle: Callable[[Function], Function] = lambda same: same) -> None:
+        self.run(flatten(settle))
+
+    def sweep(self, rules: Sequence[Rule]) -> None:
+        self.run(rename_twins)
+        super().sweep(rules)
+        self.run(restore_twins)
+
+
+# Rules that several pipelines share. On each node they are tried in this order.
+
+CLEANING = (
     folding.drop_gradient_markers,
     folding.drop_no_ops,
     cleanup.drop_neutral_operands,
     cleanup.drop_idle_dropout,
     cleanup.merge_transposes,
+)
+SIMPLIFYING = (
+    folding.fold_constants,
+    *CLEANING,
     affine.fold_batch_norms,
     affine.fold_scales,
     affine.fold_shifts,
 )
 TO_CHANNELS_LAST = (layout.turn_channels_last, layout.postpone_transposes)
-# Each round uncovers the branches within the branches that the last one chose.
-_MOST_ROUNDS = 8
+_EXPANDING = (*SIMPLIFYING, folding.expand_weights)
 
 
-class Rewriter:
-    """A normalized function on its way through the passes."""
+@graph_pass
+def make_functional(rewriter: _passes.Rewriter) -> None:
+    from pbconv.passes.control_flow.functional import to_functional
 
-    def __init__(
-        self,
-        function: Function,
-        functions: Functions,
-        args: Sequence[Fact] = (),
-        *,
-        keep: Collection[str] = (),
-        skip: Collection[str] = (),
-        compact: bool = False,
-    ) -> None:
-        """The nodes named in `keep` stay, and the passes named in `skip` are not made.
+    rewriter.replace(to_functional(rewriter.function))
 
-        With `compact`, no rewrite is made that would make the graph's file much larger.
-        """
-        self.function = function
-        self.applied: Counter[str] = Counter()
-        self._functions = functions
-        self._inference = Inference(functions)
-        self._inferred: Inferred | None = None
-        self._args = dict(zip(function.args, args))
-        self._keep = keep
-        self._skip = skip
-        self._compact = compact
 
-    @property
-    def inferred(self) -> Inferred:
-        if self._inferred is None:
-            self._inferred = self._inference.graph(self.function.body, self._args)
-        return self._inferred
+@graph_pass
+def recognize_recurrences(rewriter: _passes.Rewriter) -> None:
+    """For a simplified function with If and While, whose lists are still lists."""
+    from pbconv.passes.idioms import recurrences
 
-    def flatten(self, settle: Callable[[Function], Function] = lambda same: same) -> None:
-        """Inline calls and drop dead branches. `settle` may put constants in the place of nodes."""
-        for _ in range(_MOST_ROUNDS):
-            if "inline_calls" not in self._skip:
-                nodes = self.function.body.nodes.values()
-                if (inlined := inline_calls(self.function, self._functions)) is not self.function:
-                    self.function = inlined
-                    self.applied["inline_calls"] += sum(
-                        1 for n in nodes if self._functions.callee(n)
-                    )
-            self.function, self._inferred = settle(self.function), None
-            if "drop_dead_branches" in self._skip:
-                return
-            self.function, count = drop_dead_branches(self.function, self.inferred, self._keep)
-            if not count:
-                return
-            self.applied["drop_dead_branches"] += count
-            self._inferred = None
+    def simplified(ref: FuncRef, args: Sequence[Fact]) -> _passes.Rewriter:
+        body = _passes.Rewriter(rewriter.functions.instance(ref).function, rewriter.functions, args)
+        body.run(flatten(), rename_twins, sweep("simplify", *_EXPANDING))
+        return body
 
-    def is_pure(self) -> bool:
-        """Whether the function does nothing but compute its results, and calls no other."""
-        for node in self.function.body.nodes.values():
-            if node.op != "_Arg":
-                op = registry.find(node.op)
-                if op is None or not is_pure(op, [self.inferred[ref] for ref in node.inputs]):
-                    return False
-        return True
+    if any(node.op in WHILES for node in rewriter.function.body.nodes.values()):
+        rewriter.sweep(recurrences.rules(rewriter.functions, simplified))
 
-    def sweep(self, rules: Sequence[Rule]) -> None:
-        editor = Editor(
-            self.function,
-            self._inference,
-            self.inferred,
-            [rule for rule in rules if rule.name not in self._skip],
-            keep=self._keep,
-            drop_identities="drop_identities" not in self._skip,
-            compact=self._compact,
+
+# A run with NumPy.
+
+_PRODUCTS = ("MatMul", "Conv2D", "_FusedMatMul", "_FusedConv2D")
+
+
+def with_functional_loops(function: Function) -> Function | None:
+    """A neural network's TF1 loops as While, whose bodies are tuned. None for any other graph.
+
+    It assumes a run that writes to no variable. A list allows what a TensorArray refuses, such as a
+    second write to an element, so graphs that would gain little stay as they are.
+    """
+    ops = {node.op for node in function.body.nodes.values()}
+    if ops.isdisjoint(ENTERS) or ops.isdisjoint(_PRODUCTS):
+        return None
+    rewriter = _passes.Rewriter(function)
+    try:
+        rewriter.run(make_functional)
+    except UnsupportedError:
+        return None
+    return rewriter.function
+
+
+def for_numpy(rewriter: _passes.Rewriter, settle: Callable[[Function], Function]) -> None:
+    """`settle` puts constants in the place of the variables that the run cannot change."""
+    from pbconv.tuned.passes.halves import widen_halves
+    from pbconv.tuned.passes.sequences import has_gated_loop
+
+    simplify, fuse, chain = _numpy_sweeps()
+    rewriter.run(flatten(settle), rename_twins, unfuse, simplify)
+    if has_gated_loop(rewriter.function):
+        rewriter.run(recognize_recurrences)
+    rewriter.run(widen_halves, fuse, chain, restore_twins)
+
+
+@cache
+def _numpy_sweeps() -> tuple[Pass, Pass, Pass]:
+    from pbconv.tuned.passes import (
+        chaining,
+        elementwise,
+        fusion,
+        loops,
+        norms,
+        products,
+        reordering,
+    )
+    from pbconv.tuned.passes.folding import with_shared_results
+    from pbconv.tuned.passes.sequences import lower_sequences
+
+    # Not `affine`: a tuned layer takes in scales and shifts itself.
+    simplify = sweep(
+        "simplify",
+        with_shared_results(folding.fold_constants),
+        *CLEANING,
+        with_shared_results(folding.expand_weights),
+        *IDIOMS,
+        *TO_CHANNELS_LAST,
+        *reordering.RULES,
+        *loops.CELLS,
+    )
+    fuse = sweep(
+        "fuse",
+        lower_sequences,
+        *products.RULES,
+        *norms.RULES,
+        chaining.lower_pools,
+        *elementwise.RULES,
+        *loops.HOISTING,
+        *fusion.RULES,
+    )
+    return simplify, fuse, sweep("chain_layers", chaining.chain_layers)
+
+
+# `optimize`: standard ops in, standard ops out.
+
+_OPTIMIZING = (cleanup.drop_debugging, *SIMPLIFYING)
+OPTIMIZE_PASSES = {
+    "inline_calls": "Replace calls by the bodies of their functions.",
+    "drop_dead_branches": "Keep only the taken branch where the condition is constant.",
+    "upgrade_ops": "Replace the ops that TensorFlow no longer runs on a CPU.",
+    "drop_identities": "Remove Identity chains and empty control edges.",
+    **{rule.name: rule.rewrite.__doc__ or "" for rule in (*_OPTIMIZING, cleanup.merge_duplicates)},
+}
+"""What `--skip` can name, and what each does."""
+
+
+def for_graphdef(
+    rewriter: _passes.Rewriter, *, functional: bool = False, channels_last: bool = False
+) -> list[Function]:
+    """Gives the library functions that it has added or changed."""
+    from pbconv.passes.upgrading import upgrade_ops
+    from pbconv.rewrite.library import added_functions
+
+    simplify = rename_twins, sweep("simplify", *_OPTIMIZING), restore_twins
+    rewriter.run(flatten(), upgrade_ops, *simplify)
+    if functional:
+        before = rewriter.function
+        rewriter.run(make_functional)
+        if rewriter.function is not before:
+            rewriter.applied["make_functional"] += 1
+            rewriter.run(flatten(), *simplify)  # Calls stayed as they were beside TF1 control flow.
+    changed = added_functions(rewriter.function)
+    if channels_last:
+        changed += _to_channels_last(rewriter)
+    rewriter.run(sweep("merge_duplicates", cleanup.merge_duplicates))
+    return changed
+
+
+def _to_channels_last(main: _passes.Rewriter) -> list[Function]:
+    """Rewrite the graph, and give the new form of each function that it calls that needs one."""
+    changed = []
+    for instance in main.functions.reachable(root := Instance(main.function, [], set())):
+        function = instance.function
+        if not _channels_first_nodes(function):
+            continue
+        rewriter = (
+            main if instance is root else _passes.Rewriter(function, main.functions, compact=True)
         )
-        self.function = editor.run()
-        self.applied += editor.applied
+        if not function.parameters and not instance.broken:
+            turn = sweep("channels_last", *SIMPLIFYING, *TO_CHANNELS_LAST)
+            rewriter.run(rename_twins, turn, restore_twins)
+        for node in _channels_first_nodes(rewriter.function):
+            raise UnsupportedError(printable(f"cannot make {node.name} ({node.op}) channels-last"))
+        if rewriter is not main:
+            main.applied += rewriter.applied
+            changed.append(rewriter.function)
+    return changed
+
+
+def _channels_first_nodes(function: Function) -> list[Node]:
+    nodes = function.body.nodes.values()
+    return [node for node in nodes if node.attrs.get("data_format") in layout.CHANNELS_FIRST]
+
+
+# The exporters. A pipeline runs on the main graph, and then on the body of each loop and branch.
+# It gives, by node, why the target cannot take that node even after decomposing.
+
+Pipeline = Callable[[_passes.Rewriter, "Objection"], dict[str, str]]
+# Simplifying uncovers more to decompose, and the other way round.
+_MOST_ROUNDS = 3
+
+
+def canonicalize(rewriter: _passes.Rewriter) -> None:
+    """Leave If and While, no control edges, canonical ops, named idioms and channels last."""
+    from pbconv.passes.control_flow.control_edges import drop_control_edges
+
+    rewriter.run(flatten())
+    if not rewriter.function.name:
+        rewriter.run(make_functional, flatten())
+    rewriter.run(
+        drop_control_edges,
+        rename_twins,
+        replace_superseded_ops,
+        sweep("simplify", cleanup.drop_debugging, *_EXPANDING, *IDIOMS),
+        sweep("channels_last", *_EXPANDING, *TO_CHANNELS_LAST),
+        sweep("merge_duplicates", cleanup.merge_duplicates, folding.fold_constants),
+    )
+
+
+def for_onnx(rewriter: _passes.Rewriter, objection: Objection) -> dict[str, str]:
+    from pbconv.passes.canonical.real_pairs import to_real_pairs
+
+    canonicalize(rewriter)
+    rewriter.run(recognize_recurrences, to_real_pairs)
+    return _decompose(rewriter, objection)
+
+
+def for_tflite(rewriter: _passes.Rewriter, objection: Objection) -> dict[str, str]:
+    from pbconv.passes.canonical.real_pairs import to_real_pairs
+    from pbconv.passes.simplify.emptiness import fold_empty
+
+    canonicalize(rewriter)
+    rewriter.run(sweep("fold_empty", folding.fold_constants, fold_empty), to_real_pairs)
+    _lists_to_tensors(rewriter)
+    return _decompose(rewriter, objection, fold_empty)
+
+
+def for_stablehlo(rewriter: _passes.Rewriter, objection: Objection) -> dict[str, str]:
+    canonicalize(rewriter)
+    _lists_to_tensors(rewriter)
+    return _decompose(rewriter, objection)
+
+
+def _lists_to_tensors(rewriter: _passes.Rewriter) -> None:
+    from pbconv.passes.control_flow.control_edges import drop_control_edges
+    from pbconv.passes.control_flow.lists import lists_to_tensors
+
+    before = rewriter.function
+    if not before.name:
+        rewriter.run(
+            Pass("lists_to_tensors", lambda r: r.replace(lists_to_tensors(before, r.args)))
+        )
+    if rewriter.function is not before:
+        rewriter.run(drop_control_edges, sweep("simplify", *_EXPANDING))
+
+
+def _decompose(rewriter: _passes.Rewriter, objection: Objection, *rules: Rule) -> dict[str, str]:
+    """Decompose the nodes that the target objects to. `rules` join the sweeps in between."""
+    from pbconv.decompose.driver import decompose
+
+    reasons: dict[str, str] = {}
+
+    @graph_pass
+    def decompose_for_target(rewriter: _passes.Rewriter) -> None:
+        nonlocal reasons
+        function, reasons = decompose(rewriter.function, rewriter.inferred, objection)
+        rewriter.replace(function)
+
+    simplify = sweep("simplify", *_EXPANDING, *rules)
+    for between in (*[simplify] * (_MOST_ROUNDS - 1), sweep("fold", folding.fold_constants)):
+        before = rewriter.function
+        rewriter.run(decompose_for_target)
+        if rewriter.function is before:
+            return reasons
+        rewriter.run(between)
+    rewriter.run(decompose_for_target)
+    return reasons

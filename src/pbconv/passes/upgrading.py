@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -15,6 +14,7 @@ from pbconv.infer.bodies import infer_bodies
 from pbconv.kernel.facts import Fact
 from pbconv.rewrite.library import GrowingLibrary
 from pbconv.rewrite.nodes import make
+from pbconv.rewrite.passes import Rewriter, graph_pass
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance
 from pbconv.schema.internal_ops import INTERNAL_OPS
@@ -28,10 +28,29 @@ _TPU_ATTRS = frozenset(
         *("_xla_compile_device_type", "_xla_outside_compilation"),
     }
 )
-_OLD_ARRAY_OP = re.compile(
-    r"(TensorArray(?:Close|Concat|Gather|Grad|Read|Scatter|Size|Split|Write)?)(?:V2)?"
+_ARRAY_ACTIONS = (
+    "",
+    "Close",
+    "Concat",
+    "Gather",
+    "Grad",
+    "Read",
+    "Scatter",
+    "Size",
+    "Split",
+    "Write",
 )
+_NEWEST_ARRAY_OPS = {
+    f"TensorArray{action}{version}": f"TensorArray{action}V3"
+    for action in _ARRAY_ACTIONS
+    for version in ("", "V2")
+}
 _HANDLE_FORWARDERS = ("Identity", "Enter", "Switch", "RefIdentity", "RefEnter", "RefSwitch")
+
+
+@graph_pass
+def upgrade_ops(rewriter: Rewriter) -> None:
+    rewriter.replace(upgraded(rewriter.function, rewriter.applied))
 
 
 def upgraded(main: Function, applied: Counter[str]) -> Function:
@@ -94,10 +113,10 @@ def _with_newest_arrays(nodes: Mapping[str, Node], results: Sequence[Ref]) -> Ma
     handles: set[str] = set()
     for name, node in nodes.items():
         takes = [ref.node in handles for ref in node.inputs]
-        match = _OLD_ARRAY_OP.fullmatch(node.op)
-        if match and (match[1] == "TensorArray" or takes[0]):
-            op, types = f"{match[1]}V3", node.dtypes or ()
-            if match[1] in ("TensorArray", "TensorArrayGrad"):
+        op = _NEWEST_ARRAY_OPS.get(node.op)
+        if op and (op == "TensorArrayV3" or takes[0]):
+            types = node.dtypes or ()
+            if op in ("TensorArrayV3", "TensorArrayGradV3"):
                 types = (dtypes.RESOURCE, dtypes.FLOAT32)
                 handles.add(name)
             attrs = {k: v for k, v in node.attrs.items() if k in opdefs.get(op).attrs}

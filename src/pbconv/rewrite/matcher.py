@@ -164,5 +164,5 @@ def scalar_of(ref: Ref, editor: Editor) -> float | None:
 
 def operand_pairs(node: Node) -> tuple[tuple[Ref, ...], ...]:
     """A binary op's inputs in each order that means the same."""
-    commutes = node.op in ("Mul", "Maximum", "Minimum", "Add", "AddV2")
+    commutes = node.op in ("Mul", "Maximum", "Minimum", "AddV2")
     return (node.inputs, node.inputs[::-1]) if commutes else (node.inputs,)

@@ -30,6 +30,12 @@ class Step:
     """Whether an observer is told of it."""
 
 
+def failure(node: Node, error: Exception) -> Exception:
+    """`error`, said of the user's node."""
+    node = node.origin or node
+    return at_node(node.name, node.op, error)
+
+
 class Block:
     """Steps that run in order, each freeing the slots that nothing later needs."""
 
@@ -55,7 +61,7 @@ class Block:
                     slots[slot] = None
         except Exception as error:
             node = next(step.node for step in self.steps if step.action is action)
-            raise at_node(node.name, node.op, error) from error
+            raise failure(node, error) from error
 
     def _execute_watched(self, slots: Slots, run: Run) -> None:
         for step, (action, done) in zip(self.steps, self._program):
@@ -68,7 +74,7 @@ class Block:
                 if run.live:
                     run.live.add([slots[slot] for slot in step.writes])
             except Exception as error:
-                raise at_node(node.name, node.op, error) from error
+                raise failure(node, error) from error
             if run.observer and step.is_visible and slots[step.writes[0]] is not DEAD:
                 inputs = [slots[slot] for slot in step.reads[: len(node.inputs)]]
                 outputs = [slots[slot] for slot in step.writes[: len(node.dtypes or ())]]

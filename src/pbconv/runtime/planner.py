@@ -17,9 +17,10 @@ from pbconv.kernel.registry import Kernel
 from pbconv.kernel.rules import is_decided
 from pbconv.kernel.state import State
 from pbconv.ops.state.branching import truth
-from pbconv.passes.pipelines import Rewriter
+from pbconv.passes.pipelines import for_numpy, with_functional_loops
 from pbconv.passes.variables import settle_unwritten, settle_variables
 from pbconv.rewrite.editor import FUSED
+from pbconv.rewrite.passes import Rewriter
 from pbconv.runtime.actions import guarded
 from pbconv.runtime.column_major import turn_variables
 from pbconv.runtime.control import ControlKernels
@@ -34,8 +35,6 @@ from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
 from pbconv.tuned.passes.banding import gains_from_bands
 from pbconv.tuned.passes.batching import cut_off_head
-from pbconv.tuned.passes.pipeline import tune
-from pbconv.tuned.passes.tf1_loops import with_functional_loops
 
 
 class Planner:
@@ -100,8 +99,7 @@ class Planner:
     def _rewritten(self, instance: Instance, args: Sequence[Fact]) -> tuple[Function, Inferred]:
         rewriter = Rewriter(instance.function, self.functions, args)
         if self.optimize:
-            rewriter.flatten(self._settled)
-            tune(rewriter)
+            for_numpy(rewriter, self._settled)
         return rewriter.function, rewriter.inferred
 
     def _scheduled(self, function: Function, inferred: Inferred) -> Plan:

@@ -16,7 +16,7 @@ from pbconv.kernel.facts import Fact
 from pbconv.kernel.handles import dereference
 from pbconv.kernel.registry import Kernel
 from pbconv.runtime import actions, routing
-from pbconv.runtime.plan import DEAD, Action, Block, Plan, Slots, Step
+from pbconv.runtime.plan import DEAD, Action, Block, Plan, Slots, Step, failure
 
 KernelMaker = Callable[[Node, Sequence[Fact]], tuple[Kernel, bool]]
 """Gives a node's kernel, and whether that returns a bare value rather than a sequence."""
@@ -122,7 +122,7 @@ class _Scheduler:
             kernel, bare = self.kernel_for(node, inputs)
         except PbconvError as error:
             if node.name not in self.frames.conditional or isinstance(error, TimeUpError):
-                raise at_node(node.name, node.op, error) from error
+                raise failure(node, error) from error
             kernel, bare = actions.failing(error), False
         if any(read):
             kernel = actions.dereferencing(kernel, read)

@@ -5,7 +5,7 @@ from sketches import FLOAT, Sketch
 
 from pbconv.base.dtypes import COMPLEX64
 from pbconv.passes.canonical.real_pairs import to_real_pairs
-from pbconv.passes.pipelines import Rewriter
+from pbconv.rewrite.passes import Rewriter
 from pbconv.schema.functions import Functions
 
 CHAINS = {
@@ -28,7 +28,7 @@ def paired(build, end):
     sketch.add(end, build(sketch.add, x, z), name="y")
     before = function_of(sketch, ["y"])
     rewriter = Rewriter(before, Functions({}))
-    to_real_pairs(rewriter)
+    rewriter.run(to_real_pairs)
     assert_valid(rewriter.function)
     assert_same_values(before, rewriter.function, random_feeds(before))
     rewriter.sweep([])

@@ -8,7 +8,7 @@ from sketches import FLOAT, Sketch
 
 from pbconv.base import dtypes
 from pbconv.decompose.driver import decompose
-from pbconv.passes.pipelines import Rewriter
+from pbconv.rewrite.passes import Rewriter
 from pbconv.schema.functions import Functions
 
 RNG = np.random.default_rng(0)

@@ -9,8 +9,8 @@ from sketches import BOOL, FLOAT, INT, VARIANT, Sketch
 
 from pbconv.formats.graphdef import decode_graph
 from pbconv.graph import FuncRef
-from pbconv.passes.idioms.recurrences import recognize_recurrences
-from pbconv.passes.pipelines import SIMPLIFYING, Rewriter
+from pbconv.passes.pipelines import SIMPLIFYING, recognize_recurrences
+from pbconv.rewrite.passes import Rewriter
 from pbconv.schema.functions import Functions
 
 RNG = np.random.default_rng(0)
@@ -87,7 +87,7 @@ def recognized(loop, **feeds):
     feeds = random_feeds(before, open_size=2) | feeds
     rewriter = Rewriter(before, Functions(before.body.functions), keep=set(feeds))
     rewriter.sweep(SIMPLIFYING)
-    recognize_recurrences(rewriter)
+    rewriter.run(recognize_recurrences)
     assert_valid(rewriter.function)
     assert_same_values(before, rewriter.function, feeds)
     return "While" not in ops_of(rewriter.function)

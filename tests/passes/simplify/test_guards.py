@@ -9,9 +9,11 @@ import pbconv
 from pbconv.base import limits
 from pbconv.base.errors import TimeUpError
 from pbconv.graph import AttrParameter, FuncRef, Graph, ShapeAttr
-from pbconv.passes.pipelines import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
+from pbconv.passes.pipelines import SIMPLIFYING, TO_CHANNELS_LAST
 from pbconv.passes.simplify import folding
 from pbconv.passes.simplify.cleanup import merge_duplicates
+from pbconv.passes.simplify.flatten import flatten
+from pbconv.rewrite.passes import Rewriter
 from pbconv.schema.functions import Functions
 
 RULES = (*SIMPLIFYING, folding.expand_weights, *TO_CHANNELS_LAST, merge_duplicates)
@@ -228,7 +230,7 @@ def test_a_merge_of_references_stays_if_its_index_is_used(outputs, stays):
     g.add("RefMerge", *sides, name="y")
     function = function_of(g, outputs)
     rewriter = Rewriter(function, Functions({}))
-    rewriter.flatten()
+    rewriter.run(flatten())
     assert ("RefMerge" in ops_of(rewriter.function)) == stays
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pbconv.base import dtypes
-from pbconv.decompose.driver import decomposition
+from pbconv.decompose.driver import superseded
 from pbconv.decompose.nn.batch_norms import normalized, widened
 from pbconv.decompose.twins import restated
 from pbconv.graph import Node
@@ -16,7 +16,7 @@ from pbconv.rewrite.builder import Builder, Value, require
 _PLAIN_STEPS = ("Relu", "Relu6", "Elu", "Tanh", "Sigmoid", "_MklSwish", "_MklFusedMish")
 
 
-@decomposition("_FusedConv2D", "_FusedConv3D", "_FusedDepthwiseConv2dNative", "_FusedMatMul")
+@superseded("_FusedConv2D", "_FusedConv3D", "_FusedDepthwiseConv2dNative", "_FusedMatMul")
 def product_and_steps(
     b: Builder,
     x: Value,
@@ -65,31 +65,31 @@ def _finished(b: Builder, x: Value, args: list[Value], layout: str, node: Node) 
     return x
 
 
-@decomposition("_MklSwish")
+@superseded("_MklSwish")
 def swish(b: Builder, x: Value) -> Any:
     return b.op("_Swish", x)
 
 
-@decomposition("_MklFusedMish")
+@superseded("_MklFusedMish")
 def mish(b: Builder, x: Value) -> Any:
     return x * b.Tanh(b.Softplus(x))
 
 
-@decomposition("_UnaryOpsComposition")
+@superseded("_UnaryOpsComposition")
 def composition(b: Builder, x: Value, *, op_names: tuple[str, ...]) -> Value:
     for name in op_names:
         x = b.op(name, x)
     return x
 
 
-@decomposition("FusedPadConv2D")
+@superseded("FusedPadConv2D")
 def pad_and_convolve(b: Builder, x: Value, paddings: Value, filters: Value, *, node: Node) -> Any:
     if paddings.constant is None or paddings.constant.any():
         x = b.MirrorPad(x, paddings, mode=node.attrs["mode"])
     return restated(b, "Conv2D", node, x, filters)
 
 
-@decomposition("FusedResizeAndPadConv2D")
+@superseded("FusedResizeAndPadConv2D")
 def resize_and_convolve(
     b: Builder, x: Value, size: Value, *others: Value, resize_align_corners: bool, node: Node
 ) -> Any:

@@ -17,8 +17,8 @@ from pbconv.decompose.driver import decompose
 from pbconv.graph import Node, Ref
 from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
-from pbconv.passes.pipelines import Rewriter
 from pbconv.rewrite.builder import Builder, Declined, Value, require
+from pbconv.rewrite.passes import Rewriter, graph_pass
 from pbconv.schema import opdefs
 
 # A transform is a product with a matrix of this size squared.
@@ -26,8 +26,8 @@ _LONGEST_TRANSFORM = 4096
 # Besides those that only move elements, these treat the two parts alike and apart.
 _LINEAR = frozenset(
     {
-        *("AddV2", "Add", "AddN", "Sub", "Neg", "BiasAdd", "Sum", "Mean", "Cumsum", "Identity"),
-        *("Select", "SelectV2", "Pad", "PadV2", "MirrorPad", "ZerosLike", "UnsortedSegmentSum"),
+        *("AddV2", "AddN", "Sub", "Neg", "BiasAdd", "Sum", "Mean", "Cumsum", "Identity"),
+        *("SelectV2", "Pad", "PadV2", "MirrorPad", "ZerosLike", "UnsortedSegmentSum"),
     }
 )
 _MEASURES = ("Shape", "Size", "Rank")
@@ -38,6 +38,7 @@ class Pair(NamedTuple):
     imag: Value
 
 
+@graph_pass
 def to_real_pairs(rewriter: Rewriter) -> None:
     pairs: dict[Ref, Pair] = {}
 

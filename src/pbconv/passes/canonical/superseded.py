@@ -1,12 +1,11 @@
-"""Fused and retired ops taken apart early, so that the other rules see their pieces."""
+"""Fused ops and older forms of ops, decomposed early so that the rules see canonical ops."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from pbconv.graph import Node
-from pbconv.kernel.facts import Fact
-from pbconv.passes.pipelines import Rewriter
+from pbconv.rewrite.passes import Rewriter, graph_pass
 
 _FUSED_OPS = frozenset(
     {
@@ -16,18 +15,28 @@ _FUSED_OPS = frozenset(
 )
 
 
-def _is_fused(node: Node) -> bool:
-    # With narrow floats, the fused op rounds once and its pieces would each round.
-    return node.op in _FUSED_OPS and not node.attrs["T"].is_narrow_float
-
-
-def _objection(node: Node, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> str | None:
-    return "it is fused" if _is_fused(node) else None
-
-
+@graph_pass
 def unfuse(rewriter: Rewriter) -> None:
-    """A node that cannot be taken apart stays."""
-    if any(map(_is_fused, rewriter.function.body.nodes.values())):
-        from pbconv.decompose.driver import decompose  # Few graphs need it.
+    """With narrow floats a fused op stays: it rounds once, and its pieces would each round."""
+    _decompose(rewriter, lambda node: node.op in _FUSED_OPS and not node.attrs["T"].is_narrow_float)
 
-        rewriter.function, _ = decompose(rewriter.function, rewriter.inferred, _objection)
+
+@graph_pass
+def replace_superseded_ops(rewriter: Rewriter) -> None:
+    """Concat becomes ConcatV2, TopK becomes TopKV2, and so on. It includes `unfuse`."""
+    from pbconv.decompose.driver import superseded_ops
+
+    ops = superseded_ops() | _FUSED_OPS
+    _decompose(rewriter, lambda node: node.op in ops)
+
+
+def _decompose(rewriter: Rewriter, is_replaced: Callable[[Node], bool]) -> None:
+    """A node that no decomposition covers stays."""
+    if any(map(is_replaced, rewriter.function.body.nodes.values())):
+        from pbconv.decompose.driver import decompose  # Few runs need it.
+
+        rewriter.function, _ = decompose(
+            rewriter.function,
+            rewriter.inferred,
+            lambda node, *_: "it is not canonical" if is_replaced(node) else None,
+        )

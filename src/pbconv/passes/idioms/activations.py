@@ -19,8 +19,6 @@ from pbconv.rewrite.editor import Editor, rule
 from pbconv.rewrite.matcher import OneOf, Op, Product, matches
 from pbconv.schema.internal_ops import GELU_CUBIC, GELU_SLOPE
 
-_ADD = "Add AddV2"
-
 
 def _named(node: Node, op: str, inputs: Sequence[Ref], **attrs: Any) -> Node:
     return node.replace(op=op, inputs=tuple(inputs), attrs={"T": node.attrs["T"], **attrs})
@@ -29,7 +27,7 @@ def _named(node: Node, op: str, inputs: Sequence[Ref], **attrs: Any) -> Node:
 def _follows(node: Node, editor: Editor, ops: Sequence[str], depth: int) -> bool:
     """A quick look for a pattern's rarest op, which spares most nodes the matcher."""
     for ref in node.inputs:
-        source = editor.producer(ref, *ops, "Mul", "RealDiv", "Add", "AddV2")
+        source = editor.producer(ref, *ops, "Mul", "RealDiv", "AddV2")
         if source and (source.op in ops or (depth and _follows(source, editor, ops, depth - 1))):
             return bool(node.attrs["T"].kind == "float")
     return False
@@ -49,15 +47,15 @@ def recognize_swish(node: Node, editor: Editor) -> Node | None:
 
 _EXACT_GATE = OneOf(
     Op("Erfc", Product(-math.sqrt(0.5), "x")),
-    Op(_ADD, 1, Op("Erf", Product(math.sqrt(0.5), "x"))),
+    Op("AddV2", 1, Op("Erf", Product(math.sqrt(0.5), "x"))),
 )
 _CUBIC_TERM = OneOf(Product(GELU_CUBIC, Op("Pow", "x", 3)), Product(GELU_CUBIC, "x", "x", "x"))
 _SQUARE_TERM = OneOf(Product(GELU_CUBIC, Op("Square", "x")), Product(GELU_CUBIC, "x", "x"))
 _POLYNOMIAL = OneOf(
-    Product(GELU_SLOPE, Op(_ADD, "x", _CUBIC_TERM)),
-    Product(GELU_SLOPE, "x", Op(_ADD, 1, _SQUARE_TERM)),
+    Product(GELU_SLOPE, Op("AddV2", "x", _CUBIC_TERM)),
+    Product(GELU_SLOPE, "x", Op("AddV2", 1, _SQUARE_TERM)),
 )
-_APPROXIMATE_GATE = Op(_ADD, 1, Op("Tanh", _POLYNOMIAL, name="tanh"))
+_APPROXIMATE_GATE = Op("AddV2", 1, Op("Tanh", _POLYNOMIAL, name="tanh"))
 _GELU = Product(0.5, "x", OneOf(_EXACT_GATE, _APPROXIMATE_GATE))
 
 
@@ -79,21 +77,21 @@ _NEGATIVE_PART = OneOf(
 _LEAK = OneOf(Product("number", "alpha", _NEGATIVE_PART), Product("number", _NEGATIVE_PART))
 _SCALED = OneOf(Product("number", "alpha", "x"), Product("number", "x"))
 _PRELU = OneOf(
-    Op("Add AddV2 Sub", _POSITIVE_PART, _LEAK),
-    Op("Select SelectV2", Op("Greater GreaterEqual", "x", 0), "x", _SCALED),
-    Op("Select SelectV2", Op("Less LessEqual", "x", 0), _SCALED, "x"),
+    Op("AddV2 Sub", _POSITIVE_PART, _LEAK),
+    Op("SelectV2", Op("Greater GreaterEqual", "x", 0), "x", _SCALED),
+    Op("SelectV2", Op("Less LessEqual", "x", 0), _SCALED, "x"),
 )
 _SIGN_TESTS = ("Relu", "Maximum", "Greater", "GreaterEqual", "Less", "LessEqual")
 
 
-@rule("Add", "AddV2", "Sub", "Select", "SelectV2", after=_SIGN_TESTS)
+@rule("AddV2", "Sub", "SelectV2", after=_SIGN_TESTS)
 def recognize_prelu(node: Node, editor: Editor) -> Node | None:
     """where(x > 0, x, alpha * x), or relu(x) plus a multiple of the negative part of x.
 
     Assumes a constant alpha that is finite, since 0 * inf is NaN, and that does not broadcast x.
     An x of +inf stays so, where the spelling by x - |x| gives NaN.
     """
-    if not node.op.startswith("Select") and not _follows(node, editor, ["Relu", "Maximum"], 0):
+    if node.op != "SelectV2" and not _follows(node, editor, ["Relu", "Maximum"], 0):
         return None
     dtype = node.attrs["T"]
     for match in matches(_PRELU, node, editor) if dtype.kind == "float" else ():

@@ -11,10 +11,9 @@ from pbconv.base.dtypes import Array
 from pbconv.graph import Function, Node, Ref
 from pbconv.infer.forward import Inferred
 from pbconv.kernel import registry
-from pbconv.kernel.binding import evaluate
+from pbconv.kernel.binding import evaluate, is_pure
 from pbconv.rewrite.matcher import operand_pairs
 
-_ADDS = ("Add", "AddV2")
 _DEEPEST = 8
 
 
@@ -52,7 +51,7 @@ class _Sum:
         return _Sum(matrices, self.bias[columns])
 
 
-class Body:
+class LoopBody:
     """A loop's simplified body or condition."""
 
     def __init__(self, function: Function, inferred: Inferred) -> None:
@@ -60,6 +59,18 @@ class Body:
         self.results = function.results
         self.inferred = inferred
         self._nodes = function.body.nodes
+
+    def is_pure(self) -> bool:
+        """Whether it does nothing but compute its results with pbconv's own kernels."""
+        return all(
+            node.op == "_Arg"
+            or (
+                node.op not in registry.USER_OPS
+                and (op := registry.find(node.op)) is not None
+                and is_pure(op, self.inferred.inputs_of(node))
+            )
+            for node in self._nodes.values()
+        )
 
     def producer(self, ref: Ref, *ops: str) -> Node | None:
         node = self._nodes[ref.node]
@@ -130,7 +141,7 @@ class Body:
 
     def _blends(self, ref: Ref, old: Ref) -> Iterator[tuple[Ref, Ref, Ref]]:
         """Each (a, b, c) for which `ref` is a * old + b * c."""
-        for kept, added in self.operands(ref, *_ADDS):
+        for kept, added in self.operands(ref, "AddV2"):
             for a, state in self.operands(kept, "Mul"):
                 if self._unmasked(state) == old:
                     yield from ((a, b, c) for b, c in self.operands(added, "Mul"))
@@ -174,7 +185,7 @@ class Body:
 
     def _sum(self, ref: Ref, depth: int = _DEEPEST) -> _Sum:
         zeros = np.zeros(self._width(ref))
-        node = self.producer(ref, "BiasAdd", *_ADDS)
+        node = self.producer(ref, "BiasAdd", "AddV2")
         if node and depth and len(zeros):
             first, second = (self._addend(given, zeros, depth - 1) for given in node.inputs)
             return first + second

@@ -130,7 +130,7 @@ class _SumReader:
         if fact.value is not None:
             return _Sums(zeros, fact.value.astype(np.int64))
         if ref not in self._read:
-            node = self._editor.producer(ref, "Add", "AddV2", *_MOVED) if steps else None
+            node = self._editor.producer(ref, "AddV2", *_MOVED) if steps else None
             sums = self._through(node, steps - 1) if node else None
             labels = 1 + len(self._read) * _MOST_VALUES + np.arange(size).reshape(fact.shape)
             self._read[ref] = sums or _Sums(labels, zeros)

@@ -9,7 +9,6 @@ from pbconv.graph import Node, Ref
 from pbconv.rewrite.editor import Editor, rule
 from pbconv.rewrite.matcher import Match, OneOf, Op, Product, matches, number_of, operand_pairs
 
-_ADD = "Add AddV2"
 _MEAN = Op("Mean", "x")
 _CENTRED = Op("Sub", "x", _MEAN)
 _SQUARES = OneOf(
@@ -18,24 +17,24 @@ _SQUARES = OneOf(
     Op("Pow", _CENTRED, 2),
     Op("Mul", _CENTRED, _CENTRED),
 )
-_VARIANCE = Op(_ADD, Op("Mean", _SQUARES), "epsilon")
+_VARIANCE = Op("AddV2", Op("Mean", _SQUARES), "epsilon")
 _INVERSE = Op("Rsqrt", _VARIANCE)
 _GAIN = OneOf(Op("Mul", _INVERSE, "scale", name="gain"), Op("Rsqrt", _VARIANCE, name="gain"))
 _NEGATED_SHIFT = Op("Mul", Op("Neg", _MEAN), "gain")
 _SHIFT = OneOf(
     Op("Sub", "offset", Op("Mul", _MEAN, "gain")),
-    Op(_ADD, _NEGATED_SHIFT, "offset"),
+    Op("AddV2", _NEGATED_SHIFT, "offset"),
     _NEGATED_SHIFT,
 )
 _BY_MOMENTS = OneOf(
-    Op(_ADD, Op("Mul", _GAIN, "x"), _SHIFT),
+    Op("AddV2", Op("Mul", _GAIN, "x"), _SHIFT),
     Op("Mul", _GAIN, _CENTRED),
     Op("Mul", _INVERSE, Product(1, "scale", _CENTRED)),
     Op("RealDiv", OneOf(_CENTRED, Op("Mul", "scale", _CENTRED)), Op("Sqrt", _VARIANCE)),
 )
 
 
-@rule("Add", "AddV2", "Mul", "RealDiv", after=["Mean"])
+@rule("AddV2", "Mul", "RealDiv", after=["Mean"])
 def recognize_layer_norm(node: Node, editor: Editor) -> Node | None:
     """(x - mean) / sqrt(variance + epsilon), or tf.nn.batch_normalization with those moments."""
     if not _follows_root(node, editor, 2):
@@ -67,7 +66,7 @@ def _is_over_last_axis(mean: Node, editor: Editor) -> bool:
     return axes.size == 1 and axes.item() in (-1, len(shape) - 1)
 
 
-_NORM = "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3"
+_NORM = "FusedBatchNormV3"
 _ROWS = Op("Reshape", "x", name="rows")
 _BY_BATCH_NORM = Op(
     "Reshape",
@@ -117,7 +116,7 @@ def _is_filled(ref: Ref, number: float, editor: Editor) -> bool:
     return value is not None and bool((value == number).all())
 
 
-@rule("Mul", "Add", "AddV2", "BiasAdd", after=["_LayerNorm"])
+@rule("Mul", "AddV2", "BiasAdd", after=["_LayerNorm"])
 def extend_layer_norm(node: Node, editor: Editor) -> Node | None:
     """Make the scale or offset that follows a layer norm without one part of it."""
     if node.attrs.get("data_format") == "NCHW":

@@ -8,7 +8,7 @@ projections or masks, and their states have a row for each row of an item. They 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
 import numpy as np
@@ -17,30 +17,34 @@ from pbconv.base.dtypes import Array
 from pbconv.graph import FuncRef, Node, Ref
 from pbconv.infer.calls import WHILES
 from pbconv.kernel.facts import Fact
-from pbconv.passes.idioms.cells import Body, Cell
-from pbconv.passes.pipelines import SIMPLIFYING, Rewriter
-from pbconv.passes.simplify.folding import expand_weights
+from pbconv.passes.idioms.cells import Cell, LoopBody
 from pbconv.rewrite.builder import Builder, Declined, Value, require
 from pbconv.rewrite.editor import Editor, Rule, as_identity, rule
+from pbconv.rewrite.passes import Rewriter
 from pbconv.schema.functions import Functions
 
+Simplify = Callable[[FuncRef, Sequence[Fact]], Rewriter]
 _DEEPEST = 4
 
 
-def recognize_recurrences(rewriter: Rewriter) -> None:
-    """For a simplified function with functional control flow, whose lists are still lists."""
-    body = rewriter.function.body
-    if any(node.op in WHILES for node in body.nodes.values()):
-        rewrite = partial(_recognized, Functions(body.functions))
-        rewriter.sweep([Rule("recognize_recurrences", tuple(WHILES), rewrite), unlist_sequences])
+def rules(functions: Functions, simplify: Simplify) -> list[Rule]:
+    def simplified(ref: FuncRef, args: Sequence[Fact]) -> LoopBody:
+        problems = functions.instance(ref).problems
+        require(not any(problem.severity == "error" for problem in problems), "it is faulty")
+        rewriter = simplify(ref, args)
+        body = LoopBody(rewriter.function, rewriter.inferred)
+        require(body.is_pure(), "it has effects")
+        return body
 
+    @rule(*WHILES)
+    def recognize_recurrences(node: Node, editor: Editor) -> Node | None:
+        try:
+            loop = _Loop(node, editor, simplified)
+        except Declined:
+            return None
+        return loop.rewritten()
 
-def _recognized(functions: Functions, node: Node, editor: Editor) -> Node | None:
-    try:
-        loop = _Loop(node, editor, functions)
-    except Declined:
-        return None
-    return loop.rewritten()
+    return [recognize_recurrences, unlist_sequences]
 
 
 @rule("TensorListStack", "TensorListGather")
@@ -58,16 +62,16 @@ def unlist_sequences(node: Node, editor: Editor) -> Node | None:
 class _Loop:
     """Raises `Declined` unless the node is such a loop. It changes nothing until `rewritten`."""
 
-    def __init__(self, node: Node, editor: Editor, functions: Functions) -> None:
+    def __init__(self, node: Node, editor: Editor, simplified: Callable[..., LoopBody]) -> None:
         self._node = node
         self._editor = editor
         facts = [editor.fact(Ref(node.name, port)) for port in range(len(node.inputs))]
-        self._body = body = _simplified(node.attrs["body"], facts, functions)
+        self._body = body = simplified(node.attrs["body"], facts)
         self._invariants = {at for at, arg in enumerate(body.args) if body.results[at] == arg}
         self._counters = {at for at in range(len(body.args)) if self._counts(at)}
         self._cells = self._stacked(list(body.cells()))
         self._sequence = self._sequence_of(self._cells[0].x)
-        cond = _simplified(node.attrs["cond"], facts, functions)
+        cond = simplified(node.attrs["cond"], facts)
         margins = self._margins(cond, cond.results[0], _DEEPEST)
         require(min(margins) == 0, "it does not take one step for each item")
         self._outputs = {body.results[cell.states[0]]: cell for cell in self._cells}
@@ -81,13 +85,13 @@ class _Loop:
         body, start = self._body, self._editor.fact(self._node.inputs[at]).value
         if start is None or start.dtype != np.int32 or start.shape != () or start != 0:
             return False
-        steps = body.operands(body.results[at], "Add", "AddV2")
+        steps = body.operands(body.results[at], "AddV2")
         return any(old == body.args[at] and body.is_number(step, 1) for old, step in steps)
 
-    def _is_counter(self, body: Body, ref: Ref) -> bool:
+    def _is_counter(self, body: LoopBody, ref: Ref) -> bool:
         return any(ref == body.args[at] for at in self._counters)
 
-    def _outside(self, body: Body, ref: Ref) -> Ref:
+    def _outside(self, body: LoopBody, ref: Ref) -> Ref:
         """The tensor that an invariant is given."""
         require(ref in body.args and body.args.index(ref) in self._invariants, "it may change")
         return self._node.inputs[body.args.index(ref)]
@@ -117,7 +121,7 @@ class _Loop:
             return scattered.inputs[1]
         raise Declined("its list is not made from a tensor")
 
-    def _margins(self, cond: Body, test: Ref, depth: int) -> list[int]:
+    def _margins(self, cond: LoopBody, test: Ref, depth: int) -> list[int]:
         """For each bound on a counter, as `_margin` gives it."""
         if (both := cond.producer(test, "LogicalAnd")) and depth:
             return [found for part in both.inputs for found in self._margins(cond, part, depth - 1)]
@@ -192,16 +196,6 @@ def _placed(editor: Editor, like: Ref, node: Node, _: Sequence[Fact]) -> list[tu
     return [(ref, editor.fact(ref)) for ref in refs]
 
 
-def _simplified(ref: FuncRef, args: Sequence[Fact], functions: Functions) -> Body:
-    instance = functions.instance(ref)
-    require(not any(problem.severity == "error" for problem in instance.problems), "it is faulty")
-    rewriter = Rewriter(instance.function, functions, args)
-    rewriter.flatten()
-    rewriter.sweep([*SIMPLIFYING, expand_weights])
-    require(rewriter.is_pure(), "it has effects")
-    return Body(rewriter.function, rewriter.inferred)
-
-
 def _value(ref: Ref, editor: Editor) -> int | None:
     value = editor.fact(ref).value
     return None if value is None or value.size != 1 else int(value.item())
@@ -263,7 +257,11 @@ def _length(ref: Ref, axis: int, editor: Editor) -> Hashable:
             if order is None or not 0 <= axis < len(order):
                 break
             axis = int(order[axis]) % len(order)
-        elif node.op.startswith("_") and (ref.port or axis not in (0, 1)):
+        elif node.op in ("_Lstm", "_Gru") and (ref.port or axis not in (0, 1)):
             break
         ref = node.inputs[0]
     return ref, axis
+
+
+def recognize_recurrences(rewriter: Rewriter) -> None:  # Goes once the ONNX back end lets go.
+    raise NotImplementedError

@@ -15,11 +15,10 @@ from pbconv.base.dtypes import Array
 from pbconv.graph import Node, Ref
 from pbconv.rewrite.editor import Editor, as_identity, rule
 
-BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 _TRANSPOSED_CONVOLUTIONS = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 _LINEAR_OPS = (
     *("Conv2D", "Conv3D", "DepthwiseConv2dNative", *_TRANSPOSED_CONVOLUTIONS),
-    *("MatMul", "BatchMatMul", "BatchMatMulV2"),
+    *("MatMul", "BatchMatMulV2"),
 )
 _VIEWS = ("Squeeze", "Reshape", "BatchToSpaceND")
 _FOLDED_TYPES = (dtypes.FLOAT32, dtypes.FLOAT64)
@@ -44,7 +43,7 @@ def _layout(node: Node) -> str:
 
 def _product(ref: Ref, editor: Editor) -> _Product | None:
     bias = None
-    if bias_add := editor.absorbable(ref, "BiasAdd", "BiasAddV1"):
+    if bias_add := editor.absorbable(ref, "BiasAdd"):
         ref, bias = bias_add.inputs[0], editor.constant(bias_add.inputs[1])
     view = editor.absorbable(ref, *_VIEWS)
     linear = editor.absorbable(view.inputs[0] if view else ref, *_LINEAR_OPS)
@@ -70,7 +69,7 @@ def _keeps_channels(view: Node, editor: Editor) -> bool:
 
 def _product_and_operand(node: Node, editor: Editor) -> tuple[_Product, Ref, Array] | None:
     """Match `product op constant`, where the constant has one value or one for each channel."""
-    commutes = node.op in ("Mul", "Add", "AddV2")
+    commutes = node.op in ("Mul", "AddV2")
     for source, operand in (node.inputs, node.inputs[::-1]) if commutes else (node.inputs,):
         tensor = editor.fact(operand).constant
         if tensor is None or not (product := _product(source, editor)):
@@ -78,7 +77,7 @@ def _product_and_operand(node: Node, editor: Editor) -> tuple[_Product, Ref, Arr
         by_channel = [1] * product.rank
         by_channel[1 if product.data_format == "NCHW" else -1] = product.channels
         shape = [1] * (product.rank - len(tensor.shape)) + list(tensor.shape)
-        if node.op.startswith("BiasAdd"):
+        if node.op == "BiasAdd":
             fits = product.rank == 2 or _layout(node) == product.data_format
         else:
             fits = shape in (by_channel, [1] * product.rank)
@@ -173,14 +172,14 @@ def fold_scales(node: Node, editor: Editor) -> Node | None:
     return _rebuilt(node, product, like, editor, scale, None)
 
 
-@rule("Add", "AddV2", "Sub", "BiasAdd", "BiasAddV1")
+@rule("AddV2", "Sub", "BiasAdd")
 def fold_shifts(node: Node, editor: Editor) -> Node | None:
     """Make a constant addend the bias of the layer before it, or part of that bias."""
     if not (found := _product_and_operand(node, editor)):
         return None
     product, like, values = found
     shift = -values if node.op == "Sub" else values
-    if product.bias is None and node.op.startswith("BiasAdd"):
+    if product.bias is None and node.op == "BiasAdd":
         return None
     if product.bias is not None and _cancels(product.bias, shift):
         return None
@@ -192,7 +191,7 @@ def _cancels(bias: Array, shift: Array) -> bool:
     return bool((np.abs(bias) > _MOST_CANCELLING * np.maximum(np.abs(bias + shift), 1)).any())
 
 
-@rule(*BATCH_NORMS, "BatchNormWithGlobalNormalization")
+@rule("FusedBatchNormV3")
 def fold_batch_norms(node: Node, editor: Editor) -> Node | None:
     """Fold a batch norm with fixed statistics into the convolution before it."""
     product = _product(node.inputs[0], editor)
@@ -204,20 +203,14 @@ def fold_batch_norms(node: Node, editor: Editor) -> Node | None:
 
 def batch_norm_terms(node: Node, editor: Editor) -> tuple[Array, Array] | None:
     """The finite scale and shift that a batch norm comes to, if nothing more of it is used."""
-    if node.attrs["T"] not in _FOLDED_TYPES or (
-        node.op in BATCH_NORMS and node.attrs["is_training"]
-    ):
+    if node.attrs["T"] not in _FOLDED_TYPES or node.attrs["is_training"]:
         return None
     if any(editor.uses(Ref(node.name, port)) for port in range(1, len(node.dtypes or ()))):
         return None
     values = [value for ref in node.inputs[1:] if (value := editor.constant(ref)) is not None]
     if len(values) < 4 or len({value.shape for value in values}) > 1:
         return None
-    if node.op in BATCH_NORMS:
-        (gamma, beta, mean, variance), epsilon = values, node.attrs["epsilon"]
-    else:
-        (mean, variance, beta, gamma), epsilon = values, node.attrs["variance_epsilon"]
-        gamma = gamma if node.attrs["scale_after_normalization"] else np.ones_like(gamma)
-    scale = gamma / np.sqrt(variance + epsilon)
+    gamma, beta, mean, variance = values
+    scale = gamma / np.sqrt(variance + node.attrs["epsilon"])
     shift = beta - mean * scale
     return (scale, shift) if np.isfinite(scale).all() and np.isfinite(shift).all() else None

@@ -11,15 +11,17 @@ import numpy as np
 
 from pbconv.base import shapes
 from pbconv.graph import Node, Ref, Tensor
+from pbconv.graph.subgraph import FEEDABLE
 from pbconv.kernel import registry
 from pbconv.kernel.binding import is_pure
 from pbconv.rewrite.editor import Editor, as_identity, rule
 from pbconv.rewrite.matcher import operand_pairs, scalar_of
+from pbconv.schema.twins import op_as_written
 
-_ADDS = ("Add", "AddV2")
+_NEVER_MERGED = FEEDABLE | {"Identity", "IdentityN", "LoopCond"}
 
 
-@rule("Mul", "RealDiv", "Sub", *_ADDS, needs_constant=True)
+@rule("Mul", "RealDiv", "Sub", "AddV2", needs_constant=True)
 def drop_neutral_operands(node: Node, editor: Editor) -> Node | None:
     """Remove multiplying by one and adding zero."""
     neutral = float(node.op in ("Mul", "RealDiv"))
@@ -52,8 +54,8 @@ def _noise_of_full_mask(mask: Ref, editor: Editor) -> Node | None:
     outer = editor.producer(mask, "Floor", "Cast")
     if outer is None:
         return None
-    ops, bound = (_ADDS, 1) if outer.op == "Floor" else (("GreaterEqual",), 0)
-    if inner := editor.producer(outer.inputs[0], *ops):
+    op, bound = ("AddV2", 1) if outer.op == "Floor" else ("GreaterEqual", 0)
+    if inner := editor.producer(outer.inputs[0], op):
         for noise, operand in operand_pairs(inner):
             if scalar_of(operand, editor) == bound and editor.fact(operand).shape == ():
                 return editor.producer(noise, "RandomUniform")
@@ -66,7 +68,7 @@ def use_defaults(node: Node, editor: Editor) -> Node | None:
     return as_identity(node, node.inputs)
 
 
-@rule("CheckNumerics", "CheckNumericsV2", "Print")
+@rule("CheckNumerics", "Print")
 def drop_debugging(node: Node, editor: Editor) -> Node | None:
     """Remove CheckNumerics and Print."""
     return as_identity(node, node.inputs[:1])
@@ -88,7 +90,7 @@ def merge_transposes(node: Node, editor: Editor) -> Node | None:
 def merge_duplicates(node: Node, editor: Editor) -> Node | None:
     """Compute once what several nodes compute alike, and keep one of equal constants."""
     op = registry.find(node.op)
-    if not op or not node.dtypes or node.op.startswith(("Identity", "Placeholder", "LoopCond")):
+    if not op or not node.dtypes or node.op in _NEVER_MERGED:
         return None
     if not is_pure(op, [editor.fact(ref) for ref in node.inputs]):
         return None
@@ -96,7 +98,13 @@ def merge_duplicates(node: Node, editor: Editor) -> Node | None:
     if isinstance(value, Tensor) and value.dtype.kind == "handle":
         return None
     content = hash(_content(value)) if isinstance(value, Tensor) else None
-    key = (node.op, node.inputs, node.controls, repr(sorted(node.attrs.items())), content)
+    key = (
+        op_as_written(node),
+        node.inputs,
+        node.controls,
+        repr(sorted(node.attrs.items())),
+        content,
+    )
     for twin in editor.seen[key]:
         if editor.nodes.get(twin.name) is twin and _have_same_attrs(node, twin):
             return as_identity(node, [Ref(twin.name, port) for port in range(len(node.dtypes))])

@@ -27,7 +27,7 @@ def fold_empty(node: Node, editor: Editor) -> Node | None:
     if not node.inputs or not node.dtypes:
         return None
     outputs = [Ref(node.name, port) for port in range(len(node.dtypes))]
-    if not node.op.startswith("Identity") and all(_is_empty(editor.fact(x)) for x in outputs):
+    if node.op not in ("Identity", "IdentityN") and all(_is_empty(editor.fact(x)) for x in outputs):
         return as_identity(node, [constant(ref, node.inputs[0]) for ref in outputs])
     inputs = tuple(constant(x, x) if _is_empty(editor.fact(x)) else x for x in node.inputs)
     return None if inputs == node.inputs else node.replace(inputs=inputs)

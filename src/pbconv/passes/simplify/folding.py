@@ -88,7 +88,7 @@ def drop_no_ops(node: Node, editor: Editor) -> Node | None:
     if not node.inputs:
         return None
     given, made = editor.fact(node.inputs[0]), editor.fact(Ref(node.name))
-    if node.op.endswith("N"):
+    if node.op in ("IdentityN", "AddN"):
         same = len(node.inputs) == 1
     elif node.op == "Cast":
         same = given.dtype is made.dtype

@@ -12,6 +12,7 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import Array
 from pbconv.graph import Node, Ref
 from pbconv.rewrite.editor import Editor, rule
+from pbconv.schema.twins import op_as_written
 from pbconv.tuned import activations, stages
 from pbconv.tuned.layer import Layer
 from pbconv.tuned.passes.nodes import as_fused, layer_before, obstacle, repeating
@@ -33,7 +34,7 @@ _UNARY: dict[str, tuple[Stage, ...]] = {
     "Exp": (Stage(np.exp),),
     "Floor": (Stage(np.floor),),
 }
-_ADDS = ("Add", "AddV2", "BiasAdd")
+_ADDS = ("AddV2", "BiasAdd")
 # How to compute the op from its first operand, and from its second.
 _BINARY: dict[str, tuple[Callable[..., Any], Callable[..., Any] | None]] = {
     **dict.fromkeys(_ADDS, (np.add, np.add)),
@@ -116,10 +117,12 @@ def lower_arithmetic(node: Node, editor: Editor) -> Node | None:
             continue
         if (values := repeating(other, result, editor)) is not None:
             stage = _constant_stage(node.op, place, values) or with_constant(function, values)
-            return as_fused(node, Layer(node.op, stages=(stage,)), [x])
+            return as_fused(node, Layer(op_as_written(node), stages=(stage,)), [x])
         if shapes.is_static(result) and shapes.is_static(editor.fact(other).shape):
             role = Role.SUM if node.op in _ADDS else Role.OTHER
-            layer = Layer(node.op, stages=(Stage(function, takes_input=True, role=role),))
+            layer = Layer(
+                op_as_written(node), stages=(Stage(function, takes_input=True, role=role),)
+            )
             options.append(as_fused(node, layer, [x, other]))
     return max(options, key=lambda found: bool(layer_before(found.inputs[0], editor)), default=None)
 

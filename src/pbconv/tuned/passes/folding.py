@@ -11,7 +11,7 @@ from pbconv.rewrite.editor import Editor, Rule, as_constant
 from pbconv.tuned import sharing
 
 _PREPARING_NAMES = """
-    Cast Dequantize Mul Add AddV2 Sub RealDiv ConcatV2 Pad Tile Transpose Reshape
+    Cast Dequantize Mul AddV2 Sub RealDiv ConcatV2 Pad Tile Transpose Reshape
     FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel
 """
 _PREPARING = frozenset(_PREPARING_NAMES.split())

@@ -12,29 +12,30 @@ from collections.abc import Mapping
 import numpy as np
 
 from pbconv.base import dtypes
-from pbconv.graph import Function, Node, Ref
+from pbconv.graph import Node, Ref
 from pbconv.kernel.facts import Fact
 from pbconv.rewrite.editor import Editor, Rule, as_identity
-from pbconv.tuned.passes.norms import BATCH_NORMS
+from pbconv.rewrite.passes import Rewriter, graph_pass
 from pbconv.tuned.sharing import shared
 
 _HALVES = (dtypes.FLOAT16, dtypes.BFLOAT16)
 _PRODUCT_NAMES = """
-    Conv2D DepthwiseConv2dNative Conv2DBackpropInput MatMul BatchMatMul BatchMatMulV2 Einsum
+    Conv2D DepthwiseConv2dNative Conv2DBackpropInput MatMul BatchMatMulV2 Einsum
 """
 _FOLLOWER_NAMES = """
-    Cast BiasAdd Add AddV2 Sub Mul RealDiv Maximum Minimum Relu Relu6 LeakyRelu Elu Selu Sigmoid
+    Cast BiasAdd AddV2 Sub Mul RealDiv Maximum Minimum Relu Relu6 LeakyRelu Elu Selu Sigmoid
     Tanh Softmax _Swish _Gelu _PRelu _LayerNorm MaxPool AvgPool Mean Pad ConcatV2 Reshape Squeeze
-    ExpandDims Transpose
+    ExpandDims Transpose FusedBatchNormV3
 """
 _PRODUCTS = frozenset(_PRODUCT_NAMES.split())
-_MEMBERS = _PRODUCTS.union(BATCH_NORMS, _FOLLOWER_NAMES.split())
+_MEMBERS = _PRODUCTS.union(_FOLLOWER_NAMES.split())
 
 
-def widening_rules(function: Function) -> list[Rule]:
-    """None if the function has no such region."""
-    nodes = function.body.nodes
-    region = _region(nodes)
+@graph_pass
+def widen_halves(rewriter: Rewriter) -> None:
+    nodes = rewriter.function.body.nodes
+    if not (region := _region(nodes)):
+        return
 
     def wide(ref: Ref, user: Node, editor: Editor) -> Ref:
         fact, narrowing = editor.fact(ref), editor.producer(ref, "Cast")
@@ -47,7 +48,7 @@ def widening_rules(function: Function) -> list[Rule]:
             return editor.add_constant(values, ref)
         return editor.add(user, "Cast", [ref], dtypes.FLOAT32, SrcT=fact.dtype, DstT=dtypes.FLOAT32)
 
-    def widen_halves(node: Node, editor: Editor) -> Node | None:
+    def widen(node: Node, editor: Editor) -> Node | None:
         if node.name not in region or any(editor.fact(ref).is_ref for ref in node.inputs):
             return None
         if node.op == "Cast":
@@ -70,7 +71,7 @@ def widening_rules(function: Function) -> list[Rule]:
         inputs = (editor.add_node(twin, fact),)
         return node.replace(op="Cast", inputs=inputs, attrs=attrs, dtypes=(half,))
 
-    return [Rule("widen_halves", tuple(_MEMBERS), widen_halves)] if region else []
+    rewriter.sweep([Rule("widen_halves", tuple(_MEMBERS), widen)])
 
 
 def _region(nodes: Mapping[str, Node]) -> set[str]:

@@ -18,10 +18,9 @@ from pbconv.tuned.stages import Role
 if TYPE_CHECKING:
     from pbconv.tuned.cells import Part
 
-_ADD = "Add AddV2"
-_FORGET = Op("Sigmoid", OneOf(Op(_ADD, "forget", "bias"), "forget"))
+_FORGET = Op("Sigmoid", OneOf(Op("AddV2", "forget", "bias"), "forget"))
 _ADMITTED = Op("Mul", Op("Sigmoid", "admit"), Op("Tanh", "candidate"))
-_STATE = Op(_ADD, Op("Mul", _FORGET, "state"), _ADMITTED)
+_STATE = Op("AddV2", Op("Mul", _FORGET, "state"), _ADMITTED)
 _OUTPUT = Op("Mul", Op("Sigmoid", "release"), Op("Tanh", "state"))
 # Larger tensors gain more from layers, which work in place.
 _MOST_GATE_VALUES = 2**16
@@ -56,7 +55,7 @@ def _follows_tanh(node: Node, editor: Editor) -> bool:
     return any(editor.producer(ref, "Tanh") for ref in node.inputs)
 
 
-@rule("Add", "AddV2", after=["Split"])
+@rule("AddV2", after=["Split"])
 def fuse_lstm_states(node: Node, editor: Editor) -> Node | None:
     products = (editor.producer(ref, "Mul") for ref in node.inputs)
     if not any(product and _follows_tanh(product, editor) for product in products):

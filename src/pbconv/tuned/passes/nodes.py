@@ -22,8 +22,8 @@ Lowering = Callable[[Node, Editor], Node | str]
 
 
 def as_fused(node: Node, kernel: Any, inputs: Sequence[Ref]) -> Node:
-    attrs = {"kernel": kernel}
-    return node.replace(op=FUSED, inputs=tuple(inputs), attrs=attrs, dtypes=(dtypes.FLOAT32,))
+    attrs, types = {"kernel": kernel}, (dtypes.FLOAT32,)
+    return Node(node.name, FUSED, tuple(inputs), attrs, node.controls, node.device, types)
 
 
 def with_remark(node: Node, remark: str) -> Node:

@@ -8,11 +8,11 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import Array
 from pbconv.graph import Node, Ref
 from pbconv.rewrite.editor import Editor, rule
+from pbconv.schema.twins import op_as_written
 from pbconv.tuned import stages
 from pbconv.tuned.layer import Layer
 from pbconv.tuned.passes.nodes import as_fused, lowering, obstacle
 
-BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 # Past this, x * scale - mean * scale would lose what (x - mean) * scale keeps.
 _MOST_SCALED_MEAN = 32
 
@@ -53,7 +53,7 @@ def lower_layer_norms(node: Node, editor: Editor) -> Node | str:
     return as_fused(node, layer, node.inputs[:1])
 
 
-@lowering(*BATCH_NORMS)
+@lowering("FusedBatchNormV3")
 def lower_batch_norms(node: Node, editor: Editor) -> Node | str:
     if any(editor.uses(Ref(node.name, port)) for port in range(1, len(node.dtypes or ()))):
         return "its statistics are used"
@@ -63,7 +63,9 @@ def lower_batch_norms(node: Node, editor: Editor) -> Node | str:
     if is_training:
         from pbconv.tuned.moments import StandardChannels
 
-        layer = Layer(node.op, StandardChannels(epsilon, vectors[0]), (stages.shift(vectors[1]),))
+        layer = Layer(
+            op_as_written(node), StandardChannels(epsilon, vectors[0]), (stages.shift(vectors[1]),)
+        )
         return as_fused(node, layer, node.inputs[:1])
     gamma, beta, mean, variance = vectors
     with np.errstate(all="ignore"):
@@ -72,7 +74,7 @@ def lower_batch_norms(node: Node, editor: Editor) -> Node | str:
             steps = [stages.scale(factors), stages.shift(beta - mean * factors)]
         else:
             steps = [stages.shift(-mean), stages.scale(factors), stages.shift(beta)]
-    return as_fused(node, Layer(node.op, stages=tuple(steps)), node.inputs[:1])
+    return as_fused(node, Layer(op_as_written(node), stages=tuple(steps)), node.inputs[:1])
 
 
 RULES = (lower_means, lower_layer_norms, lower_batch_norms)

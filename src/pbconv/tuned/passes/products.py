@@ -6,12 +6,11 @@ import math
 import re
 from dataclasses import replace
 
-import numpy as np
-
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array
 from pbconv.graph import Node, Ref
 from pbconv.rewrite.editor import FUSED, Editor, rule
+from pbconv.schema.twins import op_as_written
 from pbconv.schema.window import window_of
 from pbconv.tuned import stages, weights, winograd
 from pbconv.tuned.convolution import Convolution
@@ -40,9 +39,9 @@ def _weights(node: Node, editor: Editor, x: Ref, taken_axes: int = 1) -> Array |
 
 def _as_layer(node: Node, product: WeightedProduct, x: Ref) -> Node:
     if (factors := weights.faint_factors(product.weights)) is None:
-        return as_fused(node, Layer(node.op, product), [x])
+        return as_fused(node, Layer(op_as_written(node), product), [x])
     product = replace(product, weights=weights.lifted(product.weights, factors))
-    return as_fused(node, Layer(node.op, product, (stages.lowering(factors),)), [x])
+    return as_fused(node, Layer(op_as_written(node), product, (stages.lowering(factors),)), [x])
 
 
 @lowering("Conv2D", "DepthwiseConv2dNative")
@@ -87,7 +86,7 @@ def lower_transposed_convolutions(node: Node, editor: Editor) -> Node | str:
     return _as_layer(node, product, x)
 
 
-@lowering("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+@lowering("MatMul", "BatchMatMulV2")
 def lower_matrix_products(node: Node, editor: Editor) -> Node | str:
     x, attrs = node.inputs[0], node.attrs
     flips = ("transpose_a", "transpose_b") if node.op == "MatMul" else ("adj_x", "adj_y")
@@ -95,8 +94,6 @@ def lower_matrix_products(node: Node, editor: Editor) -> Node | str:
         return matrix
     if attrs[flips[0]] or matrix.ndim != 2:
         return "its input is transposed, or its weights are a stack"
-    if matrix.dtype != np.float32 or editor.fact(x).dtype is not editor.fact(Ref(node.name)).dtype:
-        return "its operands have other types than its result"
     is_large = matrix.size >= LEAST_LARGE_MATRIX
     if not attrs[flips[1]]:
         matrix = matrix if is_large and is_by_columns(matrix) else for_blas(matrix)

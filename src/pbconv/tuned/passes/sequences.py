@@ -4,21 +4,15 @@ from __future__ import annotations
 
 from pbconv.graph import Function, Node
 from pbconv.infer.calls import WHILES
-from pbconv.passes.pipelines import Rewriter
 from pbconv.rewrite.editor import Editor
 from pbconv.tuned import sharing
 from pbconv.tuned.passes.nodes import as_fused, lowering
 
 
-def find_sequences(rewriter: Rewriter) -> None:
-    """Only if a loop has a gate, since looking simplifies each loop's body once more."""
-    function = rewriter.function
-    if any(
-        node.op in WHILES and _has_gate(node, function) for node in function.body.nodes.values()
-    ):
-        from pbconv.passes.idioms.recurrences import recognize_recurrences
-
-        recognize_recurrences(rewriter)
+def has_gated_loop(function: Function) -> bool:
+    """A quick look, since recognizing a cell simplifies each loop's body once more."""
+    nodes = function.body.nodes.values()
+    return any(node.op in WHILES and _has_gate(node, function) for node in nodes)
 
 
 def _has_gate(loop: Node, function: Function) -> bool:
