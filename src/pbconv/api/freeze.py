@@ -17,9 +17,10 @@ from pbconv.graph import Node, Ref
 from pbconv.graph.order import unused_name
 from pbconv.loading.opening import Opened, Signature, open_model
 from pbconv.model.parts import End, Part, part_of
-from pbconv.passes.pipelines import Rewriter
 from pbconv.passes.resources import Freezer
+from pbconv.passes.simplify.flatten import flatten
 from pbconv.rewrite.editor import as_identity
+from pbconv.rewrite.passes import Rewriter
 
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_./>-]")
 
@@ -102,7 +103,7 @@ def _expose_state(part: Part) -> None:
     from pbconv.passes.exposing import expose_state
 
     rewriter = Rewriter(part.function, part.survey.functions, keep=part.end_nodes)
-    rewriter.flatten()
+    rewriter.run(flatten())
     taken = set(rewriter.function.body.nodes)
     part.function, exposed = expose_state(
         rewriter.function, part.survey.functions, part.state, partial(_claim, taken)

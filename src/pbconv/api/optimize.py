@@ -2,31 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pbconv.api.rewriting import Rewritten, check_frozen, finished
-from pbconv.base.errors import PbconvError, UnsupportedError, did_you_mean, printable
+from pbconv.base.errors import PbconvError, did_you_mean
 from pbconv.base.limits import Limits, applied
-from pbconv.graph import Function, Node
 from pbconv.loading.opening import Opened, open_model
 from pbconv.model.parts import listed, part_of
-from pbconv.passes import upgrading
-from pbconv.passes.canonical.layout import CHANNELS_FIRST
-from pbconv.passes.control_flow.functional import to_functional
-from pbconv.passes.pipelines import SIMPLIFYING, TO_CHANNELS_LAST, Rewriter
-from pbconv.passes.simplify import cleanup
-from pbconv.rewrite.library import added_functions
-from pbconv.schema.functions import Functions, Instance
+from pbconv.passes import pipelines
+from pbconv.rewrite.passes import Rewriter
 
-_FIRST_SWEEP = (cleanup.drop_debugging, *SIMPLIFYING)
-PASSES = {
-    "inline_calls": "Replace calls by the bodies of their functions.",
-    "drop_dead_branches": "Keep only the taken branch where the condition is constant.",
-    upgrading.NAME: "Replace the ops that TensorFlow no longer runs on a CPU.",
-    "drop_identities": "Remove Identity chains and empty control edges.",
-    **{rule.name: rule.rewrite.__doc__ or "" for rule in (*_FIRST_SWEEP, cleanup.merge_duplicates)},
-}
+PASSES = pipelines.OPTIMIZE_PASSES
 
 
 def optimize(
@@ -56,22 +43,10 @@ def optimize(
         skip = listed(skip)
         _check_arguments(opened, layout, skip)
         part = part_of(opened, inputs=inputs, outputs=outputs, bind=bind)
-        functions = part.survey.functions
         rewriter = Rewriter(
-            part.function, functions, keep=set(part.end_nodes), skip=skip, compact=True
+            part.function, part.survey.functions, keep=set(part.end_nodes), skip=skip, compact=True
         )
-        rewriter.flatten()
-        if upgrading.NAME not in skip:
-            rewriter = _upgraded(rewriter, part.end_nodes, skip)
-            functions = Functions(rewriter.function.body.functions)
-        rewriter.sweep(_FIRST_SWEEP)
-        if functional:
-            rewriter = _in_functional_form(rewriter, part.end_nodes, skip)
-            functions = Functions(rewriter.function.body.functions)
-        bodies = added_functions(rewriter.function)
-        if layout:
-            bodies += _make_channels_last(rewriter, functions)
-        rewriter.sweep([cleanup.merge_duplicates])
+        bodies = pipelines.for_graphdef(rewriter, functional=functional, channels_last=bool(layout))
         part.function, part.changes = rewriter.function, rewriter.applied
         return finished(part, feeds, bodies)
 
@@ -84,49 +59,3 @@ def _check_arguments(opened: Opened, layout: str | None, skip: Collection[str]) 
         if name not in PASSES:
             hint = did_you_mean(name, PASSES) or f"; the passes are {', '.join(PASSES)}"
             raise PbconvError(f"there is no pass {name!r}{hint}")
-
-
-def _upgraded(old: Rewriter, keep: Collection[str], skip: Collection[str]) -> Rewriter:
-    function = upgrading.upgraded(old.function, old.applied)
-    if function is old.function:
-        return old
-    new = Rewriter(
-        function, Functions(function.body.functions), keep=set(keep), skip=skip, compact=True
-    )
-    new.applied.update(old.applied)
-    return new
-
-
-def _in_functional_form(old: Rewriter, keep: Collection[str], skip: Collection[str]) -> Rewriter:
-    function = to_functional(old.function)
-    if function is old.function:
-        return old
-    new = Rewriter(
-        function, Functions(function.body.functions), keep=set(keep), skip=skip, compact=True
-    )
-    new.applied.update(old.applied, make_functional=1)
-    new.flatten()  # Calls stay as they are beside TF1 control flow.
-    new.sweep(_FIRST_SWEEP)
-    return new
-
-
-def _channels_first_nodes(function: Function) -> list[Node]:
-    return [n for n in function.body.nodes.values() if n.attrs.get("data_format") in CHANNELS_FIRST]
-
-
-def _make_channels_last(main: Rewriter, functions: Functions) -> Iterator[Function]:
-    """Rewrite the graph, and give the new form of each function that it calls that needs one."""
-    for instance in functions.reachable(Instance(main.function, [], set())):
-        function = instance.function
-        if not _channels_first_nodes(function):
-            continue
-        rewriter = (
-            main if function is main.function else Rewriter(function, functions, compact=True)
-        )
-        if not function.parameters and not instance.broken:
-            rewriter.sweep((*SIMPLIFYING, *TO_CHANNELS_LAST))
-        for node in _channels_first_nodes(rewriter.function):
-            raise UnsupportedError(printable(f"cannot make {node.name} ({node.op}) channels-last"))
-        if rewriter is not main:
-            main.applied += rewriter.applied
-            yield rewriter.function

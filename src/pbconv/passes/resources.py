@@ -24,9 +24,10 @@ from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.state import State, Variable, resource_key
 from pbconv.ops.state.tables import Table
-from pbconv.passes.pipelines import Rewriter
+from pbconv.passes.simplify.flatten import flatten
 from pbconv.passes.variables import VARIABLES, settle_variables, variable_of
 from pbconv.rewrite.editor import as_constant, as_identity
+from pbconv.rewrite.passes import Rewriter
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions
 
@@ -59,7 +60,7 @@ class Freezer:
     ) -> Function:
         """`args` holds the variables that the function is given, as constants."""
         rewriter = Rewriter(function, self._functions, args, keep=keep)
-        rewriter.flatten(self._settled)
+        rewriter.run(flatten(self._settled))
         function, inferred = rewriter.function, rewriter.inferred
         nodes: dict[str, Node] = {}
         names = ChainMap(nodes, function.body.nodes)

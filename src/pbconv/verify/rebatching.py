@@ -15,7 +15,8 @@ from pbconv.graph import Function, ShapeAttr
 from pbconv.model.parts import Part, Reference
 from pbconv.passes.editing.batch import change_batch
 from pbconv.passes.editing.items import with_open_items
-from pbconv.passes.pipelines import Rewriter
+from pbconv.passes.simplify.flatten import flatten
+from pbconv.rewrite.passes import Rewriter
 from pbconv.runtime.run import Observer
 from pbconv.schema.functions import Functions, Instance
 
@@ -61,7 +62,7 @@ def _change(
 ) -> list[Function]:
     functions = part.survey.functions
     rewriter = Rewriter(part.function, functions, keep=part.end_nodes, skip=["drop_dead_branches"])
-    rewriter.flatten()
+    rewriter.run(flatten())
     part.changes += rewriter.applied
     function = rewriter.function
     called = [found.function for found in functions.reachable(Instance(function, [], set()))][1:]

@@ -15,8 +15,7 @@ from pbconv.exporters.onnx.tape import Tape
 from pbconv.exporters.preparing import Needs
 from pbconv.exporters.program import Options, Program, lower
 from pbconv.kernel.facts import Fact
-from pbconv.passes.canonical.real_pairs import to_real_pairs
-from pbconv.passes.idioms.recurrences import recognize_recurrences
+from pbconv.passes import pipelines
 
 OLDEST_OPSET, DEFAULT_OPSET = 17, 20
 _TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
@@ -26,7 +25,7 @@ _Run = Callable[[list[Array]], list[Array]]
 def needs(options: Options) -> Needs:
     if options.opset is not None:
         _check_opset(options.opset)
-    return Needs(ONNX, plain_lists=False, passes=[recognize_recurrences, to_real_pairs])
+    return Needs(ONNX, pipelines.for_onnx)
 
 
 def _check_opset(opset: int) -> None:

@@ -17,13 +17,14 @@ from pbconv.exporters.preparing import Needs
 from pbconv.exporters.program import Options, Program, lower
 from pbconv.exporters.stablehlo import arrays, control, elementwise, layers, reductions, xla
 from pbconv.exporters.stablehlo.tape import HLO, Tape, names_of, types_of
+from pbconv.passes import pipelines
 
 FAMILIES = (arrays, control, elementwise, layers, reductions, xla)
 """Importing these fills the table."""
 
 
 def needs(options: Options) -> Needs:
-    return Needs(HLO, fixed_sizes=True)
+    return Needs(HLO, pipelines.for_stablehlo, fixed_sizes=True)
 
 
 def write(program: Program, path: Path, options: Options) -> None:

@@ -18,8 +18,7 @@ from pbconv.exporters.tflite.fusing import fuse
 from pbconv.exporters.tflite.packing import litert, packed, subgraphs_of
 from pbconv.exporters.tflite.shrinking import shrink
 from pbconv.exporters.tflite.tape import LITE, Tape
-from pbconv.passes.canonical.real_pairs import to_real_pairs
-from pbconv.passes.simplify.emptiness import fold_empty
+from pbconv.passes import pipelines
 
 FAMILIES = (arrays, control, elementwise, indexing, layers)
 """Importing these fills the table."""
@@ -27,7 +26,7 @@ FAMILIES = (arrays, control, elementwise, indexing, layers)
 
 def needs(options: Options) -> Needs:
     litert("schema_py_generated")
-    return Needs(LITE, rules=[fold_empty], passes=[to_real_pairs])
+    return Needs(LITE, pipelines.for_tflite)
 
 
 def write(program: Program, path: Path, options: Options) -> None:
