@@ -5,3 +5,9 @@
   language: python
   files: \.(pb|pbtxt)$
   exclude: (^|/)(fingerprint|keras_metadata)\.pb$
+- id: pbconv-fmt
+  name: format TensorFlow text graphs
+  description: Lay out .pbtxt graphs as TensorFlow's printer does, and keep their comments.
+  entry: pbconv fmt
+  language: python
+  files: \.pbtxt$

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 import click
 
 from pbconv.cli.options import PATH, Command, limit_options
+from pbconv.cli.output import note
 from pbconv.cli.targets import graph_format, write_as
 from pbconv.formats import defaults
 from pbconv.formats.readable import spell_out_constants
 from pbconv.formats.reading import read_document
 from pbconv.formats.targets import format_of
+from pbconv.formats.weightless import remove_weights
+from pbconv.formats.writing import write_spliced
 
 
 @click.command("convert", cls=Command)
@@ -30,6 +34,11 @@ from pbconv.formats.targets import format_of
 )
 @click.option("--readable", is_flag=True, help="Write small constants as numbers, not as bytes.")
 @click.option(
+    "--no-weights",
+    is_flag=True,
+    help="Make each large constant a placeholder, to read, draw or review the graph.",
+)
+@click.option(
     "--signature",
     metavar="NAME",
     help="The MLIR function to read as the graph, or the signature to write as MLIR.",
@@ -42,16 +51,18 @@ def command(
     normalize: bool,
     strip_defaults: bool,
     readable: bool,
+    no_weights: bool,
     signature: str | None,
 ) -> None:
     """Convert a graph between text, binary and MLIR.
 
     A MetaGraphDef or SavedModel stays one. The graph need not be valid. `-` is stdin or stdout.
+    From text to text, comments and layout stay.
 
     \b
     Examples:
       pbconv convert model.pbtxt model.pb
-      pbconv convert model.pb - | less
+      pbconv convert model.pb - --no-weights | less
       pbconv convert new.pb old.pb --strip-defaults
     """
     # Of a SavedModel, this command makes one.
@@ -63,9 +74,10 @@ def command(
         )
     if normalize and strip_defaults:
         raise click.UsageError("--normalize and --strip-defaults undo each other; choose one")
-    if to == "mlir" and (normalize or strip_defaults or readable):
+    if to == "mlir" and (normalize or strip_defaults or readable or no_weights):
         raise click.UsageError(
-            "--normalize, --strip-defaults and --readable are for pb and pbtxt, not mlir"
+            "--normalize, --strip-defaults, --readable and --no-weights are for pb and pbtxt, "
+            "not mlir"
         )
     if to == "pb" and target == "-" and sys.stdout.isatty():
         raise click.UsageError("stdout is a terminal; redirect it, or use --to pbtxt")
@@ -73,15 +85,25 @@ def command(
         write_as(to, source, target, signature)
         return
     document = read_document(source, function=signature)
+    if no_weights and document.path and os.path.exists(target) and document.path.samefile(target):
+        raise click.UsageError("--no-weights would delete the weights of IN; name another OUT")
     if signature is not None and not document.mlir:
         raise click.UsageError("--signature is for MLIR; to cut one out, use `pbconv freeze`")
     if is_saved_model and document.kind != "SavedModel":
         graph_format(target)
-    for graph_def in document.graphs():
+    is_spliced = to == "pbtxt" and document.is_text_format
+    changed = read_document(document.message) if is_spliced else document
+    for graph_def in changed.graphs():
         if normalize:
             defaults.add_defaults(graph_def)
         if strip_defaults:
             defaults.strip_defaults(graph_def)
         if readable:
             spell_out_constants(graph_def)
-    write_as(to, document.message, target)
+        if no_weights:
+            remove_weights(graph_def)
+    if not is_spliced:
+        write_as(to, changed.message, target)
+        return
+    for loss in write_spliced(changed.message, target, document):
+        note(f"warning: {loss}")

@@ -26,6 +26,11 @@ def strip_defaults(graph_def: GraphDef) -> None:
                 del node.attr[name]
 
 
+def is_default(op: str, name: str, value: AttrValue) -> bool:
+    default = _defaults(op).get(name) if opdefs.find(op) else None
+    return default is not None and default == _serialized(value)
+
+
 def _nodes_of_known_ops(graph_def: GraphDef) -> Iterator[NodeDef]:
     for nodes in (graph_def.node, *(function.node_def for function in graph_def.library.function)):
         yield from (node for node in nodes if opdefs.find(node.op))

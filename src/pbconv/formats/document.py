@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from pbconv.formats.detect import Kind
+from pbconv.base.errors import PbconvError, printable
+from pbconv.formats.detect import HEAD, Kind, is_packed
+from pbconv.formats.files import read_head
 from pbconv.proto.graph_pb2 import GraphDef
 
 if TYPE_CHECKING:
@@ -37,6 +39,24 @@ class Document:
     """The module that `message` was made of."""
     unpacked: object = None
     """Keeps an archive's files on the disk."""
+
+    @property
+    def is_text_format(self) -> bool:
+        """Whether it is in protobuf's text format, which MLIR is not."""
+        return self.encoding == "text" and not self.form and not self.mlir
+
+    def own_file(self) -> Path:
+        """The file to write, for a command that changes it in place."""
+        if self.form or self.mlir or self.encoding == "json":
+            why = f"it is a {self.form or MLIR}"
+        elif self.path is None:
+            why = "it is not a file"
+        elif self.unpacked or is_packed(read_head(self.path, HEAD)):
+            why = "it is compressed, or in an archive"
+        else:
+            return self.path
+        advice = "write it as .pb or .pbtxt first, with `pbconv convert`"
+        raise PbconvError(printable(f"cannot change {self.name} in place: {why}; {advice}"))
 
     def graphs(self) -> list[GraphDef]:
         """The graphs within `message`. Only a SavedModel can have more than one."""

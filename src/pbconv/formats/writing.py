@@ -13,7 +13,7 @@ from google.protobuf.message import EncodeError
 from pbconv.base.errors import PbconvError, printable
 from pbconv.formats.detect import message_kind
 from pbconv.formats.files import PathLike, atomic_write
-from pbconv.formats.reading import message_of
+from pbconv.formats.reading import Document, message_of, read_document
 
 TEXT_SUFFIXES = (".pbtxt", ".pbtext", ".prototxt", ".textproto", ".txtpb", ".txt")
 
@@ -21,19 +21,26 @@ Follow = Callable[[Iterable[bytes]], AbstractContextManager[Iterable[bytes]]]
 """Gives back the pieces of the text, say with a progress bar."""
 
 
-def write_graph(graph_def: Any, path: PathLike) -> None:
+def write_graph(graph_def: Any, path: PathLike, *, like: Any = None) -> None:
     """Write a GraphDef, MetaGraphDef or SavedModel message. A failure leaves the old file whole.
 
     It is text if `path` is `-`, for stdout, or has a suffix such as .pbtxt, and else binary.
     There is a warning if text cannot hold all of it.
+
+    like: the text file that the graph came from. Its comments and layout are kept, and only the
+    fields that differ are written anew. There is a warning if comments go with their nodes.
     """
-    graph_def = message_of(graph_def)
-    if not message_kind(graph_def):
-        raise PbconvError(f"expected a GraphDef to write, but got {type(graph_def).__name__}")
+    message = message_of(graph_def)
+    if not message_kind(message):
+        raise PbconvError(f"expected a GraphDef to write, but got {type(message).__name__}")
     if not names_text(path):
-        write_binary(graph_def, path)
+        write_binary(message, path)
         return
-    for loss in write_text(graph_def, path):
+    if like is not None and (original := read_document(like)).is_text_format:
+        losses = write_spliced(graph_def, path, original)
+    else:
+        losses = write_text(message, path)
+    for loss in losses:
         warnings.warn(printable(f"{path}: {loss}"), stacklevel=2)
 
 
@@ -60,3 +67,24 @@ def write_text(message: Any, path: PathLike, follow: Follow = nullcontext) -> li
     with atomic_write(path) as stream, follow(printout) as pieces:
         stream.writelines(pieces)
         return printout.losses()
+
+
+def write_spliced(source: Any, path: PathLike, original: Document) -> list[str]:
+    """Write the text of `original`, with only those fields changed in which `source` differs.
+
+    `source` is a message or a `Rewritten`. Gives a sentence for each thing that was lost.
+    """
+    from pbconv.formats.text.original import Saved, default_graph, spliced
+    from pbconv.formats.text.respelling import respell
+
+    message = read_document(message_of(source)).message  # It may be one of TensorFlow's classes.
+    if (kind := message_kind(message)) not in (original.kind, "GraphDef"):
+        raise PbconvError(printable(f"cannot write a {kind} like {original.name}, a {original.kind}"))
+    if not message_kind(source):
+        before = original.graphs()[default_graph(original)]
+        respell(message, before, is_rename="rename" in source.changes)
+    saved = Saved.of_document(original)
+    text, losses = spliced(original, saved.text, message)
+    with atomic_write(path) as stream:
+        stream.write(text if str(path) == "-" else saved.encoded(text))
+    return losses
