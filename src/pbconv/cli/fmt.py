@@ -20,7 +20,9 @@ from pbconv.graph.attrs import to_text
 
 @click.command("fmt", cls=options.Command)
 @click.argument("files", type=options.PATH, nargs=-1, required=True, metavar="FILE...")
-@click.option("--check", is_flag=True, help="Write nothing, and exit with 1 if a file would change.")
+@click.option(
+    "--check", is_flag=True, help="Write nothing, and exit with 1 if a file would change."
+)
 @click.option("--diff", is_flag=True, help="As --check, and print the changes.")
 @click.option("--compact", is_flag=True, help="Put each attr on one line, with lists in brackets.")
 @options.limit_options

@@ -79,7 +79,9 @@ def write_spliced(source: Any, path: PathLike, original: Document) -> list[str]:
 
     message = read_document(message_of(source)).message  # It may be one of TensorFlow's classes.
     if (kind := message_kind(message)) not in (original.kind, "GraphDef"):
-        raise PbconvError(printable(f"cannot write a {kind} like {original.name}, a {original.kind}"))
+        raise PbconvError(
+            printable(f"cannot write a {kind} like {original.name}, a {original.kind}")
+        )
     if not message_kind(source):
         before = original.graphs()[default_graph(original)]
         respell(message, before, is_rename="rename" in source.changes)

@@ -103,7 +103,9 @@ class Editor:
             lines += self._newline
         return Edit(margin.top, margin.top, lines)
 
-    def insert_after(self, anchor: Entry | None, block: Entry, fields: bytes, indent: bytes) -> Edit:
+    def insert_after(
+        self, anchor: Entry | None, block: Entry, fields: bytes, indent: bytes
+    ) -> Edit:
         """With no anchor, at the start of the block."""
         at = anchor.after if anchor else block.value + 1
         if at == 0:

@@ -31,7 +31,7 @@ def formatted(
 
 def on_one_line(block_name: bytes, fields: bytes) -> bytes:
     """Some fields of a block, as `--compact` writes them. They must have no comments."""
-    layout = _Layout(b"%b {%b}" % (block_name, fields), b"\n", True, {})
+    layout = _Layout(b"%b {%b}" % (block_name or b"root", fields), b"\n", True, {})
     (block,) = layout.tree.fields(layout.tree.root)
     return layout.block(block, b"", True)[2:-2]
 
@@ -59,7 +59,10 @@ class _Layout:
         return [*pieces, self._comments(text[last : block.end - 1], indent, not pieces)[0]]
 
     def block(self, entry: Entry, indent: bytes, in_attr: bool) -> bytes:
-        opener, closer = self.text[entry.value : entry.value + 1], self.text[entry.end - 1 : entry.end]
+        opener, closer = (
+            self.text[entry.value : entry.value + 1],
+            self.text[entry.end - 1 : entry.end],
+        )
         if self._spans_lines(entry, in_attr):
             inside = self.lines(entry, indent + INDENT, in_attr)
             return b"".join([opener, *inside, self.newline, indent, closer])

@@ -79,6 +79,8 @@ def _annotate(old: NodeDef, new: NodeDef, renamed: Mapping[str, str]) -> None:
     if "_output_shapes" in old.attr:
         new.attr["_output_shapes"].CopyFrom(old.attr["_output_shapes"])
     if "_class" in old.attr:
-        others = [s.removeprefix(_COLOCATED).decode(errors="replace") for s in old.attr["_class"].list.s]
+        others = [
+            s.removeprefix(_COLOCATED).decode(errors="replace") for s in old.attr["_class"].list.s
+        ]
         if groups := [_COLOCATED + renamed[name].encode() for name in others if name in renamed]:
             new.attr["_class"].list.s[:] = groups
