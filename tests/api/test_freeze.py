@@ -120,3 +120,19 @@ def test_state_that_changes_in_a_branch_is_refused():
     g.add("Merge", switch, g.add("AssignAdd", total, f"{switch}:1"), name="y")
     with pytest.raises(pbconv.UnsupportedError, match="within a branch"):
         pbconv.freeze(g.wire(), outputs=["y"], expose_state=True)
+
+
+def test_a_write_that_no_output_reads_is_dropped(tmp_path):
+    """Keras 3 advances the seed of an LSTM's dropout in each call, and never uses it."""
+    path = copy_of("checkpoint", tmp_path) / "model.ckpt-5.meta"
+    meta = MetaGraphDef.FromString(path.read_bytes())
+    add = meta.graph_def.node.add
+    add(name="step", op="AssignAdd", input=["a", "b"])
+    add(name="apart", op="Neg", input=["b", "^step"])
+    add(name="reading", op="Neg", input=["a", "^step"])
+    path.write_bytes(meta.SerializeToString())
+    frozen = pbconv.freeze(path, outputs=["apart"])
+    assert (frozen.unverified, frozen.changes["drop_unread_writes"]) == (None, 1)
+    assert "AssignAdd" not in ops_of(frozen.graph_def)
+    with pytest.raises(PbconvError, match="stateful"):
+        pbconv.freeze(path, outputs=["reading"])

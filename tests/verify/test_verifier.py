@@ -95,10 +95,9 @@ def test_outputs_that_say_nothing_are_named():
     g = Sketch()
     g.add("Neg", 1.0, name="fixed")
     g.add("Greater", g.feed("x", FLOAT), 1e6, name="flat")
-    assert pbconv.optimize(g.wire(), outputs=["fixed", "flat"]).caveats == [
-        "fixed depends on no input",
-        "flat was the same for every input that was tried",
-    ]
+    result = pbconv.optimize(g.wire(), outputs=["fixed", "flat"])
+    assert result.caveats == ["fixed depends on no input"]
+    assert result.unverified.startswith("flat was the same, or empty, for every input")
 
 
 def test_inputs_outside_the_domain_do_not_count():
@@ -153,3 +152,57 @@ def test_an_export_has_the_ends_that_it_is_given():
     assert [end.name for end in found.inputs] == ["rate", "x", "flag"]
     with pytest.raises(PbconvError, match="cannot be"):
         frozen_part(opened, outputs=["y"], input_shapes={"x": (3, 5)})
+
+
+def detector():
+    """It finds nothing in generated inputs."""
+    g = Sketch()
+    x = g.feed("x", FLOAT, (None, 4))
+    g.add("Relu", g.add("Sub", x, 1000.0), name="scores")
+    g.add("Where", g.add("Greater", x, 1000.0), name="boxes")
+    g.add("Shape", x, name="size")
+    return g.wire()
+
+
+def test_an_output_that_never_varies_is_not_verified():
+    assert pbconv.optimize(detector()).unverified.startswith("scores, boxes was the same, or empty")
+    assert "all zeros" in pbconv.optimize(detector(), feeds={"x": np.ones((1, 4))}).unverified
+    assert pbconv.optimize(detector(), feeds={"x": [[0, 2000, 0, 0]]}).unverified is None
+
+
+def test_a_stub_is_not_verified():
+    g = Sketch()
+    g.call("zeros", g.feed("x", FLOAT, (4,)), name="y")
+    stub = float_function("zeros", lambda body, _: body.const(np.zeros(4)))
+    assert "stub" in pbconv.freeze(g.wire(stub)).unverified
+
+
+def test_the_items_of_a_batch_differ_in_scale_offset_and_length():
+    g = Sketch()
+    g.add("Neg", g.feed("x", FLOAT, (4, 500)), name="y")
+    g.add("Neg", g.feed("mask", INT, (4, 500)), name="z")
+    seen = []
+    verify(part(g), lambda feeds: seen.append(feeds) or [-feeds["x"], -feeds["mask"]])
+    for feeds in seen:
+        x, mask = feeds["x"], feeds["mask"]
+        assert np.ptp(x[0]) > 1.9 * np.ptp(x[1:], axis=1).max()
+        assert (x[1:].min(axis=1) > x.min() + 0.04 * np.ptp(x)).all()
+        assert len({np.flatnonzero(row).max(initial=0) for row in mask}) > 2
+
+
+def test_an_endless_loop_is_given_up(monkeypatch):
+    monkeypatch.setattr("pbconv.verify.coverage._MOST_STEPS", 50)
+    g = Sketch()
+    x = g.feed("x", FLOAT)
+    g.tf1_loop("loop", [x], [g.const(5.0)], lambda x, n: g.add("Less", x, n), lambda x, _: [x])
+    unverified = pbconv.optimize(g.wire()).unverified
+    assert "took 50 steps" in unverified and unverified.endswith("Give real inputs with --feed")
+
+
+@pytest.mark.parametrize(("shape", "helps"), [((2,), False), ((None,), True)])
+def test_a_refusal_says_which_flag_could_help(shape, helps):
+    g = Sketch()
+    g.add("Neg", g.feed("x", FLOAT, shape), name="y")
+    with pytest.raises(Disagreement, match=r"Generated inputs: x \[.*--feed") as caught:
+        verify(part(g), lambda feeds: [feeds["x"]])
+    assert ("--input-shape" in str(caught.value)) == helps

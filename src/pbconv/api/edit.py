@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from pbconv.analysis.names import Names
@@ -21,6 +22,7 @@ from pbconv.passes.editing.weights import KINDS, shrink_weights
 from pbconv.rewrite.editor import as_identity
 from pbconv.schema.functions import Functions, Instance
 from pbconv.verify.rebatching import rebatch
+from pbconv.verify.resizing import Resized
 
 
 def edit(
@@ -28,7 +30,7 @@ def edit(
     *,
     rename: Mapping[str, str] | None = None,
     batch: int | Literal["?"] | None = None,
-    input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+    input_shapes: Mapping[str, Sequence[int | str | None]] | None = None,
     weights: str | None = None,
     then: Any = None,
     connect: Mapping[str, str] | None = None,
@@ -46,28 +48,35 @@ def edit(
     weights: "float16" or "int8". The result's `error` says what that costs.
     then, connect: a graph to run afterwards, and its inputs by the tensors that they are to take.
     inputs, outputs, bind: as for `optimize`. They apply to `source`.
-    feeds: inputs to verify with, in place of made-up ones.
+    feeds: inputs to verify with, in place of generated ones.
     """
     _check_arguments(batch, weights, then, connect)
     with applied(limits):
         opened = _frozen(source)
-        if input_shapes:
-            sized = {name: checked_shape(name, shape) for name, shape in input_shapes.items()}
-            opened = with_input_shapes(opened, sized, may_open=True)
         wanted = listed(outputs) or None
         if connect:
             wanted = _with_connected(opened, wanted, connect)
-        part = part_of(opened, inputs=inputs, outputs=wanted, bind=bind)
+        cut = partial(part_of, inputs=inputs, outputs=wanted, bind=bind)
+        part, resized = cut(opened), None
+        if input_shapes:
+            sized = {name: checked_shape(name, shape) for name, shape in input_shapes.items()}
+            original, part = part, cut(with_input_shapes(opened, sized, may_open=True))
+            part.reference = resized = Resized(part, original)
         if then is not None:
             part = chained(part, _frozen(then), connect or {})
         changed: dict[str, Function] = {}
         if batch is not None:
             changed |= {f.name: f for f in rebatch(part, None if batch == "?" else batch)}
         if weights:
+            if part.reference:  # Or the error that the weights may have would cover for any other.
+                finished(part, feeds, changed.values())
             changed |= _shrink(part, weights)
         if rename:
             _rename(part, rename)
-        return finished(part, feeds, changed.values(), math.inf if weights else None)
+        result = finished(part, feeds, changed.values(), math.inf if weights else None)
+        if resized:
+            result.caveats.extend(resized.conclusion())
+        return result
 
 
 def _check_arguments(batch: object, weights: str | None, then: object, connect: object) -> None:

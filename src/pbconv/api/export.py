@@ -6,7 +6,8 @@ import dataclasses
 import importlib
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import Any
 from pbconv.api import packaging
 from pbconv.api.freeze import frozen_part
 from pbconv.base.dtypes import Array
-from pbconv.base.errors import PbconvError, printable
+from pbconv.base.errors import PbconvError, UnsupportedError, printable
 from pbconv.base.limits import Limits, applied
 from pbconv.base.listening import progress
 from pbconv.exporters.preparing import Needs, prepare
@@ -23,11 +24,13 @@ from pbconv.exporters.program import Options, Program, Refused
 from pbconv.exporters.refusals import explained
 from pbconv.formats.drafts import draft_folder
 from pbconv.formats.files import PathLike
+from pbconv.formats.overwriting import protecting_inputs
 from pbconv.formats.targets import format_of
 from pbconv.loading.opening import Opened, open_model
 from pbconv.model.parts import Part, listed
 from pbconv.verify.first_difference import first_difference
-from pbconv.verify.verifier import Disagreement, Verification, verify
+from pbconv.verify.runtimes import RuntimeModel
+from pbconv.verify.verifier import Candidate, Disagreement, Verification, verify
 
 # Each back end's name, and the options that it has.
 BACK_ENDS = {
@@ -39,6 +42,8 @@ WEIGHT_FILES = ("safetensors", "npz")
 TARGETS = (*BACK_ENDS, "saved-model", *WEIGHT_FILES)
 WEIGHT_TYPES = ("float16", "int8")
 _NOT_ASKED = "verifying was turned off"
+_MOST_SECONDS = 600
+"""For one run of a file, which a wrong loop could make endless."""
 
 _verify = verify  # `export` has an argument of this name.
 
@@ -59,8 +64,11 @@ class Exported:
     """The largest difference seen, as a share of its output's largest value."""
     initial_state: dict[str, Array] = field(default_factory=dict, repr=False)
     """With `expose_state`, the saved value for each input that stands for a variable."""
+    min_runtime_version: str | None = None
+    """For TensorFlow Lite, the oldest version that runs the file."""
 
 
+@protecting_inputs()
 def export(
     source: Any,
     path: PathLike,
@@ -68,7 +76,7 @@ def export(
     to: str | None = None,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
-    input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+    input_shapes: Mapping[str, Sequence[int | str | None]] | None = None,
     signature: str | None = None,
     tags: Sequence[str] | None = None,
     checkpoint: PathLike | None = None,
@@ -87,7 +95,7 @@ def export(
     to: "onnx", "tflite", "stablehlo" or "saved-model", or "safetensors" or "npz" for the weights
         alone. By default it follows from the name of `path`.
     inputs, outputs: the file's, in this order. Any tensors will do.
-    input_shapes: sizes for inputs that leave them open.
+    input_shapes: sizes for dynamic dimensions. A str leaves one dynamic, and names it in ONNX.
     signature, tags, checkpoint, moving_averages, bind, feeds, expose_state: as for `freeze`.
     opset, channels_first: for ONNX, its version, and whether images come and go as NCHW.
     weights: for TensorFlow Lite, "float16" or "int8" to store smaller weights.
@@ -118,9 +126,11 @@ def export(
     with applied(limits):
         part = freeze(_opened(source, **how_to_open))
         if to == "saved-model":
-            found = packaging.write_saved_model(part, path, feeds, verify)
-        else:
-            found = _through_back_end(to, part, path, options, feeds, verify)
+            return _result(part, packaging.write_saved_model(part, path, feeds, verify))
+        return _through_back_end(to, part, path, options, feeds, verify)
+
+
+def _result(part: Part, found: Verification | None) -> Exported:
     fed, fetched = ([end.name for end in ends] for ends in (part.inputs, part.outputs))
     verification = vars(found or Verification(_NOT_ASKED))
     return Exported(fed, fetched, **verification, initial_state=part.initial_state)
@@ -133,9 +143,9 @@ def _through_back_end(
     options: Options,
     feeds: Mapping[str, Any] | None,
     is_verified: bool,
-) -> Verification | None:
+) -> Exported:
     """With smaller weights, the exact file is verified first, and then their error is measured."""
-    back_end = importlib.import_module(f"pbconv.exporters.{to}.backend")
+    back_end = _back_end(to)
     exact = dataclasses.replace(options, weights=None) if is_verified else options
     found = None
     steps = iter(progress(range(3), "Exporting"))
@@ -144,24 +154,37 @@ def _through_back_end(
             next(steps)
             program = _program(part, back_end.needs(options))
             next(steps)
-            back_end.write(program, draft, exact)
+            version = back_end.write(program, draft, exact)
         except Refused as error:
             names = {end.new: end.name for end in (*part.outputs, *part.inputs)}
             raise explained(BACK_ENDS[to][0], error.refusals, part.function, names) from None
         next(steps)
         if is_verified:
-            found = _verified(part, program, back_end, draft, exact, feeds)
+            found = _verified(to, part, program, draft, exact, feeds)
         if exact != options:
-            back_end.write(program, draft, options)
-            lossy = _candidate(back_end.runner(draft, program, options))
-            found = _verify(part, lossy, feeds, tolerance=math.inf, what="the exported model")
+            version = back_end.write(program, draft, options)
+            found = _verified(to, part, program, draft, options, feeds)
         next(steps, None)
-    return found
+    # A back end may have had to rename an output.
+    done = _result(part, found)
+    return dataclasses.replace(done, outputs=program.outputs, min_runtime_version=version)
+
+
+def _back_end(to: str) -> Any:
+    return importlib.import_module(f"pbconv.exporters.{to}.backend")
 
 
 def _program(part: Part, needs: Needs) -> Program:
+    for end in part.outputs:
+        types = part.function.body.nodes[end.new.node].dtypes
+        if types and (dtype := types[end.new.port]) and dtype.kind == "handle":
+            message = (
+                f"output {end.name} is a {dtype}, not a tensor of values; choose others with -o"
+            )
+            raise UnsupportedError(printable(message))
     main = prepare(part.function, [end.new.node for end in part.inputs], needs)
     program = Program(main, [end.name for end in part.inputs], [end.name for end in part.outputs])
+    program.dim_names = {end.name: end.dim_names for end in part.inputs if any(end.dim_names)}
     if signature := part.survey.opened.signature:
         program.signature = signature.key
     return program
@@ -199,32 +222,37 @@ def _checked(options: Options, to: str) -> Options:
     return options
 
 
-def _candidate(
-    run: Callable[[list[Array]], Sequence[Array]],
-) -> Callable[[Mapping[str, Array]], Sequence[Array]]:
-    return lambda feeds: run(list(feeds.values()))
+@contextmanager
+def _running(to: str, path: Path, program: Program, options: Options) -> Iterator[Candidate]:
+    with RuntimeModel(path, to) as model:
+        run = partial(model.run, seconds=_MOST_SECONDS)
+        if options.channels_first:
+            run = _back_end(to).in_model_layout(run, program, options)
+        yield lambda feeds: run(list(feeds.values()))
 
 
 def _verified(
+    to: str,
     part: Part,
     program: Program,
-    back_end: Any,
     draft: Path,
     options: Options,
     feeds: Mapping[str, Any] | None,
 ) -> Verification:
-    candidate = _candidate(back_end.runner(draft, program, options))
     try:
-        return _verify(part, candidate, feeds, what="the exported model")
+        with _running(to, draft, program, options) as candidate:
+            tolerance = math.inf if options.weights else None
+            return _verify(part, candidate, feeds, tolerance=tolerance, what="the exported model")
     except Disagreement as error:
         telling = error.feeds
 
         def run(probe: Program) -> Sequence[Array]:
             plain = dataclasses.replace(options, channels_first=False)
             path = draft.with_stem(f"{draft.stem}-probe")
-            back_end.write(probe, path, plain)
-            return _candidate(back_end.runner(path, probe, plain))(telling)
+            _back_end(to).write(probe, path, plain)
+            with _running(to, path, probe, plain) as candidate:
+                return candidate(telling)
 
-        first = first_difference(part, program, telling, run)
+        first = None if options.weights else first_difference(part, program, telling, run)
         where = f"\nThe first tensor that differs is {first}" if first else ""
         raise PbconvError(f"{error}{where}\nNothing was written") from None

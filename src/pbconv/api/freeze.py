@@ -14,11 +14,13 @@ from pbconv.base.errors import UnsupportedError, printable
 from pbconv.base.limits import Limits, applied
 from pbconv.formats.files import PathLike
 from pbconv.graph import Node, Ref
-from pbconv.graph.order import unused_name
+from pbconv.graph.order import reached_nodes, unused_name
 from pbconv.loading.opening import Opened, Signature, open_model
 from pbconv.model.parts import End, Part, part_of
 from pbconv.passes.resources import Freezer
 from pbconv.passes.simplify.flatten import flatten
+from pbconv.passes.unread_writes import drop_unread_writes
+from pbconv.passes.variables import writes_variables
 from pbconv.rewrite.editor import as_identity
 from pbconv.rewrite.passes import Rewriter
 
@@ -45,7 +47,7 @@ def freeze(
     inputs: tensors to cut at; placeholders that the outputs still need stay inputs too.
     outputs: the tensors to keep, by default the signature's or else the likely outputs.
     bind: constant values for placeholders.
-    feeds: inputs to verify with, in place of made-up ones.
+    feeds: inputs to verify with, in place of generated ones.
     expose_state: give each variable that a run changes an input and an output.
     """
     with applied(limits):
@@ -69,7 +71,7 @@ def frozen_part(
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
     bind: Mapping[str, Any] | None = None,
-    input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+    input_shapes: Mapping[str, Sequence[int | str | None]] | None = None,
     expose_state: bool = False,
 ) -> Part:
     """The first half of an export: a part without variables, calls or optional inputs.
@@ -93,6 +95,11 @@ def _freeze(part: Part, expose_state: bool) -> Freezer:
         _name_by_keys(part, signature)
     if expose_state:
         _expose_state(part)
+    elif writes_variables(node for _, node in reached_nodes(part.function.body, part.end_nodes)):
+        rewriter = Rewriter(part.function, part.survey.functions, keep=part.end_nodes)
+        rewriter.run(flatten())
+        part.function, count = drop_unread_writes(rewriter.function)
+        part.changes += rewriter.applied + Counter(drop_unread_writes=count)
     freezer = Freezer(part.survey.functions, part.state)
     part.function = freezer.frozen(part.function, keep=part.end_nodes)
     part.changes += freezer.applied

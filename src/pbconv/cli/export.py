@@ -13,9 +13,9 @@ from pbconv.cli.options import (
     PATH,
     Command,
     averages_option,
-    input_shape_option,
     limit_options,
     model_options,
+    named_shape_option,
 )
 from pbconv.cli.output import print_json, print_lines
 from pbconv.cli.rewritten import (
@@ -37,9 +37,9 @@ from pbconv.verify.verifier import Verification
 @model_options
 @averages_option
 @rewrite_options
-@input_shape_option
+@named_shape_option
 @expose_state_option
-@click.option("--opset", type=int, help="ONNX: the version of its ops.")
+@click.option("--opset", type=int, help="ONNX: the opset version.")
 @click.option("--channels-first", is_flag=True, help="ONNX: take and give images as NCHW.")
 @click.option(
     "--weights", type=click.Choice(WEIGHT_TYPES), help="TensorFlow Lite: store smaller weights."
@@ -59,13 +59,16 @@ def command(
     no_verify: bool,
     **options: Any,
 ) -> None:
-    """Write a model as ONNX, TensorFlow Lite, StableHLO or a SavedModel, or its weights alone.
+    """Export to ONNX, TensorFlow Lite, StableHLO, a SavedModel or a file of weights.
 
-    The file is run in its own runtime first, and is refused if its results are not the model's.
+    pbconv runs the new model before it writes OUT, and writes nothing if the results differ from
+    the original's. It uses ONNX Runtime, LiteRT or XLA. A SavedModel is run by pbconv itself, not
+    by TensorFlow, and a file of weights is not run.
 
     \b
     Examples:
       pbconv export saved_model/ model.onnx
+      pbconv export bert/ bert.onnx --input-shape tokens=batch,length
       pbconv export frozen.pb model.tflite --weights int8
       pbconv export frozen.pb model.mlir --input-shape 1,224,224,3
       pbconv export frozen.pb serving/1 --to saved-model
@@ -92,11 +95,13 @@ def command(
         written = f"Wrote {counted(len(done.outputs), 'weight')} to {target}"
         print_lines([f"{written}: {abridged(done.outputs, 4)}"])
         return
+    version = done.min_runtime_version
     print_lines(
         [
             f"Wrote {target}",
             f"Inputs: {', '.join(done.inputs) or 'none'}",
             f"Outputs: {', '.join(done.outputs)}",
+            *([f"Needs: TensorFlow Lite {version} or newer"] if version else []),
             *state_lines(done.initial_state),
             *verdict(found, is_lossy=bool(options["weights"])),
         ]

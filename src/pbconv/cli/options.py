@@ -27,6 +27,9 @@ class _Value(click.types.StringParamType):
 VALUE = _Value()
 """Any text, for which a shell offers file names."""
 
+NamedShape = tuple[int | str | None, ...]
+
+_SIZE = r"\d{1,18}|\?|-1|None"
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 
 
@@ -36,6 +39,18 @@ class Command(click.Command):
     def __init__(self, *args: Any, failure_code: int = 1, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.failure_code = failure_code
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Click would keep the last value of a flag that is given twice, and say nothing."""
+        if not ctx.resilient_parsing:
+            given = self.make_parser(ctx).parse_args(list(args))[2]
+            for param in given:
+                takes_one = isinstance(param, click.Option) and not (
+                    param.multiple or param.is_flag
+                )
+                if takes_one and given.count(param) > 1:
+                    ctx.fail(f"{max(param.opts, key=len)} takes one value, but is given twice")
+        return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": [], "Limits": []}
@@ -101,18 +116,33 @@ def stacked(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return lambda callback: functools.reduce(lambda f, d: d(f), reversed(decorators), callback)
 
 
-def _parse_shapes(_context: object, _param: object, texts: Sequence[str]) -> dict[str, Ranked]:
-    found: dict[str, Ranked] = {}
+def _named_shapes(_context: object, _param: object, texts: Sequence[str]) -> dict[str, NamedShape]:
+    found: dict[str, NamedShape] = {}
     for text in texts:
         name, _, listed = text.rpartition("=")
         listed = listed.strip(" []()").rstrip(",")
-        dims = re.split(r"\s*[,x]\s*", listed) if listed else []
-        if len(dims) > MAX_RANK or not all(re.fullmatch(r"\d{1,18}|\?|-1|None", d) for d in dims):
-            raise click.BadParameter(f"{text!r} is not like NAME=1,224,224,3, with ? for unknown")
+        is_like_8x8 = re.fullmatch(rf"({_SIZE})(\s*[,x]\s*({_SIZE}))*", listed)
+        dims = re.split(r"\s*[,x]\s*" if is_like_8x8 else r"\s*,\s*", listed) if listed else []
+        # A lone word is more likely an input's name that lacks its shape.
+        are_valid = (re.fullmatch(_SIZE, d) or (d.isidentifier() and d != text) for d in dims)
+        if len(dims) > MAX_RANK or not all(are_valid):
+            raise click.BadParameter(
+                f"{text!r} is not like NAME=1,224,224,3, with ? or a name for a dynamic dimension"
+            )
         if name in found:
             raise click.BadParameter(f"the shape of {name or 'the input'!r} is given twice")
-        found[name] = tuple(int(dim) if dim.isdecimal() else None for dim in dims)
+        found[name] = tuple(
+            int(dim) if dim.isdecimal() else None if re.fullmatch(_SIZE, dim) else dim
+            for dim in dims
+        )
     return found
+
+
+def _plain_shapes(context: object, param: object, texts: Sequence[str]) -> dict[str, Ranked]:
+    return {
+        name: tuple(None if isinstance(dim, str) else dim for dim in shape)
+        for name, shape in _named_shapes(context, param, texts).items()
+    }
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -130,12 +160,17 @@ averages_option = click.option(
     "--moving-averages", is_flag=True, help="Give each variable its moving average, if it has one."
 )
 
-input_shape_option = click.option(
-    "--input-shape",
-    "input_shapes",
-    multiple=True,
-    metavar="[NAME=]1,224,224,3",
-    callback=_parse_shapes,
-    help="Set an input's sizes. Repeatable.",
+_shape_option = functools.partial(
+    click.option, "--input-shape", "input_shapes", multiple=True, metavar="[NAME=]1,224,224,3"
+)
+input_shape_option = _shape_option(
+    callback=_plain_shapes, help="Set an input's shape, with ? for any size. Repeatable."
 )
 """Gives the command `input_shapes`, by name. The name is empty where the user left it out."""
+
+named_shape_option = _shape_option(
+    callback=_named_shapes,
+    help="Set an input's shape. A dimension that is ? or a name stays dynamic, and ONNX gets the "
+    "name. Repeatable.",
+)
+"""The same, but a dimension may be a name."""

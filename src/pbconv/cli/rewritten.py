@@ -50,7 +50,7 @@ rewrite_options = stacked(
         "feeds",
         multiple=True,
         metavar="[NAME=]VALUE",
-        help="Verify with this input, given as for `run -i`, instead of made-up ones. Repeatable.",
+        help="Verify with this input instead of a generated one; as for `run -i`. Repeatable.",
     ),
     click.option(
         "--bind",
@@ -102,8 +102,7 @@ def state_lines(initial: Mapping[str, Array]) -> Iterator[str]:
 
 def warn_if_unverified(found: Rewritten | Verification) -> None:
     if found.unverified:
-        hint = "; give real inputs with --feed" if "random inputs" in found.unverified else ""
-        note(f"warning: the result is unverified: {found.unverified}{hint}")
+        note(f"warning: the result is unverified: {found.unverified}")
 
 
 def verdict(found: Rewritten | Verification, is_lossy: bool = False) -> Iterator[str]:

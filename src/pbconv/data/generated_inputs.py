@@ -17,7 +17,7 @@ from pbconv.analysis.pipelines import listed_shape
 from pbconv.analysis.sizing import Sizes
 from pbconv.base import dtypes, extras, limits, shapes
 from pbconv.base.dtypes import Array, DType
-from pbconv.data.random_values import USUAL, Spread, random_input
+from pbconv.data.random_values import USUAL, Spread, padded_unevenly, random_input
 from pbconv.graph.attrs import to_bytes
 from pbconv.kernel.state import State, resource_key
 from pbconv.ops.state.tables import Table
@@ -53,14 +53,21 @@ class Inventor:
         """A value for each name in `types`. `sizes` also has those of the inputs that are given."""
         steps = min((shape[1] for shape in sizes.values() if len(shape) > 1), default=1)
         made = {}
+        seed = self._rng.integers(2**32) if self._spread.is_uneven else 0
         for name, dtype in types.items():
+            shape = sizes[name]
             if dtype.name in ("int32", "int64") and self._is_length(places[name], name):
-                limits.check_tensor(sizes[name], dtype.itemsize)
-                shortest = steps if self._spread is USUAL else min(steps, 1)
-                lengths = self._rng.integers(shortest, steps, sizes[name], endpoint=True)
-                made[name] = np.asarray(lengths, dtype.numpy)
-            else:
-                made[name] = self.value(places[name], dtype, sizes[name])
+                limits.check_tensor(shape, dtype.itemsize)
+                made[name] = np.full(shape, steps, dtype.numpy)
+                if self._spread.is_uneven and steps > 1:
+                    made[name].ravel()[1:] = self._rng.integers(1, steps, made[name].size)[1:]
+                continue
+            made[name] = self.value(places[name], dtype, shape)
+            # The usual floats avoid 0, which many ops have no answer for.
+            may_be_zero = dtype.kind != "float" or self._spread.floats != USUAL.floats
+            if self._spread.is_uneven and may_be_zero and _may_be_sequences(dtype, shape):
+                # With one seed, tokens and their mask end at the same step.
+                made[name] = padded_unevenly(made[name], np.random.default_rng(seed))
         return made
 
     def _is_length(self, place: Place, name: str) -> bool:
@@ -118,7 +125,7 @@ class Inventor:
             return None
         use = found[1]
         if use.node.op.startswith("LookupTableFind"):
-            return self._texts(place, use, count)
+            return self._texts(place, count)
         makers: dict[str, Callable[[Use], bytes]] = {
             "an Example": self._example,
             "a WAV file": self._wav,
@@ -129,12 +136,15 @@ class Inventor:
         }
         return [makers[found[0]](use) for _ in range(count)]
 
-    def _texts(self, place: Place, lookup: Use, count: int) -> list[bytes] | None:
-        if not (words := self._keys(lookup)):
+    def _texts(self, place: Place, count: int) -> list[bytes] | None:
+        uses = self._consumers.uses(place)
+        tables = [self._keys(use) for use in uses if use.node.op.startswith("LookupTableFind")]
+        if not (words := [word for keys in tables for word in keys if isinstance(word, bytes)]):
             return None
-        if not any(use.node.op.startswith("StringSplit") for use in self._consumers.uses(place)):
+        if not any(use.node.op.startswith("StringSplit") for use in uses):
             return self._chosen(words, count)
-        return [b" ".join(self._chosen(words, _WORDS_IN_A_TEXT)) for _ in range(count)]
+        lengths = (_WORDS_IN_A_TEXT + self._spread.is_uneven * (i % 3) for i in range(count))
+        return [b" ".join(self._chosen(words, length)) for length in lengths]
 
     def _keys(self, lookup: Use) -> list[Any]:
         """Of a table that was loaded with the model, or that the graph fills from constants."""
@@ -198,6 +208,12 @@ class Inventor:
 
     def _numeral(self, parser: Use) -> bytes:
         return str(self.value(parser.output(), parser.node.attrs["out_type"], ())).encode()
+
+
+def _may_be_sequences(dtype: DType, shape: tuple[int, ...]) -> bool:
+    """Tokens or a mask as [batch, steps], or floats as [batch, steps, features]."""
+    ranks = {"int": 2, "bool": 2, "float": 3}
+    return len(shape) == ranks.get(dtype.kind) and min(shape[:2]) > 1
 
 
 def idle_dropout(consumers: Consumers, place: Place) -> float | None:

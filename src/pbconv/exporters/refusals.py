@@ -5,13 +5,24 @@ from __future__ import annotations
 import shlex
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 
 from pbconv.base import shapes
 from pbconv.base.errors import UnsupportedError, printable
 from pbconv.base.phrases import counted
 from pbconv.exporters.program import Refusal
 from pbconv.graph import Function, Node, Ref, Tensor
-from pbconv.graph.order import MEASURES, TF1_CONTROL_FLOW, ancestors, reachable
+from pbconv.graph.order import MEASURES, TF1_CONTROL_FLOW, ancestors, called_functions, reachable
+from pbconv.kernel import costs, registry
+
+_COSTS_OF_LAYERS = (
+    costs.convolution,
+    costs.depthwise,
+    costs.transposed_convolution,
+    costs.matmul,
+    costs.einsum,
+    costs.lstm,
+)
 
 
 def explained(
@@ -37,7 +48,10 @@ def explained(
 def _rest(
     function: Function, refused: Collection[str], names: Mapping[Ref, str]
 ) -> tuple[list[Ref], list[Ref]] | None:
-    """The inputs and outputs of the part between the refused nodes, if it has most weights."""
+    """The inputs and outputs of the part between the refused nodes, if that is the network.
+
+    It is if it has all the layers, and most of the weights.
+    """
     nodes = function.body.nodes
     users: dict[str, list[str]] = defaultdict(list)
     for node in nodes.values():
@@ -47,19 +61,17 @@ def _rest(
     varying = reachable(fed, users.__getitem__)
     refused = {name for outermost in refused for name in _sources_of(outermost, nodes)}
     weights = {
-        name: _weight(node, nodes, varying)
-        for name, node in nodes.items()
-        if name in varying and name not in refused
+        name: _weight(node, nodes, varying) for name, node in nodes.items() if name in varying
     }
-    if not weights:
+    heaviest = max(
+        (name for name in weights if name not in refused), key=weights.__getitem__, default=None
+    )
+    if heaviest is None:
         return None
-    heaviest = max(weights, key=weights.__getitem__)
     after = reachable([heaviest], users.__getitem__)
     back = reachable(after.intersection(refused), users.__getitem__)
     front = ancestors(nodes, [name for name in refused if name not in after])
     middle = varying - front - back
-    if 2 * sum(weights[name] for name in middle) <= sum(weights.values()):
-        return None
     # A tensor that is only measured is no use to anyone.
     edges = [
         (ref, node)
@@ -71,6 +83,12 @@ def _rest(
     outputs += [ref for ref, user in edges if ref.node in middle and user.name in back]
     outputs = [ref for ref in dict.fromkeys(outputs) if nodes[ref.node].inputs]
     middle &= ancestors(nodes, [ref.node for ref in outputs])
+    if 2 * sum(weights[name] for name in middle) <= sum(weights.values()):
+        return None
+    left_out = [nodes[name] for name in varying - middle]
+    called = [function.body.functions[name] for name in called_functions(function.body, left_out)]
+    if any(map(_is_layer, chain(left_out, *(f.body.nodes.values() for f in called)))):
+        return None
     cut = front & (varying | reachable(refused, users.__getitem__))
     inputs = [
         ref
@@ -91,6 +109,11 @@ def _sources_of(name: str, nodes: Mapping[str, Node]) -> list[str]:
             return inside
         name = name.rpartition("/")[0]
     return [name] if name else []
+
+
+def _is_layer(node: Node) -> bool:
+    op = registry.find(node.op)
+    return op is not None and op.cost in _COSTS_OF_LAYERS
 
 
 def _weight(node: Node, nodes: Mapping[str, Node], varying: Collection[str]) -> int:

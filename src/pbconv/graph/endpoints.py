@@ -41,9 +41,10 @@ _EFFECT_OPS = re.compile(
 )
 _HOLDER_OPS = re.compile(
     r"Const|Placeholder\w*|_Arg|Variable(V2)?|VarHandleOp|TensorArray(V\d)?|\w*HashTable\w*"
-    r"|\w*Queue(V2)?|\w*Dataset\w*"
+    r"|\w*Queue(V2)?|\w*Dataset\w*|TensorListReserve|TensorListFromTensor|EmptyTensorList"
 )
 _PIPELINE_OPS = re.compile(r"\w*Dequeue\w*|IteratorGetNext\w*|ReaderRead\w*|_Arg")
+_LOOPS = ("While", "StatelessWhile")
 _PLUMBING = TF1_CONTROL_FLOW - MERGES - EXITS
 
 
@@ -97,7 +98,9 @@ def likely_outputs(graph: Graph) -> list[str]:
         }
         ends = [name for name in ends if name not in holders] or ends
         ends = [name for name in ends if name in fed] or ends
-        ends = [n for n in ends if n not in awaited and not _is_loose(nodes[n], nodes)] or ends
+        ends = [
+            n for n in ends if n not in awaited and not _is_loose(nodes[n], nodes, users)
+        ] or ends
     is_training = bool(training or _of_kind(nodes, _OPTIMIZER_OPS))
     if len(ends) > 1 or is_training:
         sources = _of_kind(nodes, _PIPELINE_OPS).union(_placeholders(graph, FEEDABLE))
@@ -117,11 +120,15 @@ def _ends(nodes: Mapping[str, Node], users: Users, ignored: set[str]) -> list[st
     ]
 
 
-def _is_loose(node: Node, nodes: Mapping[str, Node]) -> bool:
+def _is_loose(node: Node, nodes: Mapping[str, Node], users: Users) -> bool:
     """Whether it is of the kinds that TensorFlow's Python API makes and then leaves unused."""
     scope, _, leaf = node.name.rpartition("/")
     if node.op == "Identity" and node.inputs and node.inputs[0].node in nodes:
-        return leaf in ("pred_id", "read") or nodes[node.inputs[0].node].op in SWITCHES
+        source = nodes[node.inputs[0].node]
+        if source.op in _LOOPS and source.name == scope:
+            # Each loop variable gets an Identity. If one is used, the others are left over.
+            return any(users.get(name) or name.rpartition("/")[0] != scope for name in users[scope])
+        return leaf in ("pred_id", "read") or source.op in SWITCHES
     is_argument = node.op == "Pack" and leaf in ("shape", "begin", "size")
     return bool(scope) and (is_argument or node.op in MEASURES)
 

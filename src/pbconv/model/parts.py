@@ -44,6 +44,8 @@ class End:
     is_optional: bool = False
     variable: Variable | None = None
     """For exposed state, what stands for this end in the original, in place of `old`."""
+    dim_names: tuple[str | None, ...] = ()
+    """What the user calls its dimensions, if anything. Those of one name have one size."""
 
 
 @dataclass(eq=False)
@@ -139,7 +141,7 @@ def part_of(
     inputs: Iterable[str] | None = None,
     outputs: Iterable[str] | None = None,
     bind: Mapping[str, Any] | None = None,
-    input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+    input_shapes: Mapping[str, Sequence[int | str | None]] | None = None,
     keep_optional: bool = True,
 ) -> Part:
     """Cut a model. The inputs are those given, in order, and then any others that it needs.
@@ -235,8 +237,8 @@ def _has_default(node: Node) -> bool:
 
 
 def _shapes_by_input(
-    survey: Survey, fed: Mapping[Ref, str], given: Mapping[str, Sequence[int | None]]
-) -> dict[Ref, Ranked]:
+    survey: Survey, fed: Mapping[Ref, str], given: Mapping[str, Sequence[int | str | None]]
+) -> dict[Ref, Sequence[int | str | None]]:
     found = {}
     for name, shape in given.items():
         if not name and len(fed) != 1:
@@ -246,23 +248,33 @@ def _shapes_by_input(
         if ref not in fed:
             message = f"{name} is given a shape, but the inputs are {list(fed.values())}"
             raise PbconvError(printable(message))
-        found[ref] = checked_shape(fed[ref], shape)
+        found[ref] = shape
     return found
 
 
 def checked_shape(name: str, shape: Any) -> Ranked:
-    """A caller's sizes, in which None and -1 stand for an open one."""
+    """A caller's sizes, in which None, -1 and a name stand for a dynamic dimension."""
     try:
-        dims = [-1 if dim is None else dim.__index__() for dim in shape]
+        dims = [-1 if dim is None or _is_name(dim) else dim.__index__() for dim in shape]
     except (TypeError, AttributeError):
         dims = None
-    if dims is None or len(dims) > MAX_RANK or any(dim < -1 for dim in dims):
+    if (
+        dims is None
+        or isinstance(shape, str)
+        or len(dims) > MAX_RANK
+        or any(dim < -1 for dim in dims)
+    ):
         message = f"the shape of {name} must be like (1, 224, None, 3), not {shape!r}"
         raise PbconvError(printable(message))
     return tuple(None if dim == -1 else dim for dim in dims)
 
 
-def _input(survey: Survey, ref: Ref, name: str, shape: Shape, is_optional: bool) -> End:
+def _is_name(dim: object) -> bool:
+    return isinstance(dim, str) and dim.isidentifier()
+
+
+def _input(survey: Survey, ref: Ref, name: str, given: Any, is_optional: bool) -> End:
+    shape = None if given is None else checked_shape(name, given)
     node, fact = survey.graph.nodes[ref.node], survey.fact(ref)
     if fact.dtype is None and node.op not in FEEDABLE:
         raise PbconvError(printable(f"cannot cut at {ref}: its type is not known"))
@@ -271,7 +283,15 @@ def _input(survey: Survey, ref: Ref, name: str, shape: Shape, is_optional: bool)
             f"input {printable(name)} has shape {shapes.show(fact.shape)}, so it cannot be "
             f"{shapes.show(shape)}; `pbconv edit` changes a fixed size"
         )
-    return End(name, str(ref), ref, fact.dtype, shapes.merge(fact.shape, shape), is_optional)
+    names = tuple(dim if _is_name(dim) else None for dim in (given if shape else ()))
+    for dim, size in zip(names, fact.shape or ()):
+        if dim and size is not None:
+            raise PbconvError(
+                printable(f"input {name} has shape {shapes.show(fact.shape)}, so {dim} is always ")
+                + f"{size}; write that, or make the dimension dynamic with `pbconv edit`"
+            )
+    shape = shapes.merge(fact.shape, shape)
+    return End(name, str(ref), ref, fact.dtype, shape, is_optional, dim_names=names)
 
 
 def _placeholder(survey: Survey, end: End) -> Node:

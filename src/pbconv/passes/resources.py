@@ -254,7 +254,8 @@ def _stateful(node: Node, changed: str) -> PbconvError:
     return UnsupportedError(
         printable(f"the model is stateful: node {node.name} ({node.op}) changes {changed}, ")
         + "which a frozen graph cannot do. --expose-state gives each such variable an input and "
-        "an output. If it happens only in training, fix the flag with --bind"
+        "an output. If it happens only in training, fix the flag with --bind. If the node "
+        "belongs to an augmentation layer, cut the graph after that with -i"
     )
 
 

@@ -2,28 +2,43 @@
 
 from __future__ import annotations
 
-import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
 from pbconv.base.dtypes import Array
-from pbconv.base.errors import PbconvError
+from pbconv.base.errors import PbconvError, printable
 from pbconv.graph import Function, Node
-from pbconv.graph.order import MERGES, NEXT_ITERATIONS, SWITCHES, called_functions, reachable
+from pbconv.graph.order import (
+    MEASURES,
+    MERGES,
+    NEXT_ITERATIONS,
+    SWITCHES,
+    called_functions,
+    reachable,
+)
 from pbconv.infer.calls import CASES, IFS, WHILES
 from pbconv.ops.state.branching import truth
 
-_RANDOM = re.compile(r"Random\w+|TruncatedNormal|Multinomial")
 _VALUES_PER_NODE = 200
 """What running a node at all costs."""
+# A loop counts as endless after the first number of steps, or the second if it has done this work.
+_MOST_STEPS, _MOST_HEAVY_STEPS, _HEAVY = 20_000, 1_000, 3_000_000_000
+_READING_SIZES_ONLY = MEASURES | {"ZerosLike", "OnesLike"}
+
+
+class Endless(PbconvError):
+    pass
 
 
 class Watcher:
     """An observer of one run, which it ends once that has read and written `most` values."""
 
-    def __init__(self, most: float) -> None:
+    def __init__(self, most: float, bounds_loops: bool) -> None:
         self._most = most
+        self._bounds_loops = bounds_loops
+        self._steps: Counter[Node] = Counter()
         self.values = 0
         """How many were read and written."""
         self.taken: set[tuple[str, int]] = set()
@@ -35,7 +50,11 @@ class Watcher:
         arrays = [x for x in (*inputs, *outputs) if isinstance(x, np.ndarray)]
         self.values += _VALUES_PER_NODE + sum(x.size for x in arrays)
         if self.values > self._most:
-            raise PbconvError("these inputs take far more work than others")
+            raise Endless("these inputs take far more work than others")
+        if self._bounds_loops:
+            steps = self._steps[node] = self._steps[node] + 1
+            if steps > (_MOST_HEAVY_STEPS if self.values > _HEAVY else _MOST_STEPS):
+                raise Endless(printable(f"the loop round {node.name} took {steps - 1:,} steps"))
         if node.op in IFS:
             self.taken.add((node.name, int(truth(np.asarray(inputs[0])))))
         elif node.op in CASES:
@@ -106,18 +125,21 @@ def has_loop(function: Function) -> bool:
 
 
 def is_random(function: Function) -> bool:
-    ops = {node.op for body in _bodies(function) for node in body.values()}
-    return any(map(_RANDOM.fullmatch, ops))
+    """Stateful random ops are those with these two seeds."""
+    nodes = (node for body in _bodies(function) for node in body.values())
+    return any("seed" in node.attrs and "seed2" in node.attrs for node in nodes)
 
 
-def independent_results(function: Function, inputs: Collection[str]) -> set[int]:
-    """The positions of the results that none of these nodes has a say in."""
+def dependent_results(function: Function, inputs: Collection[str], by_size: bool) -> set[int]:
+    """The positions of the results that depend on these nodes' values, or `by_size` at all."""
     nodes = function.body.nodes
     # Only in a TF1 branch does a control edge decide a value.
     has_branches = any(node.op in SWITCHES for node in nodes.values())
     users: dict[str, list[str]] = {}
     for name, node in nodes.items():
+        if node.op in _READING_SIZES_ONLY and not by_size:
+            continue
         for source in node.sources() if has_branches else [ref.node for ref in node.inputs]:
             users.setdefault(source, []).append(name)
     swayed = reachable(inputs, lambda name: users.get(name, ()))
-    return {index for index, ref in enumerate(function.results) if ref.node not in swayed}
+    return {index for index, ref in enumerate(function.results) if ref.node in swayed}

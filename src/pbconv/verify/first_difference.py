@@ -1,11 +1,9 @@
-"""Finding where an exported model first goes its own way."""
+"""Finding the first tensor in which an exported model differs from the original."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-
-import numpy as np
 
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
@@ -18,7 +16,7 @@ from pbconv.kernel.state import State
 from pbconv.model.model import Model
 from pbconv.model.parts import Part
 from pbconv.runtime.session import Options
-from pbconv.verify.agreement import allowance, difference
+from pbconv.verify.agreement import difference, mismatches
 
 
 def first_difference(
@@ -51,7 +49,7 @@ def first_difference(
     except PbconvError:
         return None
     for name, value in zip(names, found):
-        gap = difference(np.asarray(value), expected[name])
-        if gap.size > allowance(expected[name]):
+        if mismatches(value, expected[name]).any():
+            gap = difference(value, expected[name])
             return printable(f"{name} ({frozen.nodes[name].op}), which {gap.text}")
     return None

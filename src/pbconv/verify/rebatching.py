@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pbconv.base.dtypes import Array
-from pbconv.base.errors import PbconvError
+from pbconv.base.errors import PbconvError, UnsupportedError, printable
 from pbconv.graph import Function, ShapeAttr
 from pbconv.model.parts import Part, Reference
 from pbconv.passes.editing.batch import change_batch
@@ -19,6 +19,7 @@ from pbconv.passes.simplify.flatten import flatten
 from pbconv.rewrite.passes import Rewriter
 from pbconv.runtime.run import Observer
 from pbconv.schema.functions import Functions, Instance
+from pbconv.verify.coverage import dependent_results
 
 
 def rebatch(part: Part, size: int | None) -> list[Function]:
@@ -74,6 +75,12 @@ def _change(
         dataclasses.replace(function, body=body), Functions(library), nodes, old, size
     )
     part.changes["batch"] += count
+    for index in sorted(dependent_results(part.function, nodes, by_size=False)):
+        if axes[index] is None:
+            raise UnsupportedError(
+                printable(f"cannot change the batch size: output {part.outputs[index].name} ")
+                + "would not have one result for each item"
+            )
     before = part.reference or dataclasses.replace(part).expected
     part.reference = partial(_in_old_batches, before, names, old, axes)
     part.telling_batch = old + 1
@@ -88,13 +95,23 @@ def _in_old_batches(
     feeds: Mapping[str, Any],
     observer: Observer | None,
 ) -> list[Array]:
-    """Run the original on `old` items at a time. The last batch is filled up with copies."""
+    """Run the original on `old` items at a time. The last batch is filled up with other items."""
     count = len(feeds[names[0]])
     runs = []
     for start in range(0, max(count, 1), old):
-        items = np.minimum(np.arange(start, start + old), count - 1)
-        runs.append(original({**feeds, **{name: feeds[name][items] for name in names}}, observer))
+        batch = {name: _filled_up(feeds[name][start : start + old], old) for name in names}
+        runs.append(original({**feeds, **batch}, observer))
     return [_joined(pieces, axis, old, count) for pieces, axis in zip(zip(*runs), axes)]
+
+
+def _filled_up(items: Array, count: int) -> Array:
+    """Not with mere copies, over which a mean or a maximum would pass for the item's own."""
+    filling = np.resize(items, (count - len(items), *items.shape[1:]))
+    if items.dtype.kind == "f":
+        filling *= 2
+    elif items.ndim > 1:
+        filling = np.roll(filling, 1, axis=1)
+    return np.concatenate([items, filling])
 
 
 def _joined(pieces: Sequence[Array], axis: int | None, old: int, count: int) -> Array:

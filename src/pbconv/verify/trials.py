@@ -16,7 +16,16 @@ from pbconv.base.errors import UnsupportedError, printable
 from pbconv.base.phrases import abridged
 from pbconv.base.shapes import Shape
 from pbconv.data.generated_inputs import Inventor, idle_dropout
-from pbconv.data.random_values import LARGE, NEGATIVE, SIGNED, USUAL, ZEROS, Spread, random_input
+from pbconv.data.random_values import (
+    LARGE,
+    NEGATIVE,
+    POSITIVE,
+    SIGNED,
+    USUAL,
+    ZEROS,
+    Spread,
+    random_input,
+)
 from pbconv.graph import Ref
 from pbconv.model.parts import End, Part
 from pbconv.schema.functions import Functions, Instance
@@ -66,7 +75,7 @@ class Trials:
         self._consumers = Consumers(main, Functions(part.function.body.functions))
         self._places = {end.name: Place(main, end.new) for end in self._open}
         self._settings: dict[str, Array] = {}
-        self.makes_up = any(not end.is_optional for end in self._open)
+        self.generates = any(not end.is_optional for end in self._open)
 
     def feeds(self, trial: Trial, seed: int) -> dict[str, Array]:
         types = {}
@@ -78,7 +87,8 @@ class Trials:
         rng = np.random.default_rng(seed)
         if trial.is_informed:
             sizes = {**trial.sizes, **{name: x.shape for name, x in self._given.items()}}
-            inventor = Inventor(self._consumers, lambda: self._part.state, rng, trial.spread)
+            spread = replace(trial.spread, is_uneven=True)
+            inventor = Inventor(self._consumers, lambda: self._part.state, rng, spread)
             made = inventor.inputs(self._places, types, sizes)
         else:
             made = {n: random_input(t, trial.sizes[n], rng, trial.spread) for n, t in types.items()}
@@ -99,21 +109,21 @@ class Trials:
 
     def first(self) -> Iterator[Trial]:
         remark = ""
-        if not self.makes_up:
+        if not self.generates:
             remark = "the defaults" if self._optional else "no inputs"
             remark = "the given inputs" if self._given else remark
         elif all(end.dtype is dtypes.STRING for end in self._open):
-            remark = "made-up strings"
+            remark = "generated strings"
         tried = [self._likely_sizes()]
         yield Trial(tried[0], remark=remark)
-        if self.makes_up:
+        if self.generates:
             yield Trial(tried[0], is_informed=False, remark=remark)
         for first, other, whole in _OTHER_SIZES:
             sizes = {
                 name: whole if shape is None else _filled(shape, self._batch or first, other)
                 for name, shape in self._shapes.items()
             }
-            if self.makes_up and sizes not in tried:
+            if self.generates and sizes not in tried:
                 tried.append(sizes)
                 yield Trial(sizes, remark=remark)
 
@@ -138,10 +148,29 @@ class Trials:
             if flags := [name for name in self._flags if name in self._optional]:
                 yield [replace(fed, raised=tuple(flags), remark=f"{abridged(flags, 3)} true")]
 
-    def for_branches(self, first: Trial) -> Iterator[list[Trial]]:
-        """More values, which may take a branch that the others did not."""
-        if self._varies and not first.remark:
-            yield from ([replace(first, spread=spread)] for spread in (NEGATIVE, ZEROS))
+    def last_resorts(self, first: Trial) -> Iterator[list[Trial]]:
+        """More values, which may take a branch or move an output where the others did not."""
+        if self._varies:
+            for spread in (NEGATIVE, ZEROS, SIGNED, POSITIVE):
+                yield self._resized(first, spread, is_costly=True)
+            yield [replace(first, is_informed=False)]
+
+    @property
+    def remedy(self) -> str:
+        """What to do if generated inputs do not suit the model."""
+        is_static = all(shapes.is_static(self._shapes[e.name]) for e in self._open)
+        sizes = "" if is_static else ", or fix their dynamic dimensions with --input-shape"
+        return f"Give real inputs with --feed{sizes}"
+
+    def advice(self, feeds: Mapping[str, Array]) -> str:
+        """Whether other inputs could avert a refusal."""
+        made = [f"{n} {shapes.show(x.shape)}" for n, x in feeds.items() if n not in self._given]
+        if not made:
+            return "No input was generated, so neither --feed nor --input-shape would help"
+        return printable(
+            f"Generated inputs: {abridged(made, 5)}. Is the model not meant for such inputs? "
+            + self.remedy
+        )
 
     @property
     def _varies(self) -> bool:

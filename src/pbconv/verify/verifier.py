@@ -1,4 +1,4 @@
-"""Holding a rewritten or exported model to the original's results."""
+"""Comparing a rewritten or exported model with the original, on generated or given inputs."""
 
 from __future__ import annotations
 
@@ -12,11 +12,16 @@ import numpy as np
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import LimitError, PbconvError, UnsupportedError, printable
 from pbconv.base.phrases import abridged
-from pbconv.graph import Node
+from pbconv.infer.forward import Inference
+from pbconv.kernel.facts import Fact
 from pbconv.model.parts import Part
 from pbconv.runtime.feeds import dtype_of, to_tensor
-from pbconv.verify.agreement import Difference, allowance, difference, is_inexact
-from pbconv.verify.coverage import Coverage, Watcher, independent_results, is_random
+from pbconv.schema.functions import Functions
+from pbconv.verify.agreement import difference, is_inexact
+from pbconv.verify.coverage import Coverage, Endless, Watcher
+from pbconv.verify.evidence import Evidence
+from pbconv.verify.excuses import Excuses, Mismatch
+from pbconv.verify.runtimes import RuntimeMissing
 from pbconv.verify.trials import Trial, Trials
 
 Candidate = Callable[[dict[str, Array]], Sequence[Array]]
@@ -24,17 +29,15 @@ Candidate = Callable[[dict[str, Array]], Sequence[Array]]
 
 # In values read and written by one run.
 _COSTLY = 30_000_000
-# Made-up values may keep a loop going, so a later run gets only so many times the first one's work.
+# Generated values may keep a loop going, so a later run gets this many times the first one's work.
 _MOST_GROWTH = 20
-# A made-up input that moves by this share stands for another order of rounding.
-_NUDGE = 1e-5
-_NUDGES, _NUDGES_IF_RANDOM = 2, 12
+_MOST_ENDLESS_RUNS = 2
 
 
 @dataclass(frozen=True)
 class Verification:
     unverified: str | None
-    """Why some output could not be compared; None if all were, and agree."""
+    """Why the comparison does not vouch for some output; None if it does for all."""
     tried: list[str] = field(default_factory=list)
     """The sets of inputs on which the two agreed."""
     caveats: list[str] = field(default_factory=list)
@@ -48,6 +51,10 @@ class Disagreement(PbconvError):
     output: str
 
 
+class Unfaithful(PbconvError):
+    """From a part's `reference`: the edit has changed what the graph means, whatever the input."""
+
+
 def verify(
     part: Part,
     candidate: Candidate,
@@ -58,7 +65,7 @@ def verify(
 ) -> Verification:
     """Raise if `candidate` and the original disagree, or if neither could ever run.
 
-    feeds: values for some of the inputs, under any of their names. The rest are made up.
+    feeds: values for some of the inputs, under any of their names. The rest are generated.
     tolerance: for lossy weights, the `error` to allow. Other kinds of difference become caveats.
     """
     given = {}
@@ -83,13 +90,11 @@ class _Verifier:
         self._what = what
         self._trials = Trials(part, given)
         self._coverage = Coverage(part.function)
+        self._evidence = Evidence(part, given)
         self._failures: list[PbconvError] = []
         self._tried: list[str] = []
         self._caveats: list[str] = []
         self._error = 0.0
-        self._agreed: set[int] = set()
-        self._first_results: list[Array] = []
-        self._varied: set[int] = set()
         self._runs = 0
         self._values = 0
 
@@ -101,34 +106,33 @@ class _Verifier:
         for choices in self._trials.further(first, is_costly, self._tolerance is not None):
             if not self._try(choices):
                 self._caveats.append(f"the original does not run with {choices[0]}")
-        for choices in self._trials.for_branches(first):
-            if self._coverage.unreached() and not is_costly:
+        for choices in self._trials.last_resorts(first):
+            if self._evidence.unvaried() or (self._coverage.unreached() and not is_costly):
                 self._try(choices)
 
-        unverified = None
-        if unsteady := self._names(set(range(len(self._part.outputs))) - self._agreed):
-            unverified = printable(
-                f"{unsteady} changes from run to run or with the least change of the inputs: "
-                "it is random, stateful or ill-conditioned"
-            )
-        caveats = [
-            *self._uninformative_outputs(),
-            *self._trials.caveats(),
-            *self._caveats,
-            *self._unreached_branches(),
-        ]
-        return Verification(unverified, self._tried, list(dict.fromkeys(caveats)), self._error)
+        caveats = [*self._evidence.caveats(), *self._trials.caveats(), *self._caveats]
+        if unreached := self._coverage.unreached():
+            caveats.append(f"no input reached {abridged(unreached, 3)}")
+        caveats = list(dict.fromkeys(caveats))
+        return Verification(self._evidence.shortfall(), self._tried, caveats, self._error)
 
     def _try(self, choices: Iterable[Trial]) -> Trial | None:
         """Compare on the first of these that the original accepts."""
+        endless = 0
         for trial in choices:
-            watcher = Watcher(_MOST_GROWTH * self._values + _COSTLY if self._runs else math.inf)
+            most = _MOST_GROWTH * self._values + _COSTLY if self._runs else math.inf
+            watcher = Watcher(most, bounds_loops=self._trials.generates)
             try:
                 made = self._trials.feeds(trial, seed=self._runs)
                 feeds = {end.name: made[end.name] for end in self._part.inputs if end.name in made}
                 expected = self._part.expected(feeds, watcher)
+            except Unfaithful:
+                raise
             except PbconvError as error:
                 self._failures.append(error)
+                endless += isinstance(error, Endless)
+                if endless == _MOST_ENDLESS_RUNS:
+                    break
                 continue
             if not self._runs:
                 self._values = watcher.values
@@ -141,112 +145,68 @@ class _Verifier:
         return None
 
     def _compare(self, trial: Trial, feeds: dict[str, Array], expected: list[Array]) -> bool:
-        """Whether every output could be compared."""
+        """Whether every value of every output could be compared."""
         try:
-            results = self._candidate(feeds)
+            results = list(map(np.asarray, self._candidate(feeds)))
+        except RuntimeMissing as error:
+            raise UnsupportedError(f"{error}, or skip verification with --no-verify") from None
         except PbconvError as error:
-            message = f"{self._what} does not run (with {trial}), so it is refused: {error}"
-            raise PbconvError(message) from None
-        self._first_results = self._first_results or expected
-        apart = {}
-        for index, (found, wanted) in enumerate(zip(results, expected, strict=True)):
-            if difference(wanted, self._first_results[index]).size:
-                self._varied.add(index)
-            gap = difference(np.asarray(found), wanted)
-            if self._accepts(index, gap, np.asarray(found), wanted):
-                self._agreed.add(index)
-            else:
-                apart[index] = gap
-        if not apart:
-            return True
-        for index in self._unexplained(apart, feeds, expected):
-            raise self._refusal(trial, feeds, index, apart[index])
-        self._caveats.append(f"{self._names(apart)} is too unsteady to compare with {trial}")
-        return False
-
-    def _accepts(self, index: int, gap: Difference, found: Array, wanted: Array) -> bool:
-        is_measured = is_inexact(wanted) and found.shape == wanted.shape
-        if self._tolerance is None or is_measured:
-            is_near = gap.size <= max(allowance(wanted), self._tolerance or 0)
-            if is_near and is_measured:
+            message = printable(f"{self._what} does not run (with {trial}), so it is refused: ")
+            raise PbconvError(f"{message}{error}\n{self._trials.advice(feeds)}") from None
+        outputs = list(map(Mismatch.of, results, expected))
+        if self._tolerance is not None:
+            self._allow_loss(outputs, feeds, self._tolerance)
+        excuses = Excuses(self._part, feeds, dict(enumerate(outputs)))
+        excuses.for_randomness()
+        if self._trials.generates:
+            excuses.for_nan()
+        excuses.for_rounding()
+        for index, (end, output) in enumerate(zip(self._part.outputs, outputs, strict=True)):
+            gap = difference(output.found, output.expected)
+            if output.wrong.any():
+                message = f"{self._what} is refused: output {end.name} {gap.text} (with {trial})"
+                refusal = Disagreement(f"{printable(message)}\n{self._trials.advice(feeds)}")
+                refusal.feeds, refusal.output = feeds, end.name
+                raise refusal
+            self._evidence.add(index, output)
+            if output.reason:
+                share = "" if output.skipped.all() else "part of "
+                left_out = f"{share}{end.name} was not compared with {trial}"
+                self._caveats.append(f"{left_out}: {output.reason}")
+            elif is_inexact(output.expected) and gap.size < math.inf:
                 self._error = max(self._error, gap.size)
-            return is_near and gap.size < math.inf
-        # Lossy weights may change a label, or how many boxes are found.
-        is_alike = (found.dtype, found.ndim) == (wanted.dtype, wanted.ndim)
-        if is_alike and gap.size:
-            self._caveats.append(f"{self._names([index])} {gap.text}")
-        return is_alike
+        return not any(output.reason for output in outputs)
 
-    def _unexplained(
-        self, apart: Mapping[int, Difference], feeds: Mapping[str, Array], expected: list[Array]
-    ) -> list[int]:
-        """The outputs whose difference is larger than the original's own unsteadiness."""
-        left = list(apart)
-        rng = np.random.default_rng(0)
-        watcher = _NanWatcher()
-        for _ in range(_NUDGES_IF_RANDOM if is_random(self._part.function) else _NUDGES):
-            nudged = {name: _nudged(value, rng) for name, value in feeds.items()}
-            try:
-                again = self._part.expected(nudged, watcher)
-            except PbconvError:
-                break
-            if watcher.has_seen and self._trials.makes_up:
-                return []  # Outside the model's domain, where runtimes treat NaN as they like.
-            for index in list(left):
-                own = difference(again[index], expected[index]).size
-                if 4 * own >= apart[index].size:
-                    left.remove(index)
-            if not left:
-                break
-        return left
+    def _allow_loss(self, outputs: list[Mismatch], feeds: Mapping[str, Array], most: float) -> None:
+        """Lossy weights may also change a label, or a size that values decide."""
+        for index, (end, output) in enumerate(zip(self._part.outputs, outputs)):
+            found, expected = output.found, output.expected
+            gap = difference(found, expected)
+            if (found.dtype, found.ndim) != (expected.dtype, expected.ndim):
+                continue
+            if found.shape == expected.shape and is_inexact(expected):
+                is_allowed = gap.size <= most and gap.size < math.inf
+            else:
+                is_allowed = found.shape == expected.shape or not self._has_fixed_size(index, feeds)
+                if is_allowed and gap.size:
+                    self._caveats.append(f"{end.name} {gap.text}")
+            if is_allowed:
+                output.wrong = np.zeros_like(output.wrong)
 
-    def _refusal(
-        self, trial: Trial, feeds: dict[str, Array], index: int, gap: Difference
-    ) -> Disagreement:
-        name = self._part.outputs[index].name
-        error = Disagreement(
-            printable(f"{self._what} is refused: output {name} {gap.text} (with {trial}). ")
-            + "If that is only rounding, verify with real inputs (--feed)"
-        )
-        error.feeds, error.output = feeds, name
-        return error
+    def _has_fixed_size(self, output: int, feeds: Mapping[str, Array]) -> bool:
+        ends = [end for end in self._part.inputs if end.name in feeds]
+        given = {end.new.node: Fact(end.dtype, feeds[end.name].shape) for end in ends}
+        body = self._part.function.body
+        inferred = Inference(Functions(body.functions)).graph(body, given)
+        shape = inferred[self._part.outputs[output].new].shape
+        return shape is not None and None not in shape
 
     def _why_not_run(self) -> str:
         error = self._failures[0]
-        if self._trials.makes_up:
-            is_our_gap = isinstance(error, UnsupportedError)
-            return f"the original does not run{'' if is_our_gap else ' on random inputs'}: {error}"
-        if isinstance(error, UnsupportedError | LimitError):
+        if isinstance(error, UnsupportedError):
+            return f"the original does not run: {error}"
+        if self._trials.generates:
+            return f"the original does not run on generated inputs: {error}. {self._trials.remedy}"
+        if isinstance(error, LimitError):
             return f"the original does not run: {error}"
         raise PbconvError(f"the original does not run, so nothing is written: {error}")
-
-    def _uninformative_outputs(self) -> Iterable[str]:
-        inputs = [end.new.node for end in self._part.inputs]
-        constant = independent_results(self._part.function, inputs)
-        if constant:
-            yield f"{self._names(constant)} depends on no input"
-        if self._runs > 1 and (same := self._agreed - self._varied - constant):
-            yield f"{self._names(same)} was the same for every input that was tried"
-
-    def _unreached_branches(self) -> Iterable[str]:
-        if unreached := self._coverage.unreached():
-            yield f"no input reached {abridged(unreached, 3)}"
-
-    def _names(self, outputs: Iterable[int]) -> str:
-        return abridged([self._part.outputs[index].name for index in sorted(outputs)], 5)
-
-
-class _NanWatcher:
-    has_seen = False
-
-    def __call__(self, _node: Node, _inputs: object, outputs: Sequence[Array], *_: object) -> None:
-        for value in outputs:
-            if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fcV":
-                self.has_seen |= bool((value != value).any())
-
-
-def _nudged(value: Array, rng: np.random.Generator) -> Array:
-    if not is_inexact(value):
-        return value
-    step = _NUDGE if value.dtype.itemsize >= 4 else 1e-3
-    return np.asarray(value * (1 + step * rng.uniform(-1, 1, value.shape))).astype(value.dtype)

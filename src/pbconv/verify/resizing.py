@@ -1,0 +1,206 @@
+"""Checking that a graph with new input shapes has none of the old sizes baked in.
+
+The original cannot run on the new sizes, so results cannot be compared. Instead it runs on the old
+ones, and each node must treat the new sizes as it did those: what read a whole axis still does.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pbconv.base import shapes
+from pbconv.base.dtypes import Array
+from pbconv.base.errors import PbconvError, printable
+from pbconv.graph import Node, Ref
+from pbconv.model.parts import Part
+from pbconv.ops.state.list_values import TensorList
+from pbconv.runtime.run import Observer
+from pbconv.verify.coverage import Watcher
+from pbconv.verify.verifier import Unfaithful
+
+Sizes = tuple[int, ...]
+
+_SLICES = ("Slice", "StridedSlice")
+_GATHERS = ("Gather", "GatherV2")
+_LIST_READS = ("TensorListGetItem", "TensorArrayReadV3", "TensorArrayReadV2", "TensorArrayRead")
+_RESIZES = ("ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic", "ResizeArea")
+_AVERAGES = ("AvgPool", "AvgPool3D")
+_REMEDY = "Export the model from TensorFlow again, with the new shape"
+
+
+class Resized:
+    """The `reference` of a part whose inputs had other shapes in `original`."""
+
+    def __init__(self, part: Part, original: Part) -> None:
+        self._resized = dataclasses.replace(part)
+        self._original = original
+        self._failure: PbconvError | None = None
+        self._took_new_sizes = False
+
+    def __call__(self, feeds: Mapping[str, Any], observer: Observer | None) -> list[Array]:
+        declared = {end.name: end.shape for end in self._original.inputs}
+        fitted = {name: _fitted(x, declared.get(name)) for name, x in feeds.items()}
+        if all(fitted[name] is x for name, x in feeds.items()):
+            return self._original.expected(feeds, observer)
+        before, now = _Trace(Watcher(math.inf, bounds_loops=True)), _Trace(observer)
+        self._original.expected(_with_fitted_lengths(fitted, feeds), before)
+        try:
+            results = self._resized.expected(feeds, now)
+        except PbconvError as error:
+            self._failure = self._failure or error
+            raise
+        self._took_new_sizes = True
+        images = [{1, *x.shape} for x in fitted.values()]
+        for node, fault in _baked_sizes(before, now, images):
+            message = f"node {node.name} ({node.op}) has the old size baked in: {fault}"
+            raise Unfaithful(printable(f"{message}. {_REMEDY}"))
+        return results
+
+    def conclusion(self) -> list[str]:
+        """The caveats, after verifying. Raises if only the old sizes ran."""
+        if self._took_new_sizes:
+            return ["the original takes only the old sizes; no node was found to depend on them"]
+        if self._failure:
+            message = (
+                f"the graph runs only on its old sizes, so nothing is written: {self._failure}"
+            )
+            raise PbconvError(f"{message}. {_REMEDY}")
+        return []
+
+
+def _fitted(value: Array, declared: shapes.Shape) -> Array:
+    """Cropped or repeated to the declared sizes."""
+    if declared is not None and len(declared) != value.ndim:
+        return np.resize(value, [size or 1 for size in declared])
+    for axis, size in enumerate(declared or ()):
+        if size is not None and size != value.shape[axis] > 0:
+            value = value.take(range(size), axis, mode="wrap")
+    return value
+
+
+def _with_fitted_lengths(
+    fitted: Mapping[str, Array], feeds: Mapping[str, Array]
+) -> dict[str, Array]:
+    """A vector of integers that go up to a new size most likely holds sequence lengths."""
+    old = {
+        n: was for name, x in feeds.items() for n, was in zip(x.shape[1:], fitted[name].shape[1:])
+    }
+    return {
+        name: np.minimum(x, old.get(x.max(), x.max()))
+        if x.ndim == 1 and x.dtype.kind == "i" and x.size
+        else x
+        for name, x in fitted.items()
+    }
+
+
+class _Seen(NamedTuple):
+    node: Node
+    source: Sizes
+    """Of its first input. A list has one size, its length."""
+    result: Sizes
+    folded_shapes: list[Sizes]
+    """The values that it takes from nodes named as `tf.shape` names them."""
+    picked: list[int]
+    """The sizes that a slice takes from those."""
+
+
+class _Trace:
+    """An observer that keeps each node's first shapes, and how much is read of each tensor."""
+
+    def __init__(self, onward: Observer | None) -> None:
+        self._onward = onward
+        self.nodes: dict[tuple[str, int], _Seen] = {}
+        self.read: Counter[tuple[Ref, int]] = Counter()
+
+    def __call__(
+        self, node: Node, inputs: Sequence[Array], outputs: list[Array], seconds: float, depth: int
+    ) -> None:
+        if self._onward:
+            self._onward(node, inputs, outputs, seconds, depth)
+        if not inputs or not outputs:
+            return
+        source, result = np.shape(inputs[0]), np.shape(outputs[0])
+        if node.op in _LIST_READS:
+            source, result = (_length(inputs[0].ravel()[0]),), ()
+        if node.op in (*_SLICES, *_GATHERS, *_LIST_READS):
+            self.read[node.inputs[0], depth] += math.prod(result)
+        folded = [
+            tuple(x.tolist())
+            for ref, x in zip(node.inputs, inputs)
+            if ref.node.rpartition("/")[2].startswith("Shape") and np.ndim(x) == 1
+        ]
+        picked = np.ravel(outputs[0]).tolist() if folded and node.op in _SLICES else []
+        self.nodes.setdefault((node.name, depth), _Seen(node, source, result, folded, picked))
+
+
+def _length(handle: Any) -> int:
+    return handle.length if isinstance(handle, TensorList) else len(getattr(handle, "items", ()))
+
+
+def _baked_sizes(before: _Trace, now: _Trace, images: list[set[int]]) -> Iterator[tuple[Node, str]]:
+    pairs = [(old, now.nodes[key], key[1]) for key, old in before.nodes.items() if key in now.nodes]
+    changed = {old.source: new.source for old, new, _ in pairs if old.source != new.source}
+    for old, new, depth in pairs:
+        node = old.node
+        if fault := _keeps_a_shape(old, new, changed):
+            yield node, fault
+        if old.source == new.source or len(old.source) != len(new.source):
+            continue
+        was, given = shapes.show(old.source), shapes.show(new.source)
+        result = shapes.show(new.result)
+        read = before.read[node.inputs[0], depth], now.read[node.inputs[0], depth]
+        if node.op in _LIST_READS and old.source[0] == read[0] == read[1] < new.source[0]:
+            yield node, f"its loop still reads {read[1]} of {new.source[0]} steps"
+        if node.op in (*_SLICES, *_GATHERS) and _reads_a_part(old, new, *read):
+            yield node, f"it took all of {was}, but takes only part of {given}"
+        if node.op == "Reshape" and _regroups(old, new):
+            yield node, f"it made {shapes.show(old.result)} of {was}, but makes {result} of {given}"
+        if node.op in _AVERAGES and _is_global(old) and not _is_global(new):
+            yield node, f"it averaged over all of {was}, but its window does not fit {given}"
+        is_kept = old.source[1:3] != new.source[1:3] and old.result[1:3] == new.result[1:3]
+        # Resizing the image itself to a fixed size is preprocessing, and is meant.
+        is_input = any(sizes.issuperset(old.source[1:3]) for sizes in images)
+        if node.op in _RESIZES and is_kept and not is_input:
+            yield node, f"it still resizes to {result}, though its input went from {was} to {given}"
+
+
+def _keeps_a_shape(old: _Seen, new: _Seen, changed: Mapping[Sizes, Sizes]) -> str | None:
+    """TensorFlow turns `tf.shape` of a static shape into a constant."""
+    for shape in new.folded_shapes:
+        if shape in changed and shape in old.folded_shapes and len(shape) > 1:
+            steady = {was for was, size in zip(shape, changed[shape]) if was == size}
+            if not steady.issuperset(new.picked or shape):
+                return f"it reads the constant shape {shapes.show(shape)}"
+    return None
+
+
+def _reads_a_part(old: _Seen, new: _Seen, read_before: int, read_now: int) -> bool:
+    grown = [(axis, was) for axis, (was, n) in enumerate(zip(old.source, new.source)) if was < n]
+    keeps_axes = len(old.result) == len(old.source) and old.node.op in _SLICES
+    if keeps_axes and any(old.result[axis] == new.result[axis] == was for axis, was in grown):
+        return True
+    was_whole = read_before == math.prod(old.source)
+    return was_whole and bool(grown) and read_now < math.prod(new.source)
+
+
+def _regroups(old: _Seen, new: _Seen) -> bool:
+    """Whether a leading axis that was left alone now has another size, as a -1 may take up."""
+    for axis, (was, kept) in enumerate(zip(old.source, old.result)):
+        if was != kept:
+            break
+        if new.source[axis] != new.result[axis]:
+            # [1, 1, 3] to [-1, 3] was a merge of the leading axes all along.
+            rest = new.result[axis + 1 :]
+            return rest != new.source[len(new.source) - len(rest) :]
+    return False
+
+
+def _is_global(seen: _Seen) -> bool:
+    window = seen.node.attrs["ksize"]
+    return all(extent in (1, size) for size, extent in zip(seen.source, window)) and max(window) > 1

@@ -1,0 +1,141 @@
+"""Each excuse must cover what it reaches, and must not cover a planted wrong lowering."""
+
+import math
+
+import numpy as np
+import pytest
+from exported import needs_runtime
+from sketches import FLOAT, INT, Sketch, float_function
+
+import pbconv
+from pbconv.exporters.table import Lowering
+from pbconv.exporters.tflite.backend import LITE
+from pbconv.loading.opening import open_model
+from pbconv.model.parts import part_of
+from pbconv.verify.verifier import Disagreement, verify
+
+pytestmark = pytest.mark.filterwarnings("ignore:invalid value")
+
+
+def safe_root(g, x):
+    return g.add("SelectV2", g.add("Greater", x, 0.0), g.add("Sqrt", x), 0.0)
+
+
+def chaotic(g, x):
+    return g.add("Sin", g.add("Mul", x, 1e7))
+
+
+def noise(g, x):
+    return g.add("AddV2", x, g.add("RandomUniform", [16], dtype=FLOAT))
+
+
+EXCUSES = {
+    "a NaN that is not used": safe_root,
+    "a NaN": lambda g, x: g.add("Sqrt", g.add("Sub", g.add("Neg", g.add("Abs", x)), 1.0)),
+    "chaos": lambda g, x: g.add("Sin", g.add("Mul", x, 1e3)),
+    "a mask": lambda g, x: g.add("Sub", g.add("Tanh", x), 1e9),
+    "large values": lambda g, x: g.add("Mul", g.add("AddV2", g.add("Abs", x), 1.0), 1e7),
+}
+
+
+@pytest.fixture
+def export(tmp_path):
+    needs_runtime("tflite")
+    return lambda g, *outputs: pbconv.export(g.wire(), tmp_path / "m.tflite", outputs=outputs)
+
+
+def plant(monkeypatch):
+    wrong = Lowering(lambda out, x: out.op("ABS", [x]), None, None)
+    monkeypatch.setitem(LITE.lowerings, "Relu", [wrong])
+
+
+@pytest.mark.parametrize("is_joined", [False, True], ids=["two outputs", "one output"])
+@pytest.mark.parametrize("excuse", EXCUSES)
+def test_a_wrong_lowering_beside_an_excuse_is_refused(excuse, is_joined, export, monkeypatch):
+    g = Sketch()
+    x = g.feed("x", FLOAT, (16,))
+    outputs = [g.add("Relu", x), EXCUSES[excuse](g, x)]
+    if is_joined:
+        outputs = [g.add("ConcatV2", *outputs, 0)]
+    export(g, *outputs)
+    plant(monkeypatch)
+    with pytest.raises(pbconv.PbconvError, match=f"output {outputs[0]} differs"):
+        export(g, *outputs)
+
+
+def test_a_wrong_lowering_beside_a_random_output_is_refused(export, monkeypatch):
+    g = Sketch()
+    x = g.feed("x", FLOAT, (16,))
+    outputs = g.add("Relu", x, name="y"), g.add("Identity", noise(g, x), name="noisy")
+    assert export(g, *outputs).unverified.startswith("noisy could not be compared: it changes")
+    plant(monkeypatch)
+    with pytest.raises(pbconv.PbconvError, match="output y differs"):
+        export(g, *outputs)
+
+
+def checked(build, candidate, *functions, shape=(16,), **options):
+    g = Sketch()
+    g.add("Identity", build(g, g.feed("x", FLOAT, shape)), name="y")
+    part = part_of(open_model(g.wire(*functions)), outputs=["y"])
+    return verify(part, lambda feeds: [candidate(feeds["x"])], **options)
+
+
+def test_a_nan_excuses_the_values_that_it_reaches_through_a_function_and_a_comparison():
+    root = float_function("root", lambda body, x: body.add("Sqrt", x))
+
+    def build(g, x):
+        return g.add("Greater", g.call("root", x), 0.5)
+
+    found = checked(build, lambda x: ~(np.sqrt(x) <= 0.5), root)
+    assert found.unverified is None and "computes NaN" in found.caveats[0]
+    with pytest.raises(Disagreement):
+        checked(build, lambda x: (np.sqrt(x) > 0.5) & (x < 1), root)
+
+
+def test_a_nan_that_is_meant_or_comes_of_given_inputs_is_no_excuse():
+    def missing(g, x):
+        return g.add("SelectV2", g.add("Greater", x, 0.0), x, np.nan)
+
+    with pytest.raises(Disagreement):
+        checked(missing, lambda x: np.maximum(x, 0))
+    with pytest.raises(Disagreement, match="neither --feed nor --input-shape"):
+        checked(lambda g, x: g.add("Sqrt", x), np.abs, feeds={"x": -np.ones(16)})
+
+
+def test_a_value_on_a_threshold_excuses_no_other():
+    def labels(g, x):
+        return g.add("Cast", x, DstT=INT)
+
+    feeds = {"x": [*np.arange(15) + 0.5, 21]}
+    found = checked(labels, lambda x: np.int32(x - 1e-5), feeds=feeds)
+    assert found.caveats[0].startswith("part of y was not compared")
+    with pytest.raises(Disagreement):
+        checked(labels, lambda x: np.int32(x + (x < 1)), feeds=feeds)
+
+
+def test_what_remains_of_large_values_may_have_their_rounding():
+    x = np.float32([*np.arange(15) * 1e5 + 2e6, 1e6])
+    found = checked(
+        lambda g, x: g.add("Sub", x, 1e6), lambda x: x * np.float32(1 + 2e-7) - 1e6, feeds={"x": x}
+    )
+    assert (found.unverified, found.caveats) == (None, [])
+
+
+def test_chaos_is_not_verified_and_excuses_no_other_shape_or_type():
+    assert "by rounding" in checked(chaotic, np.cos).unverified
+    for wrong in (lambda x: x[1:], np.float64):
+        for build in (chaotic, noise):
+            with pytest.raises(Disagreement, match="not float32"):
+                checked(build, wrong)
+
+
+def test_lossy_weights_excuse_no_size_that_the_inputs_fix_and_no_nan():
+    for wrong in (lambda x: -x[1:], lambda x: x * np.nan):
+        with pytest.raises(Disagreement):
+            checked(lambda g, x: g.add("Neg", x), wrong, tolerance=math.inf)
+
+    def positives(g, x):
+        return g.add("Where", g.add("Greater", x, 0.5))
+
+    found = checked(positives, lambda x: np.argwhere(x > 0.5)[1:], tolerance=math.inf)
+    assert found.caveats[0].startswith("y is int64[")

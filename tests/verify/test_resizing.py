@@ -1,0 +1,112 @@
+"""`edit` must not pass a graph that still has its old sizes."""
+
+import numpy as np
+import pytest
+from sketches import BOOL, FLOAT, INT, VARIANT, Sketch
+
+import pbconv
+from pbconv import PbconvError
+from pbconv.graph import FuncRef
+
+WINDOW = {"strides": (1, 5, 1, 1), "ksize": (1, 5, 1, 1), "padding": "VALID"}
+
+
+def edited(build, shape=(1, 5, 3), **edits):
+    g = Sketch()
+    g.add("Identity", build(g, g.feed("x", FLOAT, shape)), name="y")
+    return pbconv.edit(g.wire(*loop_functions()), outputs=["y"], **edits)
+
+
+def loop_functions():
+    types = (INT, INT, VARIANT, FLOAT)
+    cond, body = Sketch(), Sketch()
+    step, count, *_ = map(cond.arg, types)
+    yield cond.function("cond", [cond.add("Less", step, count)], [BOOL])
+    step, count, rows, total = map(body.arg, types)
+    row = body.add("TensorListGetItem", rows, step, -1, element_dtype=FLOAT, name="culprit")
+    results = [body.add("AddV2", step, 1), count, rows, body.add("AddV2", total, row)]
+    yield body.function("body", results, types)
+
+
+def summed(g, x, count):
+    rows = g.add("TensorListFromTensor", g.add("Transpose", x, [1, 0, 2]), -1)
+    functions = {"cond": FuncRef("cond"), "body": FuncRef("body")}
+    return g.add("StatelessWhile", 0, count, rows, np.zeros((1, 3)), **functions) + ":3"
+
+
+def image(g, x):
+    return g.add("ExpandDims", x, 2)
+
+
+def size(g, axis):
+    shape = g.const([1, 5, 3], name="Shape")
+    picked = g.add("StridedSlice", shape, [axis], [axis + 1], [1], name="culprit")
+    return g.add("Cast", picked, DstT=FLOAT)
+
+
+def pooled(g, x):
+    return g.add(
+        "MaxPool", image(g, x), **{**WINDOW, "strides": (1, 1, 1, 1), "ksize": (1, 2, 1, 1)}
+    )
+
+
+BAKED = {
+    "loop": lambda g, x: summed(g, x, 5),
+    "slice": lambda g, x: g.add("Slice", x, [0, 0, 0], [1, 5, 2], name="culprit"),
+    "gather": lambda g, x: g.add("GatherV2", x, [4, 3, 2, 1, 0], 1, name="culprit"),
+    "flatten": lambda g, x: g.add("Reshape", x, [-1, 15], name="culprit"),
+    "regroup": lambda g, x: g.add("Reshape", x, [1, 5, -1], name="culprit"),
+    "average": lambda g, x: g.add("AvgPool", image(g, x), name="culprit", **WINDOW),
+    "upsample": lambda g, x: g.add("ResizeBilinear", pooled(g, x), [2, 2], name="culprit"),
+    "tf.shape": lambda g, x: g.add("RealDiv", g.add("Sum", x, 1), size(g, 1)),
+    "fails": lambda g, x: g.add("Reshape", x, [1, 15], name="culprit"),
+}
+FREE = {
+    "loop": lambda g, x: summed(g, x, g.add("GatherV2", g.add("Shape", x), 1, 0)),
+    "slice": lambda g, x: g.add("Slice", x, [0, 0, 0], [1, 2, 3]),
+    "gather": lambda g, x: g.add("GatherV2", x, [2, 1, 0], 2),
+    "rows": lambda g, x: g.add("Reshape", x, [-1, 3]),
+    "pool": pooled,
+    "preprocess": lambda g, x: g.add("ResizeBilinear", image(g, x), [2, 2]),
+    "tf.shape": lambda g, x: g.add("RealDiv", x, size(g, 2)),
+}
+
+
+@pytest.mark.parametrize("steps", [10, None])
+@pytest.mark.parametrize("name", BAKED)
+def test_a_size_that_is_baked_in_is_refused_by_its_node(name, steps):
+    with pytest.raises(PbconvError, match="culprit"):
+        edited(BAKED[name], input_shapes={"x": (1, steps, 3)})
+
+
+@pytest.mark.parametrize("steps", [10, None])
+@pytest.mark.parametrize("name", FREE)
+def test_a_graph_that_follows_its_input_is_resized(name, steps):
+    result = edited(FREE[name], input_shapes={"x": (1, steps, 3)})
+    assert result.unverified is None and "only the old sizes" in result.caveats[-1]
+
+
+def scaled_by_range(g, x):
+    low = g.add("Min", x, [0, 1], name="culprit")
+    return g.add("RealDiv", g.add("Sub", x, low), g.add("Sub", g.add("Max", x, [0, 1]), low))
+
+
+@pytest.mark.parametrize(
+    ("build", "old", "new"),
+    [
+        (lambda g, x: g.add("GatherV2", x, [0], 0, name="culprit"), 1, "?"),
+        (scaled_by_range, 1, "?"),
+        (scaled_by_range, 4, 1),
+    ],
+)
+def test_a_batch_whose_items_are_dropped_or_mixed_is_refused(build, old, new):
+    with pytest.raises(PbconvError, match="output y"):
+        edited(build, (old, 5000), batch=new)
+
+
+def test_the_error_of_smaller_weights_covers_for_no_other():
+    def build(g, x):
+        return g.add("MatMul", g.add("Sub", x, g.add("Mean", x, 0)), np.eye(20) + 0.1)
+
+    with pytest.raises(PbconvError, match="output y"):
+        edited(build, (2, 20), batch="?", weights="int8")
