@@ -24,7 +24,7 @@ from pbconv.cli.output import counting, note
 from pbconv.formats.overwriting import protecting_inputs
 
 _COMMANDS = (
-    *("inspect", "run", "check", "convert", "diff", "draw"),
+    *("inspect", "run", "check", "fmt", "convert", "diff", "draw"),
     *("freeze", "optimize", "edit", "export", "ops"),
 )
 """Each is `command` in the module of that name, in the order of the help."""

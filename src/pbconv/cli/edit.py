@@ -86,7 +86,7 @@ def command(
         read_feeds(feeds, _resized(opened, edits["input_shapes"], edits["batch"])) if feeds else {}
     )
     result = edit(opened, bind=read_feeds(bind, opened), feeds=values, **edits)
-    deliver(result, target, as_json, is_lossy=bool(edits["weights"]))
+    deliver(result, target, as_json, is_lossy=bool(edits["weights"]), original=opened.document)
 
 
 def _resized(opened: Opened, input_shapes: Mapping[str, Ranked], batch: object) -> Opened:

@@ -81,4 +81,4 @@ def command(
         skip=skip,
         feeds=read_feeds(feeds, opened),
     )
-    deliver(result, target, as_json)
+    deliver(result, target, as_json, original=opened.document)

@@ -12,6 +12,8 @@ from pbconv.base.dtypes import Array
 from pbconv.cli.options import PATH, json_option, stacked
 from pbconv.cli.output import note, print_json, print_lines
 from pbconv.cli.targets import graph_format, write_as
+from pbconv.formats.document import Document
+from pbconv.formats.writing import write_spliced
 from pbconv.report.text import table
 
 if TYPE_CHECKING:
@@ -69,9 +71,20 @@ expose_state_option = click.option(
 )
 
 
-def deliver(result: Rewritten, path: str, as_json: bool, is_lossy: bool = False) -> None:
-    """Write the graph, and say what changed."""
-    write_as(graph_format(path) or "pb", result.graph_def, path)
+def deliver(
+    result: Rewritten,
+    path: str,
+    as_json: bool,
+    is_lossy: bool = False,
+    original: Document | None = None,
+) -> None:
+    """Write the graph, and say what changed. Text keeps the comments and layout of `original`."""
+    to = graph_format(path) or "pb"
+    if to == "pbtxt" and original and original.is_text_format:
+        for loss in write_spliced(result, path, original):
+            note(f"warning: {loss}")
+    else:
+        write_as(to, result.graph_def, path)
     warn_if_unverified(result)
     if path == "-":
         return
