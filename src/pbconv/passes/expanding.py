@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from pbconv.base.errors import PbconvError
 from pbconv.graph import Function, Graph, Node
 from pbconv.graph.order import called_functions
+from pbconv.graph.subgraph import PLACEHOLDERS
 from pbconv.infer.calls import IFS
 from pbconv.kernel import registry
 from pbconv.passes.simplify.inline import inline_calls
@@ -43,8 +44,8 @@ def expanded(graph: Graph, used: Collection[str]) -> Graph:
     nodes = inlined.body.nodes
     if any(name in graph.nodes and name not in used for name in nodes):
         return graph
-    if not any(_has_order(body.nodes.values(), functions) for body in bodies):
-        nodes = _without_ordering(nodes)
+    has_order = any(_has_order(body.nodes.values(), functions) for body in bodies)
+    nodes = _without_waiting_for_inputs(nodes) if has_order else _without_ordering(nodes)
     return graph.with_nodes(graph.nodes | nodes)
 
 
@@ -74,6 +75,18 @@ def _has_order(nodes: Iterable[Node], functions: Functions) -> bool:
             if not only_reads and not any(node.function_refs()):
                 return True
     return False
+
+
+def _without_waiting_for_inputs(nodes: dict[str, Node]) -> dict[str, Node]:
+    """A placeholder has no effect to wait for, and a cut further in need not be given it."""
+    inputs: set[str] = set()
+    for name, node in nodes.items():
+        if node.op in (*PLACEHOLDERS, "Identity") and inputs.issuperset(node.sources()):
+            inputs.add(name)
+    return {
+        name: node.replace(controls=tuple(c for c in node.controls if c not in inputs))
+        for name, node in nodes.items()
+    }
 
 
 def _without_ordering(nodes: dict[str, Node]) -> dict[str, Node]:
