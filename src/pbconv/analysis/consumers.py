@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,32 +13,53 @@ from pbconv.base.errors import PbconvError
 from pbconv.graph import Node, Ref
 from pbconv.infer.bodies import Body, called, infer_bodies
 from pbconv.infer.calls import WHILES
+from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
+from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance
 
-# The ops that hand values on, by the input at which they take them.
-_FROM_ANY = re.compile(r"IdentityN|Pack|ConcatV2|Merge|Select(V2)?|TensorArray\w+|TensorList\w+")
-_FROM = {
-    0: re.compile(
-        r"Identity|Reshape|Squeeze|ExpandDims|(Strided)?Slice|Gather(V2|Nd)?|Unpack|SplitV"
-        r"|Transpose|Tile|Reverse\w+|Pad(V2)?|Enter|Switch|Exit|NextIteration|EnsureShape|Cast"
-        r"|PlaceholderWithDefault|StopGradient|Unique|StringLower|StringStrip|StaticRegexReplace"
-        r"|StringSplit(V2)?|RaggedTensorToSparse"
-    ),
-    1: re.compile(r"Split|SparseFillEmptyRows|RaggedTensorToTensor"),
-    2: re.compile(r"SparseToDense"),
+LOOKUPS = ("LookupTableFind", "LookupTableFindV2")
+STRING_SPLITS = ("StringSplit", "StringSplitV2")
+# Besides those with the trait `moves`, the ops that hand values on, and from which input.
+_HANDING_ON = {
+    **dict.fromkeys(("Identity", "PlaceholderWithDefault", "StopGradient", "Cast"), 0),
+    **dict.fromkeys(("Enter", "Switch", "Exit", "NextIteration"), 0),
+    **dict.fromkeys(("Pad", "PadV2", "ReverseSequence", "Unique", "RaggedTensorToSparse"), 0),
+    **dict.fromkeys(("StringLower", "StringStrip", "StaticRegexReplace", *STRING_SPLITS), 0),
+    **dict.fromkeys(("SparseFillEmptyRows", "RaggedTensorToTensor"), 1),
+    "SparseToDense": 2,
 }
-_CONTAINERS = ("TensorArray", "TensorList")
-_CONTENTS = {
-    "an Example": r"Parse(Single)?Example(V2)?",
-    "a WAV file": r"DecodeWav",
-    "an image file": r"Decode(Jpeg|Png|Gif|Bmp|WebP|Image|AndCropJpeg)",
-    "base64": r"DecodeBase64",
-    "raw bytes": r"DecodeRaw",
-    "a number": r"StringToNumber",
-    "a key of a table": r"LookupTableFind(V2)?",
-}
+_CHOOSING = ("Merge", "Select", "SelectV2")
+_CONTAINER_FAMILIES = ("pbconv.ops.state.tensor_arrays", "pbconv.ops.state.tensor_lists")
 _MOST_TENSORS = 2000
+
+
+class Content(str, Enum):
+    """What each string of a tensor holds. The values are the words that `inspect` shows."""
+
+    EXAMPLE = "an Example"
+    WAV = "a WAV file"
+    IMAGE = "an image file"
+    BASE64 = "base64"
+    RAW = "raw bytes"
+    NUMBER = "a number"
+    KEY = "a key of a table"
+
+    __str__ = str.__str__
+
+
+_DECODERS = {
+    Content.EXAMPLE: ("ParseExample", "ParseExampleV2", "ParseSingleExample"),
+    Content.WAV: ("DecodeWav",),
+    Content.IMAGE: (
+        *("DecodeImage", "DecodeJpeg", "DecodeAndCropJpeg", "DecodePng"),
+        *("DecodeGif", "DecodeBmp", "DecodeWebP"),
+    ),
+    Content.BASE64: ("DecodeBase64",),
+    Content.RAW: ("DecodeRaw",),
+    Content.NUMBER: ("StringToNumber",),
+    Content.KEY: LOOKUPS,
+}
 
 
 class Place(NamedTuple):
@@ -88,13 +109,12 @@ class Consumers:
                         users[ref].append(Use(instance, node, position))
         return self._users[instance].get(place.ref, [])
 
-    def content(self, place: Place) -> tuple[str, Use] | None:
+    def content(self, place: Place) -> tuple[Content, Use] | None:
         """What each of a tensor's strings must be, and the node that needs it."""
         uses = self.uses(place)
-        for content, ops in _CONTENTS.items():
+        for content, ops in _DECODERS.items():
             for use in uses:
-                position = 1 if use.node.op.startswith("LookupTable") else 0
-                if use.position == position and re.fullmatch(ops, use.node.op):
+                if use.node.op in ops and use.position == (1 if content is Content.KEY else 0):
                     return content, use
         return None
 
@@ -146,12 +166,20 @@ class Consumers:
         if node.op in WHILES or node.op == "IdentityN":
             yield use.output(use.position)
             return
-        pattern = _FROM.get(use.position)
-        if not (_FROM_ANY.fullmatch(node.op) or (pattern and pattern.fullmatch(node.op))):
+        op = registry.find(node.op)
+        is_container = op is not None and op.module in _CONTAINER_FAMILIES
+        if not (is_container or _hands_on(node, use.position, op.moves if op else ())):
             return
         source = use.instance.function.body.nodes[node.inputs[use.position].node]
         given = source.dtypes and source.dtypes[node.inputs[use.position].port]
-        changes_type = node.op == "Cast" or node.op.startswith(_CONTAINERS)
+        changes_type = node.op == "Cast" or is_container
         for port, dtype in enumerate(node.dtypes or ()):
             if dtype is given or (changes_type and dtype is not dtypes.BOOL):
                 yield use.output(port)
+
+
+def _hands_on(node: Node, position: int, moves: Sequence[int]) -> bool:
+    if not moves:
+        return node.op in _CHOOSING or _HANDING_ON.get(node.op) == position
+    parameters = opdefs.get(node.op).inputs
+    return parameters.index(opdefs.spread(parameters, node.attrs)[position]) in moves

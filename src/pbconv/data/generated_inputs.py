@@ -1,4 +1,4 @@
-"""Made-up inputs of the kind that a graph needs: records, files, words and valid indices."""
+"""Generated inputs of the kind that a graph needs: records, files, words and valid indices."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pbconv.analysis.consumers import Consumers, Place, Use
+from pbconv.analysis.consumers import LOOKUPS, STRING_SPLITS, Consumers, Content, Place, Use
 from pbconv.analysis.features import features
 from pbconv.analysis.pipelines import listed_shape
 from pbconv.analysis.sizing import Sizes
@@ -30,7 +30,7 @@ _IMAGE_FORMATS = {"DecodePng": "PNG", "DecodeGif": "GIF", "DecodeBmp": "BMP", "D
 _EXAMPLE_LISTS = {"string": "bytes_list", "float32": "float_list", "int64": "int64_list"}
 
 
-class Inventor:
+class InputGenerator:
     """Where the graph says nothing of an input, its values are those of `random_input`."""
 
     def __init__(
@@ -103,7 +103,7 @@ class Inventor:
             return self._rng.integers(0, min(*bounds, largest), count)
         if dtype.kind != "float":
             for use in uses:
-                if use.node.op.startswith("LookupTableFind") and (keys := self._keys(use)):
+                if use.node.op in LOOKUPS and (keys := self._keys(use)):
                     return self._chosen(keys, count)
         return None
 
@@ -123,25 +123,25 @@ class Inventor:
     def _strings(self, place: Place, count: int) -> Sequence[bytes] | None:
         if not (found := self._consumers.content(place)):
             return None
-        use = found[1]
-        if use.node.op.startswith("LookupTableFind"):
+        content, use = found
+        if content is Content.KEY:
             return self._texts(place, count)
-        makers: dict[str, Callable[[Use], bytes]] = {
-            "an Example": self._example,
-            "a WAV file": self._wav,
-            "an image file": self._image,
-            "base64": self._base64,
-            "raw bytes": self._raw,
-            "a number": self._numeral,
+        makers: dict[Content, Callable[[Use], bytes]] = {
+            Content.EXAMPLE: self._example,
+            Content.WAV: self._wav,
+            Content.IMAGE: self._image,
+            Content.BASE64: self._base64,
+            Content.RAW: self._raw,
+            Content.NUMBER: self._numeral,
         }
-        return [makers[found[0]](use) for _ in range(count)]
+        return [makers[content](use) for _ in range(count)]
 
     def _texts(self, place: Place, count: int) -> list[bytes] | None:
         uses = self._consumers.uses(place)
-        tables = [self._keys(use) for use in uses if use.node.op.startswith("LookupTableFind")]
+        tables = [self._keys(use) for use in uses if use.node.op in LOOKUPS]
         if not (words := [word for keys in tables for word in keys if isinstance(word, bytes)]):
             return None
-        if not any(use.node.op.startswith("StringSplit") for use in uses):
+        if not any(use.node.op in STRING_SPLITS for use in uses):
             return self._chosen(words, count)
         lengths = (_WORDS_IN_A_TEXT + self._spread.is_uneven * (i % 3) for i in range(count))
         return [b" ".join(self._chosen(words, length)) for length in lengths]
@@ -154,7 +154,7 @@ class Inventor:
         if isinstance(table, Table) and table.entries and not table.key_shape:
             return list(table.entries)
         for use in self._consumers.direct_uses(handle):
-            is_filling = use.node.op.startswith("LookupTableImport")
+            is_filling = use.node.op in ("LookupTableImport", "LookupTableImportV2")
             if is_filling and (keys := self._consumers.fact(use.input(1)).constant):
                 return list(keys.array().ravel())
         return []
@@ -208,6 +208,9 @@ class Inventor:
 
     def _numeral(self, parser: Use) -> bytes:
         return str(self.value(parser.output(), parser.node.attrs["out_type"], ())).encode()
+
+
+Inventor = InputGenerator
 
 
 def _may_be_sequences(dtype: DType, shape: tuple[int, ...]) -> bool:

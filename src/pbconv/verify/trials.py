@@ -15,7 +15,7 @@ from pbconv.base.dtypes import Array
 from pbconv.base.errors import UnsupportedError, printable
 from pbconv.base.phrases import abridged
 from pbconv.base.shapes import Shape
-from pbconv.data.generated_inputs import Inventor, idle_dropout
+from pbconv.data.generated_inputs import InputGenerator, idle_dropout
 from pbconv.data.random_values import (
     LARGE,
     NEGATIVE,
@@ -88,8 +88,8 @@ class Trials:
         if trial.is_informed:
             sizes = {**trial.sizes, **{name: x.shape for name, x in self._given.items()}}
             spread = replace(trial.spread, is_uneven=True)
-            inventor = Inventor(self._consumers, lambda: self._part.state, rng, spread)
-            made = inventor.inputs(self._places, types, sizes)
+            generator = InputGenerator(self._consumers, lambda: self._part.state, rng, spread)
+            made = generator.inputs(self._places, types, sizes)
         else:
             made = {n: random_input(t, trial.sizes[n], rng, trial.spread) for n, t in types.items()}
         flags = {name: np.array(name in trial.raised) for name in self._flags if name in types}
