@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from pbconv.analysis.channels import with_channels
-from pbconv.analysis.consumers import Use
+from pbconv.analysis.consumers import Content, Use
 from pbconv.analysis.features import features
 from pbconv.analysis.needs import Needs, hinted_shape
 from pbconv.analysis.survey import Survey
@@ -78,23 +78,23 @@ class Intake:
         found = {}
         for field in self.inputs:
             content = self._content(field.name) if field.dtype is dtypes.STRING else None
-            if content and content[0] == "an Example":
+            if content and content[0] is Content.EXAMPLE:
                 found[field.name] = [
                     Field(part.name, part.dtype, part.shape, field.name, part.is_required)
                     for part in features(self._needs.consumers, content[1])
                 ]
         return found
 
-    def _content(self, name: str) -> tuple[str, Use] | None:
+    def _content(self, name: str) -> tuple[Content, Use] | None:
         return self._needs.consumers.content(self._needs.place(name))
 
     def takes_base64(self, field: Field) -> bool:
         content = self._content(field.name) if field.dtype is dtypes.STRING else None
-        return content is not None and content[0] == "base64"
+        return content is not None and content[0] is Content.BASE64
 
     def _is_file(self, name: str) -> bool:
         content = self._content(name)
-        return content is not None and content[0] in ("an image file", "a WAV file")
+        return content is not None and content[0] in (Content.IMAGE, Content.WAV)
 
     @cached_property
     def fixed_batch(self) -> int | None:

@@ -85,7 +85,7 @@ def complete_feeds(
         hint = "give each with -i NAME=VALUE, or add --random"
         raise PbconvError(printable(f"these inputs need a value: {listed}; {hint}"))
     from pbconv.analysis.needs import Needs
-    from pbconv.data.generated_inputs import Inventor
+    from pbconv.data.generated_inputs import InputGenerator
 
     batches = (v.shape[0] for ref, v in zip(fed, feeds.values()) if _is_batched(survey.fact(ref)))
     batch = next(batches, 1)
@@ -106,8 +106,8 @@ def complete_feeds(
         )
         raise PbconvError(printable(f"--random needs the shape of {', '.join(unknown)}; {hint}"))
     needs = Needs(survey, [*feeds, *missing], fetched)
-    inventor = Inventor(needs.consumers, state, np.random.default_rng(seed))
-    made |= inventor.inputs({name: needs.place(name) for name in types}, types, sizes)
+    generator = InputGenerator(needs.consumers, state, np.random.default_rng(seed))
+    made |= generator.inputs({name: needs.place(name) for name in types}, types, sizes)
     shown = [f"{name} {shapes.show(made[name].shape)}" for name in missing]
     note(f"Made up with seed {seed}: {abridged(shown, 10)}")
     return {**feeds, **made}

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from pbconv.analysis.consumers import Content
 from pbconv.analysis.costs import weights
 from pbconv.analysis.features import features
 from pbconv.analysis.needs import Needs
@@ -130,7 +131,7 @@ def _with_contents(inputs: list[dict[str, Any]], survey: Survey) -> list[dict[st
             continue
         try:
             found = needs.consumers.content(needs.place(record["name"]))
-            if found and found[0] == "an Example":
+            if found and found[0] is Content.EXAMPLE:
                 record["features"] = [
                     {"name": f.name, "dtype": f.dtype, "shape": f.shape, "required": f.is_required}
                     for f in features(needs.consumers, found[1])
@@ -138,7 +139,7 @@ def _with_contents(inputs: list[dict[str, Any]], survey: Survey) -> list[dict[st
         except PbconvError:
             continue
         if found:
-            record["content"] = found[0]
+            record["content"] = found[0].value
     return inputs
 
 
