@@ -83,6 +83,10 @@ def _masks(node: Node) -> Ints:
     return tuple([node.attrs[name] for name in MASKS])
 
 
+def slice_entries(count: int, node: Node) -> tuple[_Entry, ...]:
+    return _entries(count, _masks(node))
+
+
 def strided_shape(
     x: Shape, begin: PartialInts, end: PartialInts, strides: PartialInts, *, node: Node
 ) -> Shape:

@@ -1,0 +1,20 @@
+"""How each op maps its inputs' axes to its outputs'. `pbconv.infer.symbolic.site` has the terms."""
+
+from __future__ import annotations
+
+from pbconv.infer.symbolic.rules import arrays, layers, lists, slices
+from pbconv.infer.symbolic.site import RULES, AxisRule
+from pbconv.kernel.registry import Op
+
+__all__ = ["arrays", "layers", "lists", "rule_of", "slices"]
+
+
+def rule_of(op: Op) -> AxisRule | None:
+    """By the op's name, or else by its traits."""
+    if op.name in RULES:
+        return RULES[op.name]
+    if op.elementwise:
+        return arrays.elementwise
+    if op.pads:
+        return slices.pad
+    return layers.batch_matmul if op.by_matrix else None
