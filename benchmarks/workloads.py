@@ -15,6 +15,7 @@ SAVED = {
     "Tabular-examples": ("Tabular", "examples", 1000),
 }
 SAVED_NETWORK = "MobileNetV2-saved"
+FROM_JAX = ("MobileNetV2", "Transformer")
 LENGTHS = range(8, 68)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -185,7 +185,8 @@ def _opened(
         raise PbconvError(printable(f"{document.name} is a bare graph, so it has no tags"))
     else:
         signatures = {key: Signature(key, *ends) for key, ends in document.signatures.items()}
-        opened = Opened(document, document.message, decode_graph(document.message), (), signatures)
+        graph = _decoded(document.message, document)
+        opened = Opened(document, document.message, graph, (), signatures)
     _offer_functions(opened, signature)
     opened.signature = _choose_signature(opened, signature)
     if checkpoint is not None:
@@ -201,6 +202,16 @@ def _opened(
     return opened
 
 
+def _decoded(proto: GraphDef, document: Document, traced: Iterable[str] = ()) -> Graph:
+    """StableHLO becomes standard ops in `proto` itself, so all that follows sees only those."""
+    bodies = (proto.node, *(function.node_def for function in proto.library.function))
+    if any(node.op == "XlaCallModule" for nodes in bodies for node in nodes):
+        from pbconv.loading.stablehlo.calls import replace_modules
+
+        replace_modules(proto, traced, document.name)
+    return decode_graph(proto)
+
+
 def _open_meta_graph(document: Document, tags: Sequence[str] | None) -> Opened:
     from pbconv.formats import saved_model
 
@@ -209,7 +220,7 @@ def _open_meta_graph(document: Document, tags: Sequence[str] | None) -> Opened:
     opened = Opened(
         document,
         meta.graph_def,
-        decode_graph(meta.graph_def),
+        _decoded(meta.graph_def, document, meta.object_graph_def.concrete_functions),
         tuple(meta.meta_info_def.tags),
         {found[0]: Signature(*found) for found in saved_model.signatures(meta)},
         meta_graph=meta,

@@ -193,7 +193,7 @@ def test_elided_values_are_not_taken_for_any(declared):
     ("line", "kind", "message"),
     [
         (f'%0 = "tfl.abs"(%x) : ({F32}) -> {F32}', UnsupportedError, "2:6: .* tfl.abs is not one"),
-        (f"%0 = stablehlo.abs %x : {F32}", UnsupportedError, "2:6: .* stablehlo.abs is not one"),
+        (f"%0 = tosa.abs %x : {F32}", UnsupportedError, "2:6: .* tosa.abs is not one"),
         (f'%0 = "tf.Cast"(%x) : ({F32}) -> tensor<i7>', UnsupportedError, "no type like i7"),
         ("^bb0:\n^bb1:", UnsupportedError, "one block"),
         (f'%0 = "tf.Neg"(%y) : ({F32}) -> {F32}', PbconvError, "2:15: %y is not defined"),

@@ -75,12 +75,19 @@ class Operation:
     location: Location | None = None
 
 
+class HloOp(Inexpressible):
+    """The module is for another reader, unless it mixes dialects."""
+
+
 def foreign_op(name: str, at: int) -> Fault:
     if "." not in name:
         return Fault(at, f"expected an op, but found {name!r}")
     if name.startswith("tf."):
         return Fault(at, f'an op of the tf dialect is written in quotes: "{name}"(...)')
-    return Inexpressible(at, f"pbconv reads the tf dialect, and {name} is not one of its ops")
+    message = f"pbconv reads the tf dialect or StableHLO, and {name} is not one of their ops"
+    if name.startswith(("stablehlo.", "mhlo.", "chlo.", "sdy.")):
+        return HloOp(at, f"{name} cannot be in a module that has ops of the tf dialect")
+    return Inexpressible(at, message)
 
 
 class Parser(AttributeParser):
@@ -100,6 +107,9 @@ class Parser(AttributeParser):
             return found[0]
         return Operation("builtin.module", 0, regions=[Block([], found)])
 
+    def knows(self, op: str) -> bool:
+        return op.startswith(_DIALECTS) or op in _OTHER_OPS
+
     def _operation(self) -> Operation:
         check_time()
         results: list[tuple[str, int]] = []
@@ -111,7 +121,7 @@ class Parser(AttributeParser):
         at, is_generic = self.at, self.sees(b'"')
         spelt = self.name("an op")
         op = Operation(_FULL_NAMES.get(spelt, spelt), at, results)
-        if is_generic and (op.name.startswith(_DIALECTS) or op.name in _OTHER_OPS):
+        if is_generic and self.knows(op.name):
             self._generic(op)
         elif read := _CUSTOM_FORMS.get(op.name):
             read(self, op)

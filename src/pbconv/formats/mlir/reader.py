@@ -16,7 +16,7 @@ from pbconv.formats.document import Document, Endpoints
 from pbconv.formats.mlir import constants, naming
 from pbconv.formats.mlir.bodies import Body, BodyReader, Draft, Module, Value
 from pbconv.formats.mlir.node_attrs import storable
-from pbconv.formats.mlir.operations import Operation, Parser, foreign_op
+from pbconv.formats.mlir.operations import HloOp, Operation, Parser, foreign_op
 from pbconv.formats.mlir.scanning import Inexpressible
 from pbconv.formats.mlir.types import FunctionType, Type
 from pbconv.formats.text.faults import Fault, TooDeep, count_lines
@@ -27,6 +27,7 @@ from pbconv.graph.fresh_names import Names
 from pbconv.proto.graph_pb2 import GraphDef
 
 _SEPARATOR = re.compile(rb"(?<![^\r\n])[ \t]*// -----[ \t]*(?![^\r\n])")
+_TF_OP = re.compile(rb'"tf\.\w+"\s*\(|\btf_executor\.')
 _FIRST_WITH_SCALAR_PLACEHOLDERS = 22
 """The producer of a module that names none: late enough for that, and early enough for old ops."""
 
@@ -79,8 +80,8 @@ def read_function(unread: Document, wanted: str | None) -> Document:
     offered: list[str] = []
     for source in _sources(unread):
         try:
-            module = _Module(source)
-            if entry := module.entry(wanted):
+            module = _module(source)
+            if entry := _entry(module.functions, wanted):
                 return module.document(entry, unread)
         except Fault as fault:
             if wanted is None or wanted.encode(errors="replace") in source.text:
@@ -99,8 +100,8 @@ def read_modules(unread: Document) -> list[Document]:
     documents = []
     for source in sources if len(sources) > 1 else ():
         try:
-            module = _Module(source)
-            if entry := module.entry(None):
+            module = _module(source)
+            if entry := _entry(module.functions, None):
                 documents.append(module.document(entry, unread))
         except TooDeep as fault:
             raise _error(fault, source, unread) from None
@@ -134,6 +135,55 @@ def _error(fault: Fault, source: Source, unread: Document) -> PbconvError:
     return kind(Fault(source.start + fault.at, message).render(unread.text or b"", unread.name))
 
 
+def _module(source: Source) -> _Module | _HloModule:
+    try:
+        return _Module(source)
+    except HloOp:
+        if _TF_OP.search(source.text):
+            raise
+    return _HloModule(source)
+
+
+def _entry(functions: dict[str, Operation], wanted: str | None) -> str | None:
+    if wanted is None:
+        public = (name for name, op in functions.items() if _is_public(op))
+        return "main" if "main" in functions else next(public, next(iter(functions), None))
+    for name, op in functions.items() if wanted not in functions else ():
+        if wanted in naming.strings(op.attrs.get("tf_saved_model.exported_names")):
+            return name
+    return wanted if wanted in functions else None
+
+
+class _HloModule:
+    """One of StableHLO or MHLO, which jaxlib reads."""
+
+    def __init__(self, source: Source) -> None:
+        from pbconv.formats.stablehlo.decoding import InvalidModule
+        from pbconv.formats.stablehlo.parsing import read_module
+
+        self._text = source.text
+        try:
+            self._module = read_module(source.text)
+        except InvalidModule as error:
+            before = source.text.split(b"\n")[: max(error.line - 1, 0)]
+            at = sum(map(len, before)) + len(before) + max(error.column - 1, 0)
+            raise Fault(min(at, len(source.text)), str(error)) from None
+        except UnsupportedError as error:
+            raise Inexpressible(0, f"this is StableHLO, and {error}") from None
+        self.functions = self._module.functions
+
+    def document(self, entry: str, unread: Document) -> Document:
+        from pbconv.formats.stablehlo.reader import as_graph
+
+        try:
+            proto, ends = as_graph(self._text, self._module, entry)
+        except UnsupportedError as error:
+            raise Inexpressible(0, str(error)) from None
+        return dataclasses.replace(
+            unread, message=proto, signatures={entry: ends}, form="StableHLO module"
+        )
+
+
 class _Module:
     @collector_paused()
     def __init__(self, source: Source) -> None:
@@ -154,16 +204,6 @@ class _Module:
                 raise Fault(op.at, f"function {name} is defined twice")
             if op.regions and op.regions[0].operations:
                 self.functions[storable(name)] = op
-
-    def entry(self, wanted: str | None) -> str | None:
-        functions = self.functions
-        if wanted is None:
-            public = (name for name, op in functions.items() if _is_public(op))
-            return "main" if "main" in functions else next(public, next(iter(functions), None))
-        for name, op in functions.items() if wanted not in functions else ():
-            if wanted in naming.strings(op.attrs.get("tf_saved_model.exported_names")):
-                return name
-        return wanted if wanted in functions else None
 
     @collector_paused()
     def document(self, entry: str, unread: Document) -> Document:

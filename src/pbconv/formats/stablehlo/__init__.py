@@ -1,0 +1,1 @@
+"""StableHLO modules, as bytecode or text: jaxlib decodes and verifies them."""

@@ -1,0 +1,1 @@
+"""Translating the StableHLO of XlaCallModule nodes into functions of standard TensorFlow ops."""
