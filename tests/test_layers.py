@@ -68,5 +68,5 @@ def test_outside_packages_keep_to_their_rooms():
         users.setdefault(name[1] if name[:2] == ["pbconv", "proto"] else name[0], set()).add(unit)
     assert not users.keys() & {"tensorflow", "keras", "pickle", "socket", "http"}
     assert users["click"] == {"cli"}
-    assert users["subprocess"] == {"report", "verify"}  # For Graphviz, and for other runtimes.
+    assert users["subprocess"] == {"report", "verify", "formats"}  # Graphviz, runtimes, jaxlib.
     assert "graph" not in users["proto"] | users["google"]
