@@ -12,7 +12,7 @@ PYTEST := pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 .PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index mlir-ops proto proto-check opdefs goldens saved-models spellings digits \
 	differential proto-compare check-tuned check-rewritten check-functional check-mlir bench bench-run bench-text bench-each \
-	check-saved-model check-onnx check-distilbert bench-onnx bench-tflite
+	releases check-releases check-saved-model check-onnx check-distilbert bench-onnx bench-tflite
 
 # Every day
 
@@ -91,6 +91,14 @@ opdefs: $(TF_VENV)
 	$(TF) tools/extract_opdefs.py
 	$(TF) tools/extract_scripts.py
 
+CONDA ?= micromamba
+RELEASES ?= 1.13 2.3
+RECORDED_RELEASES := 1.13 1.15 2.3 2.10 2.15
+pythons = $(foreach version,$(1),$(version)=.venv-tf-$(version)/$(SCRIPTS)/python)
+
+releases: $(TF_VENV) $(RECORDED_RELEASES:%=.venv-tf-%/.release)
+	$(TF) tools/extract_releases.py $(call pythons,$(RECORDED_RELEASES))
+
 goldens: $(TF_VENV) .venv-tf-older/.installed
 	$(TF) tools/record_goldens.py $(FAMILIES)
 
@@ -123,6 +131,9 @@ check-functional: $(TF_VENV)
 
 check-saved-model: $(TF_VENV)
 	$(TF) tools/check_saved_model.py $(MODELS)
+
+check-releases: $(VENV) $(RELEASES:%=.venv-tf-%/.release)
+	PYTHONPATH=tests $(BIN)/python tools/check_releases.py $(call pythons,$(RELEASES))
 
 check-mlir: $(TF_VENV)
 	$(TF) tools/check_mlir.py $(MODELS)
@@ -182,4 +193,15 @@ $(TF_VENV): pyproject.toml tools/requirements.txt
 
 .venv-tf/.peers: $(TF_VENV) benchmarks/requirements.txt
 	$(TF) -m pip install --quiet --requirement benchmarks/requirements.txt
+	touch $@
+
+# Older releases, each in its own environment. CONDA installs the Python 3.7 that most of them need.
+.venv-py37/.installed:
+	$(CONDA) create --yes --quiet --prefix ./$(@D) --channel conda-forge python=3.7
+	touch $@
+
+.venv-tf-%/.release: | $(VENV) .venv-py37/.installed
+	$(BIN)/uv venv --quiet --clear --python $(if $(filter 2.15,$*),3.10,.venv-py37/bin/python) $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) "tensorflow==$*.*" \
+		$(if $(filter 2.15,$*),,"protobuf<3.20")
 	touch $@

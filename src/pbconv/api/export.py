@@ -28,6 +28,7 @@ from pbconv.formats.overwriting import protecting_inputs
 from pbconv.formats.targets import format_of
 from pbconv.loading.opening import Opened, open_model
 from pbconv.model.parts import Part, listed
+from pbconv.schema.releases import Release
 from pbconv.verify.first_difference import first_difference
 from pbconv.verify.runtimes import RuntimeModel
 from pbconv.verify.verifier import Candidate, Disagreement, Verification, verify
@@ -87,6 +88,7 @@ def export(
     opset: int | None = None,
     channels_first: bool = False,
     weights: str | None = None,
+    for_tensorflow: str | None = None,
     verify: bool = True,
     limits: Limits | None = None,
 ) -> Exported:
@@ -99,8 +101,12 @@ def export(
     signature, tags, checkpoint, moving_averages, bind, feeds, expose_state: as for `freeze`.
     opset, channels_first: for ONNX, its version, and whether images come and go as NCHW.
     weights: for TensorFlow Lite, "float16" or "int8" to store smaller weights.
+    for_tensorflow: for a SavedModel, the version that must load it, such as "1.15".
     """
     to = target_of(to, path)
+    if for_tensorflow is not None and to != "saved-model":
+        raise PbconvError(f"--for-tensorflow is for --to saved-model, not for {to}")
+    release = Release.named(for_tensorflow)
     options = _checked(Options(opset, channels_first, weights), to)
     how_to_open: dict[str, Any] = {
         "signature": signature,
@@ -126,7 +132,7 @@ def export(
     with applied(limits):
         part = freeze(_opened(source, **how_to_open))
         if to == "saved-model":
-            return _result(part, packaging.write_saved_model(part, path, feeds, verify))
+            return _result(part, packaging.write_saved_model(part, path, feeds, verify, release))
         return _through_back_end(to, part, path, options, feeds, verify)
 
 

@@ -12,6 +12,7 @@ from pbconv.loading.opening import Opened, open_model
 from pbconv.model.parts import listed, part_of
 from pbconv.passes import pipelines
 from pbconv.rewrite.passes import Rewriter
+from pbconv.schema.releases import Release
 
 PASSES = pipelines.OPTIMIZE_PASSES
 
@@ -24,6 +25,7 @@ def optimize(
     bind: Mapping[str, Any] | None = None,
     layout: str | None = None,
     functional: bool = False,
+    for_tensorflow: str | None = None,
     skip: Collection[str] = (),
     feeds: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
@@ -35,6 +37,7 @@ def optimize(
     bind: constant values for placeholders.
     layout: "NHWC" to make every op channels-last.
     functional: whether to turn TF1 control flow into If and While, and TensorArrays into lists.
+    for_tensorflow: a version such as "1.15", to write only what that TensorFlow runs on a CPU.
     skip: names of passes not to make.
     feeds: inputs to verify with, in place of made-up ones.
     """
@@ -42,13 +45,16 @@ def optimize(
         opened = source if isinstance(source, Opened) else open_model(source)
         skip = listed(skip)
         _check_arguments(opened, layout, skip)
+        release = Release.named(for_tensorflow)
         part = part_of(opened, inputs=inputs, outputs=outputs, bind=bind)
         rewriter = Rewriter(
             part.function, part.survey.functions, keep=set(part.end_nodes), skip=skip, compact=True
         )
-        bodies = pipelines.for_graphdef(rewriter, functional=functional, channels_last=bool(layout))
+        bodies = pipelines.for_graphdef(
+            rewriter, functional=functional, channels_last=bool(layout), release=release
+        )
         part.function, part.changes = rewriter.function, rewriter.applied
-        return finished(part, feeds, bodies)
+        return finished(part, feeds, bodies, release=release)
 
 
 def _check_arguments(opened: Opened, layout: str | None, skip: Collection[str]) -> None:

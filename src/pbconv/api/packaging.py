@@ -9,6 +9,7 @@ from typing import Any
 
 from pbconv.analysis.parameters import named_weights
 from pbconv.analysis.survey import Survey
+from pbconv.api.older_tensorflow import conform
 from pbconv.api.rewriting import to_graph_def
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
@@ -23,6 +24,9 @@ from pbconv.loading.initializers import with_initializers
 from pbconv.loading.opening import Opened
 from pbconv.model.model import load, restored_state
 from pbconv.model.parts import Part
+from pbconv.passes.pipelines import for_graphdef
+from pbconv.rewrite.passes import Rewriter
+from pbconv.schema.releases import Release
 from pbconv.verify.verifier import Verification, verify
 
 _MAIN_FILE = "saved_model.pb"
@@ -53,15 +57,26 @@ def write_weights(opened: Opened, path: PathLike, to: str, outputs: Sequence[str
 
 
 def write_saved_model(
-    part: Part, path: PathLike, feeds: Mapping[str, Any] | None, is_verified: bool
+    part: Part,
+    path: PathLike,
+    feeds: Mapping[str, Any] | None,
+    is_verified: bool,
+    release: Release | None,
 ) -> Verification | None:
     """`path` is its folder, or the saved_model.pb in that."""
     opened = part.survey.opened
     folder = _free_folder(path, opened)
+    if release:
+        rewriter = Rewriter(part.function, keep=set(part.end_nodes), compact=True)
+        for_graphdef(rewriter, release=release)
+        part.function = rewriter.function
     graph = with_initializers(part.function.body, opened.graph)
     made = [f for name, f in graph.functions.items() if f is not opened.graph.functions.get(name)]
+    graph_def = to_graph_def(graph, opened.graph_def, made)
+    if release:
+        conform(graph_def, release)
     saved = to_saved_model(
-        to_graph_def(graph, opened.graph_def, made),
+        graph_def,
         {end.name: end.new for end in part.inputs},
         {end.name: end.new for end in part.outputs},
         *_keys_and_method(part),

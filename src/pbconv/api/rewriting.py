@@ -8,6 +8,7 @@ from typing import Any
 
 from pbconv.analysis.survey import Survey
 from pbconv.analysis.unrunnable import why_unrunnable
+from pbconv.api.older_tensorflow import conform
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
 from pbconv.base.phrases import abridged
@@ -21,6 +22,7 @@ from pbconv.model.parts import Part
 from pbconv.proto.graph_pb2 import FunctionDef, GraphDef, NodeDef
 from pbconv.runtime.session import Options
 from pbconv.schema import opdefs
+from pbconv.schema.releases import Release
 from pbconv.verify.verifier import verify
 
 _MOST_BYTES = 2**31 - 1
@@ -70,11 +72,14 @@ def finished(
     feeds: Mapping[str, Any] | None,
     functions: Iterable[Function] = (),
     tolerance: float | None = None,
+    release: Release | None = None,
 ) -> Rewritten:
     """Encode a part, and verify what was encoded. `functions` are those that passes have made."""
     source = part.survey.opened.graph_def
     graph = with_initializers(part.function.body, part.survey.opened.graph)
     graph_def = to_graph_def(graph, source, functions)
+    if release:
+        conform(graph_def, release)
     opened = open_model(graph_def)
     model = model_of(opened, Options(optimize=False))
     inputs = {end.name: str(end.new) for end in part.inputs}

@@ -16,6 +16,7 @@ from pbconv.cli.options import (
     limit_options,
     model_options,
     named_shape_option,
+    release_option,
 )
 from pbconv.cli.output import print_json, print_lines
 from pbconv.cli.rewritten import (
@@ -44,6 +45,7 @@ from pbconv.verify.verifier import Verification
 @click.option(
     "--weights", type=click.Choice(WEIGHT_TYPES), help="TensorFlow Lite: store smaller weights."
 )
+@release_option("SavedModel: write only ops and attrs that run in")
 @click.option("--no-verify", is_flag=True, help="Do not run the file before writing it.")
 @limit_options
 def command(

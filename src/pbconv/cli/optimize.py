@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import click
 
 from pbconv.api.optimize import PASSES, optimize
-from pbconv.cli.options import PATH, Command, limit_options
+from pbconv.cli.options import PATH, Command, limit_options, release_option
 from pbconv.cli.output import print_table
 from pbconv.cli.rewritten import deliver, rewrite_options, target_argument
 from pbconv.data.values import read_feeds
@@ -34,6 +34,7 @@ def _list_passes(context: click.Context, _param: object, wanted: bool) -> None:
     is_flag=True,
     help="Turn TF1 control flow into If and While, and TensorArrays into lists.",
 )
+@release_option("Write only ops and attrs that run in")
 @click.option(
     "--skip",
     multiple=True,
@@ -60,6 +61,7 @@ def command(
     bind: Sequence[str],
     layout: str | None,
     functional: bool,
+    for_tensorflow: str | None,
     skip: Sequence[str],
 ) -> None:
     """Simplify a frozen graph for inference.
@@ -78,6 +80,7 @@ def command(
         bind=read_feeds(bind, opened),
         layout=layout,
         functional=functional,
+        for_tensorflow=for_tensorflow,
         skip=skip,
         feeds=read_feeds(feeds, opened),
     )

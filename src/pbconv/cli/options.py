@@ -174,3 +174,9 @@ named_shape_option = _shape_option(
     "name. Repeatable.",
 )
 """The same, but a dimension may be a name."""
+
+
+def release_option(effect: str) -> Callable[[F], F]:
+    return click.option(
+        "--for-tensorflow", metavar="VERSION", help=f"{effect} that TensorFlow, from 1.13 on."
+    )

@@ -82,7 +82,7 @@ def all_decompositions() -> dict[str, list[Decomposition]]:
     }
 
 
-def _ways(op: str) -> list[Decomposition]:
+def decompositions_of(op: str) -> list[Decomposition]:
     found = all_decompositions()
     return [*found.get(op, ()), *found[_ANY_OP]]
 
@@ -91,7 +91,7 @@ def decompose(
     function: Function,
     inferred: Inferred,
     objection: Objection,
-    ways: Callable[[str], Sequence[Decomposition]] = _ways,
+    ways: Callable[[str], Sequence[Decomposition]] = decompositions_of,
 ) -> tuple[Function, dict[str, str]]:
     """The function with only nodes that are taken, and by name why each of the others is not.
 

@@ -8,6 +8,7 @@ from functools import cache
 from pbconv.formats.attr_values import encode_attr
 from pbconv.proto.graph_pb2 import AttrValue, GraphDef, NodeDef
 from pbconv.schema import opdefs
+from pbconv.schema.releases import HINTS, Release
 
 
 def add_defaults(graph_def: GraphDef) -> None:
@@ -48,3 +49,29 @@ def _defaults(op: str) -> dict[str, bytes]:
 
 def _serialized(value: AttrValue) -> bytes:
     return value.SerializeToString(deterministic=True)
+
+
+def spell_for(graph_def: GraphDef, release: Release) -> None:
+    """Write each node as `release` would, where that changes no result.
+
+    It drops the attrs that `release` lacks and that make no difference, spells out those for which
+    it has another default, and clears the fields that its text parser would refuse.
+    """
+    graph_def.ClearField("debug_info")
+    for function in graph_def.library.function:
+        function.ClearField("arg_attr")
+    for node in _nodes_of_known_ops(graph_def):
+        node.ClearField("experimental_debug_info")
+        node.ClearField("experimental_type")
+        if node.op == "AddV2" and release.recorded < (2, 0):
+            node.op = "Add"  # Builds for phones left the newer one out.
+        if node.op in ("StatelessIf", "StatelessWhile") and release.recorded < (1, 15):
+            node.op = node.op.removeprefix("Stateless")  # It lowers only these to Switch and Merge.
+        defaults = _defaults(node.op)
+        for name in release.attrs_lacking(node.op, list(node.attr)):
+            is_default = name in defaults and _serialized(node.attr[name]) == defaults[name]
+            if is_default or name in HINTS or name not in opdefs.get(node.op).attrs:
+                del node.attr[name]
+        for name in release.attrs_needed(node.op):
+            if name in defaults and name not in node.attr:
+                node.attr[name].MergeFromString(defaults[name])

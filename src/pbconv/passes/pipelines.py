@@ -28,6 +28,8 @@ from pbconv.schema.functions import Instance
 
 if TYPE_CHECKING:
     from pbconv.decompose.driver import Objection
+    from pbconv.infer.forward import Inferred
+    from pbconv.schema.releases import Release
 
 
 class Rewriter(_passes.Rewriter):  # Goes once its last users take pbconv.rewrite.passes.Rewriter.
@@ -65,6 +67,13 @@ def make_functional(rewriter: _passes.Rewriter) -> None:
     from pbconv.passes.control_flow.functional import to_functional
 
     rewriter.replace(to_functional(rewriter.function))
+
+
+@graph_pass
+def lists_to_tensors(rewriter: _passes.Rewriter) -> None:
+    from pbconv.passes.control_flow import lists
+
+    rewriter.replace(lists.lists_to_tensors(rewriter.function, rewriter.args))
 
 
 @graph_pass
@@ -167,46 +176,57 @@ OPTIMIZE_PASSES = {
 
 
 def for_graphdef(
-    rewriter: _passes.Rewriter, *, functional: bool = False, channels_last: bool = False
+    rewriter: _passes.Rewriter,
+    *,
+    functional: bool = False,
+    channels_last: bool = False,
+    release: Release | None = None,
 ) -> list[Function]:
-    """Gives the library functions that it has added or changed."""
+    """Gives the library functions that it has added or changed. `release` is an older target."""
     from pbconv.passes.upgrading import upgrade_ops
     from pbconv.rewrite.library import added_functions
 
     simplify = rename_twins, sweep("simplify", *_OPTIMIZING), restore_twins
     rewriter.run(flatten(), upgrade_ops, *simplify)
-    if functional:
+    if release:
+        from pbconv.passes.downgrading import downgrade_ops, has_newer_lists
+    without_lists = release and has_newer_lists(rewriter, release)
+    if functional or without_lists:
         before = rewriter.function
         rewriter.run(make_functional)
         if rewriter.function is not before:
             rewriter.applied["make_functional"] += 1
             rewriter.run(flatten(), *simplify)  # Calls stayed as they were beside TF1 control flow.
-    changed = added_functions(rewriter.function)
-    if channels_last:
-        changed += _to_channels_last(rewriter)
+    if without_lists:
+        rewriter.run(lists_to_tensors, *simplify)
+    if channels_last or release:
+        rewriter.run(_to_channels_last)
+    if release:
+        rewriter.run(downgrade_ops(release), sweep("fold", folding.fold_constants))
     rewriter.run(sweep("merge_duplicates", cleanup.merge_duplicates))
-    return changed
+    return added_functions(rewriter.function)
 
 
-def _to_channels_last(main: _passes.Rewriter) -> list[Function]:
-    """Rewrite the graph, and give the new form of each function that it calls that needs one."""
-    changed = []
-    for instance in main.functions.reachable(root := Instance(main.function, [], set())):
-        function = instance.function
+@graph_pass
+def _to_channels_last(main: _passes.Rewriter) -> None:
+    """In the graph and in each function that it calls."""
+    from pbconv.passes.every_function import rewrite_every_function
+
+    turn = rename_twins, sweep("channels_last", *SIMPLIFYING, *TO_CHANNELS_LAST), restore_twins
+
+    def turned(_: Instance, function: Function, __: Inferred) -> Function:
         if not _channels_first_nodes(function):
-            continue
-        rewriter = (
-            main if instance is root else _passes.Rewriter(function, main.functions, compact=True)
-        )
-        if not function.parameters and not instance.broken:
-            turn = sweep("channels_last", *SIMPLIFYING, *TO_CHANNELS_LAST)
-            rewriter.run(rename_twins, turn, restore_twins)
-        for node in _channels_first_nodes(rewriter.function):
+            return function
+        keep = () if function.name else main.keep
+        rewriter = _passes.Rewriter(function, keep=keep, skip=main.skip, compact=True)
+        rewriter.run(*turn)
+        main.applied += rewriter.applied
+        return rewriter.function
+
+    main.replace(rewrite_every_function(main.function, turned))
+    for instance in main.functions.reachable(Instance(main.function, [], set())):
+        for node in _channels_first_nodes(instance.function):
             raise UnsupportedError(printable(f"cannot make {node.name} ({node.op}) channels-last"))
-        if rewriter is not main:
-            main.applied += rewriter.applied
-            changed.append(rewriter.function)
-    return changed
 
 
 def _channels_first_nodes(function: Function) -> list[Node]:
@@ -265,13 +285,10 @@ def for_stablehlo(rewriter: _passes.Rewriter, objection: Objection) -> dict[str,
 
 def _lists_to_tensors(rewriter: _passes.Rewriter) -> None:
     from pbconv.passes.control_flow.control_edges import drop_control_edges
-    from pbconv.passes.control_flow.lists import lists_to_tensors
 
     before = rewriter.function
     if not before.name:
-        rewriter.run(
-            Pass("lists_to_tensors", lambda r: r.replace(lists_to_tensors(before, r.args)))
-        )
+        rewriter.run(lists_to_tensors)
     if rewriter.function is not before:
         rewriter.run(drop_control_edges, sweep("simplify", *_EXPANDING))
 

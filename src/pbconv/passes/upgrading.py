@@ -9,10 +9,9 @@ from collections.abc import Mapping, Sequence
 from pbconv.base import dtypes
 from pbconv.decompose.driver import decompose
 from pbconv.graph import Function, Node, Ref
-from pbconv.graph.subgraph import PLACEHOLDERS
-from pbconv.infer.bodies import infer_bodies
+from pbconv.infer.forward import Inferred
 from pbconv.kernel.facts import Fact
-from pbconv.rewrite.library import GrowingLibrary
+from pbconv.passes.every_function import rewrite_every_function
 from pbconv.rewrite.nodes import make
 from pbconv.rewrite.passes import Rewriter, graph_pass
 from pbconv.schema import opdefs
@@ -58,33 +57,22 @@ def upgraded(main: Function, applied: Counter[str]) -> Function:
 
     A node that has no standard form stays, as do those of a function with attr parameters.
     """
-    root, functions = Instance(main, [], set()), Functions(main.body.functions)
-    if not any(map(_needs_work, functions.reachable(root))):
+    if not any(
+        map(_needs_work, Functions(main.body.functions).reachable(Instance(main, [], set())))
+    ):
         return main
-    library = GrowingLibrary(main.body.functions, main.body.producer)
-    for instance, body in infer_bodies(root, functions).items():
-        function = instance.function
-        if function.parameters or instance.broken or not _needs_work(instance):
-            continue
-        before = _count_outdated(function)
-        inputs = {name: n for name, n in function.body.nodes.items() if n.op in PLACEHOLDERS}
-        function = _with_library(function, library)
-        function = decompose(function, body.inferred, _objection)[0]
-        if isinstance(grown := function.body.functions, GrowingLibrary):
-            library = grown
-        nodes = _with_newest_arrays(inputs | function.body.nodes, function.results)
+
+    def rewrite(instance: Instance, old: Function, inferred: Inferred) -> Function:
+        if not _needs_work(instance):
+            return old
+        new = decompose(old, inferred, _objection)[0]
+        nodes = _with_newest_arrays(new.body.nodes, new.results)
         nodes = {name: _without_tpu_attrs(node) for name, node in nodes.items()}
-        function = dataclasses.replace(function, body=function.body.with_nodes(nodes))
-        applied[NAME] += before - _count_outdated(function)
-        if instance is root:
-            main = function
-        else:
-            library.added[function.name] = function
-    return _with_library(main, library)
+        new = dataclasses.replace(new, body=new.body.with_nodes(nodes))
+        applied[NAME] += _count_outdated(old) - _count_outdated(new)
+        return new
 
-
-def _with_library(function: Function, library: GrowingLibrary) -> Function:
-    return dataclasses.replace(function, body=dataclasses.replace(function.body, functions=library))
+    return rewrite_every_function(main, rewrite)
 
 
 def _count_outdated(function: Function) -> int:
