@@ -31,6 +31,25 @@ class TimeUpError(LimitError):
 
 
 @dataclass(frozen=True)
+class TextEdit:
+    """`text` takes the place of a range. Lines and columns count from 1; the end is exclusive."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Fix:
+    """The one clear repair of a problem. Only a text file has `edits`."""
+
+    message: str
+    edits: tuple[TextEdit, ...] = ()
+
+
+@dataclass(frozen=True)
 class Diagnostic:
     """One problem in a graph. `line` and `column` are known for text files only."""
 
@@ -44,6 +63,9 @@ class Diagnostic:
     file: str | None = None
     line: int | None = None
     column: int | None = None
+    excerpt: str | None = None
+    """The line of text at fault, and under it a caret."""
+    fix: Fix | None = None
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line, self.column) if part)

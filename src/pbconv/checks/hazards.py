@@ -9,10 +9,11 @@ from functools import cache
 
 from pbconv.base.errors import Diagnostic
 from pbconv.checks.assets import AssetPaths
+from pbconv.checks.rule import Rule
+from pbconv.checks.subject import Subject
 from pbconv.formats.saved_model import init_ops
 from pbconv.graph import Graph, Node, Ref
 from pbconv.graph.order import reached_nodes
-from pbconv.loading.opening import Opened
 
 _SAVES = r"Save(V2|Slices)?|MergeV2Checkpoints"
 _RESTORES = r"Restore(V2|Slice)?"
@@ -40,12 +41,12 @@ Place = tuple[str | None, str]
 """A node's function, if it is in one, and its name."""
 
 
-def hazards(opened: Opened) -> Iterator[Diagnostic]:
+def _find_hazards(subject: Subject) -> Iterator[Diagnostic]:
     """A model's own saver is left out, as long as it runs only to save and to restore.
 
     So is filling a table from one of the model's own assets as it is loaded.
     """
-    graph = opened.graph
+    opened, graph = subject.opened, subject.graph
     bodies: dict[str | None, Graph] = {None: graph}
     bodies.update((name, function.body) for name, function in graph.functions.items())
     meta = opened.meta_graph
@@ -94,3 +95,32 @@ def _hazard_of_op(op: str) -> tuple[str, str] | None:
 def _reached(graph: Graph, tensors: Iterable[str]) -> set[Place]:
     roots = [Ref.parse(name).node for name in tensors]
     return {(function, node.name) for function, node in reached_nodes(graph, roots)}
+
+
+_UNTRUSTED = """Do not load the model into TensorFlow unless you trust it. This goes by a list of
+TensorFlow's own ops, so a model without this warning is not proven safe."""
+
+RULES = [
+    Rule(
+        "file-access",
+        "warning",
+        "In TensorFlow, the op would read or write files.",
+        _UNTRUSTED,
+        "A ReadFile or WriteFile node, or a SaveV2 node that an output needs.",
+        find=_find_hazards,  # It finds the next two as well.
+    ),
+    Rule(
+        "network-access",
+        "warning",
+        "In TensorFlow, the op would use the network.",
+        _UNTRUSTED,
+        "An RpcClient or DataServiceDataset node.",
+    ),
+    Rule(
+        "runs-python",
+        "warning",
+        "In TensorFlow, the op would call Python code.",
+        _UNTRUSTED,
+        "A PyFunc node, which tf.numpy_function makes.",
+    ),
+]

@@ -6,19 +6,21 @@ from collections.abc import Hashable, Iterator
 
 from pbconv.base.errors import Diagnostic, PbconvError
 from pbconv.base.phrases import abridged
+from pbconv.checks.rule import Rule
+from pbconv.checks.subject import Subject
 from pbconv.graph import Ref
 from pbconv.graph.order import ancestors
 from pbconv.kernel.state import resource_key
-from pbconv.loading.opening import VARIABLE_OPS, Opened
+from pbconv.loading.opening import VARIABLE_OPS
 from pbconv.loading.sources import find_sources, resources_under, sound_variables
 
 _SETTERS = ("Assign", "AssignVariableOp")
 _NOT_FROZEN = "the graph is not frozen, so it runs only with --checkpoint"
 
 
-def unrestored(opened: Opened) -> Iterator[Diagnostic]:
+def _find_unrestored(subject: Subject) -> Iterator[Diagnostic]:
     """One problem for them all. It is an error only where the outputs are not a guess."""
-    graph = opened.graph
+    opened, graph = subject.opened, subject.graph
     if opened.missing_checkpoint or not any(n.op in VARIABLE_OPS for n in graph.nodes.values()):
         return
     declared = [name for found in opened.signatures.values() for name in found.outputs.values()]
@@ -47,3 +49,17 @@ def unrestored(opened: Opened) -> Iterator[Diagnostic]:
             yield missing[0].problem("unrestored-variable", message)
         else:
             yield missing[0].warning("unrestored-variable", message)
+
+
+RULES = [
+    Rule(
+        "unrestored-variable",
+        "error",
+        "The outputs need a variable that nothing restores.",
+        """A GraphDef holds no values for its variables. Name the checkpoint with --checkpoint, or
+        make one file of both with `pbconv freeze`. This is a warning where no signature says
+        what the outputs are.""",
+        "The graph.pbtxt of a training run, without its checkpoint.",
+        find=_find_unrestored,
+    ),
+]

@@ -2,7 +2,7 @@ import pytest
 
 from pbconv import Diagnostic, read_graph
 from pbconv.formats.reading import read_document
-from pbconv.formats.text.positions import locate
+from pbconv.formats.text.positions import Outline, locate
 
 TEXT = """\
 node {
@@ -52,7 +52,7 @@ def test_each_graph_of_a_saved_model():
     )
     problem = [Diagnostic("c", "m", "a")]
     assert places(document, problem) == [(1, 27)]
-    assert places(document, problem, document.graphs()[1]) == [(3, 2)]
+    assert places(document, problem, Outline(document, document.graphs()[1])) == [(3, 2)]
 
 
 def test_binary_has_a_file_but_no_position(tmp_path):

@@ -48,7 +48,7 @@ def edited(text: bytes, edits: Iterable[Edit]) -> bytes:
     for edit in merged(edits):
         pieces += whole[at : edit.start], edit.text
         at = edit.end
-    return b"".join([*pieces, whole[at:]])
+    return b"".join([*pieces, whole[at:]]) if pieces else text
 
 
 def comments_removed(text: bytes, edits: Iterable[Edit]) -> int:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from typing import Any
 
-from pbconv.base.errors import printable
+from pbconv.base.errors import PbconvError, printable
 from pbconv.graph.attrs import to_text
 
 _CONTEXT = 60
@@ -20,25 +21,40 @@ _HINTS = {
 class Fault(Exception):
     """What is wrong at one offset of the text."""
 
-    def __init__(self, at: int, message: str) -> None:
+    def __init__(self, at: int, message: str, word: bytes = b"") -> None:
+        """`word` is what the one at the offset should be, if only its letter case is wrong."""
         super().__init__(message)
-        self.at = at
+        self.at, self.word = at, word
 
     def render(self, text: bytes, name: str) -> str:
         """The position and the message, then the line with a caret under the place."""
         line, column = position(text, self.at)
-        start = line_start(text, 0, self.at)
-        before = _visible(text[max(start, self.at - 4 * _CONTEXT) : self.at])
-        after = _visible(re.split(rb"[\r\n]", text[self.at : self.at + 4 * _CONTEXT])[0])
-        before = before if len(before) <= _CONTEXT else f"...{before[-_CONTEXT:]}"
-        after = after if len(after) <= _CONTEXT else f"{after[:_CONTEXT]}..."
-        width = len(before) + sum(unicodedata.east_asian_width(c) in "WF" for c in before)
+        shown, caret = pointed_at(text, self.at)
         heading = printable(f"{name}:{line}:{column}: {self}")
-        return f"{heading}\n  {before}{after}\n  {' ' * width}^"
+        return f"{heading}\n  {shown}\n  {caret}"
 
 
 class TooDeep(Fault):
     """Messages nest past the limit."""
+
+
+class SyntaxFailure(PbconvError):
+    """A `Fault` as the user gets it, with what it takes to correct the text and read it again."""
+
+    at = 0
+    word = text = b""
+    name = ""
+    message_class: Any = None
+
+
+def pointed_at(text: bytes, at: int) -> tuple[str, str]:
+    """The line around an offset, cut short if it is long, and a line with a caret under it."""
+    before = _visible(re.split(rb"[\r\n]", text[max(at - 4 * _CONTEXT, 0) : at])[-1])
+    after = _visible(re.split(rb"[\r\n]", text[at : at + 4 * _CONTEXT])[0])
+    before = before if len(before) <= _CONTEXT else f"...{before[-_CONTEXT:]}"
+    after = after if len(after) <= _CONTEXT else f"{after[:_CONTEXT]}..."
+    width = len(before) + sum(unicodedata.east_asian_width(c) in "WF" for c in before)
+    return before + after, f"{' ' * width}^"
 
 
 def position(text: bytes, at: int) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,19 +48,25 @@ class Saved:
 
 
 @collector_paused()
-def spliced(document: Document, text: bytes, message: Any) -> tuple[bytes, list[str]]:
-    """The document's text, changed to say `message`, and a sentence for each thing that is lost."""
-    old, outside = document.message, 0
+def spliced(
+    document: Document, text: bytes, message: Any, first: Sequence[Edit] = ()
+) -> tuple[bytes, list[str]]:
+    """The document's text, changed to say `message`, and a sentence for each thing that is lost.
+
+    `first` are edits that do not change what the text says.
+    """
+    old, removed = document.message, comments_removed(text, first)
+    text = edited(text, first)
     if type(old) is not type(message):
         whole, (text, old) = text, _graph_within(document, text)
-        outside = count_comments(whole) - count_comments(text)
+        removed += count_comments(whole) - count_comments(text)
     edits: list[Edit] = []
     if fingerprint(old) != fingerprint(message):
         tree = Tree(text)
         edits = list(Splicer(tree).edits(tree.root, old, message))
-    result = edited(text, edits) if edits else text
+    result = edited(text, edits)
     losses = verified(result, message, document.name)
-    if removed := comments_removed(text, edits) + outside:
+    if removed := removed + comments_removed(text, edits):
         was = "was removed with its node or field"
         were = "were removed with their nodes or fields"
         losses.append(f"{counted(removed, 'comment')} {was if removed == 1 else were}")

@@ -2,123 +2,135 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from pbconv.base.errors import Diagnostic
-from pbconv.formats.detect import as_utf8
-from pbconv.formats.files import read_bytes
-from pbconv.formats.reading import Document
-from pbconv.formats.text.faults import Fault, count_lines, line_start
-from pbconv.formats.text.fields import Field
-from pbconv.formats.text.parser import Parser
-from pbconv.formats.text.reader import most_depth
+from pbconv.formats.document import Document
+from pbconv.formats.text.faults import count_lines, line_start, pointed_at
+from pbconv.formats.text.fields import fields_of
+from pbconv.formats.text.matching import source_of
+from pbconv.formats.text.original import Saved
+from pbconv.formats.text.splicing import map_entry
+from pbconv.formats.text.tree import Entry, Tree
 from pbconv.graph.attrs import to_text
 from pbconv.proto.graph_pb2 import GraphDef, NodeDef
 
-_OUTLINE = {"meta_graphs", "graph_def", "library", "function", "node", "node_def", "attr"}
-
-Subject = tuple[str | None, str | None]
-"""A function, a node, or a node within a function."""
-
-
-@dataclass
-class _Block:
-    name: str
-    start: int
-    children: list[_Block] = field(default_factory=list)
-    attrs: dict[str, int] = field(default_factory=dict)
-
-    def within(self, *path: str) -> list[_Block]:
-        blocks = [self]
-        for name in path:
-            blocks = [child for block in blocks for child in block.children if child.name == name]
-        return blocks
+ATTR = fields_of(NodeDef.DESCRIPTOR)[b"attr"]
+_OF_THE_KEY = ("unknown-attr", "duplicate-attr")
+_OF_AN_INPUT = ("dangling-input", "output-index", "input-dtype", "input-order", "cycle")
 
 
-class _Outliner(Parser):
-    """Notes where the graphs, functions, nodes and attrs start, and keeps none of their bytes."""
+class Outline:
+    """The blocks of one graph's nodes and functions. The function None is the graph."""
 
-    def outline(self) -> _Block:
-        self._open_blocks: dict[int, _Block] = {}
-        self.parse()
-        return self._open_blocks.get(0, _Block("", 0))
+    def __init__(self, document: Document, graph_def: GraphDef | None = None) -> None:
+        """`graph_def` says which of a SavedModel's graphs is meant, if not the first."""
+        self.tree = Tree(Saved.of_document(document).text)
+        graphs = document.graphs()
+        index = graphs.index(graph_def) if len(graphs) > 1 and graph_def in graphs else 0
+        blocks = [self.tree.root]
+        if document.kind == "SavedModel":
+            blocks = self.tree.within(blocks[0], b"meta_graphs")[index : index + 1]
+        if document.kind != "GraphDef":
+            blocks = self.tree.within(blocks[0], b"graph_def")
+        self._fields = [entry for block in blocks for entry in self.tree.fields(block)]
+        self._graph_def = graphs[index]
 
-    def _read_nodes(self, field: Field, at: int) -> int:
-        return at
+    def stored(self) -> Iterator[tuple[str | None, NodeDef, Entry]]:
+        for node, block in zip(self._graph_def.node, self.tree.values(self._fields, b"node")):
+            yield None, node, block
+        for name, (function, outer) in self._functions.items():
+            for node, block in zip(function.node_def, self.tree.within(outer, b"node_def")):
+                yield name, node, block
 
-    def _recall(self, field: Field, at: int, start: int, brace: int) -> int:
-        return 0
+    def attrs(self, node: Entry) -> dict[str, list[Entry]]:
+        found = defaultdict(list)
+        for entry in self.tree.within(node, b"attr"):
+            found[map_entry(self.tree, ATTR, entry, key_only=True).key].append(entry)
+        return dict(found)
 
-    def _add_block(self, field: Field, start: int, payload: bytearray) -> None:
-        depth = len(self._stack)
-        block = self._open_blocks.pop(depth + 1, None) or _Block("", 0)
-        if field.name in _OUTLINE:
-            parent = self._open_blocks.setdefault(depth, _Block("", 0))
-            if field.message is NodeDef.AttrEntry.DESCRIPTOR:
-                parent.attrs[NodeDef.AttrEntry.FromString(bytes(payload)).key] = start
+    def nodes(self, problem: Diagnostic) -> list[tuple[NodeDef, Entry]]:
+        """Those with the name that the problem gives."""
+        return self._nodes.get((problem.function, problem.node), [])
+
+    def located(self, problems: list[Diagnostic]) -> list[Diagnostic]:
+        text = self.tree.text
+        repeats: dict[tuple[str | None, str | None], int] = defaultdict(int)
+        offsets = []
+        for problem in problems:
+            if nodes := self.nodes(problem):
+                which = 0
+                if problem.code == "duplicate-name":
+                    repeats[problem.function, problem.node] += 1
+                    which = min(repeats[problem.function, problem.node], len(nodes) - 1)
+                offsets.append(self._offsets(problem, *nodes[which]))
+            elif problem.function in self._functions:  # Such as of a function's argument.
+                offsets.append([self._functions[problem.function][1].start] * 2)
             else:
-                block.name, block.start = field.name, start
-                parent.children.append(block)
+                offsets.append([])
+        places = positions(text, {at for pair in offsets for at in pair})
+
+        def placed(problem: Diagnostic, start: int, culprit: int) -> Diagnostic:
+            shown, caret = pointed_at(text, culprit)
+            number = str(places[culprit]["line"])
+            excerpt = f"{number} | {shown}\n{' ' * len(number)} | {caret}"
+            return replace(problem, **places[start], excerpt=excerpt)
+
+        return [placed(p, *pair) if pair else p for p, pair in zip(problems, offsets)]
+
+    def _offsets(self, problem: Diagnostic, node: NodeDef, block: Entry) -> list[int]:
+        """Where the attr or else the node starts, and where the caret goes."""
+        within = self.tree.within
+        if problem.attr is not None and problem.attr in node.attr:
+            attr = self.attrs(block)[problem.attr][-1]
+            path = (b"key",) if problem.code in _OF_THE_KEY else (b"value",)
+            culprit = next(iter(within(attr, *path)), attr)
+            while self.tree.is_block(culprit) and (inner := next(self.tree.fields(culprit), None)):
+                culprit = inner
+            return [attr.start, culprit.value]
+        culprits = within(block, b"op" if problem.code.endswith("-op") else b"name")
+        if problem.code in _OF_AN_INPUT:
+            words = set(problem.message.replace(",", " ").split())
+            culprits[:0] = [
+                entry
+                for edge, entry in zip(node.input, within(block, b"input"))
+                if {edge, source_of(edge)} & words
+                or (edge[:1], problem.code) == ("^", "input-order")
+            ]
+        return [block.start, culprits[0].value if culprits else block.start]
+
+    @cached_property
+    def _functions(self) -> dict[str, tuple[Any, Entry]]:
+        """Of two functions with one name, the last counts."""
+        blocks = [
+            block
+            for library in self.tree.values(self._fields, b"library")
+            for block in self.tree.within(library, b"function")
+        ]
+        return {f.signature.name: (f, b) for f, b in zip(self._graph_def.library.function, blocks)}
+
+    @cached_property
+    def _nodes(self) -> dict[tuple[str | None, str | None], list[tuple[NodeDef, Entry]]]:
+        found: dict[tuple[str | None, str | None], list[tuple[NodeDef, Entry]]] = {}
+        for function, node, block in self.stored():
+            found.setdefault((function, node.name), []).append((node, block))
+        return found
 
 
 def locate(
-    document: Document, diagnostics: Iterable[Diagnostic], graph_def: GraphDef | None = None
+    document: Document, diagnostics: Iterable[Diagnostic], outline: Outline | None = None
 ) -> list[Diagnostic]:
-    """The diagnostics with their file and, for text, the line and column of their attr or node.
-
-    `graph_def` says which of a SavedModel's graphs they are about, if not the first.
-    """
+    """The diagnostics with their file and, for text, the line and column of their attr or node."""
     if document.mlir:
         return document.mlir.located(diagnostics, document.name)
     found = [replace(diagnostic, file=document.name) for diagnostic in diagnostics]
-    if document.encoding != "text" or not any(d.node is not None or d.function for d in found):
+    if not document.is_text_format or not any(d.node is not None or d.function for d in found):
         return found
-    text = document.text or as_utf8(read_bytes(document.path or ""))
-    try:
-        outline = _Outliner(text, document.message.DESCRIPTOR, most_depth()).outline()
-    except Fault:  # The file has changed since it was read.
-        return found
-    blocks: dict[Subject, list[_Block]] = {}
-    for subject, block in _subjects(document, outline, graph_def):
-        blocks.setdefault(subject, []).append(block)
-    later = {subject: iter(same_name[1:]) for subject, same_name in blocks.items()}
-    offsets: list[int | None] = []
-    for diagnostic in found:
-        subject = diagnostic.function, diagnostic.node
-        if subject not in blocks:  # Such as a function's argument.
-            subject = diagnostic.function, None
-        if subject not in blocks:
-            offsets.append(None)
-            continue
-        block = blocks[subject][0]
-        if diagnostic.code.startswith("duplicate-"):
-            block = next(later[subject], block)
-        offsets.append(block.attrs.get(diagnostic.attr or "", block.start))
-    places = positions(text, {at for at in offsets if at is not None})
-    return [d if at is None else replace(d, **places[at]) for d, at in zip(found, offsets)]
-
-
-def _subjects(
-    document: Document, outline: _Block, wanted: GraphDef | None
-) -> Iterator[tuple[Subject, _Block]]:
-    path = {"GraphDef": (), "MetaGraphDef": ("graph_def",), "SavedModel": ("meta_graphs",)}
-    graphs = document.graphs()
-    index = graphs.index(wanted) if len(graphs) > 1 and wanted in graphs else 0
-    for outer in outline.within(*path[document.kind])[index : index + 1]:
-        inner = ("graph_def",) if document.kind == "SavedModel" else ()
-        for node, block in zip(graphs[index].node, outer.within(*inner, "node")):
-            yield (None, node.name), block
-        functions = outer.within(*inner, "library", "function")
-        # Of two functions with one name, the last counts.
-        named = {
-            f.signature.name: (f, b) for f, b in zip(graphs[index].library.function, functions)
-        }
-        for name, (function, function_block) in named.items():
-            yield (name, None), function_block
-            for node, block in zip(function.node_def, function_block.within("node_def")):
-                yield (name, node.name), block
+    return (outline or Outline(document)).located(found)
 
 
 def positions(text: bytes, offsets: set[int]) -> dict[int, dict[str, Any]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pbconv.base import limits
 from pbconv.base.errors import LimitError, PbconvError, printable
-from pbconv.formats.text.faults import Fault, TooDeep
+from pbconv.formats.text.faults import Fault, SyntaxFailure, TooDeep
 from pbconv.formats.text.parser import Parser
 
 _PROTOBUF_DEPTH = 100
@@ -27,7 +27,11 @@ def parse_text(text: bytes, message_class: Any, name: str) -> Any:
             why = str(limits.current().exceeded("nesting_depth", str(fault)))
         raise LimitError(Fault(fault.at, why).render(text, name)) from None
     except Fault as fault:
-        raise PbconvError(fault.render(text, name)) from None
+        failure = SyntaxFailure(fault.render(text, name))
+        if fault.word:
+            failure.at, failure.word, failure.text = fault.at, fault.word, text
+            failure.name, failure.message_class = name, message_class
+        raise failure from None
     if len(serialized) >= 2**31:
         raise PbconvError(
             printable(f"{name} holds more than the 2 GiB that fit in a protobuf message")

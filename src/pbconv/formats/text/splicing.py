@@ -118,10 +118,12 @@ class Splicer:
     def _repeated(
         self, block: _Block, field: Field, slots: list[Entry], old: list[Any], new: list[Any]
     ) -> Iterator[Edit]:
-        if field.message is NodeDef.DESCRIPTOR:
-            matches = matched_nodes(old, new)
-        elif field.message is FunctionDef.DESCRIPTOR:
-            matches = matched_names(*([f.signature.name for f in side] for side in (old, new)))
+        names = _names(field, new)
+        if names and len(set(names)) == len(names):  # Between equal names, the order matters.
+            are_nodes = field.message is NodeDef.DESCRIPTOR
+            matches = (
+                matched_nodes(old, new) if are_nodes else matched_names(_names(field, old), names)
+            )
         elif field.name == "input" and old != new and sorted(old) == sorted(new):
             yield from self._reordered(slots, matched_names(old, new))
             return
@@ -216,6 +218,12 @@ class Splicer:
         ]
         anchor = earlier[-1] if earlier else None
         return self.editor.insert_after(anchor, block.entry, _fields(field, values), block.indent)
+
+
+def _names(field: Field, values: list[Any]) -> list[str]:
+    if field.message is FunctionDef.DESCRIPTOR:
+        return [function.signature.name for function in values]
+    return [node.name for node in values] if field.message is NodeDef.DESCRIPTOR else []
 
 
 def _aligned(old: list[Hashable], new: list[Hashable]) -> Matches:

@@ -24,7 +24,7 @@ _HASH, _BACKSLASH = b"#\\"
 _SPACE = re.compile(rb"\s*")
 _HEAD = re.compile(rb"(\w+)\b(?:\s*:)?\s*(?=[^\s#:])")
 _NAME = re.compile(rb"\w+|\[[^\]]*\]")
-_WORD = re.compile(rb"[\w.+-]*")
+_WORD = re.compile(rb"[\w.+-]+")
 _REST_OF_LINE = re.compile(rb"[^\r\n]*")
 _MARK = re.compile(rb"""[][{}<>"'#]""")
 _STRING_OR_COMMENT = re.compile(rb"""["'#]""")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -61,8 +62,16 @@ def _read_value(field: Field, text: bytes, at: int, out: bytearray) -> int:
         out += field.word_record(sign + word[0])
     except BadWord as bad:
         fault = expected(f"{bad.wanted} for {field.name}", text, at if word[0] else word.start())
-        raise Fault(fault.at, f"{fault}{bad.hint}") from None
+        raise Fault(fault.at, f"{fault}{bad.hint}", _in_other_case(field, sign + word[0])) from None
     return word.end()
+
+
+def _in_other_case(field: Field, word: bytes) -> bytes:
+    for other in (word.upper(), word.lower()):
+        with suppress(BadWord):
+            field.word_record(other)
+            return other
+    return b""
 
 
 def _read_run(field: Field, text: bytes, at: int, out: bytearray, *, in_list: bool) -> int:
