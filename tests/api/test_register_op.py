@@ -3,9 +3,11 @@ import sys
 
 import numpy as np
 import pytest
+from sketches import FLOAT, Sketch
 
 import pbconv
 from pbconv import PbconvError
+from pbconv.kernel import registry
 
 INT = "value { type: DT_INT32 }"
 GRAPH = f"""
@@ -76,7 +78,8 @@ def test_a_faulty_kernel_is_reported_at_its_node(kernel, message):
 @pytest.mark.parametrize(
     ("name", "outputs", "message"),
     [
-        ("Relu", None, "cannot be replaced"),
+        ("Switch", None, "graph's structure"),
+        ("ReadVariableOp", None, "gets only arrays"),
         ("Shift", None, "names and types of its outputs"),
         ("DebugNanCount", {"y": "int64"}, "leave `outputs` out"),
     ],
@@ -94,3 +97,60 @@ graph = {GRAPH.replace(b"Shift", b"UnicodeScript")!r}
 assert pbconv.load(graph).run({{"x": [65]}}, ["y"])["y"].tolist() == [66]
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.fixture
+def replace(monkeypatch):
+    def register(op, kernel):
+        monkeypatch.setitem(registry._ops, op, registry.find(op))
+        monkeypatch.setitem(registry.USER_OPS, op, registry.find(op))
+        pbconv.register_op(op)(kernel)
+
+    return register
+
+
+def network():
+    """Each of its ops is one that some rewrite folds, fuses, renames or makes."""
+    g, rng = Sketch(), np.random.default_rng(0)
+    x = g.feed("x", FLOAT, (1, 4, 32, 32))
+    window = {"strides": (1, 1, 1, 1), "padding": "SAME", "data_format": "NCHW"}
+    y = g.add("Conv2D", x, rng.normal(size=(1, 1, 4, 4)), **window)
+    y = g.add("Relu", g.add("Add", g.add("Mul", y, 2.0), 0.0))
+    y = g.add("AddV2", g.add("Mul", y, g.add("Sigmoid", y)), g.add("AddV2", 1.0, 5.0))
+    count = g.add("Cast", g.add("AddV2", g.add("Size", x), 1), DstT=FLOAT)
+    g.add("Sub", y, count, name="y")
+    return g, {"x": rng.normal(size=(1, 4, 32, 32))}
+
+
+@pytest.mark.parametrize(
+    ("op", "kernel", "is_used"),
+    [
+        ("Relu", np.cos, True),
+        ("Sigmoid", np.cos, True),
+        ("Mul", np.subtract, True),
+        ("Add", lambda x, y: x + 1, True),
+        ("AddV2", np.maximum, True),
+        ("Size", lambda x: 3, True),
+        ("Conv2D", lambda x, filters: -x, True),
+        ("Transpose", lambda x, order: x, False),
+        ("BiasAdd", lambda x, bias: x, False),
+    ],
+)
+def test_a_kernel_wins_for_a_common_op_and_no_rewrite_touches_or_makes_it(
+    replace, op, kernel, is_used
+):
+    g, feeds = network()
+    own = g.load().run(feeds)["y"]
+    replace(op, lambda *inputs: kernel(*inputs))
+    plain = g.load(optimize=False).run(feeds)["y"]
+    assert np.allclose(plain, own, 1e-6, 1e-3) != is_used
+    optimized = pbconv.optimize(g.proto()).graph_def
+    for model in (g.load(), pbconv.load(optimized)):
+        np.testing.assert_allclose(model.run(feeds)["y"], plain, 1e-6, 1e-3)
+
+
+def test_a_node_with_a_users_kernel_is_not_exported(replace, tmp_path):
+    pytest.importorskip("onnxruntime")
+    replace("Relu", lambda x: x)
+    with pytest.raises(pbconv.UnsupportedError, match="register_op"):
+        pbconv.export(network()[0].proto(), tmp_path / "model.onnx")

@@ -99,7 +99,7 @@ def test_leaves_a_node_whole_if_a_part_is_not_taken():
     new, refusals = limited_to(softsign(), "y", "AddV2", "Abs")
     assert ops_of(new) == {"Softsign": 1}
     assert refusals == {
-        "y": "no such op, and saying it otherwise takes RealDiv of float32[3], float32[3]"
+        "y": "no such op, and its decomposition needs RealDiv of float32[3], float32[3]"
     }
 
 

@@ -3,6 +3,7 @@ from sketches import FLOAT, Sketch
 
 from pbconv.exporters.preparing import Needs, prepare
 from pbconv.exporters.stablehlo.backend import HLO
+from pbconv.passes.pipelines import for_stablehlo
 
 
 def carried(fetched):
@@ -24,7 +25,7 @@ def carried(fetched):
 
     fixed = [sketch.const(value) for value in (1, 5, [0.5])]
     exits = sketch.tf1_loop("loop", [sketch.const(0), *starts], fixed, goes_on, step)
-    body = prepare(function_of(sketch, [exits[fetched]]), starts, Needs(HLO))
+    body = prepare(function_of(sketch, [exits[fetched]]), starts, Needs(HLO, for_stablehlo))
     ((cond, repeated),) = body.callees.values()
     assert [fact.shape for fact in cond.args] == [fact.shape for fact in repeated.results]
     return sorted(fact.shape for fact in repeated.args)

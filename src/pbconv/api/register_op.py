@@ -1,11 +1,9 @@
-"""`register_op`: a user's kernel for an op that pbconv lacks."""
+"""`register_op`: a user's kernel for an op, whether or not pbconv has one."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pbconv.base import dtypes
@@ -13,6 +11,7 @@ from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError
 from pbconv.graph import Node, Tensor
 from pbconv.graph.attrs import read_only
+from pbconv.graph.subgraph import FEEDABLE
 from pbconv.kernel import registry
 from pbconv.kernel.parameters import plain_attr
 from pbconv.runtime.feeds import to_tensor
@@ -22,13 +21,18 @@ from pbconv.schema.internal_ops import INTERNAL_OPS
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 
-@cache
-def _fixed_ops() -> frozenset[str]:
-    """The ops that rewrites take for granted. The list never grows.
+_WIRING = FEEDABLE | registry.CONTROL_FLOW | {"Const", "Identity", "IdentityN", "NoOp", "LoopCond"}
 
-    So a program that brings its own kernel keeps working when pbconv gains one for that op.
-    """
-    return frozenset(Path(__file__).with_name("fixed_ops.txt").read_text("ascii").split())
+
+def _why_fixed(name: str) -> str | None:
+    """Why no function of arrays can stand for the op, if so."""
+    if name in _WIRING or name in INTERNAL_OPS or name == "_Arg":
+        return "it is part of the graph's structure, not a computation"
+    if registry.builtin(name):
+        args = opdefs.get(name).inputs + opdefs.get(name).outputs
+        if any(arg.is_ref or (arg.dtype and arg.dtype.kind == "handle") for arg in args):
+            return "it takes or gives a variable, table or list, and a kernel gets only arrays"
+    return None
 
 
 def register_op(name: str, outputs: Mapping[str, str] | None = None) -> Callable[[Kernel], Kernel]:
@@ -42,8 +46,8 @@ def register_op(name: str, outputs: Mapping[str, str] | None = None) -> Callable
     """
     if not isinstance(name, str):
         raise PbconvError('register_op takes the name of the op: @register_op("ZeroOut", ...)')
-    if name in _fixed_ops() or name in INTERNAL_OPS or name == "_Arg":
-        raise PbconvError(f"pbconv has its own kernel for {name}, which cannot be replaced")
+    if why := _why_fixed(name):
+        raise PbconvError(f"{name} cannot be replaced: {why}")
     if name in opdefs.names():
         if outputs is not None:
             raise PbconvError(f"TensorFlow defines the outputs of {name}, so leave `outputs` out")
@@ -54,7 +58,8 @@ def register_op(name: str, outputs: Mapping[str, str] | None = None) -> Callable
         )
 
     def register(function: Kernel) -> Kernel:
-        registry.find(name)  # Imported later, pbconv's own kernel would replace this one.
+        # This also imports pbconv's own kernel, which would otherwise replace this one later.
+        registry.USER_OPS[name] = registry.builtin(name)
         kernel = _adapted(function)
         if outputs is not None:
             args = tuple(

@@ -1,6 +1,6 @@
-"""Saying an op in simpler ops, until a back end takes them all.
+"""Decomposing ops into simpler ones, until a target takes them all.
 
-An op may have several decompositions. They are tried in order, and the first is kept whose own
+An op may have several decompositions. They are tried by priority, and the first is kept whose own
 ops can in turn be taken. A node for which none works stays as it is.
 """
 
@@ -22,7 +22,7 @@ from pbconv.infer.forward import Inference, Inferred
 from pbconv.kernel import registry
 from pbconv.kernel.binding import evaluate, is_pure
 from pbconv.kernel.facts import Fact
-from pbconv.rewrite.arguments import arguments_for, as_outputs
+from pbconv.rewrite.arguments import arguments_for, as_outputs, check_signature
 from pbconv.rewrite.builder import Builder, Declined, Value
 from pbconv.rewrite.editor import as_constant, as_identity
 from pbconv.rewrite.library import GrowingLibrary
@@ -46,7 +46,7 @@ _superseded: set[str] = set()
 
 
 def decomposition(*ops: str, priority: int = 0) -> Callable[[Decorated], Decorated]:
-    """Register a way to say `ops`, or with none, a last resort for any op.
+    """Register a decomposition of `ops`, or with none, a fallback for any op.
 
     The function takes a Builder, and then what `pbconv.rewrite.arguments` describes. It
     returns a Value for each output, or None for one that it cannot give, and raises `Declined` for
@@ -54,6 +54,7 @@ def decomposition(*ops: str, priority: int = 0) -> Callable[[Decorated], Decorat
     """
 
     def register(function: Decorated) -> Decorated:
+        check_signature(function, ops)
         for op in ops or (_ANY_OP,):
             _registered[op].append((priority, function))
         return function
@@ -111,6 +112,10 @@ def decompose(
         body = dataclasses.replace(body, functions=driver.library)
     refusals = {name: why for name, why in driver.refusals.items() if name in needed}
     return dataclasses.replace(function, body=body), refusals
+
+
+class _NeedsOp(Declined):
+    """A decomposition made a node that the target does not take, and that cannot be decomposed."""
 
 
 class _Driver:
@@ -208,6 +213,8 @@ class _Driver:
         alike = [other for open_kind, other in self._open if open_kind == kind]
         if use in alike or len(alike) > 1 or len(self._open) > _DEEPEST:
             raise Declined(why)
+        if node.op in registry.USER_OPS:
+            raise Declined(why)
         self._open.append((kind, use))
         builder = Builder(self._stem, self._place, self.library)
         values = [Value(builder, ref, fact) for ref, fact in zip(node.inputs, inputs)]
@@ -219,11 +226,14 @@ class _Driver:
                     made = as_outputs(way(builder, *args, **keywords))
                     return _checked(node, made, outputs, needed, builder)
                 except UnsupportedError as error:
-                    reasons.append(str(error))
+                    if way not in all_decompositions()[_ANY_OP]:
+                        reasons.append(error)
                     del self._draft[start:]
         finally:
             self._open.pop()
-        raise Declined(next((f"{why}, and {reason}" for reason in reasons if reason), why))
+        # An op that the target lacks says most. Else the last way is the most general one.
+        telling = [error for error in reasons if isinstance(error, _NeedsOp)] or reasons[::-1]
+        raise Declined(next((f"{why}, and {error}" for error in telling if str(error)), why))
 
     def _place(self, node: Node, inputs: Sequence[Fact]) -> Outputs:
         if len(self._draft) > _MOST_NODES:
@@ -238,11 +248,11 @@ class _Driver:
                 stand_in = Node(f"{self._stem}/Const", "")
                 return [self._place(as_constant(stand_in, tensor), ())[0] for tensor in tensors]
             if self._objection(node, inputs, outputs):
-                why = f"saying it otherwise takes {node.op} of {', '.join(map(_shown, inputs))}"
+                why = f"its decomposition needs {node.op} of {', '.join(map(_shown, inputs))}"
                 try:
                     return self._decomposed(node, inputs, outputs, why, [True] * len(outputs))
                 except Declined:
-                    raise Declined(why) from None
+                    raise _NeedsOp(why) from None
         self._draft.append(node)
         return [(Ref(node.name, port), fact) for port, fact in enumerate(outputs)]
 

@@ -157,12 +157,12 @@ def transform(b: Builder, *inputs: Value, node: Node) -> Any:
 
 @superseded("NonMaxSuppression")
 def suppress_by_attr(b: Builder, *inputs: Value, iou_threshold: float) -> Any:
-    return b.NonMaxSuppressionV3(*inputs, iou_threshold, -np.inf)
+    return b.op("NonMaxSuppressionV3", *inputs, iou_threshold, -np.inf)
 
 
 @superseded("NonMaxSuppressionV2")
 def suppress_any_score(b: Builder, *inputs: Value) -> Any:
-    return b.NonMaxSuppressionV3(*inputs, -np.inf)
+    return b.op("NonMaxSuppressionV3", *inputs, -np.inf)
 
 
 @superseded("NonMaxSuppressionV4")

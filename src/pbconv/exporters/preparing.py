@@ -26,13 +26,9 @@ class Needs:
     """What an exporter asks of the preparation."""
 
     table: Table
-    pipeline: pipelines.Pipeline | None = None
+    pipeline: pipelines.Pipeline
     fixed_sizes: bool = False
     """Whether every size of every input must be known."""
-    # These three go once the back ends name their pipelines.
-    plain_lists: bool = True
-    rules: Sequence[object] = ()
-    passes: Sequence[object] = ()
 
 
 def prepare(function: Function, inputs: Sequence[str], needs: Needs) -> Body:
@@ -73,9 +69,7 @@ class _Preparer:
         needs, table = self._needs, self._needs.table
         keep = set() if function.name else {ref.node for ref in function.results}
         rewriter = Rewriter(function, args=args, keep=keep)
-        by_needs = pipelines.for_tflite if needs.rules else pipelines.for_stablehlo
-        pipeline = needs.pipeline or (by_needs if needs.plain_lists else pipelines.for_onnx)
-        reasons = pipeline(rewriter, table.objection)
+        reasons = needs.pipeline(rewriter, table.objection)
         body = Body(rewriter.function, rewriter.inferred)
         nodes = body.function.body.nodes
         if not callers:

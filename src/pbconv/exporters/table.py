@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 from pbconv.base import dtypes
 from pbconv.base.dtypes import DType
 from pbconv.graph import Node
+from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
-from pbconv.rewrite.arguments import arguments_for
+from pbconv.rewrite.arguments import arguments_for, check_signature
 from pbconv.rewrite.builder import Declined
 from pbconv.schema import opdefs
 
@@ -57,6 +58,8 @@ class Table:
         """
 
         def register(function: Decorated) -> Decorated:
+            for taker in filter(None, (function, when)):
+                check_signature(taker, ops)
             for op in ops:
                 self.lowerings[op].append(Lowering(function, types, when))
             return function
@@ -97,6 +100,8 @@ class Table:
     def objection(self, node: Node, inputs: Sequence[Fact], results: Sequence[Fact]) -> str | None:
         if node.op in WIRING:
             return None
+        if node.op in registry.USER_OPS:
+            return "its kernel is from register_op, and only pbconv can run that"
         if not opdefs.find(node.op) or opdefs.get(node.op).is_open:
             return "it is not one of TensorFlow's ops, or it is a call that cannot be inlined"
         try:

@@ -63,8 +63,11 @@ class Op:
 
 
 _ops: dict[str, Op] = {}
-USER_OPS: set[str] = set()
-"""The ops whose kernel is a user's. It may do anything, so no pass touches or makes such nodes."""
+USER_OPS: dict[str, Op | None] = {}
+"""The ops whose kernel is a user's. It may do anything, so no pass touches or makes such nodes.
+
+Each comes with the kernel that it has replaced, if any.
+"""
 
 
 def op(
@@ -150,6 +153,11 @@ def find(name: str) -> Op | None:
     if name not in _ops and (family := _index().get(name)):
         importlib.import_module(f"pbconv.ops.{family}")
     return _ops.get(name)
+
+
+def builtin(name: str) -> Op | None:
+    """As `find`, for a kernel that is built from others: a user's does not count."""
+    return USER_OPS[name] if name in USER_OPS else find(name)
 
 
 def all_ops() -> dict[str, Op]:

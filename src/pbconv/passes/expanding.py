@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterable
 
 from pbconv.base.errors import PbconvError
@@ -12,14 +11,13 @@ from pbconv.graph.subgraph import PLACEHOLDERS
 from pbconv.infer.calls import IFS
 from pbconv.kernel import registry
 from pbconv.passes.simplify.inline import inline_calls
+from pbconv.passes.variables import VARIABLES
 from pbconv.schema import opdefs
 from pbconv.schema.functions import CALLS, Functions, normalize_function
+from pbconv.schema.op_sets import RANDOM, TABLE_READERS, TABLES
 
 # TensorFlow calls these stateful, but no other node's value depends on when they run.
-_ORDERLESS = re.compile(
-    r"_Arg|VarHandleOp|Variable(V2)?|\w*HashTable\w*|LookupTable(Find|Size|Export)\w*"
-    r"|Assert|Print\w*|Random\w+|TruncatedNormal|Multinomial"
-)
+_ORDERLESS = {"_Arg", "Assert", "Print", "PrintV2", *VARIABLES, *TABLES, *TABLE_READERS, *RANDOM}
 _GUARDS = IFS | {"Assert"}
 _GATHERERS = ("NoOp", "IdentityN")
 
@@ -69,7 +67,7 @@ def _has_order(nodes: Iterable[Node], functions: Functions) -> bool:
         if op_def is None:
             if node.op not in functions.library:
                 return True
-        elif op_def.stateful and not _ORDERLESS.fullmatch(node.op):
+        elif op_def.stateful and node.op not in _ORDERLESS:
             op = registry.find(node.op)
             only_reads = op and op.reads_variable and not op.writes_variable
             if not only_reads and not any(node.function_refs()):

@@ -21,25 +21,14 @@ from pbconv.passes.canonical.twins import rename_twins, restore_twins
 from pbconv.passes.idioms.activations import IDIOMS
 from pbconv.passes.simplify import affine, cleanup, folding
 from pbconv.passes.simplify.flatten import flatten
-from pbconv.rewrite import passes as _passes
 from pbconv.rewrite.editor import Rule
-from pbconv.rewrite.passes import Pass, graph_pass, sweep
+from pbconv.rewrite.passes import Pass, Rewriter, graph_pass, sweep
 from pbconv.schema.functions import Instance
 
 if TYPE_CHECKING:
     from pbconv.decompose.driver import Objection
     from pbconv.infer.forward import Inferred
     from pbconv.schema.releases import Release
-
-
-class Rewriter(_passes.Rewriter):  # Goes once its last users take pbconv.rewrite.passes.Rewriter.
-    def flatten(self, settle: Callable[[Function], Function] = lambda same: same) -> None:
-        self.run(flatten(settle))
-
-    def sweep(self, rules: Sequence[Rule]) -> None:
-        self.run(rename_twins)
-        super().sweep(rules)
-        self.run(restore_twins)
 
 
 # Rules that several pipelines share. On each node they are tried in this order.
@@ -63,26 +52,26 @@ _EXPANDING = (*SIMPLIFYING, folding.expand_weights)
 
 
 @graph_pass
-def make_functional(rewriter: _passes.Rewriter) -> None:
+def make_functional(rewriter: Rewriter) -> None:
     from pbconv.passes.control_flow.functional import to_functional
 
     rewriter.replace(to_functional(rewriter.function))
 
 
 @graph_pass
-def lists_to_tensors(rewriter: _passes.Rewriter) -> None:
+def lists_to_tensors(rewriter: Rewriter) -> None:
     from pbconv.passes.control_flow import lists
 
     rewriter.replace(lists.lists_to_tensors(rewriter.function, rewriter.args))
 
 
 @graph_pass
-def recognize_recurrences(rewriter: _passes.Rewriter) -> None:
+def recognize_recurrences(rewriter: Rewriter) -> None:
     """For a simplified function with If and While, whose lists are still lists."""
     from pbconv.passes.idioms import recurrences
 
-    def simplified(ref: FuncRef, args: Sequence[Fact]) -> _passes.Rewriter:
-        body = _passes.Rewriter(rewriter.functions.instance(ref).function, rewriter.functions, args)
+    def simplified(ref: FuncRef, args: Sequence[Fact]) -> Rewriter:
+        body = Rewriter(rewriter.functions.instance(ref).function, rewriter.functions, args)
         body.run(flatten(), rename_twins, sweep("simplify", *_EXPANDING))
         return body
 
@@ -104,7 +93,7 @@ def with_functional_loops(function: Function) -> Function | None:
     ops = {node.op for node in function.body.nodes.values()}
     if ops.isdisjoint(ENTERS) or ops.isdisjoint(_PRODUCTS):
         return None
-    rewriter = _passes.Rewriter(function)
+    rewriter = Rewriter(function)
     try:
         rewriter.run(make_functional)
     except UnsupportedError:
@@ -112,7 +101,7 @@ def with_functional_loops(function: Function) -> Function | None:
     return rewriter.function
 
 
-def for_numpy(rewriter: _passes.Rewriter, settle: Callable[[Function], Function]) -> None:
+def for_numpy(rewriter: Rewriter, settle: Callable[[Function], Function]) -> None:
     """`settle` puts constants in the place of the variables that the run cannot change."""
     from pbconv.tuned.passes.halves import widen_halves
     from pbconv.tuned.passes.sequences import has_gated_loop
@@ -176,7 +165,7 @@ OPTIMIZE_PASSES = {
 
 
 def for_graphdef(
-    rewriter: _passes.Rewriter,
+    rewriter: Rewriter,
     *,
     functional: bool = False,
     channels_last: bool = False,
@@ -208,7 +197,7 @@ def for_graphdef(
 
 
 @graph_pass
-def _to_channels_last(main: _passes.Rewriter) -> None:
+def _to_channels_last(main: Rewriter) -> None:
     """In the graph and in each function that it calls."""
     from pbconv.passes.every_function import rewrite_every_function
 
@@ -218,7 +207,7 @@ def _to_channels_last(main: _passes.Rewriter) -> None:
         if not _channels_first_nodes(function):
             return function
         keep = () if function.name else main.keep
-        rewriter = _passes.Rewriter(function, keep=keep, skip=main.skip, compact=True)
+        rewriter = Rewriter(function, keep=keep, skip=main.skip, compact=True)
         rewriter.run(*turn)
         main.applied += rewriter.applied
         return rewriter.function
@@ -237,12 +226,12 @@ def _channels_first_nodes(function: Function) -> list[Node]:
 # The exporters. A pipeline runs on the main graph, and then on the body of each loop and branch.
 # It gives, by node, why the target cannot take that node even after decomposing.
 
-Pipeline = Callable[[_passes.Rewriter, "Objection"], dict[str, str]]
+Pipeline = Callable[[Rewriter, "Objection"], dict[str, str]]
 # Simplifying uncovers more to decompose, and the other way round.
 _MOST_ROUNDS = 3
 
 
-def canonicalize(rewriter: _passes.Rewriter) -> None:
+def canonicalize(rewriter: Rewriter) -> None:
     """Leave If and While, no control edges, canonical ops, named idioms and channels last."""
     from pbconv.passes.control_flow.control_edges import drop_control_edges
 
@@ -259,7 +248,7 @@ def canonicalize(rewriter: _passes.Rewriter) -> None:
     )
 
 
-def for_onnx(rewriter: _passes.Rewriter, objection: Objection) -> dict[str, str]:
+def for_onnx(rewriter: Rewriter, objection: Objection) -> dict[str, str]:
     from pbconv.passes.canonical.real_pairs import to_real_pairs
 
     canonicalize(rewriter)
@@ -267,7 +256,7 @@ def for_onnx(rewriter: _passes.Rewriter, objection: Objection) -> dict[str, str]
     return _decompose(rewriter, objection)
 
 
-def for_tflite(rewriter: _passes.Rewriter, objection: Objection) -> dict[str, str]:
+def for_tflite(rewriter: Rewriter, objection: Objection) -> dict[str, str]:
     from pbconv.passes.canonical.real_pairs import to_real_pairs
     from pbconv.passes.simplify.emptiness import fold_empty
 
@@ -277,13 +266,13 @@ def for_tflite(rewriter: _passes.Rewriter, objection: Objection) -> dict[str, st
     return _decompose(rewriter, objection, fold_empty)
 
 
-def for_stablehlo(rewriter: _passes.Rewriter, objection: Objection) -> dict[str, str]:
+def for_stablehlo(rewriter: Rewriter, objection: Objection) -> dict[str, str]:
     canonicalize(rewriter)
     _lists_to_tensors(rewriter)
     return _decompose(rewriter, objection)
 
 
-def _lists_to_tensors(rewriter: _passes.Rewriter) -> None:
+def _lists_to_tensors(rewriter: Rewriter) -> None:
     from pbconv.passes.control_flow.control_edges import drop_control_edges
 
     before = rewriter.function
@@ -293,14 +282,14 @@ def _lists_to_tensors(rewriter: _passes.Rewriter) -> None:
         rewriter.run(drop_control_edges, sweep("simplify", *_EXPANDING))
 
 
-def _decompose(rewriter: _passes.Rewriter, objection: Objection, *rules: Rule) -> dict[str, str]:
+def _decompose(rewriter: Rewriter, objection: Objection, *rules: Rule) -> dict[str, str]:
     """Decompose the nodes that the target objects to. `rules` join the sweeps in between."""
     from pbconv.decompose.driver import decompose
 
     reasons: dict[str, str] = {}
 
     @graph_pass
-    def decompose_for_target(rewriter: _passes.Rewriter) -> None:
+    def decompose_for_target(rewriter: Rewriter) -> None:
         nonlocal reasons
         function, reasons = decompose(rewriter.function, rewriter.inferred, objection)
         rewriter.replace(function)

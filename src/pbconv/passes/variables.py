@@ -20,6 +20,7 @@ from pbconv.kernel.handles import box
 from pbconv.kernel.state import State, Variable, resource_key
 from pbconv.rewrite.editor import as_constant
 from pbconv.schema.functions import Functions
+from pbconv.schema.op_sets import TABLES
 
 VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 # These take a reference without writing to it, so a constant in its place would change them.
@@ -64,7 +65,7 @@ def settle_unwritten(main: Function, functions: Functions, state: State) -> Func
             written.add(resource_key(node))
         elif node.op in _PASSING_ON or writes_variables([node]):
             pending += [ref.node for ref in node.inputs[: None if _takes_many(node) else 1]]
-        elif "HashTable" not in node.op:  # The handle could be any variable's.
+        elif node.op not in TABLES:  # The handle could be any variable's.
             return main
     return settle_variables(main, state, written)
 

@@ -9,6 +9,7 @@ Each takes inputs by position and attrs by keyword, as a kernel does, and may al
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 from pbconv.graph import Node
@@ -17,6 +18,24 @@ from pbconv.kernel.facts import Fact
 from pbconv.kernel.parameters import Parameter, keyword_values, parameters_of
 from pbconv.rewrite.builder import Declined
 from pbconv.schema import opdefs
+
+_NOT_ATTRS = frozenset({"window", "node", "results", "bodies"})
+
+
+def check_signature(function: object, ops: Sequence[str]) -> None:
+    """Refuse a misspelt op, and a keyword parameter that no attr would ever fill."""
+    user = getattr(function, "__name__", repr(function))
+    opdefs.check_names(ops, user)
+    if not isinstance(function, FunctionType) or not ops:
+        return
+    code, defaults = function.__code__, function.__kwdefaults__ or {}  # Quicker than `inspect`.
+    keywords = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+    for name in set(keywords) - _NOT_ATTRS:
+        lacking = [op for op in ops if name not in opdefs.get(op).attrs]
+        # With a default, it may be an attr of another op that shares the function.
+        is_shared = name in defaults and (len(lacking) < len(ops) or opdefs.is_attr(name))
+        if lacking and not is_shared:
+            raise LookupError(f"{user} takes the attr {name!r}, which {lacking[0]} does not have")
 
 
 def arguments_for(

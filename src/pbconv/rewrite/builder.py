@@ -7,26 +7,25 @@ that its place needs. Work on constants is done at once.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from pbconv.base import dtypes, limits, shapes
 from pbconv.base.dtypes import Array, DType
-from pbconv.base.errors import UnsupportedError
 from pbconv.graph import Node, Ref, Tensor
 from pbconv.kernel.facts import Fact
-from pbconv.rewrite.library import GrowingLibrary
+from pbconv.rewrite.nodes import Declined as Declined
+from pbconv.rewrite.nodes import complete_attrs
+from pbconv.rewrite.op_methods import OpMethods
 from pbconv.schema import opdefs
 
+if TYPE_CHECKING:
+    from pbconv.rewrite.library import GrowingLibrary
+
 _PYTHON_TYPES = {"i": dtypes.INT32, "f": dtypes.FLOAT32, "b": dtypes.BOOL}
-
-
-class Declined(UnsupportedError):
-    """A decomposition or a lowering does not cover this node. The message says why."""
 
 
 def require(condition: object, reason: str) -> None:
@@ -170,7 +169,11 @@ class Value:
         return result
 
 
-class Builder:
+Operand: TypeAlias = "Value | float | np.generic | Array | Sequence[Operand]"
+"""What an op takes as an input: a tensor of the graph, or something to make a constant of."""
+
+
+class Builder(OpMethods):
     """Makes nodes named after `stem`, and hands each to `place`, which gives its outputs."""
 
     def __init__(
@@ -184,13 +187,18 @@ class Builder:
         self._stem = stem
         self._place = place
 
-    def __getattr__(self, op: str) -> Callable[..., Any]:
-        if not opdefs.find(op):
-            raise AttributeError(op)
-        return partial(self.op, op)
-
-    def op(self, op: str, /, *inputs: Any, **given: Any) -> Any:
+    def op(self, op: str, /, *inputs: Any, **attrs: Any) -> Any:
         """Gives a Value, or a list of them unless the op always has one output."""
+        results = self.add(*self._drafted(op, inputs, attrs))
+        return results[0] if opdefs.get(op).gives_one else results
+
+    def node(self, op: str, /, *inputs: Any, **attrs: Any) -> Node:
+        """As `op`, but the node is not added: it is for a rule to return."""
+        return _typed(*self._drafted(op, inputs, attrs))
+
+    def _drafted(
+        self, op: str, inputs: Sequence[Any], given: Mapping[str, Any]
+    ) -> tuple[Node, list[Value]]:
         op_def = opdefs.get(op)
         attrs = {name: _attr(value) for name, value in given.items()}
         groups = [
@@ -212,22 +220,12 @@ class Builder:
             expected = arg.dtype or attrs.get(arg.type_attr)
             assert all(expected in (None, x.dtype) for x in made), f"{op} got a wrong {arg.name}"
             values += made
-        attrs = {**op_def.defaults, **attrs}
-        assert attrs.keys() >= op_def.attrs.keys(), f"{op} lacks an attr"
-        node = Node(f"{self._stem}/{op.lstrip('_')}", op, tuple(x.ref for x in values), attrs)
-        results = self.add(node, values)
-        return results[0] if op_def.gives_one else results
+        return Node(f"{self._stem}/{op.lstrip('_')}", op, (), complete_attrs(op, attrs)), values
 
     def add(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
         """Add a node whose attrs are complete, with these inputs."""
-        types: list[DType | None] = []
-        for arg in opdefs.get(node.op).outputs:
-            if arg.type_list_attr:
-                types += node.attrs[arg.type_list_attr]
-            else:
-                types += [arg.dtype or node.attrs[arg.type_attr]] * (arg.length(node.attrs) or 0)
-        node = node.replace(inputs=tuple(x.ref for x in inputs), dtypes=tuple(types))
-        return [Value(self, *made) for made in self._place(node, [x.fact for x in inputs])]
+        made = self._place(_typed(node, inputs), [x.fact for x in inputs])
+        return [Value(self, ref, fact) for ref, fact in made]
 
     def constant(self, value: Any, dtype: DType | None = None) -> Value:
         """Python's ints and floats are 32 bits wide unless `dtype` says otherwise."""
@@ -266,6 +264,16 @@ class Builder:
             return counted.astype(dtype)
         limits.check_tensor((count,), 8)
         return self.constant(np.arange(count), dtype)
+
+
+def _typed(node: Node, inputs: Sequence[Value]) -> Node:
+    types: list[DType | None] = []
+    for arg in opdefs.get(node.op).outputs:
+        if arg.type_list_attr:
+            types += node.attrs[arg.type_list_attr]
+        else:
+            types += [arg.dtype or node.attrs[arg.type_attr]] * (arg.length(node.attrs) or 0)
+    return node.replace(inputs=tuple(x.ref for x in inputs), dtypes=tuple(types))
 
 
 def _holding(tensor: Tensor) -> dict[str, Any]:

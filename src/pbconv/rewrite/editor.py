@@ -6,7 +6,8 @@ The editor deletes what falls out of use, and keeps what that stood for in contr
 order of side effects, so that a rule need only be right about values.
 
 What a TF1 reference holds depends on when it is read. So no rule is tried on a node that reads
-one, and no rule is shown such a node as another's producer.
+one, and no rule is shown such a node as another's producer. The same holds for a node whose kernel
+is a user's. A rule that raises `Declined`, as the builder does for such an op, has not matched.
 """
 
 from __future__ import annotations
@@ -29,6 +30,9 @@ from pbconv.infer.forward import Inference, Inferred
 from pbconv.kernel import registry
 from pbconv.kernel.binding import is_pure
 from pbconv.kernel.facts import Fact
+from pbconv.kernel.registry import USER_OPS
+from pbconv.rewrite.builder import Builder, Value
+from pbconv.rewrite.nodes import Declined
 from pbconv.rewrite.sizes import bytes_in_file
 from pbconv.schema import opdefs
 
@@ -52,6 +56,9 @@ class Rule:
     """It cannot fire until the sweep has passed a node with one of these ops."""
     needs_constant: bool = False
     """It cannot fire unless an input of the node, or its first output, is constant."""
+
+    def __post_init__(self) -> None:
+        opdefs.check_names({*self.ops, *self.after} - {FUSED}, f"rule {self.name}")
 
 
 def rule(
@@ -182,7 +189,7 @@ class Editor:
         node = self.nodes.get(ref.node)
         if node is None or node.op not in ops or ref.node in self._inferred.problems:
             return None
-        return None if ref.node in self._readers else node
+        return None if ref.node in self._readers or node.op in USER_OPS else node
 
     def absorbable(self, ref: Ref, *ops: str) -> Node | None:
         """As `producer`, if the node would go when this one use of it does."""
@@ -197,12 +204,31 @@ class Editor:
             uses[name] == self._users[name] and self._may_go(node) for name, node in inner.items()
         )
 
-    def add(self, near: Node, op: str, inputs: Sequence[Ref], dtype: DType, **attrs: Any) -> Ref:
-        """Add a node with one output, named after `near`. Attrs that are left out get defaults."""
-        op_def = opdefs.find(op)
-        attrs = {**op_def.defaults, **attrs} if op_def else attrs
-        stem = self._stems.get(near.name, near.name).removesuffix(f"/{op}")
-        return self.add_node(Node(f"{stem}/{op}", op, tuple(inputs), attrs, dtypes=(dtype,)))
+    def value(self, ref: Ref, near: Node, dtype: DType | None = None) -> Value:
+        """`ref`, to build on. The new nodes are named after `near`, and live where `ref` does.
+
+        If an unknown op makes `ref`, its type is taken to be `dtype`, or else that of `near`.
+        """
+        stem = self._stems.get(near.name, near.name)
+
+        def place(node: Node, _: Sequence[Fact]) -> list[tuple[Ref, Fact]]:
+            if node.op == "Const":
+                made = self.add_constant(node.attrs["value"].array(), ref, node.attrs["dtype"])
+            else:
+                own = node.name.removeprefix(stem)  # Or names would grow along a chain.
+                made = self.add_node(node.replace(name=stem.removesuffix(own) + own))
+            refs = [Ref(made.node, made.port + port) for port in range(len(node.dtypes or ()))]
+            return [(output, self.fact(output)) for output in refs]
+
+        fact = self.fact(ref)
+        if fact.dtype is None:
+            fact = dataclasses.replace(fact, dtype=dtype or near.attrs.get("T"))
+        return Value(Builder(stem, place), ref, fact)
+
+    def replacement(self, old: Node, op: str, *inputs: Ref, **attrs: Any) -> Node:
+        """A node of `op` for a rule to return in the place of `old`."""
+        values = [self.value(ref, old) for ref in inputs]
+        return values[0].builder.node(op, *values, **attrs)
 
     def add_node(self, node: Node, fact: Fact | None = None) -> Ref:
         """Add `node` under a new name like its own. `fact` spares inferring its one output."""
@@ -251,10 +277,14 @@ class Editor:
                 has_constant = True
             if fact.is_ref:
                 self._readers.add(node.name)
-        if node.name in inferred.problems or node.name in self._readers:
+        if node.name in inferred.problems or node.name in self._readers or node.op in USER_OPS:
             return None
         for found in self._rules[node.op, has_constant]:
-            if replacement := found.rewrite(node, self):
+            try:
+                replacement = found.rewrite(node, self)
+            except Declined:
+                continue
+            if replacement:
                 self.applied[found.name] += 1
                 return replacement
         return None
@@ -302,6 +332,7 @@ class Editor:
             elif ref.node in self._pinned and ref not in (*new.inputs, *self._added_inputs):
                 controls.append(self._anchor(ref))
         new = new.replace(name=old.name, controls=tuple(dict.fromkeys(controls)))
+        new.device = new.device or old.device
         if new.op == "Const" or new.op == "IdentityN":
             self._reinfer(new)
         return new

@@ -20,6 +20,7 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import DType
 from pbconv.graph import Node, Ref
 from pbconv.rewrite.editor import Editor
+from pbconv.schema import opdefs
 
 Pattern: TypeAlias = "str | float | Op | OneOf | Product"
 _DEEPEST_PRODUCT = 3
@@ -30,6 +31,7 @@ class Op:
     def __init__(self, ops: str, *inputs: Pattern, name: str = "") -> None:
         """`ops` may list several, with spaces between. `name` binds the node's first output."""
         self.ops, self.inputs, self.name = ops.split(), inputs, name
+        opdefs.check_names(self.ops, "a pattern")
 
 
 class OneOf:

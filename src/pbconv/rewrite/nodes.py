@@ -11,8 +11,13 @@ from pbconv.base import dtypes
 from pbconv.base.dtypes import DType
 from pbconv.base.errors import UnsupportedError, located, printable
 from pbconv.graph import Function, Node, Ref, Tensor
+from pbconv.kernel import registry
 from pbconv.schema import opdefs
 from pbconv.schema.normalize import signature
+
+
+class Declined(UnsupportedError):
+    """A rule, a decomposition or a lowering does not cover this node. The message says why."""
 
 
 def refusal(node: Node, reason: str) -> Exception:
@@ -29,8 +34,19 @@ def make(
     **attrs: Any,
 ) -> Node:
     """A node whose outputs have `types`. Attrs that are left out get their defaults."""
-    attrs = {**opdefs.get(op).defaults, **attrs}
+    attrs = complete_attrs(op, attrs)
     return Node(name, op, tuple(inputs), attrs, tuple(dict.fromkeys(controls)), "", tuple(types))
+
+
+def complete_attrs(op: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The attrs of a node that a pass makes. It declines an op whose kernel is a user's."""
+    op_def = opdefs.get(op)
+    if op in registry.USER_OPS:
+        raise Declined(f"it needs {op}, whose kernel is from register_op")
+    attrs = {**op_def.defaults, **given}
+    wrong = {name for name in attrs.keys() ^ op_def.attrs.keys() if name[0] != "_"}
+    assert not wrong, f"{op} lacks, or does not have, the attrs {sorted(wrong)}"
+    return attrs
 
 
 def constant(

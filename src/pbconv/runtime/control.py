@@ -6,7 +6,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -18,17 +18,26 @@ from pbconv.infer.forward import Inference
 from pbconv.kernel import inputs
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.registry import Kernel
+from pbconv.kernel.state import State
 from pbconv.ops.state.branching import truth
 from pbconv.runtime.cache import ShapeCache
 from pbconv.runtime.plan import Plan
 from pbconv.runtime.run import current_run
 from pbconv.runtime.shortcuts import Test
-from pbconv.schema.functions import Instance
-
-if TYPE_CHECKING:
-    from pbconv.runtime.planner import Planner
+from pbconv.schema.functions import Functions, Instance
 
 _scalar_index = inputs.converter("int", "the index")
+
+
+class Planning(Protocol):
+    """What these kernels need of the planner that makes them."""
+
+    functions: Functions
+    state: State
+
+    def plan(self, instance: Instance, args: Sequence[Fact]) -> Plan: ...
+
+    def plan_test(self, instance: Instance, args: Sequence[Fact]) -> Test: ...
 
 
 class ControlKernels:
@@ -37,8 +46,8 @@ class ControlKernels:
     Nodes that run the same functions share their plans, or nesting would multiply the planning.
     """
 
-    def __init__(self, planner: Planner) -> None:
-        self._planner: Planner = weakref.proxy(planner)  # It owns this, and outlives its plans.
+    def __init__(self, planner: Planning) -> None:
+        self._planner: Planning = weakref.proxy(planner)  # It owns this, and outlives its plans.
         self._epoch = planner.state.epoch
         self._made: dict[Hashable, dict[Hashable, Kernel]] = defaultdict(dict)
 
@@ -72,7 +81,7 @@ class ControlKernels:
         return made[key]
 
 
-def call(planner: Planner, facts: Sequence[Fact], instance: Instance) -> Kernel:
+def call(planner: Planning, facts: Sequence[Fact], instance: Instance) -> Kernel:
     plans = ShapeCache(facts, lambda actual: planner.plan(instance, actual))
 
     def kernel(*args: Array) -> list[Array]:
@@ -90,7 +99,7 @@ def _branch(choose: Callable[[Array], int], calls: Sequence[Kernel]) -> Kernel:
     return kernel
 
 
-def _while(planner: Planner, facts: Sequence[Fact], cond: Instance, body: Instance) -> Kernel:
+def _while(planner: Planning, facts: Sequence[Fact], cond: Instance, body: Instance) -> Kernel:
     def plan_loop(actual: list[Fact]) -> tuple[Test, Callable[[], Plan]]:
         steady = Inference(planner.functions).calls.loop_variables(body, actual)
         return planner.plan_test(cond, steady), cache(lambda: planner.plan(body, steady))
@@ -109,7 +118,7 @@ def _while(planner: Planner, facts: Sequence[Fact], cond: Instance, body: Instan
     return loop
 
 
-def _for(planner: Planner, facts: Sequence[Fact], body: Instance) -> Kernel:
+def _for(planner: Planning, facts: Sequence[Fact], body: Instance) -> Kernel:
     def plan_loop(actual: list[Fact]) -> Plan:
         steady = Inference(planner.functions).calls.loop_variables(body, actual, [LOOP_INDEX])
         return planner.plan(body, [LOOP_INDEX, *steady])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +15,8 @@ from pbconv.infer.calls import check_call
 from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.registry import Kernel
-from pbconv.runtime.control import call
+from pbconv.runtime.control import Planning, call
 from pbconv.schema.functions import Instance
-
-if TYPE_CHECKING:
-    from pbconv.runtime.planner import Planner
 
 _PASSIVE = frozenset({"_Arg", "Identity", "IdentityN", "NoOp"})
 
@@ -27,7 +24,7 @@ _PASSIVE = frozenset({"_Arg", "Identity", "IdentityN", "NoOp"})
 class Mapper:
     """A function made of elementwise ops runs once on the arrays, any other once per element."""
 
-    def __init__(self, planner: Planner) -> None:
+    def __init__(self, planner: Planning) -> None:
         self._planner = planner
         self._made: dict[Instance, tuple[Kernel, bool]] = {}
 

@@ -117,7 +117,11 @@ class Planner:
             raise PbconvError(problem.message)
         if node.op == FUSED:
             return node.attrs["kernel"], len(node.dtypes or ()) == 1
-        if kernel := self.optimize and quick_kernel(node, facts):
+        if (
+            kernel := self.optimize
+            and node.op not in registry.USER_OPS
+            and quick_kernel(node, facts)
+        ):
             return kernel, opdefs.get(node.op).gives_one
         if kernel := self._control.kernel(node, facts):
             return kernel, False
@@ -142,6 +146,6 @@ def _with_defaults_taken(function: Function) -> Function:
         for name, node in nodes.items()
         if node.op == "PlaceholderWithDefault"
     }
-    if not taken:
+    if not taken or "EnsureShape" in registry.USER_OPS:
         return function
     return dataclasses.replace(function, body=function.body.with_nodes({**nodes, **taken}))

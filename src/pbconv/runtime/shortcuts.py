@@ -18,7 +18,8 @@ from pbconv.graph import Function, Node, Ref
 from pbconv.graph.attrs import read_only
 from pbconv.infer.forward import Inferred
 from pbconv.kernel.facts import Fact
-from pbconv.kernel.registry import Kernel
+from pbconv.kernel.registry import USER_OPS, Kernel
+from pbconv.schema.twins import TWINS
 
 Test = Callable[[Sequence[Array]], Any]
 
@@ -55,7 +56,7 @@ def quick_kernel(node: Node, facts: Sequence[Fact]) -> Kernel | None:
         return None
     if test := _TESTS.get(node.op):
         return lambda a, b: _TRUTHS[test(a.item(), b.item())]
-    return _add if node.op in ("Add", "AddV2") else None
+    return _add if TWINS.get(node.op, node.op) == "AddV2" else None
 
 
 def _split(count: int, axis: Fact, whole: Fact) -> Kernel | None:
@@ -82,7 +83,9 @@ def counting_test(function: Function, inferred: Inferred) -> Test | None:
         if node.op == "_Arg" and name in function.args:
             if _is_count(inferred[ref]):
                 terms[ref] = _variable(function.args.index(name))
-        elif node.controls or not node.dtypes or not _is_count(inferred[ref]):
+        elif (
+            node.op in USER_OPS or node.controls or not node.dtypes or not _is_count(inferred[ref])
+        ):
             return None
         elif node.op == "Const":
             terms[ref] = _constant(node.attrs["value"].array().item())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
@@ -109,6 +109,18 @@ def get(op: str) -> OpDef:
 def define(op_def: OpDef) -> None:
     """Add the signature of an op that TensorFlow does not have."""
     _parsed[op_def.name] = op_def
+
+
+def check_names(ops: Iterable[str], user: str) -> None:
+    """Refuse a misspelt op where a rule, a pattern or a table is defined."""
+    for op in ops:
+        if op not in _rows() and op not in _OTHER_OPS:
+            raise LookupError(f"{user} names the op {op!r}, which does not exist")
+
+
+def is_attr(name: str) -> bool:
+    """Whether any of TensorFlow's ops has such an attr."""
+    return any(f'"{name}"' in row and name in get(op).attrs for op, row in _rows().items())
 
 
 def names() -> list[str]:

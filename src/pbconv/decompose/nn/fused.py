@@ -13,10 +13,11 @@ from pbconv.graph import Node
 from pbconv.ops.nn import fused
 from pbconv.rewrite.builder import Builder, Value, require
 
+_PRODUCTS = {f"_Fused{op}": op for op in ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul")}
 _PLAIN_STEPS = ("Relu", "Relu6", "Elu", "Tanh", "Sigmoid", "_MklSwish", "_MklFusedMish")
 
 
-@superseded("_FusedConv2D", "_FusedConv3D", "_FusedDepthwiseConv2dNative", "_FusedMatMul")
+@superseded(*_PRODUCTS)
 def product_and_steps(
     b: Builder,
     x: Value,
@@ -33,7 +34,7 @@ def product_and_steps(
     require(is_plain and x.dtype.kind == "float", "it is in a form for GPUs")
     require(not any(padding_list), "it has a padding_list")
     require(all(arg.dtype is x.dtype for arg in args), "its args are of another type")
-    product = restated(b, node.op.removeprefix("_Fused"), node, x, weights)
+    product = restated(b, _PRODUCTS[node.op], node, x, weights)
     return _finished(b, product, args, data_format, node)
 
 

@@ -28,18 +28,13 @@ def _to_first(rank: int) -> list[int]:
 
 
 def _transposed(x: Ref, order: Sequence[int], near: Node, editor: Editor) -> Ref:
-    dtype = editor.fact(x).dtype or near.attrs.get("T")  # An unknown op does not tell.
-    assert dtype
-    permutation = editor.add_constant(np.array(order, np.int32), x)
-    return editor.add(near, "Transpose", [x, permutation], dtype, T=dtype)
+    return editor.value(x, near).transpose(order).ref
 
 
 def _listed_last(vector: Ref, rank: int, near: Node, editor: Editor) -> Ref:
     """Reorder something that has an entry for each dimension."""
-    dtype = editor.fact(vector).dtype or near.attrs.get("Tshape", dtypes.INT32)
-    order, axis = (editor.add_constant(np.array(v, np.int32), vector) for v in (_to_last(rank), 0))
-    types = {"Tparams": dtype, "Tindices": dtypes.INT32, "Taxis": dtypes.INT32}
-    return editor.add(near, "GatherV2", [vector, order, axis], dtype, **types)
+    sizes = editor.value(vector, near, near.attrs.get("Tshape", dtypes.INT32))
+    return sizes.take(_to_last(rank)).ref
 
 
 def _turned_back(node: Node, last: Node, rank: int, editor: Editor) -> Node:

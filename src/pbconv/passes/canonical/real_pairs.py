@@ -30,6 +30,12 @@ _LINEAR = frozenset(
         *("SelectV2", "Pad", "PadV2", "MirrorPad", "ZerosLike", "UnsortedSegmentSum"),
     }
 )
+# By op: its kind, and over how many axes it goes.
+_TRANSFORMS = {
+    kind + suffix: (kind, rank)
+    for kind in ("FFT", "IFFT", "RFFT", "IRFFT")
+    for rank, suffix in enumerate(("", "2D", "3D"), 1)
+}
 _MEASURES = ("Shape", "Size", "Rank")
 
 
@@ -53,7 +59,7 @@ def to_real_pairs(rewriter: Rewriter) -> None:
         made = _real_form(b, node, [_parts(b, x, pairs) for x in flat])
         pairs.update((Ref(node.name, port), z) for port, z in enumerate(made) if type(z) is Pair)
         return [
-            b.Complex(*z, Tout=dtype) if isinstance(z, Pair) else z
+            b.op("Complex", *z, Tout=dtype) if isinstance(z, Pair) else z
             for z, dtype in zip(made, node.dtypes or ())
         ]
 
@@ -84,7 +90,7 @@ def _real_form(b: Builder, node: Node, inputs: list[Any]) -> Sequence[Value | Pa
         return [_FORMULAS[node.op](b, *inputs)]
     if node.op == "Cast":
         return [_cast(b, inputs[0], node.attrs["DstT"])]
-    if node.op.lstrip("IR").rstrip("23D") == "FFT":
+    if node.op in _TRANSFORMS:
         return [_transformed(b, node.op, *inputs)]
     if node.op in _MEASURES:
         return _on_part(b, node, inputs, 0)
@@ -177,7 +183,8 @@ def _complex_product(b: Builder, z: Pair, matrix: Array, axis: int) -> Pair:
 
 
 def _transformed(b: Builder, op: str, x: Any, given: Value | None = None) -> Value | Pair:
-    rank, is_inverse = int(op[-2]) if op.endswith("D") else 1, op.startswith("I")
+    kind, rank = _TRANSFORMS[op]
+    is_inverse = kind in ("IFFT", "IRFFT")
     if given is None:
         lengths = [x.real.dim(axis) for axis in range(-rank, 0)]
     elif given.constant is None:
@@ -185,12 +192,12 @@ def _transformed(b: Builder, op: str, x: Any, given: Value | None = None) -> Val
     else:
         lengths = given.constant.tolist()
     last, half = lengths[-1], lengths[-1] // 2 + 1
-    if op.startswith("RFFT"):
+    if kind == "RFFT":
         waves = _waves(last, last, half, is_inverse=False)
         x = Pair(_product(b, x, waves.real, -1), _product(b, x, waves.imag, -1))
     for axis, length in zip(range(-rank, 0 if given is None else -1), lengths):
         x = _complex_product(b, x, _waves(length, length, length, is_inverse), axis)
-    if not op.startswith("IRFFT"):
+    if kind != "IRFFT":
         return Pair(*x)
     # Each bin but the first and the middle one stands for its mirror image too.
     shares = np.where(2 * np.arange(half) % last == 0, 1, 2)[:, None]

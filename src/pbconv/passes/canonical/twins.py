@@ -63,7 +63,7 @@ def restore_twins(rewriter: Rewriter) -> None:
 
 def _is_only_a_name(node: Node, inferred: Inferred) -> bool:
     op = canonical_op(node)
-    if node.name in inferred.problems or not registry.USER_OPS.isdisjoint((node.op, op)):
+    if node.name in inferred.problems or registry.USER_OPS.keys() & (node.op, op):
         return False
     if node.op == "Select":
         condition, x, y = (inferred[ref].shape for ref in node.inputs)

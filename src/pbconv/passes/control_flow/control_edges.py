@@ -6,14 +6,7 @@ import dataclasses
 
 from pbconv.graph.order import ancestors
 from pbconv.rewrite.passes import Rewriter, graph_pass
-
-_TABLE_FILLERS = frozenset(
-    {
-        *("LookupTableImport", "LookupTableImportV2", "InitializeTable", "InitializeTableV2"),
-        *("InitializeTableFromTextFile", "InitializeTableFromTextFileV2"),
-        "InitializeTableFromDataset",
-    }
-)
+from pbconv.schema.op_sets import TABLE_FILLERS
 
 
 @graph_pass
@@ -25,7 +18,7 @@ def drop_control_edges(rewriter: Rewriter) -> None:
     fillers = [
         name
         for name, node in bare.items()
-        if node.op in _TABLE_FILLERS and node.inputs[0].node in needed
+        if node.op in TABLE_FILLERS and node.inputs[0].node in needed
     ]
     needed |= ancestors(bare, fillers)
     body = function.body.with_nodes({name: bare[name] for name in bare if name in needed})

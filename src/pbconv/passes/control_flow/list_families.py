@@ -283,7 +283,7 @@ def _is_expressible(site: Site, node: Node) -> bool:
         return lengths is not None and len(set(lengths.ravel().tolist())) == 1
     if node.op == "TensorListElementShape":
         return site.inferred[Ref(node.name)].constant is not None
-    if node.op.startswith("TensorListConcat"):
+    if node.op in ("TensorListConcat", "TensorListConcatV2", "TensorListConcatLists"):
         # An item that is not set may have a length of its own.
         elements = elements_of(facts[0])
         has_own_lengths = len(facts) == 3 and shapes.size(facts[2].shape) != 0

@@ -35,6 +35,7 @@ from pbconv.rewrite.editor import as_constant
 from pbconv.rewrite.library import GrowingLibrary
 from pbconv.rewrite.nodes import copy_of
 from pbconv.schema.functions import Functions, Instance
+from pbconv.schema.op_sets import LIST_MAKERS
 
 
 def lists_to_tensors(function: Function, args: Sequence[Fact] = ()) -> Function:
@@ -45,7 +46,7 @@ def lists_to_tensors(function: Function, args: Sequence[Fact] = ()) -> Function:
     """
     functions = Functions(function.body.functions)
     bodies = (found.function.body for found in functions.reachable(Instance(function, [], set())))
-    if not any("TensorList" in node.op for body in bodies for node in body.nodes.values()):
+    if not any(node.op in LIST_MAKERS for body in bodies for node in body.nodes.values()):
         return function
     root = find_families(function, args, functions)
     library = GrowingLibrary(function.body.functions, function.body.producer)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -18,10 +17,6 @@ from pbconv.passes.idioms.dilation import recognize_dilation
 from pbconv.rewrite.editor import Editor, rule
 from pbconv.rewrite.matcher import OneOf, Op, Product, matches
 from pbconv.schema.internal_ops import GELU_CUBIC, GELU_SLOPE
-
-
-def _named(node: Node, op: str, inputs: Sequence[Ref], **attrs: Any) -> Node:
-    return node.replace(op=op, inputs=tuple(inputs), attrs={"T": node.attrs["T"], **attrs})
 
 
 def _follows(node: Node, editor: Editor, ops: Sequence[str], depth: int) -> bool:
@@ -41,7 +36,7 @@ def recognize_swish(node: Node, editor: Editor) -> Node | None:
     """x * sigmoid(x)."""
     if _follows(node, editor, ["Sigmoid"], 0):
         for match in matches(_SWISH, node, editor):
-            return _named(node, "_Swish", [match["x"]])
+            return editor.replacement(node, "_Swish", match["x"])
     return None
 
 
@@ -64,7 +59,7 @@ def recognize_gelu(node: Node, editor: Editor) -> Node | None:
     """x / 2 * (1 + erf(x / √2)), the same by erfc, or its approximation by tanh."""
     if _follows(node, editor, ["Erf", "Erfc", "Tanh"], 2):
         for match in matches(_GELU, node, editor):
-            return _named(node, "_Gelu", [match["x"]], approximate="tanh" in match.refs)
+            return editor.replacement(node, "_Gelu", match["x"], approximate="tanh" in match.refs)
     return None
 
 
@@ -106,7 +101,7 @@ def recognize_prelu(node: Node, editor: Editor) -> Node | None:
         alpha = np.asarray(alpha.astype(np.float64) * number).astype(dtype.numpy)
         if np.isfinite(alpha).all():
             like = match.refs.get("alpha", x)  # Waiting for x would keep it from being fused.
-            return _named(node, "_PRelu", [x, editor.add_constant(alpha, like, dtype)])
+            return editor.replacement(node, "_PRelu", x, editor.add_constant(alpha, like, dtype))
     return None
 
 

@@ -149,8 +149,7 @@ def _layer_norm(
             vector = np.full(shape[-1], np.ravel(np.asarray(value)), dtype.numpy)
             ref = editor.add_constant(vector, ref or scale or offset or x, dtype)
         inputs.append(ref)
-    attrs = {"T": dtype, "epsilon": epsilon}
-    return node.replace(op="_LayerNorm", inputs=tuple(inputs), attrs=attrs)
+    return editor.replacement(node, "_LayerNorm", *inputs, epsilon=epsilon)
 
 
 def _fits_rows(ref: Ref, shape: shapes.Ranked, editor: Editor) -> bool:

@@ -9,7 +9,6 @@ projections or masks, and their states have a row for each row of an item. They 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -38,11 +37,7 @@ def rules(functions: Functions, simplify: Simplify) -> list[Rule]:
 
     @rule(*WHILES)
     def recognize_recurrences(node: Node, editor: Editor) -> Node | None:
-        try:
-            loop = _Loop(node, editor, simplified)
-        except Declined:
-            return None
-        return loop.rewritten()
+        return _Loop(node, editor, simplified).rewritten()
 
     return [recognize_recurrences, unlist_sequences]
 
@@ -156,10 +151,10 @@ class _Loop:
 
     def rewritten(self) -> Node:
         node, editor = self._node, self._editor
-        b = Builder(node.name, partial(_placed, editor, self._sequence))
+        x = first = editor.value(self._sequence, node)
+        b = first.builder
         given = [Value(b, ref, editor.fact(ref)) for ref in node.inputs]
         values = list(given)
-        x = first = Value(b, self._sequence, editor.fact(self._sequence))
         sequences = {}
         for cell in self._cells:
             states = [given[at] for at in cell.states]
@@ -185,15 +180,6 @@ class _Loop:
         if not sequence.shape[0] and (initial is None or initial.any()):
             last = b.where(b.Shape(sequence)[0] > 0, last, 0)
         return last.expand(0)
-
-
-def _placed(editor: Editor, like: Ref, node: Node, _: Sequence[Fact]) -> list[tuple[Ref, Fact]]:
-    if node.op == "Const":
-        made = editor.add_constant(node.attrs["value"].array(), like, node.attrs["dtype"])
-    else:
-        made = editor.add_node(node)
-    refs = [Ref(made.node, made.port + port) for port in range(len(node.dtypes or ()))]
-    return [(ref, editor.fact(ref)) for ref in refs]
 
 
 def _value(ref: Ref, editor: Editor) -> int | None:
@@ -261,7 +247,3 @@ def _length(ref: Ref, axis: int, editor: Editor) -> Hashable:
             break
         ref = node.inputs[0]
     return ref, axis
-
-
-def recognize_recurrences(rewriter: Rewriter) -> None:  # Goes once the ONNX back end lets go.
-    raise NotImplementedError

@@ -14,6 +14,7 @@ from pbconv.base import dtypes
 from pbconv.base.dtypes import Array
 from pbconv.graph import Node, Ref
 from pbconv.rewrite.editor import Editor, as_identity, rule
+from pbconv.rewrite.matcher import operand_pairs
 
 _TRANSPOSED_CONVOLUTIONS = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 _LINEAR_OPS = (
@@ -69,8 +70,7 @@ def _keeps_channels(view: Node, editor: Editor) -> bool:
 
 def _product_and_operand(node: Node, editor: Editor) -> tuple[_Product, Ref, Array] | None:
     """Match `product op constant`, where the constant has one value or one for each channel."""
-    commutes = node.op in ("Mul", "AddV2")
-    for source, operand in (node.inputs, node.inputs[::-1]) if commutes else (node.inputs,):
+    for source, operand in operand_pairs(node):
         tensor = editor.fact(operand).constant
         if tensor is None or not (product := _product(source, editor)):
             continue
@@ -114,12 +114,10 @@ def _rebuilt(
         if view:
             inputs = (result, *view.inputs[1:])
             result = editor.add_node(view.replace(inputs=inputs), editor.fact(Ref(view.name)))
-    dtype = linear.attrs["T"]
-    node = node.replace(dtypes=(dtype,))
     if bias is None:
-        return as_identity(node, [result])
-    attrs = {"T": dtype, "data_format": product.data_format}
-    return node.replace(op="BiasAdd", inputs=(result, editor.add_constant(bias, like)), attrs=attrs)
+        return as_identity(node.replace(dtypes=linear.dtypes), [result])
+    vector = editor.add_constant(bias, like)
+    return editor.replacement(node, "BiasAdd", result, vector, data_format=product.data_format)
 
 
 def _scaled_weights(linear: Node, scale: Array, editor: Editor) -> Array | None:

@@ -149,7 +149,7 @@ class _Pruner:
             self._moved[Ref(node.name, choice)] = Ref(node.name)
             yield as_identity(node.replace(dtypes=(node.attrs["T"],)), node.inputs[:1])
             return
-        op = "PartitionedCall" if "Stateless" in node.op else "StatefulPartitionedCall"
+        op = "StatefulPartitionedCall" if opdefs.get(node.op).stateful else "PartitionedCall"
         types = {name: node.attrs[name] for name in ("Tin", "Tout")}
         attrs = {**opdefs.get(op).defaults, **types, "f": branches(node)[choice]}
         yield node.replace(op=op, inputs=node.inputs[1:], attrs=attrs)

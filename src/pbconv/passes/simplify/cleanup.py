@@ -16,7 +16,6 @@ from pbconv.kernel import registry
 from pbconv.kernel.binding import is_pure
 from pbconv.rewrite.editor import Editor, as_identity, rule
 from pbconv.rewrite.matcher import operand_pairs, scalar_of
-from pbconv.schema.twins import op_as_written
 
 _NEVER_MERGED = FEEDABLE | {"Identity", "IdentityN", "LoopCond"}
 
@@ -98,13 +97,7 @@ def merge_duplicates(node: Node, editor: Editor) -> Node | None:
     if isinstance(value, Tensor) and value.dtype.kind == "handle":
         return None
     content = hash(_content(value)) if isinstance(value, Tensor) else None
-    key = (
-        op_as_written(node),
-        node.inputs,
-        node.controls,
-        repr(sorted(node.attrs.items())),
-        content,
-    )
+    key = (node.op, node.inputs, node.controls, repr(sorted(node.attrs.items())), content)
     for twin in editor.seen[key]:
         if editor.nodes.get(twin.name) is twin and _have_same_attrs(node, twin):
             return as_identity(node, [Ref(twin.name, port) for port in range(len(node.dtypes))])

@@ -46,7 +46,7 @@ def widen_halves(rewriter: Rewriter) -> None:
         if fact.constant:
             values = shared(np.ndarray.astype, fact.constant.array(), "float32")
             return editor.add_constant(values, ref)
-        return editor.add(user, "Cast", [ref], dtypes.FLOAT32, SrcT=fact.dtype, DstT=dtypes.FLOAT32)
+        return editor.value(ref, user).astype(dtypes.FLOAT32).ref
 
     def widen(node: Node, editor: Editor) -> Node | None:
         if node.name not in region or any(editor.fact(ref).is_ref for ref in node.inputs):
@@ -67,9 +67,7 @@ def widen_halves(rewriter: Rewriter) -> None:
             dtypes=(dtypes.FLOAT32, *(node.dtypes or ())[1:]),
         )
         fact = None if ports else Fact(dtypes.FLOAT32, editor.fact(Ref(node.name)).shape)
-        attrs = {"SrcT": dtypes.FLOAT32, "DstT": half, "Truncate": False}
-        inputs = (editor.add_node(twin, fact),)
-        return node.replace(op="Cast", inputs=inputs, attrs=attrs, dtypes=(half,))
+        return editor.replacement(node, "Cast", editor.add_node(twin, fact), DstT=half)
 
     rewriter.sweep([Rule("widen_halves", tuple(_MEMBERS), widen)])
 

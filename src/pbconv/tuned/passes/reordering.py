@@ -6,7 +6,6 @@ import math
 
 import numpy as np
 
-from pbconv.base import dtypes
 from pbconv.graph import Node, Ref
 from pbconv.rewrite.editor import Editor, rule
 from pbconv.tuned.passes.nodes import obstacle
@@ -55,7 +54,7 @@ def multiply_input_apart(node: Node, editor: Editor) -> Node | None:
     for x, rows in zip((item, state), np.split(matrix, [given[1] or 0])):
         part = editor.add_constant(rows, node.inputs[1])
         terms.append(editor.add_node(node.replace(inputs=(x, part))))
-    return node.replace(op="AddV2", inputs=tuple(reversed(terms)), attrs={"T": dtypes.FLOAT32})
+    return editor.replacement(node, "AddV2", *reversed(terms))
 
 
 RULES = (narrow_before_pooling, multiply_input_apart)
