@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import islice
 
-from pbconv.graph import Function
-from pbconv.infer.symbolic.dims import infer_dims
+from pbconv.infer.symbolic.dims import Dims
 from pbconv.infer.symbolic.expressions import Size, Symbol, atom_of, substituted, symbols_of
-from pbconv.kernel.facts import Fact
-from pbconv.schema.functions import Functions
 
 _MOST_TRIALS = 20_000
 _MOST_VALUES = 4096
 
 
 def fitting_sizes(
-    function: Function,
-    functions: Functions,
-    args: Sequence[Fact],
-    wanted: Callable[[int, int], int] = lambda arg, axis: 1,
+    dims: Dims, wanted: Callable[[int, int], int] = lambda arg, axis: 1
 ) -> list[tuple[int, ...] | None] | None:
     """A shape for each argument whose rank is known, such that no result is empty, or None.
 
     Each size that is free is as near as it can be to the one `wanted` for that argument and axis.
     An op without an axis rule sets no condition, so the shapes may still not fit.
     """
-    dims = infer_dims(function, functions, args, usual=True)
     equations, shapes, symbols = dims.equations, dims.input_shapes, dims.symbols
     wishes: dict[object, int] = {}
     for arg, shape in enumerate(shapes):
