@@ -10,7 +10,7 @@ TF_VENV := .venv-tf/.installed
 PYTEST := pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
-	docs interface op-index mlir-ops proto proto-check opdefs goldens saved-models spellings digits \
+	docs interface op-index op-methods mlir-ops proto proto-check opdefs goldens saved-models spellings digits \
 	differential proto-compare check-tuned check-rewritten check-functional check-mlir bench bench-run bench-text bench-each \
 	releases check-releases check-saved-model check-onnx check-distilbert bench-onnx bench-tflite
 
@@ -77,6 +77,9 @@ interface: $(VENV)
 
 op-index: $(VENV)
 	$(BIN)/python tools/index_ops.py
+
+op-methods: $(VENV)
+	$(BIN)/python tools/type_op_methods.py
 
 mlir-ops: $(TF_VENV)
 	$(TF) tools/list_mlir_ops.py

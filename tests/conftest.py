@@ -49,3 +49,4 @@ def forget_kernels():
         if getattr(op.kernel, "__module__", "") == register_op.__name__:
             del registry._ops[name]
             opdefs._parsed.pop(name, None)
+            registry.USER_OPS.pop(name, None)

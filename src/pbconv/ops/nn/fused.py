@@ -24,7 +24,7 @@ ARGUMENT_COUNTS = {"BiasAdd": 1, "FusedBatchNorm": 4, "Add": 1}
 
 
 def _kernel(name: str) -> Callable[[Array], Array]:
-    found = registry.find(name)
+    found = registry.builtin(name)
     assert found
     return found.kernel
 
