@@ -6,6 +6,7 @@ The signatures are written as those of opdefs.tsv are.
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 
@@ -80,6 +81,9 @@ TEXT_OPS = {
 }
 FOREIGN_OPS = CONTRIB_OPS | TEXT_OPS
 
+UNTRANSLATED = "_untranslated"
+"""The attr that says why opening a model has left an XlaCallModule as it is."""
+
 _TOKENIZE_OUTSIDE = "tokenize outside the graph, and feed the ids"
 _ORIGINS = {
     r"TRTEngineOp|\w*TRTResource\w*": (
@@ -90,10 +94,6 @@ _ORIGINS = {
     r"(TFText>Fast|TF)?Sentence[pP]iece\w+": (
         "SentencePiece",
         f"use the sentencepiece package to {_TOKENIZE_OUTSIDE}",
-    ),
-    r"XlaCallModule": (
-        "JAX or another StableHLO producer",
-        "run it there, or convert it with jax2tf's native_serialization=False in an older JAX",
     ),
     r"TFText>\w+|Fast(Wordpiece|Bert)\w+|\w+TokenizeWithOffsets|NormalizeUTF8\w+"
     r"|FindSourceOffsets|SentenceFragments\w*": ("the tensorflow-text package", _TOKENIZE_OUTSIDE),
@@ -116,8 +116,10 @@ _ORIGINS = {
 }
 
 
-def origin_of(op: str) -> str:
+def origin_of(op: str, attrs: Mapping[str, Any] | None = None) -> str:
     """Where a missing op comes from and what to do, if its name tells, or else nothing."""
+    if op == "XlaCallModule" and attrs and UNTRANSLATED in attrs:
+        return f"{op} holds StableHLO, which could not be translated: {attrs[UNTRANSLATED]}"
     for names, (origin, advice) in _ORIGINS.items():
         if re.fullmatch(names, op[:100]):
             return f"{op} comes from {origin}: {advice}"

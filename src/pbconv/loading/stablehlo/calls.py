@@ -17,10 +17,10 @@ from pbconv.loading.stablehlo.modules import Translated, translate
 from pbconv.proto.graph_pb2 import GraphDef, NodeDef
 from pbconv.rewrite.library import GrowingLibrary
 from pbconv.schema import opdefs
+from pbconv.schema.foreign_ops import UNTRANSLATED
 from pbconv.schema.normalize import normalize
 
 _OP = "XlaCallModule"
-UNTRANSLATED = "_untranslated"
 _DECISIVE = ("module", "platforms", "disabled_checks", "dim_args_spec", "Tin", "Tout")
 
 

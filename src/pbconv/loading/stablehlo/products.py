@@ -51,6 +51,8 @@ def contracted(
     values, terms = [], []
     for operand, shared, lost in zip(pair, batch, summed):
         x = operand.filled()
+        if len(x.layout) > x.rank and x.stored == sorted(x.stored):  # As after a global pool.
+            x = Operand.of(x.dense(), x.known_sizes)
         labels = {axis: at for at, axis in enumerate(shared)}
         labels |= {axis: -1 - at for at, axis in enumerate(lost)}
         for axis in range(x.rank):

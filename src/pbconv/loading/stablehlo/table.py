@@ -148,8 +148,11 @@ class Walk:
             if self._count > limits.current().inlined_nodes:
                 raise limits.current().exceeded("inlined_nodes", "a StableHLO module expands")
             op = Op(self, source, names)
+            # A custom call may be given its results' shapes, which a translation can tell itself.
+            shapes_at = op.ints("indices_of_shape_operands")
+            uses = [use for at, use in enumerate(source.operands) if at not in shapes_at]
             with self._within(op):
-                made = apply(op, [names[use.name, use.number] for use in source.operands])
+                made = apply(op, [names[use.name, use.number] for use in uses])
             keys = [(name, at) for name, count in source.results for at in range(count)]
             names.update(zip(keys, made, strict=True))
         self._depth -= 1
