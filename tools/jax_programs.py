@@ -501,7 +501,8 @@ def control(draw):
 @family
 def layers(draw):
     x, nn = draw.array((2, 3, 8)), jax.nn
-    for name in "relu relu6 elu selu celu silu sigmoid softplus log_sigmoid leaky_relu hard_swish mish".split():
+    names = "relu relu6 elu selu celu silu sigmoid softplus log_sigmoid leaky_relu hard_swish mish"
+    for name in names.split():
         yield program(name, getattr(nn, name), x, shapes=("b, ...",))
     axis = draw.pick((0, 1, 2))
     yield program(

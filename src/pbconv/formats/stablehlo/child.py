@@ -28,7 +28,13 @@ def _context() -> Any:
     def load(name: str) -> Any:
         return importlib.import_module(f"jaxlib.mlir.{name}")
 
-    context = load("ir").Context()
+    try:
+        builtin = load("_mlir_libs._jax_mlir_ext")
+    except ImportError:  # Before jaxlib 0.7.
+        builtin = load("_mlir_libs.register_jax_dialects")
+    context, registry = load("ir").Context(), load("ir").DialectRegistry()
+    builtin.register_dialects(registry)
+    context.append_dialect_registry(registry)
     context.enable_multithreading(False)
     for dialect in ("stablehlo", "chlo", "sdy"):
         load(f"dialects.{dialect}").register_dialect(context)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pbconv.base.collector import collector_paused
@@ -41,7 +41,12 @@ def replace_modules(proto: GraphDef, roots: Iterable[str], file: str) -> None:
     starts = [*callees(proto.node), *filter(stored.__contains__, roots)]
     called = reachable(starts, lambda name: callees(stored.protos[name].node_def))
     known: dict[tuple[Any, ...], Translated | str] = {}
-    for nodes in (proto.node, *(f.node_def for name, f in stored.protos.items() if name in called)):
+    bodies = [
+        (f.node_def, [*f.ret.values()])
+        for f in stored.protos.values()
+        if f.signature.name in called
+    ]
+    for nodes, results in [(proto.node, None), *bodies]:
         forwarded = {}
         for node in nodes:
             if node.op != _OP or (attrs := _sound_attrs(node)) is None:
@@ -56,6 +61,8 @@ def replace_modules(proto: GraphDef, roots: Iterable[str], file: str) -> None:
                 forwarded[node.name] = found.forwarded
         if forwarded:
             _drop_idle_assignments(nodes, forwarded)
+        if forwarded and results is not None:
+            _drop_gradient_inputs(nodes, results, forwarded)
     proto.library.function.extend(encode_function(_lean(f)) for f in library.added.values())
 
 
@@ -102,6 +109,11 @@ def _lean(function: Function) -> Function:
     return dataclasses.replace(function, body=function.body.with_nodes(nodes))
 
 
+def _source(edge: str) -> Ref:
+    """Of a graph's edge or a function's, for an op whose outputs are one list."""
+    return Ref(edge.partition(":")[0], Ref.parse(edge).port)
+
+
 def _drop_idle_assignments(
     nodes: Sequence[NodeDef], forwarded: Mapping[str, dict[int, int]]
 ) -> None:
@@ -111,8 +123,8 @@ def _drop_idle_assignments(
 
     def variable_in(edge: str) -> str | None:
         for _ in nodes:
-            name, *rest = edge.split(":")
-            node, port = by_name.get(name), Ref.parse(f"{name}:{rest[-1]}").port if rest else 0
+            name, port = _source(edge)
+            node = by_name.get(name)
             if node is None or not node.input:
                 return None
             if node.op == "ReadVariableOp":
@@ -132,3 +144,19 @@ def _drop_idle_assignments(
                 node.op = "NoOp"
                 node.input[:] = controls
                 node.ClearField("attr")
+
+
+def _drop_gradient_inputs(
+    nodes: Sequence[NodeDef], results: list[str], calls: Container[str]
+) -> None:
+    """jax2tf's IdentityN takes the weights too, for the gradient, and would keep a copy alive."""
+    used = set(map(_source, [*results, *(edge for node in nodes for edge in node.input)]))
+    for node in nodes:
+        if node.op != "IdentityN" or "T" not in node.attr:
+            continue
+        types = node.attr["T"].list.type
+        if 0 < len(types) <= len(node.input) and _source(node.input[0]).node in calls:
+            while len(types) > 1 and (node.name, len(types) - 1) not in used:
+                del node.input[len(types) - 1], types[-1]
+            for name in set(node.attr) - {"T"}:
+                del node.attr[name]
