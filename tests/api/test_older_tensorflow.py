@@ -115,3 +115,20 @@ def test_a_saved_model_with_a_loop(tmp_path):
 def test_other_targets_take_no_version(tmp_path):
     with pytest.raises(PbconvError, match="is for --to saved-model"):
         pbconv.export(SAVED / "keras_model", tmp_path / "m.onnx", for_tensorflow="1.15")
+
+
+def test_check_lists_what_a_release_lacks():
+    sketch = Sketch()
+    x = sketch.feed("x", FLOAT, (1, 1, 4, 4))
+    sketch.add("SelectV2", True, x, x, name="op", T=FLOAT)
+    sketch.add("Equal", x, x, name="default", T=FLOAT, incompatible_shape_error=True)
+    sketch.add("Equal", x, x, name="fine", T=FLOAT)
+    window = {"strides": ONES, "padding": "SAME", "data_format": "NCHW"}
+    sketch.add("Conv2D", x, values(1, 1, 1, 1), name="layout", T=FLOAT, **window)
+
+    def found(version):
+        return {p.node: p.code for p in pbconv.check(sketch.proto(), for_tensorflow=version)}
+
+    assert found("1.13") == {"op": "too-new", "default": "too-new", "layout": "no-cpu-kernel"}
+    assert found("1.15") == {"layout": "no-cpu-kernel"}
+    assert found(None) == {}

@@ -10,10 +10,12 @@ from pbconv.base.errors import Diagnostic
 from pbconv.base.limits import Limits, applied
 from pbconv.checks.files import checkpoint_problems
 from pbconv.checks.fixing import with_fixes
+from pbconv.checks.releases import release_problems
 from pbconv.checks.rules import problems_of
 from pbconv.checks.subject import Subject
 from pbconv.formats.text.positions import locate
 from pbconv.loading.opening import Opened, open_every_graph, open_model
+from pbconv.schema.releases import Release
 
 
 def check(
@@ -22,13 +24,16 @@ def check(
     signature: str | None = None,
     tags: Sequence[str] | None = None,
     checkpoint: Any = None,
+    for_tensorflow: str | None = None,
     limits: Limits | None = None,
 ) -> list[Diagnostic]:
     """List a model's errors and warnings. It takes what `load` takes, and runs nothing.
 
     Without `signature` or `tags`, it checks all the graphs of a SavedModel or an MLIR file.
+    `for_tensorflow`, a version such as "1.15", adds what that TensorFlow lacks.
     Only a file that cannot be read at all raises a `PbconvError`.
     """
+    release = Release.named(for_tensorflow)
     with applied(limits):
         graphs = chosen_graphs(source, signature, tags, checkpoint)
         found = []
@@ -37,6 +42,7 @@ def check(
             which = f"in the graph tagged {','.join(opened.tags)}: " if is_one_of_many else ""
             subject = Subject(opened)
             problems = with_fixes(problems_of(subject), subject)
+            problems += dict.fromkeys(release_problems(subject, release) if release else ())
             located = locate(opened.document, problems, subject.outline)
             found += [replace(problem, message=which + problem.message) for problem in located]
         faults = {fault: None for opened in graphs for fault in checkpoint_problems(opened)}

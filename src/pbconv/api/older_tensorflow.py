@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from pbconv.analysis.survey import Survey
 from pbconv.base.errors import UnsupportedError, printable
 from pbconv.base.phrases import abridged
 from pbconv.checks.releases import release_problems
+from pbconv.checks.subject import Subject
 from pbconv.formats.defaults import spell_for
 from pbconv.loading.opening import open_model
 from pbconv.proto.graph_pb2 import GraphDef
@@ -20,7 +20,7 @@ def conform(graph_def: GraphDef, release: Release) -> None:
     """Spell a downgraded graph as `release` does, or refuse it if anything is still too new."""
     spell_for(graph_def, release)
     causes = defaultdict(list)
-    for found in release_problems(Survey(open_model(graph_def)), release):
+    for found in release_problems(Subject(open_model(graph_def)), release):
         causes[found.op, found.message].append(str(found.node))
     if causes:
         lines = [f"  {abridged(names, 3)} ({op}): {why}" for (op, why), names in causes.items()]

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pbconv.base.errors import Diagnostic
-from pbconv.checks import attrs, edges, files, hazards, ops, shapes, unrestored
+from pbconv.checks import attrs, edges, files, hazards, ops, releases, shapes, unrestored
 from pbconv.checks.rule import Rule
 from pbconv.checks.subject import Subject
 
 RULES = {
     rule.code: rule
-    for module in (files, ops, edges, attrs, shapes, unrestored, hazards)
+    for module in (files, ops, edges, attrs, shapes, unrestored, hazards, releases)
     for rule in module.RULES
 }
 

@@ -44,6 +44,7 @@ def _explain(context: click.Context, _param: object, code: str | None) -> None:
     callback=_explain,
     help="Say what a code means, with an example, and exit.",
 )
+@options.release_option("Also list what is too new for")
 @options.model_options
 @options.json_option
 @options.limit_options
@@ -51,6 +52,7 @@ def command(
     models: tuple[str, ...],
     strict: bool,
     fixes: bool,
+    for_tensorflow: str | None,
     signature: str | None,
     tags: str | None,
     checkpoint: str | None,
@@ -81,7 +83,13 @@ def command(
             except PbconvError as error:
                 refusal = error
         try:
-            found = check(model, signature=signature, tags=tags, checkpoint=checkpoint)
+            found = check(
+                model,
+                signature=signature,
+                tags=tags,
+                checkpoint=checkpoint,
+                for_tensorflow=for_tensorflow,
+            )
         except PbconvError as error:
             # `fix` gets past the faults that it could mend, to the one that stops it.
             found = [_unreadable(model, refusal or error)]

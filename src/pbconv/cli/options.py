@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
+from pbconv.base.errors import PbconvError
 from pbconv.base.limits import Limits, applied, flag_for
 from pbconv.base.shapes import MAX_RANK, Ranked
 
@@ -176,7 +177,20 @@ named_shape_option = _shape_option(
 """The same, but a dimension may be a name."""
 
 
+def _checked_release(_context: object, _param: object, name: str | None) -> str | None:
+    from pbconv.schema.releases import Release
+
+    try:
+        Release.named(name)
+    except PbconvError as error:
+        raise click.BadParameter(str(error)) from None
+    return name
+
+
 def release_option(effect: str) -> Callable[[F], F]:
     return click.option(
-        "--for-tensorflow", metavar="VERSION", help=f"{effect} that TensorFlow, from 1.13 on."
+        "--for-tensorflow",
+        metavar="VERSION",
+        callback=_checked_release,
+        help=f"{effect} that TensorFlow, from 1.13 on.",
     )

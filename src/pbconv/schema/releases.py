@@ -37,6 +37,7 @@ _CHANNELS_LAST_ONLY = (*_CONVOLUTIONS, *_DEPTHWISE, "MaxPool", "AvgPool", "MaxPo
 _MENDED_IN = {
     **dict.fromkeys(("TensorScatterAdd", "TensorScatterSub", "TensorScatterUpdate"), (1, 15)),
     "MaxPoolWithArgmax": (1, 15),
+    **dict.fromkeys(("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"), (2, 3)),
     "Conv2DBackpropInput": (2, 3),
     "MatrixTriangularSolve": (2, 3),
     "AudioSpectrogram": (2, 3),
@@ -149,6 +150,9 @@ class Release:
                 return "several channels"
             case "MaxPoolWithArgmax" if first and first[0] != 1:
                 return "indices that leave out the batch"
+            case "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3":
+                if node.attrs["is_training"] and inputs[3] != (0,):
+                    return "training with a given mean"
             case "LookupTableImportV2" if len(inputs[2] or ()) > 1:
                 return "values that are vectors"
             case "TensorScatterAdd" | "TensorScatterSub" | "TensorScatterUpdate":
