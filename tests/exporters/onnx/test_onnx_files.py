@@ -1,8 +1,5 @@
 """What the file says of itself, its opset, and where its weights go."""
 
-import subprocess
-import sys
-
 import numpy as np
 import onnx
 import pytest
@@ -59,7 +56,7 @@ def test_an_input_of_unknown_rank_asks_for_its_shape(tmp_path):
     assert ends(exported(s, ["y"], tmp_path, input_shapes={"x": (None, 2)}))["y"] == ["batch", 2]
 
 
-@pytest.mark.parametrize("opset", [None, 17, 22])
+@pytest.mark.parametrize("opset", [None, 11, 17, 22])
 def test_the_opset_is_the_one_asked_for(opset, tmp_path):
     path = exported(dense(), ["y"], tmp_path, opset=opset, verify=True)
     assert [(found.domain, found.version) for found in onnx.load(path).opset_import] == [
@@ -68,9 +65,9 @@ def test_the_opset_is_the_one_asked_for(opset, tmp_path):
     assert ops_in(path) == {"Gemm": 1, "Tanh": 1}
 
 
-@pytest.mark.parametrize("opset", [16, 999])
+@pytest.mark.parametrize("opset", [10, 999])
 def test_an_opset_out_of_range(opset, tmp_path):
-    with pytest.raises(pbconv.PbconvError, match=rf"from 17 to \d+.* but is {opset}"):
+    with pytest.raises(pbconv.PbconvError, match=rf"from 11 to \d+.* but is {opset}"):
         exported(dense(), ["y"], tmp_path, opset=opset)
 
 
@@ -88,6 +85,21 @@ def test_large_weights_go_to_a_file_of_their_own(tmp_path, monkeypatch):
     sizes = {path.name: path.stat().st_size for path in tmp_path.iterdir()}
     assert sizes.pop("model.onnx.data") == 30 * 20 * 4
     assert list(sizes) == ["model.onnx"] and sizes["model.onnx"] < 1000
+
+
+@pytest.mark.parametrize(("change", "copies"), [(0, 1), (1e-3, 2)])
+def test_tied_embeddings_are_stored_once(change, copies, tmp_path):
+    s, table = Sketch(), normal(100, 30)
+    other = table.T.copy()
+    other[7, 13] += change
+    y = s.add("MatMul", s.add("GatherV2", table, s.feed("x", INT, (None,)), 0), other)
+    assert_agrees(s, [y], tmp_path, [[3, 13, 99]])
+    assert (tmp_path / "model.onnx").stat().st_size // table.nbytes == copies
+
+
+def test_an_output_with_an_inputs_name_is_reported_as_the_file_has_it(tmp_path):
+    done = pbconv.export(dense().wire(), tmp_path / "model.onnx", inputs=["x"], outputs=["y", "x"])
+    assert [*done.inputs, *done.outputs] == list(ends(tmp_path / "model.onnx")) == ["x", "y", "x_1"]
 
 
 def test_a_wrong_lowering_is_found_and_nothing_is_written(tmp_path, monkeypatch):
@@ -130,14 +142,3 @@ def test_tables(tmp_path):
 def test_strings_that_are_not_text_are_refused(tmp_path):
     with pytest.raises(pbconv.UnsupportedError, match="UTF-8"):
         exported(with_table(np.array([b"\xff"], object), [1], -1), ["y"], tmp_path)
-
-
-def test_the_onnx_package_is_whole_after_an_export_that_needed_little_of_it(tmp_path):
-    program = f"""
-import sys, pbconv
-pbconv.export({dense().wire()!r}, sys.argv[1])
-assert "ml_dtypes" not in sys.modules
-import onnx.numpy_helper
-onnx.checker.check_model(onnx.load(sys.argv[1]), full_check=True)
-"""
-    subprocess.run([sys.executable, "-c", program, tmp_path / "model.onnx"], check=True)

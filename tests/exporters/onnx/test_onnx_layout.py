@@ -67,7 +67,9 @@ BETWEEN = {
     "blocks": lambda s, x: s.add(
         "DepthToSpace", s.add("SpaceToDepth", x, block_size=2), block_size=2
     ),
-    "softmax": lambda s, x: s.add("Softmax", x),
+    "scale": lambda s, x: s.add("AddV2", s.add("Mul", s.add("Relu", x), normal(4)), normal(1, 4)),
+    "rows": lambda s, x: s.add("StridedSlice", x, [0, 1], [0, 7], [1, 2], begin_mask=1, end_mask=1),
+    "stack": lambda s, x: s.add("Sum", s.add("Pack", x, s.add("Neg", x), axis=1, N=2), 1),
     "gate": gated,
     "split": halves_swapped,
     "sequence": as_sequence,
@@ -85,6 +87,19 @@ def network(between="bias"):
 def test_a_network_has_one_transpose_at_each_end(between, tmp_path):
     feeds = [normal(1, 8, 6, 4)], [normal(3, 8, 6, 4)]
     assert assert_agrees(network(between), ["y"], tmp_path, *feeds)["Transpose"] == 2
+
+
+def test_softmax_stays_on_the_last_axis(tmp_path):
+    s = Sketch()
+    y = s.add("Softmax", conv(s, s.feed("x", FLOAT, (None, 8, 6, 4))))
+    assert assert_agrees(s, [y], tmp_path, [normal(3, 8, 6, 4)])["Transpose"] == 2
+    last = onnx.load(tmp_path / "model.onnx").graph.node[-1]
+    assert (last.op_type, last.attribute[0].i) == ("Softmax", -1)
+
+
+def test_a_scale_and_shift_of_channels_is_a_batch_normalization(tmp_path):
+    feeds = [normal(2, 8, 6, 4)], [normal(0, 8, 6, 4)]
+    assert assert_agrees(network("scale"), ["y"], tmp_path, *feeds)["BatchNormalization"] == 1
 
 
 def test_a_channel_shuffle_is_one_more(tmp_path):

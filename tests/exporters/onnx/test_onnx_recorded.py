@@ -11,12 +11,11 @@ import pytest
 from onnx_files import FEEDINGS, check_recording
 from recorded_graphs import cases_with
 
-from pbconv.exporters.onnx.backend import DEFAULT_OPSET, OLDEST_OPSET
-from pbconv.exporters.onnx.running import has_opset
+from pbconv.exporters.onnx.opsets import DEFAULT_OPSET, OLDEST_OPSET, runtime_has
 from pbconv.exporters.onnx.table import ONNX
 
 IS_THOROUGH = bool(os.environ.get("PBCONV_THOROUGH"))
-OPSETS = [opset for opset in range(OLDEST_OPSET, 40) if has_opset(opset)]
+OPSETS = [opset for opset in range(OLDEST_OPSET, 40) if runtime_has(opset)]
 
 
 def is_known_to_differ(case, feeding):

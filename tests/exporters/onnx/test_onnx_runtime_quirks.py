@@ -8,8 +8,8 @@ from sketches import FLOAT, INT, Sketch
 
 import pbconv
 from pbconv.base.dtypes import FLOAT64, INT64, STRING
-from pbconv.exporters.onnx.backend import DEFAULT_OPSET
 from pbconv.exporters.onnx.kernels import KERNEL_TYPES
+from pbconv.exporters.onnx.opsets import DEFAULT_OPSET
 
 LARGE = 2**60 + 3
 
@@ -96,5 +96,5 @@ def test_a_type_that_nothing_holds_is_refused(tmp_path):
 def test_the_truth_of_a_string_needs_a_later_opset(tmp_path):
     s = Sketch()
     y = s.add("ToBool", s.feed("x", STRING, ()))
-    with pytest.raises(pbconv.UnsupportedError, match="Equal for strings from opset 19"):
+    with pytest.raises(pbconv.UnsupportedError, match="Equal as it is from opset 19"):
         exported(s, [y], tmp_path, opset=17)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+import onnx
+
 from pbconv.base.errors import UnsupportedError, printable
 from pbconv.exporters.onnx.encoding import described
-from pbconv.exporters.onnx.graph import Value
-from pbconv.exporters.onnx.library import compiled, messages
+from pbconv.exporters.onnx.tape import OnnxValue
 
 _AXIS_NAMES = {2: ("batch", "length"), 3: ("batch", "length", "features")}
 _IMAGE_AXES = ("batch", "height", "width", "channels")
@@ -18,27 +19,27 @@ _Followed = dict[tuple[int, int | None], str]
 _UNKNOWN, _OTHER = "?", ""
 
 
-def finish(model: messages.ModelProto, weights: Mapping[str, Value], channels_first: bool) -> None:
+def finish(model: onnx.ModelProto, weights: Mapping[str, OnnxValue], channels_first: bool) -> None:
     """Name the open sizes, and check the model. Its weights are only declared for that."""
     _name_inputs(model.graph, channels_first)
-    bare = messages.ModelProto()
+    bare = onnx.ModelProto()
     bare.CopyFrom(model)
     bare.graph.input.extend(described(name, x.dtype, x.shape) for name, x in weights.items())
     _name_outputs(model.graph, bare)
     del bare.graph.output[:]
     bare.graph.output.extend(model.graph.output)
     try:
-        compiled.checker.check_model(bare.SerializeToString(), True)
-    except (compiled.checker.ValidationError, compiled.shape_inference.InferenceError) as error:
+        onnx.checker.check_model(bare.SerializeToString(), True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         reason = printable(str(error).strip().splitlines()[0])
         raise UnsupportedError(f"ONNX's checker refuses what pbconv made: {reason}") from None
 
 
-def _dims(end: messages.ValueInfoProto) -> list[messages.TensorShapeProto.Dimension]:
+def _dims(end: onnx.ValueInfoProto) -> list[onnx.TensorShapeProto.Dimension]:
     return list(end.type.tensor_type.shape.dim)
 
 
-def _name_inputs(graph: messages.GraphProto, channels_first: bool) -> None:
+def _name_inputs(graph: onnx.GraphProto, channels_first: bool) -> None:
     """No name is used twice: ONNX Runtime would take the sizes to be equal, and share memory."""
     taken = set()
     for end in graph.input:
@@ -53,7 +54,7 @@ def _name_inputs(graph: messages.GraphProto, channels_first: bool) -> None:
                 taken.add(name)
 
 
-def _name_outputs(graph: messages.GraphProto, bare: messages.ModelProto) -> None:
+def _name_outputs(graph: onnx.GraphProto, bare: onnx.ModelProto) -> None:
     open_sizes = [dim.dim_param for end in graph.input for dim in _dims(end) if dim.dim_param]
     if all(_is_sized(end) for end in graph.output):
         return
@@ -79,17 +80,17 @@ def _name_outputs(graph: messages.GraphProto, bare: messages.ModelProto) -> None
                 dim.dim_param = small if small and is_named else f"{end.name}_size_{axis}"
 
 
-def _is_sized(end: messages.ValueInfoProto) -> bool:
+def _is_sized(end: onnx.ValueInfoProto) -> bool:
     has_rank = end.type.tensor_type.HasField("shape")
     return has_rank and all(dim.HasField("dim_value") for dim in _dims(end))
 
 
-def _followed(bare: messages.ModelProto, size: int, are_alike: bool) -> _Followed:
+def _followed(bare: onnx.ModelProto, size: int, are_alike: bool) -> _Followed:
     """Infer shapes with a number near `size` for each open one, and see where the numbers end up.
 
     are_alike: whether all inputs get the same number on the same axis.
     """
-    probe = messages.ModelProto()
+    probe = onnx.ModelProto()
     probe.CopyFrom(bare)
     names: dict[int, str] = {}
     for end in probe.graph.input:
@@ -101,9 +102,9 @@ def _followed(bare: messages.ModelProto, size: int, are_alike: bool) -> _Followe
     for end in probe.graph.output:
         end.type.tensor_type.ClearField("shape")
     # With values followed through shape arithmetic, and without stopping at an error.
-    inferred = compiled.shape_inference.infer_shapes(probe.SerializeToString(), False, False, True)
+    inferred = onnx.shape_inference.infer_shapes(probe, False, False, True)
     found: _Followed = {}
-    for at, end in enumerate(messages.ModelProto.FromString(inferred).graph.output):
+    for at, end in enumerate(inferred.graph.output):
         if end.type.tensor_type.HasField("shape"):
             found[at, None] = _OTHER
         for axis, dim in enumerate(_dims(end)):

@@ -2,52 +2,44 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
+
+import onnx
 
 from pbconv.base import dtypes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import UnsupportedError
 from pbconv.base.shapes import Shape
 from pbconv.base.version import __version__
-from pbconv.exporters.onnx.graph import Body, Step, Value
 from pbconv.exporters.onnx.kernels import element_type
-from pbconv.exporters.onnx.library import messages
-from pbconv.exporters.onnx.tape import ML_OPS, SMALL
+from pbconv.exporters.onnx.tape import SMALL, OnnxGraph, OnnxValue, Step
+from pbconv.graph.fresh_names import Names
 
-_ML_DOMAIN, _ML_OPSET = "ai.onnx.ml", 3
+ML_OPS = frozenset(["LabelEncoder"])
+_ML_DOMAIN, _ML_OPSET = "ai.onnx.ml", 2
 
 
-def empty_model(opset: int) -> messages.ModelProto:
-    model = messages.ModelProto(producer_name="pbconv", producer_version=__version__)
+def empty_model(opset: int) -> onnx.ModelProto:
+    model = onnx.ModelProto(producer_name="pbconv", producer_version=__version__)
     model.opset_import.add(domain="", version=opset)
     # The version that came with the opset, as far as 10, which has all that pbconv writes.
-    model.ir_version = min((opset - 1) // 2, 10)
+    model.ir_version = 6 + sum(opset >= first for first in (12, 15, 19, 21))
     return model
 
 
-class _Names:
-    def __init__(self, taken: Sequence[str] = ()) -> None:
-        self._taken = set(taken)
-        self._serials: Counter[str] = Counter()
-
+class _Names(Names):
     def new(self, stem: str) -> str:
-        name = stem = stem.encode(errors="backslashreplace").decode()
-        while name in self._taken:
-            self._serials[stem] += 1
-            name = f"{stem}_{self._serials[stem]}"
-        self._taken.add(name)
-        return name
+        return super().new(stem.encode(errors="backslashreplace").decode())
 
 
 class Encoder:
     def __init__(
-        self, main: Body, inputs: Sequence[str], outputs: Sequence[str], opset: int
+        self, main: OnnxGraph, inputs: Sequence[str], outputs: Sequence[str], opset: int
     ) -> None:
-        self.weights: dict[str, Value] = {}
+        self.weights: dict[str, OnnxValue] = {}
         """The large constants. They belong in the main graph."""
-        self._tensors, self._nodes = _Names(), _Names()
+        self._tensors, self._nodes = _Names(()), _Names(())
         ends = zip((*main.inputs, *main.outputs), (*inputs, *outputs))
         self._names = {value: self._tensors.new(name) for value, name in ends}
         self.model = empty_model(opset)
@@ -55,7 +47,7 @@ class Encoder:
             self.model.opset_import.add(domain=_ML_DOMAIN, version=_ML_OPSET)
         self._graph(main, self.model.graph, "main")
 
-    def _graph(self, body: Body, graph: messages.GraphProto, name: str) -> None:
+    def _graph(self, body: OnnxGraph, graph: onnx.GraphProto, name: str) -> None:
         graph.name = name
         is_main = name == "main"
         for value in body.inputs:
@@ -64,7 +56,7 @@ class Encoder:
             graph.input.append(
                 described(self._names[value], value.dtype, value.shape, value.is_sequence)
             )
-        constants: dict[Value, str] = {}
+        constants: dict[OnnxValue, str] = {}
         for step in body.steps:
             inputs = [self._input(x, graph, constants) if x else "" for x in step.inputs]
             self._node(step, graph.node.add(input=inputs))
@@ -75,7 +67,9 @@ class Encoder:
                 described(self._names[value], value.dtype, shape, value.is_sequence)
             )
 
-    def _input(self, value: Value, graph: messages.GraphProto, constants: dict[Value, str]) -> str:
+    def _input(
+        self, value: OnnxValue, graph: onnx.GraphProto, constants: dict[OnnxValue, str]
+    ) -> str:
         """A small constant is in each graph that reads it, where shape inference can see it."""
         if value in self._names or value.array is None:
             return self._names[value]
@@ -88,7 +82,7 @@ class Encoder:
             graph.initializer.append(_tensor(constants[value], value, value.array))
         return constants[value]
 
-    def _node(self, step: Step, node: messages.NodeProto) -> None:
+    def _node(self, step: Step, node: onnx.NodeProto) -> None:
         node.op_type, node.name = step.op, self._nodes.new(step.name)
         if step.op in ML_OPS:
             node.domain = _ML_DOMAIN
@@ -97,17 +91,17 @@ class Encoder:
                 self._names[value] = self._tensors.new(f"{node.name}:{port}")
             node.output.append(self._names[value])
         for name, attr in step.attrs.items():
-            if isinstance(attr, Body):
-                graph = node.attribute.add(name=name, type=messages.AttributeProto.GRAPH).g
+            if isinstance(attr, OnnxGraph):
+                graph = node.attribute.add(name=name, type=onnx.AttributeProto.GRAPH).g
                 self._graph(attr, graph, f"{node.name}/{name}")
             else:
                 node.attribute.append(_attribute(name, attr))
 
 
-def _attribute(name: str, value: Any) -> messages.AttributeProto:
+def _attribute(name: str, value: Any) -> onnx.AttributeProto:
     items = value if isinstance(value, tuple) else (value,)
     _check_text(items)
-    kinds = messages.AttributeProto
+    kinds = onnx.AttributeProto
     if isinstance(value, tuple):
         if value and isinstance(value[0], bytes):
             return kinds(name=name, type=kinds.STRINGS, strings=value)
@@ -122,8 +116,8 @@ def _attribute(name: str, value: Any) -> messages.AttributeProto:
 
 def described(
     name: str, dtype: DType, shape: Shape, is_sequence: bool = False
-) -> messages.ValueInfoProto:
-    info = messages.ValueInfoProto(name=name)
+) -> onnx.ValueInfoProto:
+    info = onnx.ValueInfoProto(name=name)
     tensor = (info.type.sequence_type.elem_type if is_sequence else info.type).tensor_type
     tensor.elem_type = element_type(dtype)
     if shape is not None:
@@ -133,13 +127,13 @@ def described(
     return info
 
 
-def tensor_header(name: str, value: Value) -> messages.TensorProto:
+def tensor_header(name: str, value: OnnxValue) -> onnx.TensorProto:
     assert value.array is not None
     dims = value.array.shape
-    return messages.TensorProto(name=name, data_type=element_type(value.dtype), dims=dims)
+    return onnx.TensorProto(name=name, data_type=element_type(value.dtype), dims=dims)
 
 
-def _tensor(name: str, value: Value, array: Array) -> messages.TensorProto:
+def _tensor(name: str, value: OnnxValue, array: Array) -> onnx.TensorProto:
     tensor = tensor_header(name, value)
     if value.dtype is dtypes.STRING:
         _check_text(texts := array.reshape(-1).tolist())

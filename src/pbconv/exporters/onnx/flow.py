@@ -8,13 +8,14 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import BOOL, INT64
 from pbconv.base.shapes import Shape
 from pbconv.exporters.onnx import sizes
-from pbconv.exporters.onnx.graph import Body, Value
-from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tape import OnnxGraph, OnnxValue, Tape
 
 
 def branch(
-    condition: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]]
-) -> list[Value]:
+    condition: OnnxValue,
+    then: Callable[[], Sequence[OnnxValue]],
+    otherwise: Callable[[], Sequence[OnnxValue]],
+) -> list[OnnxValue]:
     out = condition.tape
     if condition.array is not None:
         return list(then() if condition.array.item() else otherwise())
@@ -28,7 +29,9 @@ def branch(
     return _with_kinds(made, first.outputs)
 
 
-def for_axis(axis: Value, rank: int, write: Callable[[int], Value], first: int = 0) -> Value:
+def for_axis(
+    axis: OnnxValue, rank: int, write: Callable[[int], OnnxValue], first: int = 0
+) -> OnnxValue:
     """What `write` gives for an axis that is only known at run time: a branch for each."""
     if first >= rank - 1:
         return write(first)
@@ -40,13 +43,13 @@ def for_axis(axis: Value, rank: int, write: Callable[[int], Value], first: int =
 
 def loop(
     out: Tape,
-    initial: Sequence[Value],
-    body: Callable[..., Sequence[Value]],
+    initial: Sequence[OnnxValue],
+    body: Callable[..., Sequence[OnnxValue]],
     *,
-    count: Value | None = None,
-    going: Value | None = None,
+    count: OnnxValue | None = None,
+    going: OnnxValue | None = None,
     carried_shapes: Sequence[Shape] | None = None,
-) -> list[Value]:
+) -> list[OnnxValue]:
     """`body` takes the number of the turn and the variables. It gives the variables, and then
     any values to be stacked. With `going`, the condition for the first turn, it gives that for
     the next turn first. The variables keep their shapes unless `carried_shapes` says less.
@@ -66,7 +69,7 @@ def loop(
     return _with_kinds(out.step("Loop", inputs, {"body": inner}, results), initial)
 
 
-def _scanned(body: Body, variables: int) -> list[Value]:
+def _scanned(body: OnnxGraph, variables: int) -> list[OnnxValue]:
     return body.outputs[1 + variables :]
 
 
@@ -74,7 +77,7 @@ def _stacked(shape: Shape) -> Shape:
     return None if shape is None else (None, *shape)
 
 
-def _with_kinds(values: list[Value], like: Sequence[Value]) -> list[Value]:
+def _with_kinds(values: list[OnnxValue], like: Sequence[OnnxValue]) -> list[OnnxValue]:
     for value, other in zip(values, like):
         value.is_sequence = other.is_sequence
     return values

@@ -12,10 +12,9 @@ import numpy as np
 
 from pbconv.base.dtypes import BOOL, INT64, Array
 from pbconv.exporters.onnx import sizes, tensors
-from pbconv.exporters.onnx.graph import Body, Step, Value
-from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tape import OnnxGraph, OnnxValue, Step, Tape
 
-Guard = Callable[[Step], Value]
+Guard = Callable[[Step], OnnxValue]
 """Writes a step's result in another way."""
 _Test = Callable[[Step], bool]
 
@@ -41,20 +40,16 @@ def add_guards(out: Tape) -> None:
     if short := list(filter(_short_axes, steps)):
         # No convolution or pool takes an empty image. So a convolution that leads to one fails
         # with or without its guard, while a pool would give a row too many.
-        windows = [step for step in steps if step.op in ("Conv", *_POOLS)]
+        windows = [step for step in steps if step.op in ("Conv", "GlobalAveragePool", *_POOLS)]
         failing = _reaching(windows, lambda _: False, sources)
         guards |= {step: _trimmed for step in short if step.op != "Conv" or step not in failing}
-    for body in list(out.body.nested()):
-        body.steps = [
-            new
-            for step in body.steps
-            for new in (out.rewritten(step, guards[step]) if step in guards else [step])
-        ]
+    if guards:
+        out.rewrite(lambda step: guards[step](step) if step in guards else None)
 
 
-def _sources(main: Body) -> dict[Value, list[Value]]:
+def _sources(main: OnnxGraph) -> dict[OnnxValue, list[OnnxValue]]:
     """For what enters or leaves a loop or a branch, the values that it may be."""
-    found: dict[Value, list[Value]] = defaultdict(list)
+    found: dict[OnnxValue, list[OnnxValue]] = defaultdict(list)
     for step in (step for body in main.nested() for step in body.steps):
         for body in step.bodies():
             results = body.outputs[step.op == "Loop" :]
@@ -66,10 +61,12 @@ def _sources(main: Body) -> dict[Value, list[Value]]:
     return found
 
 
-def _reaching(readers: Iterable[Step], stop: _Test, sources: dict[Value, list[Value]]) -> set[Step]:
+def _reaching(
+    readers: Iterable[Step], stop: _Test, sources: dict[OnnxValue, list[OnnxValue]]
+) -> set[Step]:
     """The steps whose float results flow into `readers`, with no step that stops them between."""
     todo = [x for step in readers for x in step.inputs if x]
-    seen: set[Value] = set()
+    seen: set[OnnxValue] = set()
     while todo:
         x = todo.pop()
         if x not in seen and x.dtype.kind == "float":
@@ -119,19 +116,19 @@ def _is_inexact(step: Step) -> bool:
     return step.op != "Resize" or step.attrs.get("mode") == "linear"
 
 
-def _sigmoid(step: Step) -> Value:
+def _sigmoid(step: Step) -> OnnxValue:
     """ONNX Runtime's is only right to within 1e-7, and 0 below that."""
     x = step.input(0)
     return x.tape.op("Reciprocal", [x.tape.op("Exp", [-x]) + 1])
 
 
-def _tanh(step: Step) -> Value:
+def _tanh(step: Step) -> OnnxValue:
     """ONNX Runtime's may pass 1."""
     x = step.input(0)
     return x.tape.op("Clip", [x.tape.op("Tanh", [x]), -1, 1])
 
 
-def _bilinear(step: Step) -> Value:
+def _bilinear(step: Step) -> OnnxValue:
     """With TensorFlow's arithmetic, which keeps a flat region exactly as it is."""
     x, mode = step.input(0), step.attrs["coordinate_transformation_mode"]
     out, new_sizes = x.tape, sizes.entries(step.input(3), 4)
@@ -180,7 +177,7 @@ def _short_axes(step: Step) -> dict[int, int]:
     return found
 
 
-def _trimmed(step: Step) -> Value:
+def _trimmed(step: Step) -> OnnxValue:
     """Such a window gives no rows in TensorFlow. ONNX Runtime's pools give one; its Conv fails."""
     x, short, attrs = step.input(0), _short_axes(step), dict(step.attrs)
     if step.op == "Conv":

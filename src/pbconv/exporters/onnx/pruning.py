@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from pbconv.exporters.onnx.graph import Body, Step, Value
+from pbconv.exporters.onnx.tape import OnnxGraph, OnnxValue, Step
 
 # A Loop's inputs, and its body's, start with the count and the condition.
 # The body's outputs start with the condition.
 _LEADING_INPUTS, _LEADING_OUTPUTS = 2, 1
 
 
-def drop_unread(body: Body) -> set[Value]:
+def drop_unread(body: OnnxGraph) -> set[OnnxValue]:
     """Gives all that the body still reads."""
     read, kept = set(body.outputs), []
     for step in reversed(body.steps):
@@ -48,7 +48,7 @@ def _narrow_loop(loop: Step, wanted: list[int]) -> None:
     body.outputs = [body.outputs[0], *(results[port] for port in ports)]
 
 
-def _needed(body: Body, results: Iterable[Value]) -> set[Value]:
+def _needed(body: OnnxGraph, results: Iterable[OnnxValue]) -> set[OnnxValue]:
     read = set(results)
     for step in reversed(body.steps):
         if not read.isdisjoint(step.outputs):

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import onnx
 
 from pbconv.base.listening import progress
 from pbconv.exporters.onnx.encoding import tensor_header
-from pbconv.exporters.onnx.graph import Value
-from pbconv.exporters.onnx.library import messages
+from pbconv.exporters.onnx.tape import OnnxValue
 from pbconv.formats.files import os_errors_explained
 
 MOST_BYTES = 2**31 - 2**20
@@ -21,7 +21,7 @@ _PAGE, _SMALLEST_MAPPED = 2**16, 2**20
 _GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9  # Fields of ModelProto, GraphProto and TensorProto.
 
 
-def save(model: messages.ModelProto, weights: Mapping[str, Value], path: Path) -> None:
+def save(model: onnx.ModelProto, weights: Mapping[str, OnnxValue], path: Path) -> None:
     """`model` lacks `weights`, which become initializers of its graph. It is used up."""
     is_external = model.ByteSize() + sum(map(_byte_count, weights.values())) > MOST_BYTES
     with os_errors_explained("write", path):
@@ -31,13 +31,13 @@ def save(model: messages.ModelProto, weights: Mapping[str, Value], path: Path) -
             _write_model(stream, model, {} if is_external else weights)
 
 
-def _save_external(model: messages.ModelProto, weights: Mapping[str, Value], path: Path) -> None:
+def _save_external(model: onnx.ModelProto, weights: Mapping[str, OnnxValue], path: Path) -> None:
     with open(path, "wb") as stream:
         for name, value in progress(weights.items(), "Writing weights"):
             length = _byte_count(value)
             stream.write(bytes(-stream.tell() % (_PAGE if length >= _SMALLEST_MAPPED else 64)))
             tensor = tensor_header(name, value)
-            tensor.data_location = messages.TensorProto.EXTERNAL
+            tensor.data_location = onnx.TensorProto.EXTERNAL
             place = {"location": path.name, "offset": stream.tell(), "length": length}
             for key, text in place.items():
                 tensor.external_data.add(key=key, value=str(text))
@@ -46,7 +46,7 @@ def _save_external(model: messages.ModelProto, weights: Mapping[str, Value], pat
 
 
 def _write_model(
-    stream: BinaryIO, model: messages.ModelProto, weights: Mapping[str, Value]
+    stream: BinaryIO, model: onnx.ModelProto, weights: Mapping[str, OnnxValue]
 ) -> None:
     graph = model.graph.SerializeToString()
     model.ClearField("graph")
@@ -58,7 +58,7 @@ def _write_model(
         _write_values(stream, value)
 
 
-def _initializer_head(name: str, value: Value) -> bytes:
+def _initializer_head(name: str, value: OnnxValue) -> bytes:
     """All of an initializer that comes before its values."""
     length = _byte_count(value)
     tensor = tensor_header(name, value).SerializeToString() + _field_head(_RAW_DATA, length)
@@ -76,11 +76,11 @@ def _varint(number: int) -> Iterator[int]:
     yield number
 
 
-def _byte_count(value: Value) -> int:
+def _byte_count(value: OnnxValue) -> int:
     assert value.array is not None
     return value.array.nbytes
 
 
-def _write_values(stream: BinaryIO, value: Value) -> None:
+def _write_values(stream: BinaryIO, value: OnnxValue) -> None:
     assert value.array is not None
     stream.write(np.ascontiguousarray(value.array).reshape(-1).view(np.uint8).data)

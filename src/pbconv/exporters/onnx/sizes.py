@@ -10,34 +10,34 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import INT64, DType
 from pbconv.base.errors import UnsupportedError
 from pbconv.base.shapes import Dim, Shape
-from pbconv.exporters.onnx import layout
-from pbconv.exporters.onnx.graph import Value
-from pbconv.exporters.onnx.tape import SMALL, Tape
+from pbconv.exporters.onnx.tape import SMALL, OnnxValue, Tape
 
-Size = Value | int
+Size = OnnxValue | int
 """A number, or an int64 vector."""
 
 
-def dim(x: Value, axis: int) -> Value:
+def dim(x: OnnxValue, axis: int) -> OnnxValue:
     """The size of one axis, as a vector of one."""
     if x.shape is not None and (size := x.shape[axis]) is not None:
         return x.tape.ints([size])
-    source, _, (axis,) = layout.beneath(x, [axis])
+    if turn := x.made_by("Transpose"):
+        return dim(turn.input(0), turn.attrs["perm"][axis])
+    axis = axis % len(x.shape) if x.shape else axis
     attrs = {"start": axis} if axis == -1 else {"start": axis, "end": axis + 1}
-    return x.tape.op("Shape", [source], attrs, dtype=INT64, shape=(1,))
+    return x.tape.op("Shape", [x], attrs, dtype=INT64, shape=(1,))
 
 
-def dims(x: Value, axes: Iterable[int] | None = None) -> list[Value]:
+def dims(x: OnnxValue, axes: Iterable[int] | None = None) -> list[OnnxValue]:
     return [dim(x, axis) for axis in (range(x.rank) if axes is None else axes)]
 
 
-def shape_of(x: Value) -> Value:
+def shape_of(x: OnnxValue) -> OnnxValue:
     if x.shape is None:
         return x.tape.op("Shape", [x], dtype=INT64, shape=(None,))
     return vector(x.tape, dims(x))
 
 
-def product(out: Tape, sizes: Iterable[Value]) -> Value:
+def product(out: Tape, sizes: Iterable[OnnxValue]) -> OnnxValue:
     """Of vectors of one."""
     total, known = None, 1
     for size in sizes:
@@ -48,18 +48,18 @@ def product(out: Tape, sizes: Iterable[Value]) -> Value:
     return out.ints([known]) if total is None else total * known
 
 
-def count(x: Value) -> Value:
+def count(x: OnnxValue) -> OnnxValue:
     """The number of elements, as a vector of one."""
     if shapes.is_static(x.shape):
         return product(x.tape, dims(x))
-    return as_vector(x.tape.op("Size", [layout.untransposed(x)[0]], dtype=INT64, shape=()))
+    return as_vector(x.tape.op("Size", [x], dtype=INT64, shape=()))
 
 
-def vector(out: Tape, pieces: Iterable[Size]) -> Value:
+def vector(out: Tape, pieces: Iterable[Size]) -> OnnxValue:
     """Numbers and int64 vectors, one after the other."""
-    joined: list[Value] = []
+    joined: list[OnnxValue] = []
     for piece in pieces:
-        value = piece if isinstance(piece, Value) else out.ints([piece])
+        value = piece if isinstance(piece, OnnxValue) else out.ints([piece])
         if joined and joined[-1].array is not None and value.array is not None:
             value = out.ints([*joined.pop().array.tolist(), *value.array.tolist()])  # type: ignore[union-attr]
         joined.append(value)
@@ -69,7 +69,7 @@ def vector(out: Tape, pieces: Iterable[Size]) -> Value:
     return out.op("Concat", joined, {"axis": 0}, shape=(length,))
 
 
-def as_vector(x: Value) -> Value:
+def as_vector(x: OnnxValue) -> OnnxValue:
     """Any integer tensor as a flat one of int64."""
     if x.array is not None:
         return x.tape.array(x.array.reshape(-1), INT64)
@@ -83,7 +83,7 @@ def as_vector(x: Value) -> Value:
     return x.tape.op("Reshape", [x, x.tape.ints([-1])], shape=(shapes.size(x.shape),))
 
 
-def as_scalar(x: Value) -> Value:
+def as_scalar(x: OnnxValue) -> OnnxValue:
     """A tensor of one element as a scalar."""
     if x.shape == ():
         return x
@@ -92,7 +92,7 @@ def as_scalar(x: Value) -> Value:
     return x.tape.op("Reshape", [x, x.tape.ints([])], shape=())
 
 
-def entries(x: Value, length: Dim = None) -> list[Value]:
+def entries(x: OnnxValue, length: Dim = None) -> list[OnnxValue]:
     """Each element of an integer tensor, as an int64 vector of one. There must be few."""
     if x.entries is not None:
         return list(x.entries)
@@ -105,15 +105,17 @@ def entries(x: Value, length: Dim = None) -> list[Value]:
     return [x.tape.op("Gather", [flat, x.tape.ints([at])], shape=(1,)) for at in range(length)]
 
 
-def length_of(x: Value) -> int:
+def length_of(x: OnnxValue) -> int:
     """The number of elements of a tensor that lists axes or sizes, and so decides a rank."""
     length = shapes.size(x.shape)
     if length is None or length > SMALL:
-        raise shapes_unknown()
+        raise UnsupportedError("the rank of the result is not known; give --input-shape")
     return length
 
 
-def from_entries(out: Tape, items: Sequence[Value], dtype: DType, is_scalar: bool = False) -> Value:
+def from_entries(
+    out: Tape, items: Sequence[OnnxValue], dtype: DType, is_scalar: bool = False
+) -> OnnxValue:
     """An integer tensor that remembers its entries, so that taking it apart takes no steps."""
     value = vector(out, items)
     value = (as_scalar(value) if is_scalar else value).cast(dtype)
@@ -122,7 +124,7 @@ def from_entries(out: Tape, items: Sequence[Value], dtype: DType, is_scalar: boo
     return value
 
 
-def known(sizes: Value) -> Shape:
+def known(sizes: OnnxValue) -> Shape:
     """What is known of the shape that a vector stands for."""
     if sizes.array is not None:
         return tuple(np.ravel(sizes.array).tolist())
@@ -131,7 +133,3 @@ def known(sizes: Value) -> Shape:
         if None not in pieces:
             return tuple(size for piece in pieces for size in piece or ())
     return shapes.unknown(sizes.shape[0]) if sizes.shape else None
-
-
-def shapes_unknown() -> UnsupportedError:
-    return UnsupportedError("the rank of the result is not known; give --input-shape")

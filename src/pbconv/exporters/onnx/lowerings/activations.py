@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 
 from pbconv.base import dtypes
-from pbconv.exporters.onnx import layout
-from pbconv.exporters.onnx.graph import Value
 from pbconv.exporters.onnx.table import ONNX, SINGLE
-from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tape import OnnxValue, Tape
+from pbconv.exporters.onnx.tensors import reduced
 from pbconv.exporters.table import FLOATS
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
@@ -18,22 +17,17 @@ ONNX.same(SINGLE, Elu="Elu", Selu="Selu", Softplus="Softplus", Softsign="Softsig
 
 
 @ONNX.lowering("Relu6", types=FLOATS)
-def relu6(out: Tape, x: Value) -> Value:
+def relu6(out: Tape, x: OnnxValue) -> OnnxValue:
     return out.op("Clip", [x, 0, 6])
 
 
 @ONNX.lowering("LeakyRelu", types=SINGLE)
-def leaky_relu(out: Tape, x: Value, *, alpha: float) -> Value:
+def leaky_relu(out: Tape, x: OnnxValue, *, alpha: float) -> OnnxValue:
     return out.op("LeakyRelu", [x], {"alpha": alpha})
 
 
-@ONNX.lowering("_Swish", types=FLOATS)
-def swish(out: Tape, x: Value) -> Value:
-    return x * out.op("Sigmoid", [x])
-
-
 @ONNX.lowering("_Gelu", types=SINGLE)
-def gelu(out: Tape, x: Value, *, approximate: bool) -> Value:
+def gelu(out: Tape, x: OnnxValue, *, approximate: bool) -> OnnxValue:
     if out.opset >= 20:
         return out.op("Gelu", [x], {"approximate": "tanh" if approximate else "none"})
     wide = x.cast(dtypes.FLOAT32)
@@ -46,15 +40,21 @@ def gelu(out: Tape, x: Value, *, approximate: bool) -> Value:
 
 
 @ONNX.lowering("Softmax", "LogSoftmax", types=FLOATS)
-def softmax(out: Tape, x: Value, *, node: Node) -> Value:
-    source, perm, (axis,) = layout.beneath(x, [-1])
-    return layout.transposed(out.op(node.op, [source], {"axis": axis}, shape=source.shape), perm)
+def softmax(out: Tape, x: OnnxValue, *, node: Node) -> OnnxValue:
+    return out.op(node.op, [x], {"axis": -1}, shape=x.shape)
 
 
 @ONNX.lowering("_LayerNorm", types=SINGLE)
-def layer_norm(out: Tape, x: Value, scale: Value, offset: Value, *, epsilon: float) -> Value:
-    attrs = {"axis": -1, "epsilon": epsilon}
-    return out.op("LayerNormalization", [x, scale, offset], attrs, shape=x.shape)
+def layer_norm(
+    out: Tape, x: OnnxValue, scale: OnnxValue, offset: OnnxValue, *, epsilon: float
+) -> OnnxValue:
+    if out.opset >= 17:
+        attrs = {"axis": -1, "epsilon": epsilon}
+        return out.op("LayerNormalization", [x, scale, offset], attrs, shape=x.shape)
+    wide = x.cast(dtypes.FLOAT32)  # In the ops that runtimes know it by.
+    centered = wide - reduced("ReduceMean", wide, [-1], keep=True)
+    variance = reduced("ReduceMean", out.op("Pow", [centered, 2]), [-1], keep=True)
+    return (centered / out.op("Sqrt", [variance + epsilon])).cast(x.dtype) * scale + offset
 
 
 def _is_plain_lrn(x: Fact, *, alpha: float, beta: float, bias: float) -> bool:
@@ -63,9 +63,8 @@ def _is_plain_lrn(x: Fact, *, alpha: float, beta: float, bias: float) -> bool:
 
 @ONNX.lowering("LRN", types=SINGLE, when=_is_plain_lrn)
 def local_response_norm(
-    out: Tape, x: Value, *, depth_radius: int, bias: float, alpha: float, beta: float
-) -> Value:
+    out: Tape, x: OnnxValue, *, depth_radius: int, bias: float, alpha: float, beta: float
+) -> OnnxValue:
     size = 2 * depth_radius + 1
     attrs = {"size": size, "bias": bias, "alpha": alpha * size, "beta": beta}
-    image = layout.channels_first(x, 4)
-    return layout.channels_last(out.op("LRN", [image], attrs, shape=image.shape), 4)
+    return out.op("LRN", [x], attrs, shape=x.shape)

@@ -10,17 +10,16 @@ from typing import Any
 from pbconv.base import dtypes
 from pbconv.base.shapes import Shape
 from pbconv.exporters.onnx import flow, sizes, tensors
-from pbconv.exporters.onnx.graph import Value
 from pbconv.exporters.onnx.sequences import CARRIED_SHAPES, List, Writes
 from pbconv.exporters.onnx.table import ONNX
-from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tape import OnnxValue, Tape
 from pbconv.exporters.program import Body, lower
 from pbconv.graph import Ref
 from pbconv.rewrite.builder import require
 
 
 @ONNX.lowering("ToBool")
-def truth(out: Tape, x: Value) -> Value:
+def truth(out: Tape, x: OnnxValue) -> OnnxValue:
     if x.rank:
         return sizes.as_scalar(sizes.count(x) > 0)
     if x.dtype is dtypes.BOOL:
@@ -28,21 +27,21 @@ def truth(out: Tape, x: Value) -> Value:
     return ~x.equals(out.array(b"" if x.dtype is dtypes.STRING else 0, x.dtype))
 
 
-def _flattened(values: Sequence[Any]) -> list[Value]:
-    require(all(isinstance(x, Value | List) for x in values), "a table cannot leave a branch")
+def _flattened(values: Sequence[Any]) -> list[OnnxValue]:
+    require(all(isinstance(x, OnnxValue | List) for x in values), "a table cannot leave a branch")
     return [part for x in values for part in (x.carried() if isinstance(x, List) else [x])]
 
 
-def _restored(parts: Sequence[Value], like: Sequence[Any]) -> list[Any]:
-    rest: Iterator[Value] = iter(parts)
+def _restored(parts: Sequence[OnnxValue], like: Sequence[Any]) -> list[Any]:
+    rest: Iterator[OnnxValue] = iter(parts)
     return [x.holding(next(rest), next(rest)) if isinstance(x, List) else next(rest) for x in like]
 
 
-def _either(out: Tape, condition: Value, then: Any, otherwise: Any) -> list[Any]:
+def _either(out: Tape, condition: OnnxValue, then: Any, otherwise: Any) -> list[Any]:
     """As `flow.branch`, where a result may be a list."""
     results: list[list[Any]] = []
 
-    def written(write: Any) -> list[Value]:
+    def written(write: Any) -> list[OnnxValue]:
         results.append(write())
         return _flattened(results[-1])
 
@@ -56,18 +55,18 @@ def _either(out: Tape, condition: Value, then: Any, otherwise: Any) -> list[Any]
 
 
 @ONNX.lowering("If", "StatelessIf")
-def choose(out: Tape, condition: Value, args: list[Any], *, bodies: list[Body]) -> list[Any]:
+def choose(out: Tape, condition: OnnxValue, args: list[Any], *, bodies: list[Body]) -> list[Any]:
     otherwise, then = (partial(lower, ONNX, out, body, args) for body in bodies)
     return _either(out, truth(out, condition), then, otherwise)
 
 
 @ONNX.lowering("Case", "StatelessCase")
-def case(out: Tape, index: Value, args: list[Any], *, bodies: list[Body]) -> list[Any]:
+def case(out: Tape, index: OnnxValue, args: list[Any], *, bodies: list[Body]) -> list[Any]:
     return _from_branch(0, out, sizes.as_scalar(index), args, bodies)
 
 
 def _from_branch(
-    at: int, out: Tape, index: Value, args: list[Any], bodies: list[Body]
+    at: int, out: Tape, index: OnnxValue, args: list[Any], bodies: list[Body]
 ) -> list[Any]:
     this = partial(lower, ONNX, out, bodies[at], args)
     if at == len(bodies) - 1:
@@ -105,15 +104,15 @@ def repeat(out: Tape, initial: list[Any], *, bodies: list[Body]) -> list[Any]:
     single = [at for at in changing if _is_single(initial[at])]
     collected: dict[int, Shape] = {}
 
-    def with_changed(parts: Sequence[Value]) -> list[Any]:
+    def with_changed(parts: Sequence[OnnxValue]) -> list[Any]:
         changed = dict(zip(changing, _restored(parts, first)))
         return [changed.get(at, x) for at, x in enumerate(initial)]
 
-    def goes_on(variables: list[Any]) -> Value:
+    def goes_on(variables: list[Any]) -> OnnxValue:
         with out.nested():
             return truth(out, lower(ONNX, out, condition, variables)[0])
 
-    def turn(_: Value, *parts: Value) -> list[Value]:
+    def turn(_: OnnxValue, *parts: OnnxValue) -> list[OnnxValue]:
         before = with_changed(parts)
         after = lower(ONNX, out, body, before)
         results = [goes_on(after), *_flattened([after[at] for at in changing])]

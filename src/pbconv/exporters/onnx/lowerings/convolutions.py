@@ -1,4 +1,4 @@
-"""Convolutions and pools. Each is written channels first, between two Transposes."""
+"""Convolutions and pools. They come channels first."""
 
 from __future__ import annotations
 
@@ -9,29 +9,19 @@ from typing import Any
 import numpy as np
 
 from pbconv.base import dtypes, shapes
-from pbconv.base.shapes import Dim
-from pbconv.exporters.onnx import layout, sizes, tensors
-from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx import sizes, tensors
 from pbconv.exporters.onnx.kernels import computable
 from pbconv.exporters.onnx.sizes import Size
 from pbconv.exporters.onnx.table import ONNX, SINGLE
-from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tape import OnnxValue, Tape
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 from pbconv.schema.window import Window
 
-Pads = list[tuple[Value, Value]]
+Pads = list[tuple[OnnxValue, OnnxValue]]
 
 
-def _entering(x: Value, window: Window) -> Value:
-    return x if window.channels_first else layout.channels_first(x, len(window.strides) + 2)
-
-
-def _leaving(x: Value, window: Window) -> Value:
-    return x if window.channels_first else layout.channels_last(x, len(window.strides) + 2)
-
-
-def _pads(out: Tape, extents: Sequence[Value], kernel: Sequence[int], window: Window) -> Pads:
+def _pads(out: Tape, extents: Sequence[OnnxValue], kernel: Sequence[int], window: Window) -> Pads:
     """The cells before and after each spatial axis. They are constants wherever they can be."""
     if window.explicit_pads is not None:
         return [(out.ints([before]), out.ints([after])) for before, after in window.explicit_pads]
@@ -52,7 +42,9 @@ def _as_attr(pads: Pads) -> list[int] | None:
     return known if len(known) == len(ends) else None
 
 
-def _sliding(x: Value, kernel: Sequence[int], window: Window) -> tuple[dict[str, Any], Pads | None]:
+def _sliding(
+    x: OnnxValue, kernel: Sequence[int], window: Window
+) -> tuple[dict[str, Any], Pads | None]:
     """The attrs of a window over `x`, and any padding that they cannot express."""
     attrs: dict[str, Any] = {"kernel_shape": list(kernel), "strides": window.strides}
     if max(window.dilations) > 1:
@@ -66,44 +58,39 @@ def _sliding(x: Value, kernel: Sequence[int], window: Window) -> tuple[dict[str,
     return attrs, pads
 
 
-def _padded(x: Value, pads: Pads | None, fill: float | None = None) -> Value:
+def _padded(x: OnnxValue, pads: Pads | None, fill: float | None = None) -> OnnxValue:
     return x if pads is None else tensors.padded(x, [(0, 0), (0, 0), *pads], fill)
-
-
-def _channels(x: Fact, window: Window) -> Dim:
-    return x.shape[1 if window.channels_first else -1] if x.shape else None
 
 
 def _filter_is_sized(x: Fact, filters: Fact) -> bool:
     return shapes.is_static(filters.shape)
 
 
-def _output_first(filters: Value) -> Value:
+def _output_first(filters: OnnxValue) -> OnnxValue:
     """From TensorFlow's [*kernel, in, out] to ONNX's [out, in, *kernel]."""
-    return layout.transposed(
+    return tensors.transposed(
         filters, (filters.rank - 1, filters.rank - 2, *range(filters.rank - 2))
     )
 
 
-def _convolved(x: Value, filters: Value, groups: int, window: Window) -> Value:
+def _convolved(x: OnnxValue, filters: OnnxValue, groups: int, window: Window) -> OnnxValue:
     assert shapes.is_static(filters.shape)
-    x = _entering(x, window)
     attrs, pads = _sliding(x, filters.shape[:-2], window)
     inputs = [_padded(x, pads), _output_first(filters)]
     shape = (None, filters.shape[-1], *[None for _ in window.strides])
-    return _leaving(x.tape.op("Conv", inputs, attrs | {"group": groups}, shape=shape), window)
+    return x.tape.op("Conv", inputs, attrs | {"group": groups}, shape=shape)
 
 
 @ONNX.lowering("Conv2D", "Conv3D", types=SINGLE, when=_filter_is_sized)
-def conv(out: Tape, x: Value, filters: Value, *, window: Window) -> Value:
+def conv(out: Tape, x: OnnxValue, filters: OnnxValue, *, window: Window) -> OnnxValue:
     """Where the number of channels is open, it is taken to be the filter's."""
     assert shapes.is_static(filters.shape)
     taken = filters.shape[-2]
-    channels = _channels(Fact(shape=x.shape), window) or taken
+    channels = (x.shape and x.shape[1]) or taken
     return _convolved(x, filters, channels // taken, window)
 
 
-def _by_channel(filters: Value) -> tuple[Value, int]:
+def _by_channel(filters: OnnxValue) -> tuple[OnnxValue, int]:
     """A depthwise filter as that of a grouped convolution, and the number of groups."""
     assert shapes.is_static(filters.shape)
     height, width, channels, multiplier = filters.shape
@@ -111,7 +98,7 @@ def _by_channel(filters: Value) -> tuple[Value, int]:
 
 
 @ONNX.lowering("DepthwiseConv2dNative", types=SINGLE, when=_filter_is_sized)
-def depthwise_conv(out: Tape, x: Value, filters: Value, *, window: Window) -> Value:
+def depthwise_conv(out: Tape, x: OnnxValue, filters: OnnxValue, *, window: Window) -> OnnxValue:
     return _convolved(x, *_by_channel(filters), window)
 
 
@@ -119,16 +106,16 @@ def _is_sized_backwards(shape: Fact, filters: Fact) -> bool:
     return shapes.is_static(filters.shape) and shapes.is_static(shape.shape)
 
 
-def _transposed_conv(shape: Value, filters: Value, x: Value, groups: int, window: Window) -> Value:
+def _transposed_conv(
+    shape: OnnxValue, filters: OnnxValue, x: OnnxValue, groups: int, window: Window
+) -> OnnxValue:
     """The whole transposed convolution, cut or padded to the size that is asked for."""
     assert shapes.is_static(filters.shape)
-    out, x, kernel = x.tape, _entering(x, window), filters.shape[:-2]
-    extents = sizes.entries(shape)
-    if len(extents) > len(kernel):
-        extents = list(window.to_channels_last(extents)[1:-1])
+    out, kernel = x.tape, filters.shape[:-2]
+    extents = sizes.entries(shape)[-len(kernel) :]
     if 0 in (x.shape or ()):
         target: list[Size] = [sizes.dim(x, 0), groups * filters.shape[-2], *extents]
-        return _leaving(tensors.filled(out, target, x.dtype), window)
+        return tensors.filled(out, target, x.dtype)
     cuts, spares = [], []
     pads = _pads(out, extents, kernel, window)
     for axis, (size, (before, _)) in enumerate(zip(extents, pads)):
@@ -142,29 +129,35 @@ def _transposed_conv(shape: Value, filters: Value, x: Value, groups: int, window
     cut, spare = _as_attr(cuts), _as_attr(spares)
     if cut is not None and spare is not None:
         attrs |= {"pads": cut, "output_padding": spare[len(kernel) :]}
-        return _leaving(out.op("ConvTranspose", inputs, attrs, shape=open_shape), window)
+        return out.op("ConvTranspose", inputs, attrs, shape=open_shape)
     whole = _padded(out.op("ConvTranspose", inputs, attrs, shape=open_shape), spares)
     starts: list[Size] = [before for before, _ in cuts]
     stops: list[Size] = [before + size for (before, _), size in zip(cuts, extents)]
-    return _leaving(tensors.sliced(whole, range(2, len(kernel) + 2), starts, stops), window)
+    return tensors.sliced(whole, range(2, len(kernel) + 2), starts, stops)
 
 
 @ONNX.lowering(
     "Conv2DBackpropInput", "Conv3DBackpropInputV2", types=SINGLE, when=_is_sized_backwards
 )
 def transposed_conv(
-    out: Tape, shape: Value, filters: Value, x: Value, *, window: Window, results: Sequence[Fact]
-) -> Value:
+    out: Tape,
+    shape: OnnxValue,
+    filters: OnnxValue,
+    x: OnnxValue,
+    *,
+    window: Window,
+    results: Sequence[Fact],
+) -> OnnxValue:
     assert shapes.is_static(filters.shape)
     taken = filters.shape[-2]
-    groups = (_channels(results[0], window) or taken) // taken
+    groups = ((results[0].shape or (None, None))[1] or taken) // taken
     return _transposed_conv(shape, filters, x, groups, window)
 
 
 @ONNX.lowering("DepthwiseConv2dNativeBackpropInput", types=SINGLE, when=_is_sized_backwards)
 def transposed_depthwise_conv(
-    out: Tape, shape: Value, filters: Value, x: Value, *, window: Window
-) -> Value:
+    out: Tape, shape: OnnxValue, filters: OnnxValue, x: OnnxValue, *, window: Window
+) -> OnnxValue:
     grouped, groups = _by_channel(filters)
     return _transposed_conv(shape, grouped, x, groups, window)
 
@@ -173,42 +166,37 @@ def _is_spatial(*, window: Window) -> bool:
     return window.depth == 1
 
 
-def _pool_shape(x: Value, window: Window) -> shapes.Ranked:
+def _pool_shape(x: OnnxValue, window: Window) -> shapes.Ranked:
     return (*(x.shape or (None, None))[:2], *[None for _ in window.size])
 
 
 @ONNX.lowering("MaxPool", "MaxPool3D", types=computable("MaxPool"), when=_is_spatial)
-def max_pool(out: Tape, x: Value, *, window: Window) -> Value:
-    x = _entering(x, window)
+def max_pool(out: Tape, x: OnnxValue, *, window: Window) -> OnnxValue:
     attrs, pads = _sliding(x, window.size, window)
     lowest = -math.inf if x.dtype.kind == "float" else int(np.iinfo(x.dtype.numpy).min)
     pooled = out.op("MaxPool", [_padded(x, pads, lowest)], attrs, shape=_pool_shape(x, window))
-    return _leaving(pooled, window)
+    return pooled
 
 
 @ONNX.lowering("AvgPool", "AvgPool3D", types=SINGLE, when=_is_spatial)
-def average_pool(out: Tape, x: Value, *, window: Window) -> Value:
-    x = _entering(x, window)
+def average_pool(out: Tape, x: OnnxValue, *, window: Window) -> OnnxValue:
     attrs, pads = _sliding(x, window.size, window)
 
-    def pooled(image: Value) -> Value:
+    def pooled(image: OnnxValue) -> OnnxValue:
         return out.op(
             "AveragePool", [_padded(image, pads)], attrs, shape=_pool_shape(image, window)
         )
 
     if pads is None:
-        return _leaving(pooled(x), window)
+        return pooled(x)
     ones = tensors.filled(out, [1, 1, *sizes.dims(x, range(2, len(pads) + 2))], dtypes.FLOAT32, 1)
-    return _leaving((pooled(x.cast(dtypes.FLOAT32)) / pooled(ones)).cast(x.dtype), window)
+    return (pooled(x.cast(dtypes.FLOAT32)) / pooled(ones)).cast(x.dtype)
 
 
 def _is_plain_layout(*, data_format: str) -> bool:
-    return data_format in ("NHWC", "NCHW")
+    return data_format != "NCHW_VECT_C"
 
 
 @ONNX.lowering("DepthToSpace", "SpaceToDepth", types=SINGLE, when=_is_plain_layout)
-def blocks(out: Tape, x: Value, *, node: Node, block_size: int, data_format: str) -> Value:
-    is_last = data_format == "NHWC"
-    image = layout.channels_first(x, 4) if is_last else x
-    moved = out.op(node.op, [image], {"blocksize": block_size}, shape=shapes.unknown(4))
-    return layout.channels_last(moved, 4) if is_last else moved
+def blocks(out: Tape, x: OnnxValue, *, node: Node, block_size: int) -> OnnxValue:
+    return out.op(node.op, [x], {"blocksize": block_size}, shape=shapes.unknown(4))

@@ -9,10 +9,9 @@ import numpy as np
 from pbconv.base import dtypes
 from pbconv.base.dtypes import INT64, DType
 from pbconv.exporters.onnx import flow, sizes, tensors
-from pbconv.exporters.onnx.graph import Value
 from pbconv.exporters.onnx.lowerings.slicing import item
 from pbconv.exporters.onnx.table import ONNX, of_tensors
-from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tape import OnnxValue, Tape
 from pbconv.exporters.onnx.tensors import all_true
 from pbconv.exporters.table import FLOATS, INTEGERS
 from pbconv.graph import Node
@@ -21,8 +20,8 @@ from pbconv.rewrite.builder import require
 _REDUCTIONS = {"Add": "add", "Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}
 
 
-@ONNX.lowering("Gather", "GatherV2", when=of_tensors)
-def gather(out: Tape, x: Value, indices: Value, axis: int = 0, *, batch_dims: int = 0) -> Value:
+@ONNX.lowering("GatherV2", when=of_tensors)
+def gather(out: Tape, x: OnnxValue, indices: OnnxValue, axis: int, *, batch_dims: int) -> OnnxValue:
     if x.entries is not None and indices.array is not None and indices.rank <= 1:
         if indices.rank == 0:
             return item(x, indices, 0)
@@ -48,25 +47,29 @@ def gather(out: Tape, x: Value, indices: Value, axis: int = 0, *, batch_dims: in
 
 
 @ONNX.lowering("GatherV2", when=of_tensors)
-def gather_as_fed(out: Tape, x: Value, indices: Value, axis: Value, *, batch_dims: int) -> Value:
+def gather_as_fed(
+    out: Tape, x: OnnxValue, indices: OnnxValue, axis: OnnxValue, *, batch_dims: int
+) -> OnnxValue:
     first = batch_dims + indices.rank if batch_dims < 0 else batch_dims
     return flow.for_axis(axis, x.rank, partial(gather, out, x, indices, batch_dims=first), first)
 
 
-def _depth(indices: Value) -> int:
+def _depth(indices: OnnxValue) -> int:
     depth = indices.shape[-1] if indices.shape else None
     require(depth is not None, "the length of each index is not known")
     return depth or 0
 
 
-def _inside(x: Value, indices: Value) -> Value:
+def _inside(x: OnnxValue, indices: OnnxValue) -> OnnxValue:
     """Which of the indices are within `x`."""
     bounds = sizes.vector(x.tape, sizes.dims(x, range(_depth(indices))))
     return all_true((indices >= 0) & (indices < bounds), [-1])
 
 
 @ONNX.lowering("GatherNd", when=of_tensors)
-def gather_nd(out: Tape, x: Value, indices: Value, *, bad_indices_policy: str = "") -> Value:
+def gather_nd(
+    out: Tape, x: OnnxValue, indices: OnnxValue, *, bad_indices_policy: str = ""
+) -> OnnxValue:
     indices = indices.cast(INT64)
     if indices.shape and indices.shape[-1] == 0:
         return tensors.expanded(x, [*sizes.dims(indices)[:-1], sizes.shape_of(x)])
@@ -78,14 +81,14 @@ def gather_nd(out: Tape, x: Value, indices: Value, *, bad_indices_policy: str = 
     return tensors.where(inside, found, tensors.filled(out, [], x.dtype))
 
 
-def scattered(x: Value, indices: Value, updates: Value, reduction: str = "") -> Value:
+def scattered(
+    x: OnnxValue, indices: OnnxValue, updates: OnnxValue, reduction: str = ""
+) -> OnnxValue:
     """`indices` is a matrix with a row for each of `updates`. Repeated ones are taken in order.
 
     ScatterND is not used, since ONNX Runtime's threads would race for repeated indices.
     """
     out, depth = x.tape, _depth(indices)
-    if reduction in ("max", "min"):
-        out.require("ScatterElements", since=18, what=f"scattering by {reduction}")
     dims = sizes.dims(x)
     rows, width = sizes.product(out, dims[:depth]), sizes.product(out, dims[depth:])
     count = sizes.dim(indices, 0)
@@ -107,7 +110,9 @@ def scattered(x: Value, indices: Value, updates: Value, reduction: str = "") -> 
     return tensors.reshaped(result.cast(x.dtype), dims)
 
 
-def _scattered_nd(x: Value, indices: Value, updates: Value, reduction: str, policy: str) -> Value:
+def _scattered_nd(
+    x: OnnxValue, indices: OnnxValue, updates: OnnxValue, reduction: str, policy: str
+) -> OnnxValue:
     if indices.rank == 1:  # In a scatter, these are indices of one number each.
         indices = tensors.unsqueezed(indices, [1])
     count = sizes.product(x.tape, sizes.dims(indices)[:-1])
@@ -121,27 +126,37 @@ def _scattered_nd(x: Value, indices: Value, updates: Value, reduction: str, poli
 
 @ONNX.lowering("ScatterNd", types=(*FLOATS, *INTEGERS, dtypes.BOOL))
 def scatter_into_zeros(
-    out: Tape, indices: Value, updates: Value, shape: Value, *, bad_indices_policy: str = ""
-) -> Value:
+    out: Tape,
+    indices: OnnxValue,
+    updates: OnnxValue,
+    shape: OnnxValue,
+    *,
+    bad_indices_policy: str = "",
+) -> OnnxValue:
     zeros = tensors.filled(out, sizes.entries(shape), updates.dtype)
     return _scattered_nd(zeros, indices, updates, "add", bad_indices_policy)
 
 
 @ONNX.lowering("TensorScatterUpdate", when=of_tensors)
 def scatter_update(
-    out: Tape, x: Value, indices: Value, updates: Value, *, bad_indices_policy: str = ""
-) -> Value:
+    out: Tape, x: OnnxValue, indices: OnnxValue, updates: OnnxValue, *, bad_indices_policy: str = ""
+) -> OnnxValue:
     return _scattered_nd(x, indices, updates, "", bad_indices_policy)
 
 
 @ONNX.lowering(
     *("TensorScatterAdd", "TensorScatterSub", "TensorScatterMax", "TensorScatterMin"),
-    "ScatterNdNonAliasingAdd",
     types=(*FLOATS, *INTEGERS),
 )
 def scatter_combining(
-    out: Tape, x: Value, indices: Value, updates: Value, *, node: Node, bad_indices_policy: str = ""
-) -> Value:
+    out: Tape,
+    x: OnnxValue,
+    indices: OnnxValue,
+    updates: OnnxValue,
+    *,
+    node: Node,
+    bad_indices_policy: str = "",
+) -> OnnxValue:
     if node.op.endswith("Sub"):
         return _scattered_nd(x, indices, -updates, "add", bad_indices_policy)
     return _scattered_nd(x, indices, updates, _REDUCTIONS[node.op[-3:]], bad_indices_policy)
@@ -161,7 +176,9 @@ def _neutral(reduction: str, dtype: DType) -> float:
     *("UnsortedSegmentSum", "UnsortedSegmentProd", "UnsortedSegmentMax", "UnsortedSegmentMin"),
     types=(*FLOATS, *INTEGERS),
 )
-def unsorted_segments(out: Tape, data: Value, ids: Value, count: Value, *, node: Node) -> Value:
+def unsorted_segments(
+    out: Tape, data: OnnxValue, ids: OnnxValue, count: OnnxValue, *, node: Node
+) -> OnnxValue:
     """Rows with a negative id go to one more segment, which is dropped."""
     reduction = _REDUCTIONS[node.op.removeprefix("UnsortedSegment")]
     segments, row = sizes.as_vector(count), sizes.dims(data)[ids.rank :]
@@ -172,7 +189,7 @@ def unsorted_segments(out: Tape, data: Value, ids: Value, count: Value, *, node:
 
 
 @ONNX.lowering("Where")
-def where_true(out: Tape, x: Value) -> Value:
+def where_true(out: Tape, x: OnnxValue) -> OnnxValue:
     mask = x if x.dtype is dtypes.BOOL else ~x.equals(0)
     if x.shape == ():  # NonZero takes a scalar for a vector.
         return tensors.filled(out, [sizes.as_vector(mask), 0], INT64)

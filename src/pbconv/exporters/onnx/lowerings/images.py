@@ -1,18 +1,18 @@
-"""Resizing, with TensorFlow's choice of pixels."""
+"""Resizing, with TensorFlow's choice of pixels. The images come channels first."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from pbconv.base import shapes
 from pbconv.base.dtypes import FLOAT32, INT64
-from pbconv.exporters.onnx import layout, sizes, tensors
-from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx import sizes, tensors
 from pbconv.exporters.onnx.table import ONNX
-from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tape import OnnxValue, Tape
 
 
-def _nearest_pixels(old: Value, new: Value, align_corners: bool, half_pixel_centers: bool) -> Value:
+def _nearest_pixels(
+    old: OnnxValue, new: OnnxValue, align_corners: bool, half_pixel_centers: bool
+) -> OnnxValue:
     sources = tensors.source_pixels(old, new, align_corners, half_pixel_centers)
     nearest = old.tape.op("Floor", [sources])
     if align_corners:
@@ -20,7 +20,7 @@ def _nearest_pixels(old: Value, new: Value, align_corners: bool, half_pixel_cent
     return tensors.minimum(nearest.cast(INT64), old - 1)
 
 
-def _repeats(old: Value, pixels: Value) -> int | None:
+def _repeats(old: OnnxValue, pixels: OnnxValue) -> int | None:
     """How often `pixels` repeats every pixel, if that is all it does."""
     if old.array is None or pixels.array is None:
         return None
@@ -30,7 +30,7 @@ def _repeats(old: Value, pixels: Value) -> int | None:
     )
 
 
-def _doubling(old: Value, new: Value) -> int | None:
+def _doubling(old: OnnxValue, new: OnnxValue) -> int | None:
     """The factor, if an open size is multiplied by a power of two, which rounds no coordinate."""
     step = new.made_by("Mul")
     others = [x for x in step.inputs if x is not old] if step else []
@@ -42,19 +42,11 @@ def _doubling(old: Value, new: Value) -> int | None:
     return factor if factor > 0 and factor & (factor - 1) == 0 else None
 
 
-def _resized(
-    images: Value, scales: Value | None, size: Value | None, attrs: dict[str, str]
-) -> Value:
-    inputs = [layout.channels_first(images, 4), None, scales, *([size] if size else [])]
-    resized = images.tape.op("Resize", inputs, attrs, shape=shapes.unknown(4))
-    return layout.channels_last(resized, 4)
-
-
 @ONNX.lowering("ResizeNearestNeighbor")
 def resize_nearest(
-    out: Tape, images: Value, size: Value, *, align_corners: bool, half_pixel_centers: bool
-) -> Value:
-    olds = sizes.dims(images, (1, 2))
+    out: Tape, images: OnnxValue, size: OnnxValue, *, align_corners: bool, half_pixel_centers: bool
+) -> OnnxValue:
+    olds = sizes.dims(images, (2, 3))
     pixels = [
         _nearest_pixels(old, new, align_corners, half_pixel_centers)
         for old, new in zip(olds, sizes.entries(size, 2))
@@ -64,18 +56,18 @@ def resize_nearest(
         factors = list(map(_doubling, olds, sizes.entries(size, 2)))
     if images.dtype is FLOAT32 and None not in factors:
         attrs = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-        return _resized(images, out.array([1, 1, *factors], FLOAT32), None, attrs)
-    return tensors.taken(tensors.taken(images, pixels[1], 2), pixels[0], 1)
+        return out.op("Resize", [images, None, out.array([1, 1, *factors], FLOAT32)], attrs)
+    return tensors.taken(tensors.taken(images, pixels[1], 3), pixels[0], 2)
 
 
 @ONNX.lowering("ResizeBilinear")
 def resize_bilinear(
-    out: Tape, images: Value, size: Value, *, align_corners: bool, half_pixel_centers: bool
-) -> Value:
+    out: Tape, images: OnnxValue, size: OnnxValue, *, align_corners: bool, half_pixel_centers: bool
+) -> OnnxValue:
     mode = "half_pixel" if half_pixel_centers else "asymmetric"
     attrs = {
         "mode": "linear",
         "coordinate_transformation_mode": "align_corners" if align_corners else mode,
     }
-    target = sizes.vector(out, [*sizes.dims(images, (0, 3)), *sizes.entries(size, 2)])
-    return _resized(images.cast(FLOAT32), None, target, attrs)
+    target = sizes.vector(out, [*sizes.dims(images, (0, 1)), *sizes.entries(size, 2)])
+    return out.op("Resize", [images.cast(FLOAT32), None, None, target], attrs)

@@ -9,11 +9,10 @@ from functools import partial
 from pbconv.base.dtypes import INT32, DType
 from pbconv.base.shapes import Shape
 from pbconv.exporters.onnx import flow, sizes, tensors
-from pbconv.exporters.onnx.graph import Value
 from pbconv.exporters.onnx.lowerings.gathering import scattered
 from pbconv.exporters.onnx.sequences import CARRIED_SHAPES, List, Writes, sequence_op
 from pbconv.exporters.onnx.table import ONNX
-from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tape import OnnxValue, Tape
 from pbconv.exporters.onnx.tensors import all_true
 from pbconv.kernel.facts import Fact
 from pbconv.rewrite.builder import require
@@ -27,43 +26,43 @@ def _of_tensors(*, element_dtype: DType) -> bool:
 
 
 @ONNX.lowering("EmptyTensorList", when=_of_tensors)
-def empty(out: Tape, element_shape: Value, *, element_dtype: DType) -> List:
+def empty(out: Tape, element_shape: OnnxValue, *, element_dtype: DType) -> List:
     return List.blank(out.ints([0]), element_dtype, element_shape)
 
 
 @ONNX.lowering("TensorListReserve", when=_of_tensors)
-def reserve(out: Tape, element_shape: Value, count: Value, *, element_dtype: DType) -> List:
+def reserve(out: Tape, element_shape: OnnxValue, count: OnnxValue, *, element_dtype: DType) -> List:
     return List.blank(sizes.as_vector(count), element_dtype, element_shape)
 
 
 @ONNX.lowering("TensorListFromTensor", when=_of_tensors)
-def from_tensor(out: Tape, rows: Value, element_shape: Value) -> List:
+def from_tensor(out: Tape, rows: OnnxValue, element_shape: OnnxValue) -> List:
     return List.of(rows, element_shape)
 
 
 @ONNX.lowering("TensorListSplit", when=_of_tensors)
-def split(out: Tape, x: Value, element_shape: Value, lengths: Value) -> List:
+def split(out: Tape, x: OnnxValue, element_shape: OnnxValue, lengths: OnnxValue) -> List:
     whole, lengths = List.of(x, element_shape), sizes.as_vector(lengths)
     items = sequence_op("SplitToSequence", [whole.stored(x), lengths])
     return whole.holding(items, List.of(lengths, None).is_set)
 
 
 @ONNX.lowering("TensorListElementShape")
-def declared_shape(out: Tape, source: List, *, shape_type: DType) -> Value:
+def declared_shape(out: Tape, source: List, *, shape_type: DType) -> OnnxValue:
     require(source.declared, "the list's element shape depends on a branch")
     assert source.declared
     return source.declared.cast(shape_type)
 
 
 @ONNX.lowering("TensorListLength")
-def length(out: Tape, source: List) -> Value:
+def length(out: Tape, source: List) -> OnnxValue:
     return sizes.from_entries(out, [source.length], INT32, is_scalar=True)
 
 
 @ONNX.lowering("TensorListGetItem")
 def get_item(
-    out: Tape, source: List, index: Value, element_shape: Value, *, results: Sequence[Fact]
-) -> Value:
+    out: Tape, source: List, index: OnnxValue, element_shape: OnnxValue, *, results: Sequence[Fact]
+) -> OnnxValue:
     index, shape = sizes.as_scalar(index), results[-1].shape
     if source.is_stacked:
         return source.at(index, shape)
@@ -72,7 +71,7 @@ def get_item(
 
 @ONNX.lowering("TensorListSetItem", when=_of_tensors)
 def set_item(
-    out: Tape, target: List, index: Value, x: Value, *, resize_if_index_out_of_bounds: bool
+    out: Tape, target: List, index: OnnxValue, x: OnnxValue, *, resize_if_index_out_of_bounds: bool
 ) -> List:
     if resize_if_index_out_of_bounds:
         target = target.grown(sizes.as_vector(index) + 1)
@@ -80,24 +79,24 @@ def set_item(
 
 
 @ONNX.lowering("TensorListPushBack", when=_of_tensors)
-def push_back(out: Tape, target: List, x: Value) -> List:
+def push_back(out: Tape, target: List, x: OnnxValue) -> List:
     return target.appended(x)
 
 
 @ONNX.lowering("TensorListPopBack")
 def pop_back(
-    out: Tape, source: List, element_shape: Value, *, results: Sequence[Fact]
-) -> tuple[List, Value]:
+    out: Tape, source: List, element_shape: OnnxValue, *, results: Sequence[Fact]
+) -> tuple[List, OnnxValue]:
     return source.popped(), get_item(out, source, source.length - 1, element_shape, results=results)
 
 
 @ONNX.lowering("TensorListResize")
-def resize(out: Tape, source: List, size: Value) -> List:
+def resize(out: Tape, source: List, size: OnnxValue) -> List:
     wanted = sizes.as_vector(size)
     return source.grown(wanted).after(source.length - wanted, lambda longer, _: longer.popped())
 
 
-def _is_every_index(indices: Value, length: Value) -> Value:
+def _is_every_index(indices: OnnxValue, length: OnnxValue) -> OnnxValue:
     """Whether the vector counts from 0 up to `length`. A constant where that is plain to see."""
     out, source = indices.tape, indices
     while step := source.made_by("Cast"):
@@ -114,33 +113,37 @@ def _is_every_index(indices: Value, length: Value) -> Value:
     return is_in_order & sizes.as_scalar(count.equals(length))
 
 
-def _joined(source: List, new_axis: bool, shape: Shape) -> list[Value]:
+def _joined(source: List, new_axis: bool, shape: Shape) -> list[OnnxValue]:
     items, attrs = source.sequence(), {"axis": 0, "new_axis": int(new_axis)}
     (joined,) = items.tape.step("ConcatFromSequence", [items], attrs, [(items.dtype, shape)])
     return [joined.cast(source.dtype)]
 
 
-def _from_writes(writes: Writes, indices: Value, element_shape: Value, shape: Shape) -> Value:
+def _from_writes(
+    writes: Writes, indices: OnnxValue, element_shape: OnnxValue, shape: Shape
+) -> OnnxValue:
     """Items of a blank list that a loop has written, from the loop's stacked outputs."""
     out, (blank, places, rows) = indices.tape, writes
     count = sizes.dim(indices, 0)
 
-    def rearranged() -> list[Value]:
+    def rearranged() -> list[OnnxValue]:
         zeros = tensors.filled(out, [blank.length, *sizes.dims(rows)[1:]], rows.dtype)
         return [tensors.taken(scattered(zeros, tensors.unsqueezed(places, [1]), rows), indices)]
 
-    def written() -> list[Value]:
+    def written() -> list[OnnxValue]:
         is_plain = _is_every_index(places, count) & _is_every_index(indices, count)
         return flow.branch(is_plain, lambda: [rows], rearranged)
 
-    def unwritten() -> list[Value]:
+    def unwritten() -> list[OnnxValue]:
         zeros = blank.zeros(element_shape, shape)
         return [tensors.expanded(zeros, [count, sizes.shape_of(zeros)])]
 
     return flow.branch(sizes.as_scalar(sizes.dim(places, 0) > 0), written, unwritten)[0]
 
 
-def _gathered(source: List, indices: Value, element_shape: Value, stacked: Shape) -> Value:
+def _gathered(
+    source: List, indices: OnnxValue, element_shape: OnnxValue, stacked: Shape
+) -> OnnxValue:
     out, shape = indices.tape, stacked[1:] if stacked else None
     is_whole, count = _is_every_index(indices, source.length), sizes.dim(indices, 0)
     if source.is_stacked:
@@ -149,13 +152,13 @@ def _gathered(source: List, indices: Value, element_shape: Value, stacked: Shape
         return _from_writes(source.writes, indices, element_shape, shape)
     has_rows = sizes.as_scalar(count > 0)
 
-    def item_by_item() -> list[Value]:
+    def item_by_item() -> list[OnnxValue]:
         zeros = source.zeros(element_shape, shape)
 
-        def turn(at: Value) -> list[Value]:
+        def turn(at: OnnxValue) -> list[OnnxValue]:
             return [source.item(tensors.taken(indices, at), lambda: zeros, shape)]
 
-        def nothing() -> list[Value]:
+        def nothing() -> list[OnnxValue]:
             return [tensors.part(tensors.unsqueezed(zeros, [0]), 0, 0, 0)]
 
         return flow.branch(has_rows, lambda: flow.loop(out, [], turn, count=count), nothing)
@@ -166,13 +169,20 @@ def _gathered(source: List, indices: Value, element_shape: Value, stacked: Shape
 
 @ONNX.lowering("TensorListGather")
 def gather(
-    out: Tape, source: List, indices: Value, element_shape: Value, *, results: Sequence[Fact]
-) -> Value:
+    out: Tape,
+    source: List,
+    indices: OnnxValue,
+    element_shape: OnnxValue,
+    *,
+    results: Sequence[Fact],
+) -> OnnxValue:
     return _gathered(source, sizes.as_vector(indices), element_shape, results[0].shape)
 
 
 @ONNX.lowering("TensorListStack")
-def stack(out: Tape, source: List, element_shape: Value, *, results: Sequence[Fact]) -> Value:
+def stack(
+    out: Tape, source: List, element_shape: OnnxValue, *, results: Sequence[Fact]
+) -> OnnxValue:
     if source.is_stacked:
         return source.items
     return _gathered(source, tensors.counting(out, source.length), element_shape, results[0].shape)
@@ -182,11 +192,11 @@ def stack(out: Tape, source: List, element_shape: Value, *, results: Sequence[Fa
 def concat(
     out: Tape,
     source: List,
-    element_shape: Value | None = None,
-    leading_dims: Value | None = None,
+    element_shape: OnnxValue | None = None,
+    leading_dims: OnnxValue | None = None,
     *,
     results: Sequence[Fact],
-) -> list[Value]:
+) -> list[OnnxValue]:
     shape = tensors.changed(results[0].shape, [0], [None])
     source = replace(source, items=source.sequence())
     # An item that was never set has the length that is given for it, or else that of the others.
@@ -196,8 +206,8 @@ def concat(
     gaps = tensors.joined([given, usual], 0)
     rest = tensors.part(sizes.shape_of(zeros), 0, 1)
 
-    def turn(at: Value, items: Value, lengths: Value) -> list[Value]:
-        def gap() -> Value:
+    def turn(at: OnnxValue, items: OnnxValue, lengths: OnnxValue) -> list[OnnxValue]:
+        def gap() -> OnnxValue:
             return tensors.filled(
                 out, [tensors.taken(gaps, sizes.as_vector(at)), rest], source.dtype
             )
@@ -214,14 +224,14 @@ def concat(
 
 
 @ONNX.lowering("TensorListScatterIntoExistingList", when=_of_tensors)
-def scatter_into(out: Tape, target: List, rows: Value, indices: Value) -> List:
+def scatter_into(out: Tape, target: List, rows: OnnxValue, indices: OnnxValue) -> List:
     indices = sizes.as_vector(indices)
     is_as_long = target.length is sizes.dim(rows, 0) or target.length is out.ints([0])
     if is_as_long and _is_every_index(indices, sizes.dim(rows, 0)).array:
         return List.of(rows, target.declared)
     last = tensors.reduced("ReduceMax", tensors.joined([indices, out.ints([-1])], 0), [0], True)
 
-    def change(so_far: List, at: Value) -> List:
+    def change(so_far: List, at: OnnxValue) -> List:
         return so_far.with_item(tensors.taken(indices, at), tensors.taken(rows, at))
 
     return target.grown(last + 1).after(sizes.dim(indices, 0), change)
@@ -229,7 +239,11 @@ def scatter_into(out: Tape, target: List, rows: Value, indices: Value) -> List:
 
 @ONNX.lowering("TensorListScatter", "TensorListScatterV2", when=_of_tensors)
 def scatter(
-    out: Tape, rows: Value, indices: Value, element_shape: Value, count: Value | None = None
+    out: Tape,
+    rows: OnnxValue,
+    indices: OnnxValue,
+    element_shape: OnnxValue,
+    count: OnnxValue | None = None,
 ) -> List:
     length = tensors.maximum(sizes.as_vector(count), 0) if count else out.ints([0])
     return scatter_into(out, List.blank(length, rows.dtype, element_shape), rows, indices)
@@ -237,7 +251,7 @@ def scatter(
 
 @ONNX.lowering("TensorListConcatLists", when=_of_tensors)
 def concat_lists(out: Tape, first: List, second: List) -> List:
-    def change(so_far: List, at: Value) -> List:
+    def change(so_far: List, at: OnnxValue) -> List:
         return so_far.appended(second.at(at))
 
     longer = first.after(second.length, change)

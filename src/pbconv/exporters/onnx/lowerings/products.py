@@ -6,42 +6,35 @@ from collections.abc import Sequence
 from typing import Any
 
 from pbconv.base import shapes
-from pbconv.base.dtypes import DType
-from pbconv.exporters.onnx import layout, sizes, tensors
-from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx import sizes, tensors
 from pbconv.exporters.onnx.table import ONNX, SINGLE
-from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tape import OnnxValue, Tape
 from pbconv.exporters.table import FLOATS, INTEGERS
-from pbconv.kernel.facts import Fact
 
 ONNX.same(SINGLE, MatrixDeterminant="Det")
 
 
-def _flipped(x: Value, flip: bool) -> Value:
-    if not flip:
-        return x
-    return layout.transposed(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
-
-
 @ONNX.lowering("MatMul", types=(*FLOATS, *INTEGERS))
-def mat_mul(out: Tape, a: Value, b: Value, *, transpose_a: bool, transpose_b: bool) -> Value:
+def mat_mul(
+    out: Tape, a: OnnxValue, b: OnnxValue, *, transpose_a: bool, transpose_b: bool
+) -> OnnxValue:
     operands = [(a, transpose_a), (b, transpose_b)]
-    return out.op(
-        "MatMul", [layout.transposed(x, (1, 0) if flip else None) for x, flip in operands]
-    )
+    return out.op("MatMul", [tensors.transposed(x, (1, 0)) if flip else x for x, flip in operands])
 
 
-@ONNX.lowering("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
-def batch_mat_mul(
-    out: Tape, a: Value, b: Value, *, adj_x: bool, adj_y: bool, results: Sequence[Fact]
-) -> Value:
-    dtype: DType = results[0].dtype or a.dtype
-    return out.op("MatMul", [_flipped(a.cast(dtype), adj_x), _flipped(b.cast(dtype), adj_y)])
+@ONNX.lowering("BatchMatMulV2")
+def batch_mat_mul(out: Tape, a: OnnxValue, b: OnnxValue, *, adj_x: bool, adj_y: bool) -> OnnxValue:
+    operands = [(a, adj_x), (b, adj_y)]
+    return out.op("MatMul", [tensors.moved_axis(x, -1, -2) if flip else x for x, flip in operands])
 
 
 def _recurrent(
-    op: str, x: Value, weights: Sequence[Value], states: Sequence[Value], attrs: dict[str, Any]
-) -> list[Value]:
+    op: str,
+    x: OnnxValue,
+    weights: Sequence[OnnxValue],
+    states: Sequence[OnnxValue],
+    attrs: dict[str, Any],
+) -> list[OnnxValue]:
     """ONNX has one more axis on all but the input, for the direction.
 
     ONNX Runtime aborts on an empty batch, and gives leftover memory for no steps. So an axis that
@@ -52,7 +45,7 @@ def _recurrent(
     more_steps, more_rows = extra = [tensors.maximum(1 - count, 0) for count in counts]
     padded = [axis for axis, cells in enumerate(extra) if sizes.known(cells) != (0,)]
     x = tensors.padded(x, [(0, more_steps), (0, more_rows), (0, 0)])
-    inputs: list[Value | None] = [x, *(tensors.unsqueezed(w, [0]) for w in weights), None]
+    inputs: list[OnnxValue | None] = [x, *(tensors.unsqueezed(w, [0]) for w in weights), None]
     for state in states:
         first = tensors.unsqueezed(tensors.padded(state, [(0, more_rows), (0, 0)]), [0])
         inputs.append(None if _is_zeros(state) else first)
@@ -68,18 +61,27 @@ def _recurrent(
     return made
 
 
-def _is_zeros(x: Value) -> bool:
+def _is_zeros(x: OnnxValue) -> bool:
     source = step.input(0) if (step := x.made_by("Expand")) else x
     return source.array is not None and not source.array.any()
 
 
 @ONNX.lowering("_Lstm", types=SINGLE)
-def lstm(out: Tape, x: Value, w: Value, r: Value, b: Value, h: Value, c: Value) -> list[Value]:
+def lstm(
+    out: Tape, x: OnnxValue, w: OnnxValue, r: OnnxValue, b: OnnxValue, h: OnnxValue, c: OnnxValue
+) -> list[OnnxValue]:
     return _recurrent("LSTM", x, [w, r, b], [h, c], {})
 
 
 @ONNX.lowering("_Gru", types=SINGLE)
 def gru(
-    out: Tape, x: Value, w: Value, r: Value, b: Value, h: Value, *, linear_before_reset: bool
-) -> list[Value]:
+    out: Tape,
+    x: OnnxValue,
+    w: OnnxValue,
+    r: OnnxValue,
+    b: OnnxValue,
+    h: OnnxValue,
+    *,
+    linear_before_reset: bool,
+) -> list[OnnxValue]:
     return _recurrent("GRU", x, [w, r, b], [h], {"linear_before_reset": int(linear_before_reset)})

@@ -10,25 +10,24 @@ import numpy as np
 
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import INT32, INT64, DType
-from pbconv.exporters.onnx import flow, layout, sizes, tensors
-from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx import flow, sizes, tensors
 from pbconv.exporters.onnx.kernels import computable
 from pbconv.exporters.onnx.lowerings.arithmetic import in_signed_order
 from pbconv.exporters.onnx.table import ONNX, SINGLE
-from pbconv.exporters.onnx.tape import Tape
-from pbconv.exporters.onnx.tensors import all_true, any_true, reduced, where
+from pbconv.exporters.onnx.tape import OnnxValue, Tape
+from pbconv.exporters.onnx.tensors import any_true, reduced, where
 from pbconv.exporters.table import FLOATS, INTEGERS
 from pbconv.graph import Node
 from pbconv.kernel.inputs import Ints
 from pbconv.rewrite.builder import require
 
-Reduce = Callable[[Value, Sequence[int], bool], Value]
+Reduce = Callable[[OnnxValue, Sequence[int], bool], OnnxValue]
 _MOST_UNROLLED = 8
 _LAYERS = {"Conv", "ConvTranspose", "MatMul", "LSTM", "GRU"}
 _MAKING_NAN = {"Log", "Sqrt", "Div", "Pow", "Mod", "Acos", "Asin", "Acosh", "Atanh", "If", "Loop"}
 
 
-def total(x: Value, axes: Sequence[int], keep: bool = False) -> Value:
+def total(x: OnnxValue, axes: Sequence[int], keep: bool = False) -> OnnxValue:
     if x.dtype.kind == "float":
         return reduced("ReduceSum", x, axes, keep)
     # ONNX Runtime adds integers as float64, and saturates where TensorFlow wraps around.
@@ -41,32 +40,35 @@ def total(x: Value, axes: Sequence[int], keep: bool = False) -> Value:
     return (high * 2**32 + reduced("ReduceSum", low, axes, keep)).cast(x.dtype)
 
 
-def _may_hold_nan(x: Value) -> bool:
-    """False for what only comes from layers. As in a pool, a NaN among that may be passed over."""
-    todo, seen = [x], set()
+def _sources(x: OnnxValue) -> set[str]:
+    """Where `x` last came from: the ops of layers, and "" for an input or what may make a NaN."""
+    found, todo, seen = set(), [x], set()
     while todo:
         x = todo.pop()
-        if x not in seen and x.array is None and x.dtype.kind == "float":
-            seen.add(x)
-            if not x.step or x.step.op in _MAKING_NAN:
-                return True
-            todo += [] if x.step.op in _LAYERS else filter(None, x.step.inputs)
-    return False
+        if x in seen or x.array is not None or x.dtype.kind != "float":
+            continue
+        seen.add(x)
+        if not x.step or x.step.op in _MAKING_NAN:
+            found.add("")
+        elif x.step.op in _LAYERS:
+            found.add(x.step.op)
+        else:
+            todo += filter(None, x.step.inputs)
+    return found
 
 
-def _global_pool(op: str, x: Value, axes: Sequence[int], keep: bool) -> Value | None:
-    """Over all the spatial axes of an image. ONNX Runtime's pools take no empty one."""
-    image, perm, places = layout.beneath(x, axes)
-    if image is x or x.dtype not in SINGLE or sorted(places) != [*range(2, x.rank)]:
+def _global_pool(op: str, x: OnnxValue, axes: Sequence[int], keep: bool) -> OnnxValue | None:
+    """Over all the spatial axes of a convolution's result. The pools take no empty one."""
+    extents = (x.shape or ())[2:]
+    if x.dtype not in SINGLE or not extents or 0 in extents:
         return None
-    shape = tensors.changed(image.shape, places, [1] * len(places))
-    if not shapes.size(image.shape and image.shape[2:]):
+    if sorted(axis % x.rank for axis in axes) != [*range(2, x.rank)] or "Conv" not in _sources(x):
         return None
-    pooled = layout.transposed(x.tape.op(op, [image], shape=shape), perm)
+    pooled = x.tape.op(op, [x], shape=tensors.changed(x.shape, axes, [1] * len(axes)))
     return pooled if keep else tensors.squeezed(pooled, axes)
 
 
-def mean(x: Value, axes: Sequence[int], keep: bool) -> Value:
+def mean(x: OnnxValue, axes: Sequence[int], keep: bool) -> OnnxValue:
     out = x.tape
     if pooled := _global_pool("GlobalAveragePool", x, axes, keep):
         return pooled
@@ -80,7 +82,7 @@ def mean(x: Value, axes: Sequence[int], keep: bool) -> Value:
     return (total(wide, axes, keep) / count.cast(wide.dtype)).cast(x.dtype)
 
 
-def product(x: Value, axes: Sequence[int], keep: bool) -> Value:
+def product(x: OnnxValue, axes: Sequence[int], keep: bool) -> OnnxValue:
     out = x.tape
     if x.dtype.kind == "float":
         return reduced("ReduceProd", x, axes, keep)
@@ -91,25 +93,26 @@ def product(x: Value, axes: Sequence[int], keep: bool) -> Value:
     return x if keep else tensors.squeezed(x, axes)
 
 
-def _product_along(x: Value, axis: int) -> Value:
+def _product_along(x: OnnxValue, axis: int) -> OnnxValue:
     out, length = x.tape, sizes.dim(x, axis)
     if length.array is not None and 0 < length.array.item() <= _MOST_UNROLLED:
         rows = [tensors.part(x, axis, at, at + 1) for at in range(length.array.item())]
         return reduce(operator.mul, rows)
     kept = [1 if at == axis % x.rank else size for at, size in enumerate(sizes.dims(x))]
 
-    def turn(at: Value, so_far: Value) -> list[Value]:
+    def turn(at: OnnxValue, so_far: OnnxValue) -> list[OnnxValue]:
         return [so_far * tensors.taken(x, sizes.as_vector(at), axis)]
 
     return flow.loop(out, [tensors.filled(out, kept, x.dtype, 1)], turn, count=length)[0]
 
 
 def _extreme(op: str) -> Reduce:
-    def extreme(x: Value, axes: Sequence[int], keep: bool) -> Value:
+    def extreme(x: OnnxValue, axes: Sequence[int], keep: bool) -> OnnxValue:
         if x.dtype.kind != "float":
             return _extreme_integer(op, x, axes, keep)
-        if not _may_hold_nan(x):
-            pooled = _global_pool("GlobalMaxPool", x, axes, keep) if op == "ReduceMax" else None
+        if "" not in _sources(x):  # As in a pool, a NaN from a layer may be passed over.
+            is_pool = op == "ReduceMax" and all((x.shape or ())[2:])
+            pooled = _global_pool("GlobalMaxPool", x, axes, keep) if is_pool else None
             return pooled or reduced(op, x, axes, keep)
         # ReduceMax and ReduceMin may pass over a NaN. A sum of magnitudes has one only from a NaN.
         magnitude = reduced("ReduceL1", x, axes, keep)
@@ -118,7 +121,7 @@ def _extreme(op: str) -> Reduce:
     return extreme
 
 
-def _extreme_integer(op: str, x: Value, axes: Sequence[int], keep: bool) -> Value:
+def _extreme_integer(op: str, x: OnnxValue, axes: Sequence[int], keep: bool) -> OnnxValue:
     found = reduced(op, x, axes, keep)
     if x.dtype in (INT32, INT64) or shapes.size(x.shape and [x.shape[axis] for axis in axes]):
         return found
@@ -129,11 +132,11 @@ def _extreme_integer(op: str, x: Value, axes: Sequence[int], keep: bool) -> Valu
 
 def _reduction(op: str, write: Reduce, types: Sequence[DType] | frozenset[DType]) -> None:
     @ONNX.lowering(op, types=types)
-    def over_constant_axes(out: Tape, x: Value, axes: Ints, *, keep_dims: bool) -> Value:
+    def over_constant_axes(out: Tape, x: OnnxValue, axes: Ints, *, keep_dims: bool) -> OnnxValue:
         return write(x, axes, keep_dims) if axes else x
 
     @ONNX.lowering(op, types=types)
-    def over_any_axes(out: Tape, x: Value, axes: Value, *, keep_dims: bool) -> Value:
+    def over_any_axes(out: Tape, x: OnnxValue, axes: OnnxValue, *, keep_dims: bool) -> OnnxValue:
         """Axis by axis, the reduced tensor or the one so far."""
         require(write is not mean or x.dtype.kind == "float", "its axes must be a constant")
         chosen = sizes.as_vector(axes) % max(x.rank, 1)
@@ -146,7 +149,7 @@ def _reduction(op: str, write: Reduce, types: Sequence[DType] | frozenset[DType]
         return x if len(shape or ()) == x.rank else out.op("Squeeze", [x, chosen], shape=shape)
 
 
-def _listed(write: Reduce, x: Value, axis: int) -> list[Value]:
+def _listed(write: Reduce, x: OnnxValue, axis: int) -> list[OnnxValue]:
     return [write(x, [axis], True)]
 
 
@@ -155,54 +158,48 @@ _reduction("Mean", mean, (*FLOATS, *INTEGERS[:-1]))
 _reduction("Prod", product, (*FLOATS, *INTEGERS))
 _reduction("Max", _extreme("ReduceMax"), computable("ReduceMax"))
 _reduction("Min", _extreme("ReduceMin"), computable("ReduceMin"))
-_reduction("Any", any_true, [dtypes.BOOL])
-_reduction("All", all_true, [dtypes.BOOL])
 
 
 @ONNX.lowering("ArgMax", "ArgMin", types=(*FLOATS, *INTEGERS, dtypes.BOOL))
-def arg_extreme(out: Tape, x: Value, axis: int, *, node: Node, output_type: DType) -> Value:
+def arg_extreme(out: Tape, x: OnnxValue, axis: int, *, node: Node, output_type: DType) -> OnnxValue:
+    op = node.op
     if x.dtype.is_integer and x.dtype.itemsize == 8:  # No other type holds these.
         x = in_signed_order(x)
         best = reduced("ReduceMax" if node.op == "ArgMax" else "ReduceMin", x, [axis], keep=True)
-        return _arg("ArgMax", x.equals(best), axis).cast(output_type)
-    return _arg(node.op, x, axis).cast(output_type)
+        op, x = "ArgMax", x.equals(best)
+    return out.op(op, [x], {"axis": axis, "keepdims": 0}, dtype=INT64).cast(output_type)
 
 
 @ONNX.lowering("ArgMax", "ArgMin", types=(*FLOATS, *INTEGERS, dtypes.BOOL))
 def arg_extreme_as_fed(
-    out: Tape, x: Value, axis: Value, *, node: Node, output_type: DType
-) -> Value:
+    out: Tape, x: OnnxValue, axis: OnnxValue, *, node: Node, output_type: DType
+) -> OnnxValue:
     write = partial(arg_extreme, out, x, node=node, output_type=output_type)
     return flow.for_axis(axis, x.rank, write)
 
 
-def _arg(op: str, x: Value, axis: int) -> Value:
-    source, perm, (axis,) = layout.beneath(x, [axis])
-    shape = source.shape and (*source.shape[:axis], *source.shape[axis + 1 :])
-    found = x.tape.op(op, [source], {"axis": axis, "keepdims": 0}, dtype=INT64, shape=shape)
-    return layout.transposed(found, layout.without_axes(perm, [axis]))
-
-
 @ONNX.lowering("Cumsum", types=(*FLOATS, *INTEGERS))
-def cumsum(out: Tape, x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
+def cumsum(
+    out: Tape, x: OnnxValue, axis: OnnxValue, *, exclusive: bool, reverse: bool
+) -> OnnxValue:
     attrs = {"exclusive": int(exclusive), "reverse": int(reverse)}
     return out.op("CumSum", [x, axis], attrs)
 
 
 @ONNX.lowering("Cumprod", types=(*FLOATS, *INTEGERS))
-def cumprod(out: Tape, x: Value, axis: int, *, exclusive: bool, reverse: bool) -> Value:
+def cumprod(out: Tape, x: OnnxValue, axis: int, *, exclusive: bool, reverse: bool) -> OnnxValue:
     """Each turn multiplies by a copy that is shifted twice as far as the last."""
     axis %= x.rank
     wide = x.cast(dtypes.FLOAT32) if x.dtype.is_narrow_float else x
     length = sizes.dim(x, axis)
 
-    def shifted(y: Value, by: sizes.Size) -> Value:
+    def shifted(y: OnnxValue, by: sizes.Size) -> OnnxValue:
         pairs: list[tuple[sizes.Size, sizes.Size]] = [(0, 0)] * x.rank
         pairs[axis] = (0, by) if reverse else (by, 0)
         longer = tensors.padded(y, pairs, 1)
         return tensors.part(longer, axis, by) if reverse else tensors.part(longer, axis, 0, length)
 
-    def turn(_: Value, y: Value, by: Value) -> list[Value]:
+    def turn(_: OnnxValue, y: OnnxValue, by: OnnxValue) -> list[OnnxValue]:
         return [sizes.as_scalar(by * 2 < length), y * shifted(y, by), by * 2]
 
     initial = [shifted(wide, 1) if exclusive else wide, out.ints([1])]

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import DType
-from pbconv.exporters.onnx import layout, sizes, tensors
-from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx import sizes, tensors
+from pbconv.exporters.onnx.kernels import computable
 from pbconv.exporters.onnx.table import ONNX, of_tensors
-from pbconv.exporters.onnx.tape import Tape
-from pbconv.graph import Node
+from pbconv.exporters.onnx.tape import OnnxValue, Tape
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints
 from pbconv.rewrite.builder import require
@@ -25,35 +22,34 @@ def _is_tensor(x: Fact) -> bool:
 
 
 @ONNX.lowering("Shape", when=_is_tensor)
-def shape(out: Tape, x: Value, *, out_type: DType) -> Value:
+def shape(out: Tape, x: OnnxValue, *, out_type: DType) -> OnnxValue:
     if x.shape is None:
         return sizes.shape_of(x).cast(out_type)
     return sizes.from_entries(out, sizes.dims(x), out_type)
 
 
 @ONNX.lowering("Size", when=_is_tensor)
-def size(out: Tape, x: Value, *, out_type: DType) -> Value:
+def size(out: Tape, x: OnnxValue, *, out_type: DType) -> OnnxValue:
     return sizes.from_entries(out, [sizes.count(x)], out_type, is_scalar=True)
 
 
 @ONNX.lowering("Rank", when=_is_tensor)
-def rank(out: Tape, x: Value) -> Value:
+def rank(out: Tape, x: OnnxValue) -> OnnxValue:
     return size(out, sizes.shape_of(x), out_type=dtypes.INT32)
 
 
-@ONNX.lowering("StopGradient", "PreventGradient", "Snapshot", "EnsureShape", "CheckNumerics")
-def identity(out: Tape, x: Value) -> Value:
+@ONNX.lowering("EnsureShape")
+def identity(out: Tape, x: OnnxValue) -> OnnxValue:
     return x
 
 
 @ONNX.lowering("Reshape", when=of_tensors)
-def reshape(out: Tape, x: Value, target: Value, *, results: Sequence[Fact]) -> Value:
+def reshape(out: Tape, x: OnnxValue, target: OnnxValue, *, results: Sequence[Fact]) -> OnnxValue:
     dims = results[0].shape
     if product := _product_of_rows(x, target, dims):
         return product
     if dims is not None and dims.count(None) <= 1 and 0 not in dims:
-        beneath = _with_ones_moved(x, dims) or _regrouped(x, dims)
-        return beneath or tensors.reshaped(x, [dim or -1 for dim in dims])
+        return tensors.reshaped(x, [dim or -1 for dim in dims])
     wanted = sizes.as_vector(target)
     known = sizes.known(wanted)
     if known is not None and None not in known and (-1 not in known or 0 not in known):
@@ -61,7 +57,7 @@ def reshape(out: Tape, x: Value, target: Value, *, results: Sequence[Fact]) -> V
     return out.op("Reshape", [x, wanted], {"allowzero": 1}, shape=dims)
 
 
-def _product_of_rows(x: Value, target: Value, dims: shapes.Shape) -> Value | None:
+def _product_of_rows(x: OnnxValue, target: OnnxValue, dims: shapes.Shape) -> OnnxValue | None:
     """tensordot flattens its input and reshapes the product. MatMul needs neither."""
     product = x.made_by("MatMul")
     flattening = product and product.input(0).made_by("Reshape")
@@ -78,53 +74,8 @@ def _product_of_rows(x: Value, target: Value, dims: shapes.Shape) -> Value | Non
     return x.tape.op("MatMul", [rows, matrix], shape=dims)
 
 
-def _with_ones_moved(x: Value, dims: shapes.Ranked) -> Value | None:
-    """If the reshape only adds and drops sizes of 1, that can be done beneath a Transpose."""
-    if x.shape is None or not x.made_by("Transpose"):
-        return None
-    if [dim for dim in x.shape if dim != 1] != [dim for dim in dims if dim != 1]:
-        return None
-    old, new = list(enumerate(x.shape)), list(enumerate(dims))
-    while old and new and old[0][1] == new[0][1]:
-        del old[0], new[0]
-    bare = tensors.squeezed(x, [axis for axis, dim in old if dim == 1])
-    return tensors.unsqueezed(bare, [axis for axis, dim in new if dim == 1])
-
-
-def _regrouped(x: Value, dims: shapes.Ranked) -> Value | None:
-    """So can one that splits and merges axes. Only axes that merge need be put in order."""
-    source, perm = layout.untransposed(x)
-    if perm is None or not x.shape or not dims or x.shape[0] != dims[0]:
-        return None
-    old, new = x.shape[1:], dims[1:]
-    if not shapes.is_static(old) or not shapes.is_static(new) or 0 in old or not old or not new:
-        return None
-    if shapes.size(old) != shapes.size(new):
-        return None
-    matched = [([0], [0]), *_matched_axes(old, new)]
-    groups = sorted(([perm[axis] for axis in before], after) for before, after in matched)
-    source = layout.transposed(source, [axis for before, _ in groups for axis in before])
-    order = [axis for _, after in groups for axis in after]
-    moved = tensors.reshaped(source, [dims[axis] or -1 for axis in order])
-    return layout.transposed(moved, layout.inverse(order))
-
-
-def _matched_axes(old: Sequence[int], new: Sequence[int]) -> list[tuple[list[int], list[int]]]:
-    """The shortest runs of axes, counted from 1, that hold as many elements in both shapes."""
-    totals = [list(accumulate(dims, operator.mul)) for dims in (old, new)]
-    ends = sorted(set(totals[0]) & set(totals[1]))
-    before, after = (
-        [
-            [axis for axis, total in enumerate(found, 1) if start < total <= end]
-            for start, end in pairwise([0, *ends])
-        ]
-        for found in totals
-    )
-    return list(zip(before, after))
-
-
 @ONNX.lowering("Squeeze", when=of_tensors)
-def squeeze(out: Tape, x: Value, *, squeeze_dims: Ints) -> Value:
+def squeeze(out: Tape, x: OnnxValue, *, squeeze_dims: Ints) -> OnnxValue:
     if squeeze_dims:
         return tensors.squeezed(x, list({a % x.rank if x.shape else a for a in squeeze_dims}))
     if shapes.is_static(x.shape):
@@ -133,7 +84,7 @@ def squeeze(out: Tape, x: Value, *, squeeze_dims: Ints) -> Value:
 
 
 @ONNX.lowering("ExpandDims", when=of_tensors)
-def expand_dims(out: Tape, x: Value, axis: Value) -> Value:
+def expand_dims(out: Tape, x: OnnxValue, axis: OnnxValue) -> OnnxValue:
     if axis.array is None:
         shape = None if x.shape is None else shapes.unknown(x.rank + 1)
         return out.op("Unsqueeze", [x, sizes.as_vector(axis)], shape=shape)
@@ -142,13 +93,13 @@ def expand_dims(out: Tape, x: Value, axis: Value) -> Value:
     return tensors.unsqueezed(x, [axis.array.item()])
 
 
-@ONNX.lowering("Transpose", "ConjugateTranspose", when=of_tensors)
-def transpose(out: Tape, x: Value, perm: Ints) -> Value:
-    return layout.transposed(x, [axis % len(perm) for axis in perm])
+@ONNX.lowering("Transpose", when=of_tensors)
+def transpose(out: Tape, x: OnnxValue, perm: Ints) -> OnnxValue:
+    return tensors.transposed(x, [axis % len(perm) for axis in perm])
 
 
-@ONNX.lowering("Transpose", "ConjugateTranspose", when=of_tensors)
-def transpose_as_fed(out: Tape, x: Value, perm: Value) -> Value:
+@ONNX.lowering("Transpose", when=of_tensors)
+def transpose_as_fed(out: Tape, x: OnnxValue, perm: OnnxValue) -> OnnxValue:
     """Each element is fetched by its flat position."""
     if x.rank < 2:
         return x
@@ -162,22 +113,12 @@ def transpose_as_fed(out: Tape, x: Value, perm: Value) -> Value:
 
 
 @ONNX.lowering("BroadcastTo", when=of_tensors)
-def broadcast_to(out: Tape, x: Value, target: Value) -> Value:
+def broadcast_to(out: Tape, x: OnnxValue, target: OnnxValue) -> OnnxValue:
     return tensors.expanded(x, [sizes.as_vector(target)])
 
 
-@ONNX.lowering("Fill", when=of_tensors)
-def fill(out: Tape, target: Value, value: Value) -> Value:
-    return tensors.expanded(sizes.as_scalar(value), [sizes.as_vector(target)])
-
-
-@ONNX.lowering("ZerosLike", "OnesLike", when=of_tensors)
-def filled_like(out: Tape, x: Value, *, node: Node) -> Value:
-    return tensors.filled(out, [sizes.shape_of(x)], x.dtype, node.op == "OnesLike")
-
-
 @ONNX.lowering("Range")
-def arange(out: Tape, start: Value, limit: Value, delta: Value) -> Value:
+def arange(out: Tape, start: OnnxValue, limit: OnnxValue, delta: OnnxValue) -> OnnxValue:
     ends = [sizes.as_scalar(x) for x in (start, limit, delta)]
     if start.dtype.is_integer:
         require(start.dtype is not dtypes.UINT64, "ONNX has no Range of uint64")
@@ -192,17 +133,11 @@ def arange(out: Tape, start: Value, limit: Value, delta: Value) -> Value:
 
 
 @ONNX.lowering("Tile", when=of_tensors)
-def tile(out: Tape, x: Value, multiples: Value) -> Value:
-    if x.shape == ():
-        return x
-    source, perm = layout.untransposed(x)
-    repeats = sizes.as_vector(multiples)
-    if perm is not None:
-        repeats = tensors.taken(repeats, out.ints(layout.inverse(perm)))
-    return layout.transposed(out.op("Tile", [source, repeats]), perm)
+def tile(out: Tape, x: OnnxValue, multiples: OnnxValue) -> OnnxValue:
+    return x if x.shape == () else out.op("Tile", [x, sizes.as_vector(multiples)])
 
 
-def _are_sizes(values: Sequence[Value], rank: int) -> bool:
+def _are_sizes(values: Sequence[OnnxValue], rank: int) -> bool:
     if not any(x.entries is not None for x in values) or values[0].dtype not in _SIZE_TYPES:
         return False
     return all(shapes.is_static(x.shape) and len(x.shape) == rank for x in values) and all(
@@ -210,49 +145,37 @@ def _are_sizes(values: Sequence[Value], rank: int) -> bool:
     )
 
 
-def _joined_sizes(out: Tape, values: Sequence[Value]) -> Value:
+def _joined_sizes(out: Tape, values: Sequence[OnnxValue]) -> OnnxValue:
     items = [entry for x in values for entry in sizes.entries(x)]
     return sizes.from_entries(out, items, values[0].dtype)
 
 
 @ONNX.lowering("ConcatV2", when=of_tensors)
-def concat(out: Tape, values: list[Value], axis: Ints) -> Value:
+def concat(out: Tape, values: list[OnnxValue], axis: Ints) -> OnnxValue:
     if _are_sizes(values, 1):
         return _joined_sizes(out, values)
     return tensors.joined(values, axis[0])
 
 
 @ONNX.lowering("Pack", when=of_tensors)
-def pack(out: Tape, values: list[Value], *, axis: int) -> Value:
+def pack(out: Tape, values: list[OnnxValue], *, axis: int) -> OnnxValue:
     if _are_sizes(values, 0):
         return _joined_sizes(out, values)
     return tensors.joined([tensors.unsqueezed(x, [axis]) for x in values], axis)
 
 
-def _pairs(paddings: Value) -> list[tuple[Value, Value]]:
+def _pairs(paddings: OnnxValue) -> list[tuple[OnnxValue, OnnxValue]]:
     cells = sizes.entries(paddings)
     return list(zip(cells[::2], cells[1::2]))
 
 
-@ONNX.lowering("Pad", "PadV2", when=of_tensors)
-def pad(out: Tape, x: Value, paddings: Value, value: Value | None = None) -> Value:
-    pairs = _pairs(paddings)
-    if x.dtype is not dtypes.STRING:
-        return tensors.padded(x, pairs, value)
-    for axis, pair in enumerate(pairs):
-        others = sizes.dims(x)
-        ends = [
-            tensors.expanded(
-                value or out.array(b"", x.dtype), [*others[:axis], cells, *others[axis + 1 :]]
-            )
-            for cells in pair
-        ]
-        x = tensors.joined([ends[0], x, ends[1]], axis)
-    return x
+@ONNX.lowering("Pad", "PadV2", types=computable("Pad"))
+def pad(out: Tape, x: OnnxValue, paddings: OnnxValue, value: OnnxValue | None = None) -> OnnxValue:
+    return tensors.padded(x, _pairs(paddings), value)
 
 
 @ONNX.lowering("MirrorPad", when=of_tensors)
-def mirror_pad(out: Tape, x: Value, paddings: Value, *, mode: str) -> Value:
+def mirror_pad(out: Tape, x: OnnxValue, paddings: OnnxValue, *, mode: str) -> OnnxValue:
     pairs = _pairs(paddings)
     if mode == "REFLECT" and x.dtype is not dtypes.STRING and 0 not in (x.shape or ()):
         return tensors.padded(x, pairs, mode="reflect")

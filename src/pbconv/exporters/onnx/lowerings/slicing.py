@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+from itertools import accumulate, pairwise
+
 from pbconv.base import dtypes, shapes
-from pbconv.exporters.onnx import layout, sizes, tensors
-from pbconv.exporters.onnx.graph import Value
+from pbconv.exporters.onnx import sizes, tensors
 from pbconv.exporters.onnx.sizes import Size
 from pbconv.exporters.onnx.table import ONNX, of_tensors
-from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tape import OnnxValue, Tape
 from pbconv.exporters.onnx.tensors import END, where
 from pbconv.kernel.inputs import Ints
 
 
-def _constant(x: Value) -> int | None:
+def _constant(x: OnnxValue) -> int | None:
     return None if x.array is None else int(x.array.item())
 
 
-def _cut(x: Value, spans: dict[int, tuple[Value, Value, Value]]) -> Value:
+def _cut(x: OnnxValue, spans: dict[int, tuple[OnnxValue, OnnxValue, OnnxValue]]) -> OnnxValue:
     """`spans` has the start, stop and step for each axis."""
     spans = {axis: span for axis, span in spans.items() if not _is_whole(x, axis, span)}
     if not spans:
@@ -29,13 +30,13 @@ def _cut(x: Value, spans: dict[int, tuple[Value, Value, Value]]) -> Value:
     return tensors.sliced(x, list(spans), starts, stops, None if is_dense else steps)
 
 
-def _is_whole(x: Value, axis: int, span: tuple[Value, Value, Value]) -> bool:
+def _is_whole(x: OnnxValue, axis: int, span: tuple[OnnxValue, OnnxValue, OnnxValue]) -> bool:
     start, stop, step = map(_constant, span)
     size = x.shape[axis] if x.shape else None
     return start == 0 and step == 1 and stop is not None and stop >= (END if size is None else size)
 
 
-def item(x: Value, index: Value, axis: int) -> Value:
+def item(x: OnnxValue, index: OnnxValue, axis: int) -> OnnxValue:
     """One index, which drops its axis."""
     if x.entries is not None and (at := _constant(index)) is not None:
         return sizes.from_entries(x.tape, [x.entries[at]], x.dtype, is_scalar=True)
@@ -43,7 +44,7 @@ def item(x: Value, index: Value, axis: int) -> Value:
 
 
 @ONNX.lowering("Slice", when=of_tensors)
-def plain_slice(out: Tape, x: Value, begin: Value, size: Value) -> Value:
+def plain_slice(out: Tape, x: OnnxValue, begin: OnnxValue, size: OnnxValue) -> OnnxValue:
     rank = None if x.shape is None else x.rank
     spans = {}
     for axis, (start, count) in enumerate(zip(*(sizes.entries(v, rank) for v in (begin, size)))):
@@ -53,8 +54,8 @@ def plain_slice(out: Tape, x: Value, begin: Value, size: Value) -> Value:
 
 
 def _span(
-    x: Value, axis: int, start: Value | None, stop: Value | None, step: Value
-) -> tuple[Value, Value, Value]:
+    x: OnnxValue, axis: int, start: OnnxValue | None, stop: OnnxValue | None, step: OnnxValue
+) -> tuple[OnnxValue, OnnxValue, OnnxValue]:
     """Python's slice as ONNX's. None stands for the end that the direction implies."""
     backwards = step < 0
     first = start or where(backwards, -1, step.tape.ints([0]))
@@ -73,17 +74,17 @@ def _span(
 @ONNX.lowering("StridedSlice", when=of_tensors)
 def strided_slice(
     out: Tape,
-    x: Value,
-    begin: Value,
-    end: Value,
-    strides: Value,
+    x: OnnxValue,
+    begin: OnnxValue,
+    end: OnnxValue,
+    strides: OnnxValue,
     *,
     begin_mask: int,
     end_mask: int,
     ellipsis_mask: int,
     new_axis_mask: int,
     shrink_axis_mask: int,
-) -> Value:
+) -> OnnxValue:
     count = sizes.length_of(next((v for v in (begin, end) if shapes.is_static(v.shape)), strides))
     bounds = list(zip(*(sizes.entries(v, count) for v in (begin, end, strides))))
     # Axes count from the front, and after an ellipsis from the back.
@@ -111,24 +112,27 @@ def strided_slice(
     return tensors.unsqueezed(x, added)
 
 
-def _pieces(x: Value, axis: int, lengths: Value, count: int) -> list[Value]:
+def _pieces(x: OnnxValue, axis: int, lengths: OnnxValue, count: int) -> list[OnnxValue]:
     if count == 1:
         return [x]
-    source, perm, (axis,) = layout.beneath(x, [axis])
     known = sizes.known(lengths) or (None,) * count
-    results = [(None, tensors.changed(source.shape, [axis], [length])) for length in known]
-    pieces = x.tape.ops("Split", [source, lengths], {"axis": axis}, results)
-    return [layout.transposed(piece, perm) for piece in pieces]
+    if lengths.array is None and x.tape.opset < 13:  # Until then, Split's lengths were an attr.
+        ends = accumulate(sizes.entries(lengths, count), initial=x.tape.ints([0]))
+        return [tensors.part(x, axis, *span) for span in pairwise(ends)]
+    results = [(None, tensors.changed(x.shape, [axis], [length])) for length in known]
+    return x.tape.ops("Split", [x, lengths], {"axis": axis % x.rank if x.shape else axis}, results)
 
 
 @ONNX.lowering("Split", when=of_tensors)
-def split(out: Tape, axis: int, x: Value, *, num_split: int) -> list[Value]:
+def split(out: Tape, axis: int, x: OnnxValue, *, num_split: int) -> list[OnnxValue]:
     each = sizes.dim(x, axis) / num_split
     return _pieces(x, axis, sizes.vector(out, [each for _ in range(num_split)]), num_split)
 
 
 @ONNX.lowering("SplitV", when=of_tensors)
-def split_by_sizes(out: Tape, x: Value, given: Value, axis: Ints, *, num_split: int) -> list[Value]:
+def split_by_sizes(
+    out: Tape, x: OnnxValue, given: OnnxValue, axis: Ints, *, num_split: int
+) -> list[OnnxValue]:
     lengths = sizes.entries(given, num_split)
     rest = sizes.dim(x, axis[0]) - sum(lengths, out.ints([1]))
     filled: list[Size] = [
@@ -139,7 +143,7 @@ def split_by_sizes(out: Tape, x: Value, given: Value, axis: Ints, *, num_split: 
 
 
 @ONNX.lowering("Unpack", when=of_tensors)
-def unpack(out: Tape, x: Value, *, num: int, axis: int) -> list[Value]:
+def unpack(out: Tape, x: OnnxValue, *, num: int, axis: int) -> list[OnnxValue]:
     if x.entries is not None:
         return [item(x, out.ints([at]), 0) for at in range(num)]
     if num == 0:
@@ -149,7 +153,7 @@ def unpack(out: Tape, x: Value, *, num: int, axis: int) -> list[Value]:
 
 
 @ONNX.lowering("ReverseV2", when=of_tensors)
-def reverse(out: Tape, x: Value, axes: Value) -> Value:
+def reverse(out: Tape, x: OnnxValue, axes: OnnxValue) -> OnnxValue:
     if x.shape == () or shapes.size(axes.shape) == 0:
         return x
     if axes.array is not None:
@@ -160,13 +164,13 @@ def reverse(out: Tape, x: Value, axes: Value) -> Value:
     return out.op("Slice", [x, minus_one, minus_one * END, chosen, minus_one])
 
 
-@ONNX.lowering("ReverseSequence", when=of_tensors)
-def reverse_sequence(out: Tape, x: Value, lengths: Value, *, seq_dim: int, batch_dim: int) -> Value:
-    inputs = [x, lengths.cast(dtypes.INT64)]
-    if {seq_dim, batch_dim} == {0, 1}:
-        return out.op("ReverseSequence", inputs, {"batch_axis": batch_dim, "time_axis": seq_dim})
-    others = [axis for axis in range(x.rank) if axis not in (batch_dim, seq_dim)]
-    perm = [batch_dim, seq_dim, *others]
-    inputs[0] = layout.transposed(x, perm)
-    turned = out.op("ReverseSequence", inputs, {"batch_axis": 0, "time_axis": 1})
-    return layout.transposed(turned, layout.inverse(perm))
+def _along_first_axes(*, seq_dim: int, batch_dim: int) -> bool:
+    return {seq_dim, batch_dim} == {0, 1}
+
+
+@ONNX.lowering("ReverseSequence", when=_along_first_axes)
+def reverse_sequence(
+    out: Tape, x: OnnxValue, lengths: OnnxValue, *, seq_dim: int, batch_dim: int
+) -> OnnxValue:
+    attrs = {"batch_axis": batch_dim, "time_axis": seq_dim}
+    return out.op("ReverseSequence", [x, lengths.cast(dtypes.INT64)], attrs)

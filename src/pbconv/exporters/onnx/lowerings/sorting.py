@@ -7,15 +7,13 @@ import math
 from pbconv.base import dtypes
 from pbconv.base.dtypes import INT32, INT64, DType
 from pbconv.exporters.onnx import sizes, tensors
-from pbconv.exporters.onnx.graph import Value
 from pbconv.exporters.onnx.kernels import computable
 from pbconv.exporters.onnx.table import ONNX, SINGLE
-from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tape import OnnxValue, Tape
 from pbconv.exporters.onnx.tensors import where
-from pbconv.kernel.facts import Fact
 
 
-def largest(x: Value, k: Value) -> tuple[Value, Value]:
+def largest(x: OnnxValue, k: OnnxValue) -> tuple[OnnxValue, OnnxValue]:
     """Along the last axis, with the lower index first among equals."""
     shape = tensors.changed(x.shape, [-1], sizes.known(k) or [None])
     values, indices = x.tape.ops("TopK", [x, k], {"axis": -1}, [(None, shape), (INT64, shape)])
@@ -23,13 +21,15 @@ def largest(x: Value, k: Value) -> tuple[Value, Value]:
 
 
 @ONNX.lowering("TopKV2", types=computable("TopK"))
-def top_k(out: Tape, x: Value, k: Value, *, index_type: DType) -> tuple[Value, Value]:
+def top_k(
+    out: Tape, x: OnnxValue, k: OnnxValue, *, index_type: DType
+) -> tuple[OnnxValue, OnnxValue]:
     values, indices = largest(x, sizes.as_vector(k))
     return values, indices.cast(index_type)
 
 
 @ONNX.lowering("Unique", "UniqueWithCounts", types=computable("Unique"))
-def unique(out: Tape, x: Value, *, out_idx: DType) -> list[Value]:
+def unique(out: Tape, x: OnnxValue, *, out_idx: DType) -> list[OnnxValue]:
     keys = x
     if x.dtype.kind == "float":  # Each NaN is a value of its own. ONNX Runtime cannot order them.
         is_nan = out.op("IsNaN", [x])
@@ -39,76 +39,46 @@ def unique(out: Tape, x: Value, *, out_idx: DType) -> list[Value]:
     return [tensors.taken(x, firsts), labels.cast(out_idx), counts.cast(out_idx)]
 
 
-def _distinct(x: Value) -> list[Value]:
+def _distinct(x: OnnxValue) -> list[OnnxValue]:
     results = [(None, (None,)), (INT64, (None,)), (INT64, x.shape), (INT64, (None,))]
     return x.tape.ops("Unique", [x], {"sorted": 0}, results)[1:]
 
 
-def _suppressed(boxes: Value, scores: Value, most: Value, overlap: Value, least: Value) -> Value:
+def _suppressed(
+    boxes: OnnxValue, scores: OnnxValue, most: OnnxValue, overlap: OnnxValue, least: OnnxValue
+) -> OnnxValue:
     """ONNX's op, which gives a row of image, class and box for each box that it keeps."""
     inputs = [boxes.cast(dtypes.FLOAT32), scores.cast(dtypes.FLOAT32), sizes.as_vector(most)]
     inputs += [tensors.flat(bound.cast(dtypes.FLOAT32)) for bound in (overlap, least)]
     return boxes.tape.op("NonMaxSuppression", inputs, dtype=INT64, shape=(None, 3))
 
 
-@ONNX.lowering("NonMaxSuppressionV2", "NonMaxSuppressionV3", types=SINGLE)
+@ONNX.lowering("NonMaxSuppressionV3", types=SINGLE)
 def suppress(
-    out: Tape, boxes: Value, scores: Value, most: Value, overlap: Value, least: Value | None = None
-) -> Value:
-    boxes, scores = tensors.unsqueezed(boxes, [0]), tensors.unsqueezed(scores, [0, 1])
-    least = least or out.array(-math.inf, dtypes.FLOAT32)
-    return tensors.taken(_suppressed(boxes, scores, most, overlap, least), 2, 1).cast(INT32)
-
-
-@ONNX.lowering("NonMaxSuppression")
-def suppress_by_attr(
-    out: Tape, boxes: Value, scores: Value, most: Value, *, iou_threshold: float
-) -> Value:
-    return suppress(out, boxes, scores, most, out.array(iou_threshold, dtypes.FLOAT32))
-
-
-def _is_hard(
-    boxes: Fact, scores: Fact, most: Fact, overlap: Fact, least: Fact, soft_nms_sigma: float
-) -> bool:
-    return soft_nms_sigma == 0
-
-
-@ONNX.lowering("NonMaxSuppressionV5", types=SINGLE, when=_is_hard)
-def suppress_and_score(
     out: Tape,
-    boxes: Value,
-    scores: Value,
-    most: Value,
-    overlap: Value,
-    least: Value,
-    *,
-    pad_to_max_output_size: bool,
-) -> list[Value]:
-    chosen = suppress(out, boxes, scores, most, overlap, least)
-    lists, count = [chosen, tensors.taken(scores, chosen)], sizes.dim(chosen, 0)
-    if pad_to_max_output_size:
-        lists = [tensors.padded(x, [(0, sizes.as_vector(most) - count)]) for x in lists]
-    return [*lists, sizes.as_scalar(count).cast(INT32)]
-
-
-@ONNX.lowering("NonMaxSuppressionV4", types=SINGLE)
-def suppress_and_count(out: Tape, *inputs: Value, pad_to_max_output_size: bool) -> list[Value]:
-    return suppress_and_score(out, *inputs, pad_to_max_output_size=pad_to_max_output_size)[::2]
+    boxes: OnnxValue,
+    scores: OnnxValue,
+    most: OnnxValue,
+    overlap: OnnxValue,
+    least: OnnxValue,
+) -> OnnxValue:
+    boxes, scores = tensors.unsqueezed(boxes, [0]), tensors.unsqueezed(scores, [0, 1])
+    return tensors.taken(_suppressed(boxes, scores, most, overlap, least), 2, 1).cast(INT32)
 
 
 @ONNX.lowering("CombinedNonMaxSuppression")
 def suppress_per_class(
     out: Tape,
-    boxes: Value,
-    scores: Value,
-    per_class: Value,
-    total: Value,
-    overlap: Value,
-    least: Value,
+    boxes: OnnxValue,
+    scores: OnnxValue,
+    per_class: OnnxValue,
+    total: OnnxValue,
+    overlap: OnnxValue,
+    least: OnnxValue,
     *,
     pad_per_class: bool,
     clip_boxes: bool,
-) -> list[Value]:
+) -> list[OnnxValue]:
     batch, count, classes = sizes.dims(scores, range(3))
     size = sizes.as_vector(total)
     if pad_per_class:

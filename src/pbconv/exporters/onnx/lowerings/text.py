@@ -9,9 +9,8 @@ from functools import reduce
 from pbconv.base import dtypes
 from pbconv.base.dtypes import BOOL, INT64, STRING, Array, DType
 from pbconv.exporters.onnx import flow, sizes, tensors
-from pbconv.exporters.onnx.graph import Value
 from pbconv.exporters.onnx.table import ONNX
-from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tape import OnnxValue, Tape
 from pbconv.exporters.table import INTEGERS
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints
@@ -23,9 +22,9 @@ class Lookup:
     """A table. It is filled once, from constants, and before it is read."""
 
     keys: Array | None = None
-    values: Value | None = None
+    values: OnnxValue | None = None
 
-    def entries(self) -> tuple[Array, Value]:
+    def entries(self) -> tuple[Array, OnnxValue]:
         require(self.keys is not None, "the table is read before it is filled")
         assert self.keys is not None and self.values is not None
         return self.keys, self.values
@@ -47,7 +46,7 @@ def table(out: Tape) -> Lookup:
 
 
 @ONNX.lowering("InitializeTable", "InitializeTableV2", "LookupTableImport", "LookupTableImportV2")
-def fill(out: Tape, lookup: Lookup, keys: Array, values: Value) -> None:
+def fill(out: Tape, lookup: Lookup, keys: Array, values: OnnxValue) -> None:
     require(lookup.keys is None and values.array is not None, "a table is filled only once")
     last_places = {key: at for at, key in enumerate(keys.tolist())}
     if len(last_places) < len(keys):
@@ -57,12 +56,12 @@ def fill(out: Tape, lookup: Lookup, keys: Array, values: Value) -> None:
 
 
 @ONNX.lowering("LookupTableSize", "LookupTableSizeV2")
-def size(out: Tape, lookup: Lookup) -> Value:
+def size(out: Tape, lookup: Lookup) -> OnnxValue:
     return out.array(len(lookup.entries()[0]), INT64)
 
 
 @ONNX.lowering("LookupTableFind", "LookupTableFindV2")
-def find(out: Tape, lookup: Lookup, keys: Value, default: Value) -> Value:
+def find(out: Tape, lookup: Lookup, keys: OnnxValue, default: OnnxValue) -> OnnxValue:
     """ONNX's encoder gives each key's place among the values, or -1."""
     known, values = lookup.entries()
     row = sizes.dims(values)[1:]
@@ -80,15 +79,15 @@ def find(out: Tape, lookup: Lookup, keys: Value, default: Value) -> Value:
     return tensors.where(is_missing, default, tensors.taken(values, places))
 
 
-def _concatenated(x: Value, y: Value) -> Value:
+def _concatenated(x: OnnxValue, y: OnnxValue) -> OnnxValue:
     return x.tape.op("StringConcat", [x, y])
 
 
-ONNX.same([STRING], Add="StringConcat", AddV2="StringConcat")
+ONNX.same([STRING], Add="StringConcat")
 
 
 @ONNX.lowering("StringJoin")
-def join(out: Tape, parts: list[Value], *, separator: bytes) -> Value:
+def join(out: Tape, parts: list[OnnxValue], *, separator: bytes) -> OnnxValue:
     if not parts:
         return out.array(b"", STRING)
     if separator:
@@ -98,17 +97,19 @@ def join(out: Tape, parts: list[Value], *, separator: bytes) -> Value:
 
 
 @ONNX.lowering("ReduceJoin")
-def reduce_join(out: Tape, x: Value, axes: Ints, *, keep_dims: bool, separator: bytes) -> Value:
+def reduce_join(
+    out: Tape, x: OnnxValue, axes: Ints, *, keep_dims: bool, separator: bytes
+) -> OnnxValue:
     for axis in axes:
         x = _joined_along(x, axis % x.rank, out.array(separator, STRING))
     return x if keep_dims else tensors.squeezed(x, axes)
 
 
-def _joined_along(x: Value, axis: int, separator: Value) -> Value:
+def _joined_along(x: OnnxValue, axis: int, separator: OnnxValue) -> OnnxValue:
     out = x.tape
     kept = [1 if at == axis else size for at, size in enumerate(sizes.dims(x))]
 
-    def turn(at: Value, so_far: Value) -> list[Value]:
+    def turn(at: OnnxValue, so_far: OnnxValue) -> list[OnnxValue]:
         gap = tensors.where(at > 0, separator, out.array(b"", STRING))
         piece = tensors.taken(x, sizes.as_vector(at), axis)
         return [_concatenated(so_far, _concatenated(gap, piece))]
@@ -117,12 +118,12 @@ def _joined_along(x: Value, axis: int, separator: Value) -> Value:
 
 
 @ONNX.lowering("StaticRegexFullMatch")
-def static_full_match(out: Tape, x: Value, *, pattern: bytes) -> Value:
+def static_full_match(out: Tape, x: OnnxValue, *, pattern: bytes) -> OnnxValue:
     return out.op("RegexFullMatch", [x], {"pattern": pattern}, dtype=BOOL, shape=x.shape)
 
 
 @ONNX.lowering("RegexFullMatch")
-def full_match(out: Tape, x: Value, pattern: Array) -> Value:
+def full_match(out: Tape, x: OnnxValue, pattern: Array) -> OnnxValue:
     return static_full_match(out, x, pattern=pattern.item())
 
 
@@ -133,26 +134,26 @@ def _is_plain_decimal(
 
 
 @ONNX.lowering("AsString", types=INTEGERS, when=_is_plain_decimal)
-def as_string(out: Tape, x: Value) -> Value:
+def as_string(out: Tape, x: OnnxValue) -> OnnxValue:
     return (x if x.dtype is dtypes.UINT64 else x.cast(INT64)).cast(STRING)
 
 
 @ONNX.lowering("AsString", types=[BOOL], when=_is_plain_decimal)
-def truth_as_string(out: Tape, x: Value) -> Value:
+def truth_as_string(out: Tape, x: OnnxValue) -> OnnxValue:
     return tensors.taken(out.array([b"false", b"true"], STRING), x.cast(INT64))
 
 
 @ONNX.lowering("AsString", types=[STRING], when=_is_plain_decimal)
-def unchanged(out: Tape, x: Value) -> Value:
+def unchanged(out: Tape, x: OnnxValue) -> OnnxValue:
     return x
 
 
 @ONNX.lowering("StringToNumber")
-def to_number(out: Tape, x: Value, *, out_type: DType) -> Value:
+def to_number(out: Tape, x: OnnxValue, *, out_type: DType) -> OnnxValue:
     return x.cast(out_type)
 
 
-def _as_sparse(tokens: Value, is_kept: Value) -> list[Value]:
+def _as_sparse(tokens: OnnxValue, is_kept: OnnxValue) -> list[OnnxValue]:
     """A matrix of tokens as TensorFlow's indices, values and dense shape."""
     out, counted = tokens.tape, is_kept.cast(INT64)
     mask = tensors.flat(is_kept)
@@ -168,7 +169,7 @@ def _as_sparse(tokens: Value, is_kept: Value) -> list[Value]:
     return [tensors.joined(pairs, 1), tensors.masked(tensors.flat(tokens), mask), shape]
 
 
-def _split(x: Value, delimiter: bytes, most: int = -1) -> tuple[Value, Value]:
+def _split(x: OnnxValue, delimiter: bytes, most: int = -1) -> tuple[OnnxValue, OnnxValue]:
     """The tokens of each string, padded, and which are not padding. The empty string has none."""
     attrs = {"delimiter": delimiter, **({"maxsplit": most} if most >= 0 else {})}
     results = [(STRING, (*(x.shape or (None,)), None)), (INT64, x.shape)]
@@ -181,14 +182,16 @@ def _has_separator(x: Fact, separator: Array) -> bool:
 
 
 @ONNX.lowering("StringSplitV2", when=_has_separator)
-def split_at_separator(out: Tape, x: Value, separator: Array, *, maxsplit: int) -> list[Value]:
+def split_at_separator(
+    out: Tape, x: OnnxValue, separator: Array, *, maxsplit: int
+) -> list[OnnxValue]:
     # One more string makes sure of a first column, which holds the one token of an empty string.
     more = tensors.joined([x, out.array([b"."], STRING)], 0)
     tokens, is_token = (tensors.part(v, 0, 0, -1) for v in _split(more, separator.item(), maxsplit))
     return _as_sparse(tokens, is_token | tensors.positions(tokens, 1).equals(0))
 
 
-def _words(x: Value, delimiters: bytes) -> list[Value]:
+def _words(x: OnnxValue, delimiters: bytes) -> list[OnnxValue]:
     """What lies between any of the delimiters, and is not empty."""
     out, rows, tokens = x.tape, sizes.dim(x, 0), tensors.unsqueezed(x, [1])
     for delimiter in sorted(set(delimiters)):
@@ -203,7 +206,7 @@ def _is_at_all_whitespace(x: Fact, separator: Array, *, maxsplit: int) -> bool:
 
 
 @ONNX.lowering("StringSplitV2", when=_is_at_all_whitespace)
-def split_at_whitespace(out: Tape, x: Value) -> list[Value]:
+def split_at_whitespace(out: Tape, x: OnnxValue) -> list[OnnxValue]:
     return _words(x, string.whitespace.encode())
 
 
@@ -213,7 +216,9 @@ def _has_plain_delimiters(x: Fact, delimiters: Array, *, skip_empty: bool) -> bo
 
 
 @ONNX.lowering("StringSplit", when=_has_plain_delimiters)
-def split_at_delimiters(out: Tape, x: Value, delimiters: Array, *, skip_empty: bool) -> list[Value]:
+def split_at_delimiters(
+    out: Tape, x: OnnxValue, delimiters: Array, *, skip_empty: bool
+) -> list[OnnxValue]:
     if skip_empty:
         return _words(x, delimiters.item())
     return _as_sparse(*_split(x, delimiters.item()))

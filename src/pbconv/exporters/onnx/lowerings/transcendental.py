@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 
 from pbconv.base.dtypes import FLOAT32, FLOAT64
-from pbconv.exporters.onnx.graph import Value
 from pbconv.exporters.onnx.table import ONNX, SINGLE
-from pbconv.exporters.onnx.tape import Tape
+from pbconv.exporters.onnx.tape import OnnxValue, Tape
 from pbconv.exporters.onnx.tensors import where
 from pbconv.exporters.table import FLOATS
 
@@ -17,12 +16,12 @@ ONNX.same(SINGLE, Sinh="Sinh", Cosh="Cosh", Asinh="Asinh", Acosh="Acosh", Atanh=
 
 
 @ONNX.lowering("Tan", types=[FLOAT64])
-def tangent(out: Tape, x: Value) -> Value:
+def tangent(out: Tape, x: OnnxValue) -> OnnxValue:
     return out.op("Sin", [x]) / out.op("Cos", [x])
 
 
 @ONNX.lowering("Atan", types=[FLOAT64])
-def arctangent(out: Tape, x: Value) -> Value:
+def arctangent(out: Tape, x: OnnxValue) -> OnnxValue:
     """The float32 angle, and the tangent of what it misses by, which is as good as that angle."""
     rough = out.op("Atan", [x.cast(FLOAT32)]).cast(FLOAT64)
     sine, cosine = out.op("Sin", [rough]), out.op("Cos", [rough])
@@ -31,10 +30,10 @@ def arctangent(out: Tape, x: Value) -> Value:
 
 
 @ONNX.lowering("Asin", types=[FLOAT64])
-def arcsine(out: Tape, x: Value) -> Value:
+def arcsine(out: Tape, x: OnnxValue) -> OnnxValue:
     return arctangent(out, x / out.op("Sqrt", [(1 - x) * (1 + x)]))
 
 
 @ONNX.lowering("Acos", types=[FLOAT64])
-def arccosine(out: Tape, x: Value) -> Value:
+def arccosine(out: Tape, x: OnnxValue) -> OnnxValue:
     return 2 * arctangent(out, out.op("Sqrt", [(1 - x) / (1 + x)]))

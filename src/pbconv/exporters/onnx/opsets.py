@@ -1,0 +1,123 @@
+"""Older opsets. Lowerings write the newest form of each op, and this rewrites or refuses it."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import onnx
+
+from pbconv.base import extras
+from pbconv.base.dtypes import FLOAT32, INT64
+from pbconv.base.errors import PbconvError
+from pbconv.exporters.onnx import tensors
+from pbconv.exporters.onnx.encoding import ML_OPS, described, empty_model
+from pbconv.exporters.onnx.kernels import element_type
+from pbconv.exporters.onnx.pruning import drop_unread
+from pbconv.exporters.onnx.tape import OnnxValue, Step, Tape
+from pbconv.exporters.program import Refusal, Refused
+
+OLDEST_OPSET, DEFAULT_OPSET = 11, 20
+# By op: the attr that its second input once was, and the opset that made it an input.
+_ONCE_ATTRS = {
+    **dict.fromkeys(["Squeeze", "Unsqueeze", "ReduceSum"], ("axes", 13)),
+    **{f"Reduce{name}": ("axes", 18) for name in ("L1", "Max", "Mean", "Min", "Prod")},
+    "Split": ("split", 13),
+}
+_STRICT = {"LessOrEqual": "Less", "GreaterOrEqual": "Greater"}
+
+
+def check_opset(opset: int) -> None:
+    if opset >= OLDEST_OPSET and (opset <= DEFAULT_OPSET or runtime_has(opset)):
+        return
+    newest = DEFAULT_OPSET
+    while runtime_has(newest + 1):
+        newest += 1
+    raise PbconvError(
+        f"--opset must be from {OLDEST_OPSET} to {newest}, the newest that the installed "
+        f"ONNX Runtime runs, but is {opset}"
+    )
+
+
+def runtime_has(opset: int) -> bool:
+    """ONNX Runtime does not say which opsets it has, so it is given a model."""
+    runtime = extras.require("onnxruntime", package="onnxruntime", extra="onnx")
+    model = empty_model(opset)
+    model.graph.input.append(described("x", FLOAT32, ()))
+    model.graph.node.add(op_type="Identity", input=["x"], output=["y"])
+    model.graph.output.append(described("y", FLOAT32, ()))
+    try:
+        runtime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    except Exception:  # Its errors have no class in common.
+        return False
+    return bool(opset <= onnx.defs.onnx_opset_version())
+
+
+def fit_to_opset(out: Tape) -> None:
+    if out.opset < 15:
+        out.rewrite(_in_older_ops)
+    drop_unread(out.body)
+    refusals = []
+    for step in (step for body in out.body.nested() for step in body.steps):
+        if needed := _first_opset(step, out.opset):
+            reason = f"it needs ONNX's {step.op} as it is from opset {needed} on; raise --opset"
+            refusals.append(Refusal(step.node, reason, step.node.name))
+        else:
+            _to_older_form(step, out)
+    if refusals:
+        raise Refused(refusals)
+
+
+def _in_older_ops(step: Step) -> OnnxValue | None:
+    x = step.inputs[0]
+    if x and step.op == "Shape" and step.attrs:
+        whole = x.tape.op("Shape", [x], dtype=INT64, shape=(None,))
+        return tensors.taken(whole, x.tape.ints([step.attrs["start"]]))
+    if not x or x.tape.opset >= 12:
+        return None
+    if step.op in _STRICT:
+        return x.tape.op(_STRICT[step.op], step.inputs) | x.equals(step.input(1))
+    if step.op in ("Max", "Min", "Clip") and x.dtype.is_integer:
+        for op, y in zip(["Max", "Min"] if step.op == "Clip" else [step.op], step.inputs[1:]):
+            assert y
+            x = tensors.where(x > y if op == "Max" else x < y, x, y)
+        return x
+    return None
+
+
+def _to_older_form(step: Step, out: Tape) -> None:
+    attr, since = _ONCE_ATTRS.get(step.op, ("", 0))
+    if out.opset < since and len(step.inputs) > 1:
+        values = step.input(1).array
+        assert values is not None
+        step.inputs, step.attrs = step.inputs[:1], {**step.attrs, attr: tuple(values.tolist())}
+    elif step.op == "Reshape" and out.opset < 14:  # A size of 0 then copies the input's.
+        step.attrs = {}
+    elif step.op == "Resize" and out.opset < 13:
+        step.inputs = [x or out.array([], FLOAT32) for x in step.inputs]
+
+
+def _first_opset(step: Step, opset: int) -> int | None:
+    """The first later opset that has the step, or None if `opset` has it."""
+    least = opset
+    if step.op in _ONCE_ATTRS and any(x and x.array is None for x in step.inputs[1:]):
+        least = _ONCE_ATTRS[step.op][1]
+    elif step.op == "ScatterElements" and "reduction" in step.attrs:
+        least = 16 if step.attrs["reduction"] in ("add", "mul") else 18
+    types = tuple(x and _type_name(x) for x in step.inputs)
+    types = types[:1] if step.op in _ONCE_ATTRS else types
+    later = range(max(least, opset), DEFAULT_OPSET + 1)
+    first = next((n for n in later if step.op in ML_OPS or _takes(step.op, types, n)), opset)
+    return first if first > opset else None
+
+
+def _type_name(x: OnnxValue) -> str:
+    name = f"tensor({onnx.TensorProto.DataType.Name(element_type(x.dtype)).lower()})"
+    return f"seq({name})" if x.is_sequence else name
+
+
+@cache
+def _takes(op: str, types: tuple[str | None, ...], opset: int) -> bool:
+    if not onnx.defs.has(op, opset):
+        return False
+    formal = onnx.defs.get_schema(op, opset).inputs
+    return all(t in (None, *formal[min(at, len(formal) - 1)].types) for at, t in enumerate(types))

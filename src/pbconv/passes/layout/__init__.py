@@ -1,0 +1,1 @@
+"""Layers in another layout, with as few Transposes between them as can be."""
