@@ -11,8 +11,8 @@ PYTEST := pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index op-methods mlir-ops proto proto-check opdefs goldens saved-models spellings digits \
-	differential proto-compare check-tuned check-rewritten check-functional check-mlir bench bench-run bench-text bench-each \
-	releases check-releases check-saved-model check-onnx check-distilbert bench-onnx bench-tflite
+	differential proto-compare check-tuned check-jax check-rewritten check-functional check-mlir bench bench-run bench-text bench-each \
+	releases check-releases check-saved-model check-onnx check-distilbert bench-onnx bench-tflite bench-jax bench-jax
 
 # Every day
 
@@ -126,6 +126,9 @@ check-tuned: $(VENV) $(TF_VENV)
 	PYTHONPATH=tests $(BIN)/python tools/check_tuned.py 20000
 	PYTHONPATH=tests $(TF) tools/check_tuned.py 1000 --tensorflow
 
+check-jax: $(VENV) $(TF_VENV)
+	$(BIN)/python tools/check_jax.py --count 20 --tensorflow $(TF)
+
 check-rewritten: $(TF_VENV)
 	PYTHONPATH=tests $(TF) tools/check_rewritten.py
 
@@ -156,6 +159,11 @@ bench-onnx: $(VENV) .venv-tf/.peers
 	$(TF) benchmarks/models.py build/bench
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python benchmarks/onnx_export.py build/bench --peers $(TF)
+
+bench-jax: $(VENV) .venv-tf/.peers
+	$(TF) benchmarks/models.py build/bench MobileNetV2 Transformer
+	$(TF) benchmarks/jax_models.py build/bench
+	$(BIN)/python benchmarks/from_jax.py build/bench
 
 bench-tflite: $(VENV) .venv-tf/.peers
 	$(TF) benchmarks/models.py build/bench

@@ -14,6 +14,7 @@ from pbconv.kernel.facts import Fact
 from pbconv.rewrite.arguments import arguments_for, check_signature
 from pbconv.rewrite.builder import Declined
 from pbconv.schema import opdefs
+from pbconv.schema.foreign_ops import origin_of
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
@@ -104,6 +105,8 @@ class Table:
             return "its kernel is from register_op, and only pbconv can run that"
         if not opdefs.find(node.op) or opdefs.get(node.op).is_open:
             return "it is not one of TensorFlow's ops, or it is a call that cannot be inlined"
+        if node.op == "XlaCallModule" and (why := origin_of(node.op, node.attrs)):
+            return why
         try:
             self.choose(node, inputs, results)
         except Declined as error:

@@ -129,7 +129,7 @@ def _check_supported(nodes: Iterable[Node], functions: Container[str]) -> None:
         listed = ", ".join(f"{op} ({_some(by_op[op])})" for op in missing)
         sentences = [
             f"pbconv cannot run these ops: {listed}",
-            *filter(None, map(origin_of, missing)),
+            *filter(None, (origin_of(op, by_op[op][0].attrs) for op in missing)),
             "Feed the tensors that they make, fetch others, or add a kernel with register_op",
         ]
         raise UnsupportedError(printable(". ".join(sentences)))
