@@ -12,7 +12,7 @@ PYTEST := pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 .PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index op-methods mlir-ops proto proto-check opdefs goldens saved-models spellings digits \
 	differential proto-compare check-tuned check-jax check-rewritten check-functional check-mlir bench bench-run bench-text bench-each \
-	releases check-releases check-saved-model check-onnx check-distilbert bench-onnx bench-tflite bench-jax bench-jax
+	releases check-releases check-saved-model check-onnx check-distilbert bench-onnx bench-tflite bench-jax
 
 # Every day
 
