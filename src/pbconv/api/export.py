@@ -190,6 +190,7 @@ def _program(part: Part, needs: Needs) -> Program:
             raise UnsupportedError(printable(message))
     main = prepare(part.function, [end.new.node for end in part.inputs], needs)
     program = Program(main, [end.name for end in part.inputs], [end.name for end in part.outputs])
+    program.source = part.function
     program.dim_names = {end.name: end.dim_names for end in part.inputs if any(end.dim_names)}
     if signature := part.survey.opened.signature:
         program.signature = signature.key

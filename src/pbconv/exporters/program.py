@@ -66,6 +66,8 @@ class Program:
     signature: str = "serving_default"
     dim_names: dict[str, tuple[str | None, ...]] = field(default_factory=dict)
     """By input, the names that the user gave its dynamic dimensions."""
+    source: Function | None = None
+    """The frozen graph that it was prepared from, whose loops can still be inferred."""
 
 
 @dataclass(frozen=True)

@@ -250,10 +250,11 @@ def canonicalize(rewriter: Rewriter) -> None:
 
 def for_onnx(rewriter: Rewriter, objection: Objection) -> dict[str, str]:
     from pbconv.passes.canonical.real_pairs import to_real_pairs
+    from pbconv.passes.layout.padding import fold_padding
 
     canonicalize(rewriter)
-    rewriter.run(recognize_recurrences, to_real_pairs)
-    return _decompose(rewriter, objection)
+    rewriter.run(recognize_recurrences, to_real_pairs, sweep("fold_padding", fold_padding))
+    return _decompose(rewriter, objection, fold_padding)
 
 
 def for_tflite(rewriter: Rewriter, objection: Objection) -> dict[str, str]:
