@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from command_line import MODEL, refusal
+from command_line import MODEL, invoke, refusal
 from exported import needs_runtime
 from sketches import BOOL, FLOAT, INT, STRING, VARIANT, Sketch, float_function
 
@@ -84,3 +84,13 @@ def test_a_flag_with_one_value_cannot_be_given_twice(name):
         if flag.startswith("-") and not (param.multiple or param.is_flag):
             words = [flag, *"1" * param.nargs]
             assert "given twice" in refusal(name, MODEL, *words, *words, code=2)
+
+
+def test_dimensions_can_be_named(tmp_path):
+    needs_runtime("onnx")
+    g = Sketch()
+    g.add("Neg", g.feed("tokens", FLOAT, (None, None, 3)), name="y")
+    words = "export", g.write(tmp_path), tmp_path / "m.onnx", "--input-shape"
+    assert "Verified" in invoke(*words, "tokens=examples,max_length,3").stdout
+    assert "so width is always 3" in refusal(*words, "tokens=?,?,width")
+    assert "not like" in refusal(*words, "tokens=1,2 3", code=2)

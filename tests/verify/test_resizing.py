@@ -100,7 +100,7 @@ def scaled_by_range(g, x):
     ],
 )
 def test_a_batch_whose_items_are_dropped_or_mixed_is_refused(build, old, new):
-    with pytest.raises(PbconvError, match="output y"):
+    with pytest.raises(PbconvError, match=r"cannot change the batch size: (culprit|Max)"):
         edited(build, (old, 5000), batch=new)
 
 
@@ -110,3 +110,19 @@ def test_the_error_of_smaller_weights_covers_for_no_other():
 
     with pytest.raises(PbconvError, match="output y"):
         edited(build, (2, 20), batch="?", weights="int8")
+
+
+def test_a_dynamic_batch_is_fixed_on_whichever_axis_it_is():
+    g = Sketch()
+    tokens, cache = g.feed("x", FLOAT, (None, 3)), g.feed("cache", FLOAT, (6, None, 3))
+    g.add("ConcatV2", g.add("Sum", cache, 0), tokens, 1, name="y")
+    result = pbconv.edit(g.wire(), batch=2)
+    assert [spec.shape for spec in pbconv.load(result).inputs] == [(2, 3), (6, 2, 3)]
+
+
+def test_independence_that_is_not_proven_is_said():
+    def clipped(g, x):
+        return g.add("Maximum", x, g.add("Sub", g.add("Max", x, [0, 1], name="peak"), 1e6))
+
+    assert "peak (Max)" in edited(clipped, (1, 4), batch="?").caveats[-1]
+    assert edited(lambda g, x: g.add("Reshape", x, [1, 2, 2]), (1, 4), batch="?").caveats == []

@@ -206,3 +206,42 @@ def test_a_refusal_says_which_flag_could_help(shape, helps):
     with pytest.raises(Disagreement, match=r"Generated inputs: x \[.*--feed") as caught:
         verify(part(g), lambda feeds: [feeds["x"]])
     assert ("--input-shape" in str(caught.value)) == helps
+
+
+def shapes_tried(g, **options):
+    seen = []
+    original = part(g, **options)
+
+    def candidate(feeds):
+        seen.append([x.shape for x in feeds.values()])
+        return original.expected(feeds)
+
+    assert verify(original, candidate).unverified is None
+    return seen
+
+
+def test_generated_sizes_leave_no_result_empty():
+    g = Sketch()
+    window = {"strides": (1, 320, 1, 1), "padding": "VALID"}
+    g.add("Conv2D", g.feed("x", FLOAT, (None, None, 1, 1)), np.ones((400, 1, 1, 2)), **window)
+    assert [shapes[0][:2] for shapes in shapes_tried(g)] == [(1, 400), (2, 801), (1, 400)]
+
+
+def test_the_inputs_of_a_decoder_with_a_cache_are_small_and_fit():
+    g = Sketch()
+    cache = g.feed("cache", FLOAT, (6, 2, None, 12, None, 64))
+    new, mask = g.feed("new", FLOAT, (None, None)), g.feed("mask", FLOAT, (None, None))
+    past = g.add("Sum", cache, [0, 1, 3, 5])
+    g.add("Mul", g.add("ConcatV2", past, new, 1), mask, name="y")
+    seen = shapes_tried(g)
+    assert len({(cache[2], cache[4]) for cache, _, _ in seen}) == 2
+    for cache, new, mask in seen:
+        assert mask == (cache[2], cache[4] + new[1]) and math.prod(cache) <= 2**18
+
+
+def test_dimensions_of_one_name_have_one_size():
+    g = Sketch()
+    g.add("Neg", g.feed("x", FLOAT, (None, None, None)), name="y")
+    seen = [shape for (shape,) in shapes_tried(g, input_shapes={"x": ("b", "n", "n")})]
+    assert len(set(seen)) == 2 and all(rows == columns for _, rows, columns in seen)
+    assert any(rows != columns for ((_, rows, columns),) in shapes_tried(g))

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from pbconv.analysis.consumers import Consumers, Place
 from pbconv.analysis.pipelines import listed_shape
-from pbconv.analysis.sizing import Sizes, likely_sizes
+from pbconv.analysis.sizing import Sizer, Sizes
 from pbconv.analysis.survey import Survey
 from pbconv.base import shapes
 from pbconv.base.shapes import Shape
@@ -43,7 +43,7 @@ class Needs:
             return {name: shape for name, shape in known.items() if shapes.is_static(shape)}
         nodes = {name: self.place(name).ref.node for name in known}
         by_node = {nodes[name]: shape for name, shape in known.items()}
-        found = likely_sizes(self.consumers.main, self.consumers.functions, by_node)
+        found = next(Sizer(self.consumers.main, self.consumers.functions, by_node).candidates())
         return {name: found[node] for name, node in nodes.items()}
 
 

@@ -1,167 +1,224 @@
-"""Sizes for the inputs that leave some open, found by asking inference."""
+"""Shapes for generated inputs: small ones that the graph accepts, and that leave nothing empty."""
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice, product
 
 from pbconv.base import shapes
+from pbconv.base.errors import Diagnostic
 from pbconv.base.shapes import Ranked, Shape
-from pbconv.graph import Ref
+from pbconv.graph import Function, Node, Ref
 from pbconv.infer.forward import Inference, Inferred
+from pbconv.infer.symbolic.dims import Dims, GivenNames, infer_dims
+from pbconv.infer.symbolic.items import batch_axes
+from pbconv.infer.symbolic.sizes import fitting_sizes
 from pbconv.kernel.facts import Fact
+from pbconv.kernel.inputs import partial_ints
 from pbconv.schema.functions import Functions, Instance
 
 Sizes = dict[str, tuple[int, ...]]
 
-_USUAL = 64
-_LENGTHS = (_USUAL, 224, 32, 28, 128, 256, 299, 300, 96, 48, 112, 160, 192, 227, 416, 512, 1024)
+# The batch, length and channels to wish for. An op that has no axis rule may refuse the first.
+_WISHES = ((1, 64, 3), (1, 64, 1), (1, 224, 3), (32, 32, 3), (1, 3, 3), (1, 1, 1))
 _RANKS = (0, 2, 4, 3, 1, 5)
-_NEAR_NODES = 60
-_MOST_HINTS = 24
-_LARGEST_HINT = 2**20
+_MOST_VALUES = 2**18
+"""In one input, unless the graph needs more."""
+_MOST_CHANNELS = 4
 _MOST_STEPS = 150_000
-"""Nodes inferred in one search: a second or two."""
+"""Nodes inferred in the search for one model: a second or two."""
 
 
-class _GaveUp(Exception):
-    pass
+def with_arguments(function: Function, known: Mapping[str, Shape]) -> tuple[Function, list[Fact]]:
+    """The function with these input nodes as its arguments, and a fact for each."""
+    nodes, args = dict(function.body.nodes), []
+    for index, (name, shape) in enumerate(known.items()):
+        dtype = (nodes[name].dtypes or (None,))[0]
+        nodes[name] = Node(name, "_Arg", (), {"T": dtype, "index": index}, dtypes=(dtype,))
+        args.append(Fact(dtype, shape))
+    return dataclasses.replace(function, body=function.body.with_nodes(nodes), args=(*known,)), args
 
 
-def likely_sizes(main: Instance, functions: Functions, known: Mapping[str, Shape]) -> Sizes:
-    """`known` is by node: all the inputs of `main`. Where nothing fits, the sizes are the usual."""
-    usual = {name: _usual(shape) for name, shape in known.items()}
-    if all(map(shapes.is_static, known.values())):
-        return usual
-    try:
-        return _Search(main, functions, known).run(usual) or usual
-    except _GaveUp:
-        return usual
+class Sizer:
+    """Symbolic inference proposes the sizes, and plain inference confirms them."""
 
-
-def _usual(shape: Shape) -> tuple[int, ...]:
-    if shape is None:
-        return ()
-    return tuple(_first_choice(shape, axis) if n is None else n for axis, n in enumerate(shape))
-
-
-def _first_choice(shape: Ranked, axis: int) -> int:
-    is_image = len(shape) == 3 and shape[2] == 3
-    if axis == 0 and not is_image:
-        return 1
-    return 3 if axis == 3 and len(shape) == 4 and shape[1] not in (1, 3) else _USUAL
-
-
-class _Search:
-    """It settles one input after the other, with the later ones left open."""
-
-    def __init__(self, main: Instance, functions: Functions, known: Mapping[str, Shape]) -> None:
+    def __init__(
+        self,
+        main: Instance,
+        functions: Functions,
+        known: Mapping[str, Shape],
+        names: GivenNames | None = None,
+    ) -> None:
+        """`known` and `names` are by node, and `known` has all the inputs of `main`."""
         self._main = main
-        self._nodes = main.function.body.nodes
-        self._inference = Inference(functions)
+        self._functions = functions
         self._known = known
+        self._names = names or {}
+        self._inference = Inference(functions)
+        self._solved: dict[object, tuple[Dims, list[int | None]]] = {}
         self._steps = 0
 
-    def run(self, usual: Sizes) -> Sizes | None:
-        if self._fits(usual):
-            return usual
-        chosen: dict[str, Shape] = dict(self._known)
-        for name in sorted(chosen, key=lambda name: chosen[name] is None):
-            found = next(self._shapes(name, chosen), None)
-            if found is None:
-                return None
-            chosen[name] = found
-        return {name: _usual(shape) for name, shape in chosen.items()}
-
-    def _shapes(self, name: str, chosen: Mapping[str, Shape]) -> Iterator[Ranked]:
-        if (shape := chosen[name]) is not None:
-            starts = [shape]
-        else:
-            starts = [*self._reshaped(name), *((None,) * rank for rank in _RANKS)]
-        settled = [n for other in chosen.values() if shapes.is_static(other) for n in other[1:]]
-        related = [n * factor for n in settled if n > 4 for factor in (1, 2, 3, 4, 8)]
-        related += [n // 2 for n in settled if n > 4]
-        for start in starts:
-            if self._fits({**chosen, name: start}):
-                yield from self._filled(name, start, chosen, [*related, *self._hints(name)])
-
-    def _filled(
-        self, name: str, shape: Ranked, chosen: Mapping[str, Shape], hints: Sequence[int]
-    ) -> Iterator[Ranked]:
-        """First the batch, then the channels, and last the sizes between, which may be equal."""
-        open_axes = [axis for axis, size in enumerate(shape) if size is None]
-        if not open_axes:
-            yield shape
+    def candidates(
+        self, batch: int | None = None, hints: Mapping[str, Shape] | None = None
+    ) -> Iterator[Sizes]:
+        """The likeliest first, and at least one. `hints` are sizes to prefer."""
+        if all(map(shapes.is_static, self._known.values())):
+            yield _filled(self._known)
             return
-        if open_axes[0] == 0 and _first_choice(shape, 0) == 1:
-            groups, sizes = [[0]], [1, *hints, 32]
-        elif open_axes[-1] == len(shape) - 1 and len(shape) > 2:
-            groups, sizes = [open_axes[-1:]], [_first_choice(shape, len(shape) - 1), 1, *hints]
-        else:
-            groups, sizes = [open_axes, open_axes[:1]], [_USUAL, *hints, *_LENGTHS, 3, 1]
-        for axes in groups[: len(open_axes)]:
-            for size in dict.fromkeys(sizes):
-                trial = tuple(size if axis in axes else n for axis, n in enumerate(shape))
-                if self._fits({**chosen, name: trial}):
-                    yield from self._filled(name, trial, chosen, hints)
+        found: list[Sizes] = []
+        for items, *wish in _WISHES:
+            for ranked in islice(self._rankings(self._known), len(_RANKS)):
+                sizes = self._squarest(ranked, _usual(ranked, hints or {}, *wish), batch or items)
+                if sizes and sizes not in found and self._fits(sizes):
+                    found.append(sizes)
+                    yield sizes
+        if not found:
+            yield _filled(self._known)
 
-    def _fits(self, trial: Mapping[str, Shape]) -> bool:
-        inferred = Inferred()
-        for name, node in self._nodes.items():
-            self._steps += 1
-            if self._steps > _MOST_STEPS:
-                raise _GaveUp
-            if name in trial or name in self._main.broken:
-                inferred.facts[name] = tuple(Fact(t, trial.get(name)) for t in node.dtypes or ())
-                continue
-            self._inference.update(node, inferred)
-            if name in inferred.problems and name not in self._open.problems:
-                return False
-        results = self._main.function.results
-        return not any(_is_empty(inferred[ref]) > _is_empty(self._open[ref]) for ref in results)
+    def others(self, first: Sizes, more_items: int, may_grow: bool) -> Iterator[Sizes]:
+        """Sizes that differ from `first` in as many dynamic dimensions as they can, and last it."""
+        known = self._known.items()
+        ranked = {n: (None,) * len(first[n]) if shape is None else shape for n, shape in known}
+        if all(map(shapes.is_static, ranked.values())):
+            yield first
+            return
+        axes = dict(zip(ranked, self._dims(ranked)[1]))
+        # Unequal and odd sizes show swapped axes and uneven padding.
+        changes = [(0.5, 1), (0.5, 0), *([(2, 1), (2, 0)] if may_grow else []), (1, 0)]
+        found: list[Sizes] = []
+        for extra, (factor, skew) in product((more_items, 0), changes):
+            wishes = {name: list(shape) for name, shape in first.items()}
+            for name, wish in wishes.items():
+                for axis, size in enumerate(wish):
+                    if axis == axes[name]:
+                        wish[axis] += extra
+                    elif size > _MOST_CHANNELS:
+                        wish[axis] = int(size * factor) + skew * axis
+            if (sizes := self._nearest(ranked, wishes)) and sizes not in (*found, first):
+                found.append(sizes)
 
-    @cached_property
-    def _open(self) -> Inferred:
-        given = {
-            name: Fact((self._nodes[name].dtypes or (None,))[0], shape)
-            for name, shape in self._known.items()
+        def unchanged(sizes: Sizes) -> int:
+            return sum(n == was for name in first for n, was in zip(sizes[name], first[name]))
+
+        yield from filter(self._fits, sorted(found, key=unchanged))
+        yield first
+
+    def problem(self, sizes: Mapping[str, Shape]) -> Diagnostic | None:
+        """The first node that refuses these shapes, and takes the known ones."""
+        return self._new_problem(self._inferred(sizes))
+
+    def _dims(
+        self, ranked: Mapping[str, Ranked], names: GivenNames | None = None
+    ) -> tuple[Dims, list[int | None]]:
+        """Also gives each input's batch axis."""
+        if (key := (*ranked.values(), repr(names))) not in self._solved:
+            function, args = with_arguments(self._main.function, ranked)
+            nodes = function.body.nodes
+            for name in self._main.broken.difference(ranked):  # The walk gives up at these.
+                nodes[name] = nodes[name].replace(dtypes=None)
+            dims = infer_dims(
+                function, self._functions, args, names=names or self._names, usual=True
+            )
+            pairs = zip(batch_axes(args, dims), ranked.values())
+            self._solved[key] = dims, [None if _is_image(shape) else i for i, shape in pairs]
+        return self._solved[key]
+
+    def _nearest(
+        self,
+        ranked: Mapping[str, Ranked],
+        wishes: Mapping[str, Sequence[int]],
+        batch: int = 0,
+        names: GivenNames | None = None,
+    ) -> Sizes | None:
+        """A `batch` takes the place of the wishes for it."""
+        dims, axes = self._dims(ranked, names)
+        wanted = [wishes[name] for name in ranked]
+        found = fitting_sizes(dims, lambda i, axis: batch * (axis == axes[i]) or wanted[i][axis])
+        return {name: shape or () for name, shape in zip(ranked, found)} if found else None
+
+    def _squarest(self, ranked: Mapping[str, Ranked], wishes: Sizes, batch: int) -> Sizes | None:
+        """Where an image is flattened only its area is forced, and it is most likely square."""
+        sizes = self._nearest(ranked, wishes, batch)
+        squares = {
+            name: (None, name, name, None)
+            for name, shape in ranked.items()
+            if len(shape) == 4 and shape[1:3] == (None, None) and wishes[name][1] == wishes[name][2]
+            if not sizes or sizes[name][1] != sizes[name][2]
+            if not any(self._names.get(name, ()))
         }
-        return self._inference.graph(self._main.function.body, given, self._main.broken)
+        names = {**self._names, **squares}
+        return (self._nearest(ranked, wishes, batch, names) if squares else None) or sizes
 
-    def _near(self, name: str) -> Iterator[Ref]:
-        """The other operands of the first nodes that an input flows into."""
-        reached = {name}
-        for node in self._nodes.values():
-            if len(reached) < _NEAR_NODES and any(ref.node in reached for ref in node.inputs):
-                reached.add(node.name)
-                yield from (ref for ref in node.inputs if ref.node not in reached)
-
-    def _hints(self, name: str) -> list[int]:
-        """The sizes of the weights that it meets, and of the shapes that it is given."""
-        found: list[int] = []
-        for ref in self._near(name):
-            fact = self._open[ref]
-            if numbers := [n for n in _integers(fact) if n and n > 0]:
-                found += [*numbers, math.prod(numbers)]
-            else:
-                found += [n for n in reversed(fact.shape or ()) if n]
-        return [n for n in dict.fromkeys(found) if n <= _LARGEST_HINT][:_MOST_HINTS]
+    def _rankings(self, chosen: Mapping[str, Shape]) -> Iterator[dict[str, Ranked]]:
+        """Ways to give each input of unknown rank one that no node refuses."""
+        name = next((name for name, shape in chosen.items() if shape is None), None)
+        if name is None:
+            yield {name: shape or () for name, shape in chosen.items()}
+            return
+        for shape in dict.fromkeys((*self._reshaped(name), *((None,) * n for n in _RANKS))):
+            if self._steps < _MOST_STEPS and not self.problem({**chosen, name: shape}):
+                yield from self._rankings({**chosen, name: shape})
 
     def _reshaped(self, name: str) -> Iterator[Ranked]:
         """An input that is reshaped at once may as well have that shape."""
-        for node in self._nodes.values():
+        for node in self._main.function.body.nodes.values():
             is_reshaped = node.op == "Reshape" and node.inputs[:1] == (Ref(name),)
-            if is_reshaped and (sizes := _integers(self._open[node.inputs[-1]])):
+            if is_reshaped and (sizes := partial_ints(self._open[node.inputs[-1]])):
                 yield tuple(n if n and n > 0 else None for n in sizes)
 
+    def _fits(self, sizes: Sizes) -> bool:
+        inferred = self._inferred(sizes)
+        results = self._main.function.results
+        is_emptied = any(_is_empty(inferred[ref]) > _is_empty(self._open[ref]) for ref in results)
+        return not (is_emptied or self._new_problem(inferred))
 
-def _integers(fact: Fact) -> Sequence[int | None]:
-    """The values of a short vector of sizes."""
-    if not fact.dtype or fact.dtype.name not in ("int32", "int64") or len(fact.shape or ()) != 1:
-        return ()
-    value = fact.value
-    return value.tolist() if value is not None and value.size <= 8 else fact.items or ()
+    def _new_problem(self, inferred: Inferred) -> Diagnostic | None:
+        new = (
+            found for name, found in inferred.problems.items() if name not in self._open.problems
+        )
+        return next(new, None)
+
+    def _inferred(self, sizes: Mapping[str, Shape]) -> Inferred:
+        function, args = with_arguments(self._main.function, sizes)
+        self._steps += len(function.body.nodes)
+        return self._inference.graph(function.body, dict(zip(sizes, args)), self._main.broken)
+
+    @cached_property
+    def _open(self) -> Inferred:
+        return self._inferred(self._known)
+
+
+def _usual(
+    ranked: Mapping[str, Ranked], hints: Mapping[str, Shape], length: int, channels: int
+) -> Sizes:
+    """The length is halved while an input, such as a decoder's cache, would be large."""
+
+    def filled(shape: Ranked, hint: Shape, length: int) -> tuple[int, ...]:
+        if shapes.compatible(shape, hint):
+            shape = shapes.merge(shape, hint) or ()
+        usual = {} if _is_image(shape) else {0: 1}
+        if len(shape) == 4 and shape[1] not in (1, 3):
+            usual[3] = channels
+        return tuple(usual.get(i, length) if size is None else size for i, size in enumerate(shape))
+
+    while True:
+        sizes = {name: filled(shape, hints.get(name), length) for name, shape in ranked.items()}
+        dynamic = [math.prod(sizes[name]) for name, shape in ranked.items() if None in shape[1:]]
+        if length <= 2 * _MOST_CHANNELS or max(dynamic, default=0) <= _MOST_VALUES:
+            return sizes
+        length //= 2
+
+
+def _filled(known: Mapping[str, Shape]) -> Sizes:
+    return _usual({name: shape or () for name, shape in known.items()}, {}, *_WISHES[0][1:])
+
+
+def _is_image(shape: Ranked) -> bool:
+    """One image, as [height, width, 3], has no batch."""
+    return len(shape) == 3 and shape[2] == 3 and shape[:2] == (None, None)
 
 
 def _is_empty(fact: Fact) -> bool:

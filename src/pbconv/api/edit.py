@@ -21,8 +21,9 @@ from pbconv.model.parts import Part, checked_shape, listed, part_of
 from pbconv.passes.editing.weights import KINDS, shrink_weights
 from pbconv.rewrite.editor import as_identity
 from pbconv.schema.functions import Functions, Instance
-from pbconv.verify.rebatching import rebatch
+from pbconv.verify.rebatching import Rebatched, rebatch
 from pbconv.verify.resizing import Resized
+from pbconv.verify.verifier import Disagreement, Unfaithful
 
 
 def edit(
@@ -64,16 +65,26 @@ def edit(
             part.reference = resized = Resized(part, original)
         if then is not None:
             part = chained(part, _frozen(then), connect or {})
-        changed: dict[str, Function] = {}
-        if batch is not None:
-            changed |= {f.name: f for f in rebatch(part, None if batch == "?" else batch)}
-        if weights:
-            if part.reference:  # Or the error that the weights may have would cover for any other.
-                finished(part, feeds, changed.values())
-            changed |= _shrink(part, weights)
-        if rename:
-            _rename(part, rename)
-        result = finished(part, feeds, changed.values(), math.inf if weights else None)
+        rebatched = (
+            Rebatched([]) if batch is None else rebatch(part, None if batch == "?" else batch)
+        )
+        changed = {function.name: function for function in rebatched.functions}
+        try:
+            if weights:
+                if part.reference:  # Or the error that the weights may have would hide any other.
+                    finished(part, feeds, changed.values())
+                changed |= _shrink(part, weights)
+            if rename:
+                _rename(part, rename)
+            result = finished(part, feeds, changed.values(), math.inf if weights else None)
+        except (Disagreement, Unfaithful) as error:
+            if not rebatched.obstacle:
+                raise
+            cause = printable(f"cannot change the batch size: {rebatched.obstacle}")
+            raise PbconvError(f"{cause}; {str(error).splitlines()[0]}") from None
+        if rebatched.obstacle:
+            doubt = f"only these inputs show that the items are independent: {rebatched.obstacle}"
+            result.caveats.append(doubt)
         if resized:
             result.caveats.extend(resized.conclusion())
         return result

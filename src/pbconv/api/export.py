@@ -15,6 +15,7 @@ from typing import Any
 
 from pbconv.api import packaging
 from pbconv.api.freeze import frozen_part
+from pbconv.base import dtypes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, UnsupportedError, printable
 from pbconv.base.limits import Limits, applied
@@ -30,6 +31,7 @@ from pbconv.loading.opening import Opened, open_model
 from pbconv.model.parts import Part, listed
 from pbconv.schema.releases import Release
 from pbconv.verify.first_difference import first_difference
+from pbconv.verify.loaders import RUNTIME_NAMES
 from pbconv.verify.runtimes import RuntimeModel
 from pbconv.verify.verifier import Candidate, Disagreement, Verification, verify
 
@@ -246,6 +248,9 @@ def _verified(
     options: Options,
     feeds: Mapping[str, Any] | None,
 ) -> Verification:
+    ends = (*program.main.args, *program.main.results)
+    if to != "stablehlo" and any(fact.dtype is dtypes.BFLOAT16 for fact in ends):
+        return Verification(f"{RUNTIME_NAMES[to]} cannot pass bfloat16 to or from Python")
     try:
         with _running(to, draft, program, options) as candidate:
             tolerance = math.inf if options.weights else None

@@ -210,9 +210,6 @@ class InputGenerator:
         return str(self.value(parser.output(), parser.node.attrs["out_type"], ())).encode()
 
 
-Inventor = InputGenerator
-
-
 def _may_be_sequences(dtype: DType, shape: tuple[int, ...]) -> bool:
     """Tokens or a mask as [batch, steps], or floats as [batch, steps, features]."""
     ranks = {"int": 2, "bool": 2, "float": 3}

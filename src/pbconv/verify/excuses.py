@@ -145,7 +145,8 @@ def _nudges(feeds: Mapping[str, Array]) -> Iterator[dict[str, Array]]:
             for name, x in floats.items()
         }
         for sign in (1, -1):
-            nudged = {name: x * (1 + sign * steps[name]) for name, x in floats.items()}
+            # An input of only zeros makes ties everywhere, which rounding decides.
+            nudged = {n: x + sign * steps[n] * (x if x.any() else 10) for n, x in floats.items()}
             yield {**feeds, **{n: np.asarray(x).astype(feeds[n].dtype) for n, x in nudged.items()}}
 
 

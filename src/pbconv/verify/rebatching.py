@@ -5,14 +5,21 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pbconv.analysis.sizing import with_arguments
 from pbconv.base.dtypes import Array
-from pbconv.base.errors import PbconvError, UnsupportedError, printable
+from pbconv.base.errors import PbconvError
+from pbconv.base.shapes import Ranked
 from pbconv.graph import Function, ShapeAttr
-from pbconv.model.parts import Part, Reference
+from pbconv.infer.forward import Inference
+from pbconv.infer.symbolic.dims import infer_dims
+from pbconv.infer.symbolic.items import batch_axes, independence
+from pbconv.infer.symbolic.tensors import Obstacle
+from pbconv.kernel.facts import Fact
+from pbconv.model.parts import End, Part, Reference
 from pbconv.passes.editing.batch import change_batch
 from pbconv.passes.editing.items import with_open_items
 from pbconv.passes.simplify.flatten import flatten
@@ -20,47 +27,51 @@ from pbconv.rewrite.passes import Rewriter
 from pbconv.runtime.run import Observer
 from pbconv.schema.functions import Functions, Instance
 from pbconv.verify.coverage import dependent_results
+from pbconv.verify.verifier import Unfaithful
 
 
-def rebatch(part: Part, size: int | None) -> list[Function]:
-    """The batch is the first axis of the input of the highest rank, and of those that match it.
+class Rebatched(NamedTuple):
+    functions: list[Function]
+    """Those that were changed."""
+    obstacle: Obstacle | None = None
+    """Why the items are not proven independent, so that only the comparison speaks for it."""
 
-    Gives the functions that it has changed.
-    """
+
+def rebatch(part: Part, size: int | None) -> Rebatched:
+    """The input of the highest rank decides. If its batch is fixed, that is its first axis."""
     ranked = [end for end in part.inputs if end.shape and not end.is_optional]
     if not ranked:
         raise PbconvError("no input has a known rank, so none has a batch; use --input-shape")
-    old = (max(ranked, key=lambda end: len(end.shape or ())).shape or ())[0]
-    batched = {end.name: end for end in ranked if end.shape and end.shape[0] == old}
-    changed: list[Function] = []
-    if old is None or old == size:
-        nodes = dict(part.function.body.nodes)
-        for end in batched.values():
-            node = nodes[end.new.node]
-            shape = ShapeAttr((size, *(end.shape or ())[1:]))
-            nodes[node.name] = node.replace(attrs={**node.attrs, "shape": shape})
-        part.function = dataclasses.replace(
-            part.function, body=part.function.body.with_nodes(nodes)
-        )
-    elif old == 0:
+    lead = max(ranked, key=lambda end: len(end.shape or ()))
+    function, functions, args = _as_function(part)
+    found = batch_axes(args, infer_dims(function, functions, args, usual=True))
+    axes = {
+        end: axis for end, axis in zip(part.inputs, found) if axis is not None and end in ranked
+    }
+    old = None if lead in axes else (lead.shape or ())[0]
+    if lead not in axes:
+        axes = {end: 0 for end in ranked if (end.shape or ())[0] == old}
+    if old == 0:
         raise PbconvError("the batch size is 0, so nothing shows which sizes depend on it")
-    else:
-        changed = _change(
-            part, [end.new.node for end in batched.values()], old, size, list(batched)
-        )
-    part.inputs = [
-        dataclasses.replace(end, shape=(size, *(end.shape or ())[1:]))
-        if end.name in batched
-        else end
-        for end in part.inputs
-    ]
-    part.changes["batch"] += len(batched)
-    return changed
+    done = Rebatched([]) if old is None or old == size else _change(part, list(axes), old, size)
+    nodes = dict(part.function.body.nodes)
+    for end, axis in axes.items():
+        shape = tuple(size if index == axis else n for index, n in enumerate(end.shape or ()))
+        node = nodes[end.new.node]
+        nodes[node.name] = node.replace(attrs={**node.attrs, "shape": ShapeAttr(shape)})
+        part.inputs = [dataclasses.replace(e, shape=shape) if e is end else e for e in part.inputs]
+    part.function = dataclasses.replace(part.function, body=part.function.body.with_nodes(nodes))
+    part.changes["batch"] += len(axes)
+    return done
 
 
-def _change(
-    part: Part, nodes: Sequence[str], old: int, size: int | None, names: Sequence[str]
-) -> list[Function]:
+def _as_function(part: Part) -> tuple[Function, Functions, list[Fact]]:
+    function, args = with_arguments(part.function, {end.new.node: end.shape for end in part.inputs})
+    return function, Functions(function.body.functions), args
+
+
+def _change(part: Part, batched: Sequence[End], old: int, size: int | None) -> Rebatched:
+    nodes, names = [end.new.node for end in batched], [end.name for end in batched]
     functions = part.survey.functions
     rewriter = Rewriter(part.function, functions, keep=part.end_nodes, skip=["drop_dead_branches"])
     rewriter.run(flatten())
@@ -71,20 +82,41 @@ def _change(
     changed = [new for found, new in opened if new is not found]
     library = {**function.body.functions, **{found.name: found for found in changed}}
     body = dataclasses.replace(function.body, functions=library)
-    part.function, axes, count = change_batch(
+    part.function, count = change_batch(
         dataclasses.replace(function, body=body), Functions(library), nodes, old, size
     )
     part.changes["batch"] += count
-    for index in sorted(dependent_results(part.function, nodes, by_size=False)):
-        if axes[index] is None:
-            raise UnsupportedError(
-                printable(f"cannot change the batch size: output {part.outputs[index].name} ")
-                + "would not have one result for each item"
-            )
+    found = independence(
+        *_as_function(part), [0 if end in batched else None for end in part.inputs]
+    )
+    axes = list(found.outputs)
+    if not found.proven:
+        per_item = dependent_results(part.function, nodes, by_size=False)
+        for index in per_item:
+            axes[index] = axes[index] or _grown_axis(part, index, nodes, old)
     before = part.reference or dataclasses.replace(part).expected
     part.reference = partial(_in_old_batches, before, names, old, axes)
     part.telling_batch = old + 1
-    return changed
+    return Rebatched(changed, found.obstacle)
+
+
+def _grown_axis(part: Part, output: int, inputs: Sequence[str], old: int) -> int:
+    """Where the batch is not proven to be: on the axis that grows with it, or else the first."""
+
+    def shape_for(size: int) -> Ranked:
+        known = {
+            e.new.node: (size, *e.shape[1:])
+            for e in part.inputs
+            if e.shape and e.new.node in inputs
+        }
+        function, args = with_arguments(part.function, known)
+        inferred = Inference(Functions(function.body.functions)).graph(
+            function.body, dict(zip(known, args))
+        )
+        return inferred[function.results[output]].shape or ()
+
+    pairs = enumerate(zip(shape_for(old), shape_for(2 * old)))
+    return next((axis for axis, (was, size) in pairs if was != size), 0)
 
 
 def _in_old_batches(
@@ -115,12 +147,11 @@ def _filled_up(items: Array, count: int) -> Array:
 
 
 def _joined(pieces: Sequence[Array], axis: int | None, old: int, count: int) -> Array:
-    first = pieces[0]
-    if axis is None or axis >= first.ndim:
-        return first
+    if axis is None:
+        return pieces[0]
     try:
         joined = np.concatenate(pieces, axis)
     except ValueError:
-        raise PbconvError("an output's shape differs from batch to batch") from None
+        raise Unfaithful("an output has no axis with one result for each item") from None
     filling = (len(pieces) * old - count) * pieces[-1].shape[axis] // old
     return joined.take(range(joined.shape[axis] - filling), axis)

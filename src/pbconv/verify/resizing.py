@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pbconv.analysis.sizing import Sizer
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
@@ -21,6 +22,7 @@ from pbconv.graph import Node, Ref
 from pbconv.model.parts import Part
 from pbconv.ops.state.list_values import TensorList
 from pbconv.runtime.run import Observer
+from pbconv.schema.functions import Instance
 from pbconv.verify.coverage import Watcher
 from pbconv.verify.verifier import Unfaithful
 
@@ -42,6 +44,13 @@ class Resized:
         self._original = original
         self._failure: PbconvError | None = None
         self._took_new_sizes = False
+        self._unchanged = {
+            (end, axis): was
+            for end, old in zip(part.inputs, original.inputs)
+            for axis, (size, was) in enumerate(zip(end.shape or (), old.shape or ()))
+            if size is None and was
+        }
+        """The dimensions that have become dynamic, and have only had their old size so far."""
 
     def __call__(self, feeds: Mapping[str, Any], observer: Observer | None) -> list[Array]:
         declared = {end.name: end.shape for end in self._original.inputs}
@@ -56,22 +65,33 @@ class Resized:
             self._failure = self._failure or error
             raise
         self._took_new_sizes = True
+        for (end, axis), was in list(self._unchanged.items()):
+            if end.name in feeds and feeds[end.name].shape[axis] != was:
+                del self._unchanged[end, axis]
         images = [{1, *x.shape} for x in fitted.values()]
         for node, fault in _baked_sizes(before, now, images):
             message = f"node {node.name} ({node.op}) has the old size baked in: {fault}"
             raise Unfaithful(printable(f"{message}. {_REMEDY}"))
         return results
 
-    def conclusion(self) -> list[str]:
-        """The caveats, after verifying. Raises if only the old sizes ran."""
-        if self._took_new_sizes:
-            return ["the original takes only the old sizes; no node was found to depend on them"]
-        if self._failure:
-            message = (
-                f"the graph runs only on its old sizes, so nothing is written: {self._failure}"
+    def conclusion(self) -> Iterator[str]:
+        """The caveats, after verifying. Raises if the graph needs one of its old sizes."""
+        cause: object = None if self._took_new_sizes else self._failure
+        part = self._resized
+        known = {end.new.node: end.shape for end in part.inputs}
+        sizer = Sizer(Instance(part.function, [], set()), part.survey.functions, known)
+        olds = {new.new.node: old.shape for new, old in zip(part.inputs, self._original.inputs)}
+        for (end, axis), was in self._unchanged.items():
+            pairs = enumerate(zip(end.shape or (), olds[end.new.node] or ()))
+            doubled = tuple(2 * was if i == axis else size or old for i, (size, old) in pairs)
+            cause = cause or sizer.problem({**known, end.new.node: doubled})
+            yield f"axis {axis} of {end.name} was only tried with its old size"
+        if cause:
+            raise PbconvError(
+                f"the graph needs its old sizes, so nothing is written: {cause}. {_REMEDY}"
             )
-            raise PbconvError(f"{message}. {_REMEDY}")
-        return []
+        if self._took_new_sizes:
+            yield "the original takes only the old sizes; no node was found to depend on them"
 
 
 def _fitted(value: Array, declared: shapes.Shape) -> Array:

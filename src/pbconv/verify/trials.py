@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
 from pbconv.analysis.consumers import Consumers, Place
 from pbconv.analysis.needs import hinted_shape
-from pbconv.analysis.sizing import likely_sizes
+from pbconv.analysis.sizing import Sizer, Sizes
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import UnsupportedError, printable
@@ -31,23 +32,14 @@ from pbconv.model.parts import End, Part
 from pbconv.schema.functions import Functions, Instance
 from pbconv.verify.coverage import has_loop
 
-Sizes = Mapping[str, tuple[int, ...]]
-
-# If a run refuses what inference took: an unknown first dimension, any other, an unknown rank.
-_OTHER_SIZES = (
-    (32, 32, ()),
-    (1, 224, (1, 224, 224, 3)),
-    (1, 3, (1, 300, 300, 3)),
-    (1, 32, (1, 32, 32, 1)),
-    (1, 1, (1,)),
-)
+_MOST_FIRST_SIZES = 8
 _MOST_FLAGS_ALONE = 6
-_MOST_CHANNELS = 4
 
 
 @dataclass(frozen=True)
 class Trial:
     sizes: Sizes
+    """By the input's node."""
     spread: Spread = USUAL
     raised: tuple[str, ...] = ()
     """The scalar booleans that are true."""
@@ -74,6 +66,12 @@ class Trials:
         main = Instance(part.function, [], set())
         self._consumers = Consumers(main, Functions(part.function.body.functions))
         self._places = {end.name: Place(main, end.new) for end in self._open}
+        self._sizer = Sizer(
+            main,
+            self._consumers.functions,
+            {end.new.node: self._known_shape(end) for end in part.inputs},
+            {end.new.node: end.dim_names for end in part.inputs},
+        )
         self._settings: dict[str, Array] = {}
         self.generates = any(not end.is_optional for end in self._open)
 
@@ -85,13 +83,13 @@ class Trials:
             if trial.feeds_optional or not end.is_optional:
                 types[end.name] = end.dtype
         rng = np.random.default_rng(seed)
+        sizes = {end.name: trial.sizes[end.new.node] for end in self._part.inputs}
         if trial.is_informed:
-            sizes = {**trial.sizes, **{name: x.shape for name, x in self._given.items()}}
             spread = replace(trial.spread, is_uneven=True)
             generator = InputGenerator(self._consumers, lambda: self._part.state, rng, spread)
             made = generator.inputs(self._places, types, sizes)
         else:
-            made = {n: random_input(t, trial.sizes[n], rng, trial.spread) for n, t in types.items()}
+            made = {n: random_input(t, sizes[n], rng, trial.spread) for n, t in types.items()}
         flags = {name: np.array(name in trial.raised) for name in self._flags if name in types}
         return {**made, **self._settings, **flags, **self._given}
 
@@ -114,20 +112,14 @@ class Trials:
             remark = "the given inputs" if self._given else remark
         elif all(end.dtype is dtypes.STRING for end in self._open):
             remark = "generated strings"
-        tried = [self._likely_sizes()]
-        yield Trial(tried[0], remark=remark)
+        hints = {end.new.node: self._hint(end) for end in self._open}
+        candidates = self._sizer.candidates(self._batch or self._part.telling_batch, hints)
+        yield Trial(sizes := next(candidates), remark=remark)
         if self.generates:
-            yield Trial(tried[0], is_informed=False, remark=remark)
-        for first, other, whole in _OTHER_SIZES:
-            sizes = {
-                name: whole if shape is None else _filled(shape, self._batch or first, other)
-                for name, shape in self._shapes.items()
-            }
-            if self.generates and sizes not in tried:
-                tried.append(sizes)
-                yield Trial(sizes, remark=remark)
+            yield Trial(sizes, is_informed=False, remark=remark)
+            yield from (Trial(s, remark=remark) for s in islice(candidates, _MOST_FIRST_SIZES))
 
-    def further(self, first: Trial, is_costly: bool, is_lossy: bool) -> Iterator[list[Trial]]:
+    def further(self, first: Trial, is_costly: bool, is_lossy: bool) -> Iterator[Iterable[Trial]]:
         """A costly model gets one trial for the signs, the scale and the sizes together."""
         plain = replace(first, remark="")
         if self._varies:
@@ -148,12 +140,13 @@ class Trials:
             if flags := [name for name in self._flags if name in self._optional]:
                 yield [replace(fed, raised=tuple(flags), remark=f"{abridged(flags, 3)} true")]
 
-    def last_resorts(self, first: Trial) -> Iterator[list[Trial]]:
+    def last_resorts(self, first: Trial, is_costly: bool) -> Iterator[Iterable[Trial]]:
         """More values, which may take a branch or move an output where the others did not."""
         if self._varies:
-            for spread in (NEGATIVE, ZEROS, SIGNED, POSITIVE):
+            for spread in (NEGATIVE, SIGNED) if is_costly else (NEGATIVE, ZEROS, SIGNED, POSITIVE):
                 yield self._resized(first, spread, is_costly=True)
-            yield [replace(first, is_informed=False)]
+            if first.remark:
+                yield [replace(first, is_informed=False, remark="random letters")]
 
     @property
     def remedy(self) -> str:
@@ -179,57 +172,37 @@ class Trials:
     def _is_flag(self, end: End) -> bool:
         return end.dtype is dtypes.BOOL and not self._shapes[end.name]
 
-    def _likely_sizes(self) -> Sizes:
-        known: dict[str, Shape] = {}
-        for end in self._part.inputs:
-            shape = self._given[end.name].shape if end.name in self._given else self._hinted(end)
-            if end.name not in self._given and shape and (batch := self._first_batch(end, shape)):
-                shape = (batch, *shape[1:])
-            known[end.new.node] = () if end.name in self._flags else shape
-        found = likely_sizes(self._consumers.main, self._consumers.functions, known)
-        return {end.name: found[end.new.node] for end in self._open}
+    def _known_shape(self, end: End) -> Shape:
+        if end.name in self._given:
+            return self._given[end.name].shape
+        shape, hint = self._shapes[end.name], self._hint(end)
+        if end.name in self._flags:
+            return ()
+        return (None,) * len(hint) if shape is None and hint is not None else shape
 
-    def _first_batch(self, end: End, hinted: shapes.Ranked) -> int | None:
-        if self._part.telling_batch and end.shape and end.shape[0] is None:
-            return self._batch or self._part.telling_batch
-        return self._batch if hinted[0] is None else None
+    def _hint(self, end: End) -> Shape:
+        if not end.variable:
+            return hinted_shape(self._part.survey, Ref.parse(end.old))
+        saved = self._part.initial_state.get(end.name)
+        return None if saved is None else saved.shape
 
-    def _hinted(self, end: End) -> Shape:
-        shape = self._shapes[end.name]
-        if end.variable:
-            saved = self._part.initial_state.get(end.name)
-            return shape if saved is None else saved.shape
-        hint = hinted_shape(self._part.survey, Ref.parse(end.old))
-        return shapes.merge(shape, hint) if shapes.compatible(shape, hint) else shape
-
-    def _resized(self, first: Trial, spread: Spread, is_costly: bool) -> list[Trial]:
-        more = 0 if self._batch else 1
-        factors = (0.5, 1) if is_costly else (0.5, 2, 1)
-        choices: list[dict[str, tuple[int, ...]]] = []
-        for growth in [(extra, factor) for extra in (more, 0) for factor in factors]:
-            sizes = {
-                name: _resized(shape, first.sizes[name], *growth)
-                for name, shape in self._shapes.items()
-            }
-            if sizes not in choices:
-                choices.append(sizes)
+    def _resized(self, first: Trial, spread: Spread, is_costly: bool) -> Iterator[Trial]:
+        """Other sizes matter more than other values, so the first sizes come last."""
         spreads = [spread, spread.with_usual_ints(), USUAL]
         if not any(end.dtype and end.dtype.numpy.kind in "iu" for end in self._open):
             del spreads[1]
-        trials = []
-        for values in spreads:
-            for sizes in choices:
-                changed = [
-                    f"{name} {shapes.show(shape)}"
-                    for name, shape in sizes.items()
-                    if shape != first.sizes[name] and name not in self._optional
-                ]
+        for sizes in self._sizer.others(first.sizes, 0 if self._batch else 1, not is_costly):
+            changed = [
+                f"{end.name} {shapes.show(shape)}"
+                for end in self._open
+                if (shape := sizes[end.new.node]) != first.sizes[end.new.node]
+                and not end.is_optional
+            ]
+            for values in spreads:
                 remark = "other strings" if first.remark else values.name
                 if changed:
                     remark += f" in {abridged(changed, 2)}"
-                trials.append(replace(first, sizes=sizes, spread=values, remark=remark))
-        # Other sizes matter more than other values.
-        return sorted(trials, key=lambda trial: trial.sizes == first.sizes)
+                yield replace(first, sizes=sizes, spread=values, remark=remark)
 
 
 def _declared_shape(part: Part, end: End) -> Shape:
@@ -244,20 +217,3 @@ def _batch_size(part: Part, given: Mapping[str, Array]) -> int | None:
         if end.name in given and end.shape and end.shape[0] is None:
             return len(given[end.name])
     return None
-
-
-def _filled(shape: shapes.Ranked, first: int, other: int) -> tuple[int, ...]:
-    return tuple((other if axis else first) if n is None else n for axis, n in enumerate(shape))
-
-
-def _resized(declared: Shape, sizes: tuple[int, ...], more: int, factor: float) -> tuple[int, ...]:
-    """Other sizes where the model leaves them open: `more` items, and `factor` times the length."""
-    changed = list(sizes)
-    for axis, size in enumerate(sizes):
-        if declared is not None and declared[axis] is not None:
-            continue
-        if size > _MOST_CHANNELS:
-            changed[axis] = int(size * factor)
-        elif axis == 0:
-            changed[axis] += more
-    return tuple(changed)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -104,9 +105,10 @@ class _Verifier:
             return Verification(self._why_not_run())
         is_costly = self._values > _COSTLY
         for choices in self._trials.further(first, is_costly, self._tolerance is not None):
-            if not self._try(choices):
-                self._caveats.append(f"the original does not run with {choices[0]}")
-        for choices in self._trials.last_resorts(first):
+            best = next(rest := iter(choices))
+            if not self._try(chain([best], rest)):
+                self._caveats.append(f"the original does not run with {best}")
+        for choices in self._trials.last_resorts(first, is_costly):
             if self._evidence.unvaried() or (self._coverage.unreached() and not is_costly):
                 self._try(choices)
 

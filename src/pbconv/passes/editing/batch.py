@@ -2,8 +2,8 @@
 
 The graph is inferred twice, node by node: as it was, and with a batch of an unlikely size. An axis
 on which the two differ carries the batch. Before a node is inferred the second time, what it says
-of that axis is changed to follow its input. Which axis a Reshape means is a guess where sizes
-are 1, so the result must be verified.
+of that axis is changed to follow its input. Symbolic inference cannot do this, since it would take
+each baked size for a condition on the batch. It checks the result, in verify/rebatching.py.
 """
 
 from __future__ import annotations
@@ -36,13 +36,13 @@ _BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 
 def change_batch(
     function: Function, functions: Functions, inputs: Collection[str], old: int, new: int | None
-) -> tuple[Function, list[int | None], int]:
+) -> tuple[Function, int]:
     """`inputs` are the placeholders whose first size is `old`. The calls must be inlined.
 
-    Also gives the axis of each result that carries the batch, and how many nodes were changed.
+    Also gives how many nodes were changed.
     """
     changer = _Changer(function, functions, inputs, old, new)
-    return changer.run(), list(map(changer.result_axis, function.results)), changer.count
+    return changer.run(), changer.count
 
 
 def _is_layer_norm(node: Node) -> bool:
@@ -143,13 +143,6 @@ class _Changer:
             if size and size % _PROBE == 0 and before[axis : axis + 1] != (size,):
                 return axis
         return None
-
-    def result_axis(self, ref: Ref) -> int | None:
-        """Where inference has lost track of the batch, it most likely still comes first."""
-        sizes = self._probed[ref].shape
-        is_lost = sizes is None or sizes[:1] == (None,)
-        axis = self.batch_axis(ref)
-        return 0 if axis is None and is_lost else axis
 
     def _size(self, ref: Ref, axis: int) -> int:
         return (self._probed[ref].shape or ())[axis] or 0
