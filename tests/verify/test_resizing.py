@@ -58,6 +58,12 @@ BAKED = {
     "regroup": lambda g, x: g.add("Reshape", x, [1, 5, -1], name="culprit"),
     "average": lambda g, x: g.add("AvgPool", image(g, x), name="culprit", **WINDOW),
     "upsample": lambda g, x: g.add("ResizeBilinear", pooled(g, x), [2, 2], name="culprit"),
+    "enlarge": lambda g, x: g.add(
+        "ResizeBilinear",
+        g.add("BatchMatMulV2", image(g, x), np.ones((3, 7))),
+        [10, 2],
+        name="culprit",
+    ),
     "tf.shape": lambda g, x: g.add("RealDiv", g.add("Sum", x, 1), size(g, 1)),
     "fails": lambda g, x: g.add("Reshape", x, [1, 15], name="culprit"),
 }

@@ -59,9 +59,9 @@ class Exported:
     outputs: list[str]
     """In the file's order. Of a file of weights, their names."""
     unverified: str | None
-    """Why the file could not be compared with the model; None if it was, and they agree."""
+    """Why the comparison does not vouch for every output; None if it does."""
     tried: list[str] = field(default_factory=list)
-    """The inputs on which they were compared."""
+    """The inputs on which the file and the model agreed."""
     caveats: list[str] = field(default_factory=list)
     error: float = 0.0
     """The largest difference seen, as a share of its output's largest value."""

@@ -39,7 +39,7 @@ def optimize(
     functional: whether to turn TF1 control flow into If and While, and TensorArrays into lists.
     for_tensorflow: a version such as "1.15", to write only what that TensorFlow runs on a CPU.
     skip: names of passes not to make.
-    feeds: inputs to verify with, in place of made-up ones.
+    feeds: inputs to verify with, in place of generated ones.
     """
     with applied(limits):
         opened = source if isinstance(source, Opened) else open_model(source)

@@ -42,7 +42,7 @@ class Rewritten:
     nodes_before: int
     nodes_after: int
     unverified: str | None
-    """Why the old and the new graph could not be compared; None if they were, and agree."""
+    """Why the comparison does not vouch for every output; None if it does."""
     tried: list[str] = field(default_factory=list)
     """The sets of inputs on which they agree."""
     caveats: list[str] = field(default_factory=list)

@@ -58,7 +58,7 @@ def _batch(text: str) -> int | str:
     multiple=True,
     metavar="OUT=IN",
     callback=_pairs,
-    help="Give a tensor of IN to an input of OTHER. Repeatable.",
+    help="Feed a tensor of the first graph to an input of OTHER. Repeatable.",
 )
 @rewrite_options
 @limit_options
@@ -72,8 +72,8 @@ def command(
 ) -> None:
     """Rename, resize, shrink or chain a frozen graph.
 
-    The old and the new graph are run on the same inputs. A result that differs is refused, but
-    with --weights the difference is only reported.
+    pbconv runs the old and the new graph on the same inputs, and writes OUT only if they agree.
+    The error that --weights adds is reported, not refused.
 
     \b
     Examples:

@@ -37,8 +37,8 @@ def command(
 ) -> None:
     """Make one GraphDef of a SavedModel or a checkpoint.
 
-    A signature's keys become the names of the inputs and outputs. The old and the new graph are
-    run on the same inputs, and a result that differs is refused.
+    A signature's keys become the names of the inputs and outputs. pbconv runs the old and the new
+    graph on the same inputs, and writes OUT only if the results agree.
 
     \b
     Examples:

@@ -66,7 +66,7 @@ def command(
 ) -> None:
     """Simplify a frozen graph for inference.
 
-    The old and the new graph are run on the same inputs, and a result that differs is refused.
+    pbconv runs the old and the new graph on the same inputs, and writes OUT only if they agree.
 
     \b
     Example:

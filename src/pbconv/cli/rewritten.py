@@ -37,7 +37,7 @@ rewrite_options = stacked(
         "inputs",
         multiple=True,
         metavar="NAME",
-        help="Cut the graph here. Repeatable.",
+        help="Make this tensor an input, and drop what computes it. Repeatable.",
     ),
     click.option(
         "-o",
@@ -45,7 +45,7 @@ rewrite_options = stacked(
         "outputs",
         multiple=True,
         metavar="NAME",
-        help="Keep this tensor. Repeatable.",
+        help="Make this tensor an output. Repeatable.",
     ),
     click.option(
         "--feed",

@@ -185,7 +185,7 @@ def _baked_sizes(before: _Trace, now: _Trace, images: list[set[int]]) -> Iterato
             yield node, f"it averaged over all of {was}, but its window does not fit {given}"
         is_kept = old.source[1:3] != new.source[1:3] and old.result[1:3] == new.result[1:3]
         # Resizing the image itself to a fixed size is preprocessing, and is meant.
-        is_input = any(sizes.issuperset(old.source[1:3]) for sizes in images)
+        is_input = any(sizes.issuperset(old.source[1:]) for sizes in images)
         if node.op in _RESIZES and is_kept and not is_input:
             yield node, f"it still resizes to {result}, though its input went from {was} to {given}"
 
