@@ -1,1 +1,1 @@
-"""Named rewrites of normalized graphs, shared by the runtime and `optimize`."""
+"""Rewrites of normalized graphs. pipelines.py has their order, for every target."""

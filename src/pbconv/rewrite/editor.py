@@ -16,7 +16,7 @@ import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -31,10 +31,12 @@ from pbconv.kernel import registry
 from pbconv.kernel.binding import is_pure
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.registry import USER_OPS
-from pbconv.rewrite.builder import Builder, Value
 from pbconv.rewrite.nodes import Declined
 from pbconv.rewrite.sizes import bytes_in_file
 from pbconv.schema import opdefs
+
+if TYPE_CHECKING:
+    from pbconv.rewrite.builder import Value
 
 Rewrite = Callable[[Node, "Editor"], Node | None]
 _INPUTS = PLACEHOLDERS | {"_Arg"}
@@ -209,6 +211,8 @@ class Editor:
 
         If an unknown op makes `ref`, its type is taken to be `dtype`, or else that of `near`.
         """
+        from pbconv.rewrite.builder import Builder, Value  # Many runs build no node.
+
         stem = self._stems.get(near.name, near.name)
 
         def place(node: Node, _: Sequence[Fact]) -> list[tuple[Ref, Fact]]:

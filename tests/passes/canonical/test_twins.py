@@ -1,6 +1,7 @@
 """The canonical stage leaves one spelling, and users still see their own."""
 
 import ast
+import importlib
 from pathlib import Path
 
 import numpy as np
@@ -136,3 +137,12 @@ def test_each_pass_can_be_dumped(tmp_path, monkeypatch):
     ops = {p.stem.split("-")[2]: {node.op for node in pbconv.read_graph(p).node} for p in paths}
     assert "Add" in ops["flatten"] - ops["rename_twins"]
     assert "<fused>" in ops["fuse"]
+
+
+@pytest.mark.parametrize(
+    ("target", "table"), [("onnx", "ONNX"), ("tflite", "LITE"), ("stablehlo", "HLO")]
+)
+def test_a_target_lowers_canonical_ops_only(target, table):
+    """Add of strings is no twin."""
+    backend = importlib.import_module(f"pbconv.exporters.{target}.backend")
+    assert getattr(backend, table).lowerings.keys() & NOT_CANONICAL <= {"Add"}
