@@ -1,7 +1,9 @@
 """A module imports only from the rooms below its own, and nothing imports TensorFlow."""
 
 import ast
+from collections import defaultdict
 from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pbconv
@@ -60,6 +62,24 @@ def test_imports_lead_down_only():
         if package == "pbconv" and target != unit and DEPTHS[target] <= DEPTHS[unit]:
             wrong.append(f"{path} imports {target}")
     assert not wrong
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    """Imports inside functions, and those for the type checker, count too."""
+    imported = defaultdict(set)
+    for _, path, name in imports():
+        ends = [PACKAGE.joinpath(*name[1:end]).with_suffix(".py") for end in (None, -1)]
+        if name[0] == "pbconv" and len(name) > 2:
+            imported[path].update([end for end in ends if end.exists()][:1])
+    assert imported[PACKAGE / "runtime/planner.py"]
+    TopologicalSorter(imported).prepare()  # Its error lists the cycle.
+
+
+def test_each_folder_of_tests_and_cases_is_named_after_a_package():
+    root = Path(__file__).parents[1]
+    for top, package in ((root / "tests", PACKAGE), (root / "tools/cases", PACKAGE / "ops")):
+        for path in top.rglob("*.py"):
+            assert (package / path.parent.relative_to(top)).is_dir(), path
 
 
 def test_outside_packages_keep_to_their_rooms():

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pbconv.base import shapes
 from pbconv.base.errors import Diagnostic
-from pbconv.formats.mlir.reader import Source, Written
+from pbconv.formats.mlir.source import Source, Written
 from pbconv.formats.mlir.types import Type, element_type, tensor_type
 from pbconv.graph import Function, Graph, Node, Ref
 from pbconv.graph.frames import find_frames

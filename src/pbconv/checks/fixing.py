@@ -11,7 +11,7 @@ from pbconv.checks.rules import RULES, problems_of
 from pbconv.checks.subject import Subject
 from pbconv.formats.graphdef import decode_graph
 from pbconv.formats.text.edits import Edit, merged
-from pbconv.formats.text.positions import positions
+from pbconv.formats.text.faults import positions
 from pbconv.formats.text.splicing import Splicer, fingerprint
 from pbconv.graph.attrs import to_text
 from pbconv.loading.opening import Opened

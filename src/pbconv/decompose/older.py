@@ -39,8 +39,8 @@ def _broadcast(b: Builder, values: Sequence[Value], kept: int = 0) -> list[Value
 
 def select(b: Builder, condition: Value, x: Value, y: Value) -> Any:
     if condition.fact.shape == ():
-        return b.Select(condition, *_broadcast(b, [x, y]))
-    return b.Select(*_broadcast(b, [condition, x, y]))
+        return b.op("Select", condition, *_broadcast(b, [x, y]))
+    return b.op("Select", *_broadcast(b, [condition, x, y]))
 
 
 def product_with_one_matrix(b: Builder, x: Value, y: Value, *, adj_x: bool, adj_y: bool) -> Any:
@@ -92,12 +92,12 @@ def int32_top(b: Builder, x: Value, k: Value, *, sorted: bool, index_type: DType
 
 def main_diagonal(b: Builder, x: Value, k: Array, _: Value) -> Any:
     require(not k.any(), "it is not of the main diagonal")
-    return b.MatrixDiagPart(x)
+    return b.op("MatrixDiagPart", x)
 
 
 def set_main_diagonal(b: Builder, x: Value, diagonal: Value, k: Array) -> Any:
     require(not k.any(), "it is not of the main diagonal")
-    return b.MatrixSetDiag(x, diagonal)
+    return b.op("MatrixSetDiag", x, diagonal)
 
 
 def square_diagonal_matrix(
@@ -105,7 +105,7 @@ def square_diagonal_matrix(
 ) -> Any:
     require(not k.any() and not padding.any(), "it is not a plain diagonal matrix")
     require({rows, columns} <= {-1, diagonal.shape[-1]}, "its matrix is larger than its diagonal")
-    return b.MatrixDiag(diagonal)
+    return b.op("MatrixDiag", diagonal)
 
 
 def transform_onto_zeros(b: Builder, *inputs: Value, node: Node) -> Any:

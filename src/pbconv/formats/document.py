@@ -12,7 +12,7 @@ from pbconv.formats.files import read_head
 from pbconv.proto.graph_pb2 import GraphDef
 
 if TYPE_CHECKING:
-    from pbconv.formats.mlir.reader import Source
+    from pbconv.formats.mlir.source import Source
 
 MLIR = "MLIR module"
 Encoding = Literal["text", "binary", "json"]

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pbconv.base import limits
@@ -18,9 +17,9 @@ from pbconv.formats.mlir.bodies import Body, BodyReader, Draft, Module, Value
 from pbconv.formats.mlir.node_attrs import storable
 from pbconv.formats.mlir.operations import HloOp, Operation, Parser, foreign_op
 from pbconv.formats.mlir.scanning import Inexpressible
-from pbconv.formats.mlir.types import FunctionType, Type
+from pbconv.formats.mlir.source import Source, Written
+from pbconv.formats.mlir.types import FunctionType
 from pbconv.formats.text.faults import Fault, TooDeep, count_lines
-from pbconv.formats.text.positions import positions
 from pbconv.formats.text.reader import most_depth
 from pbconv.graph import FuncRef, Ref
 from pbconv.graph.fresh_names import Names
@@ -30,49 +29,6 @@ _SEPARATOR = re.compile(rb"(?<![^\r\n])[ \t]*// -----[ \t]*(?![^\r\n])")
 _TF_OP = re.compile(rb'"tf\.\w+"\s*\(|\btf_executor\.')
 _FIRST_WITH_SCALAR_PLACEHOLDERS = 22
 """The producer of a module that names none: late enough for that, and early enough for old ops."""
-
-
-@dataclass(frozen=True)
-class Written:
-    """What the text says of one node."""
-
-    at: int
-    attr_places: dict[str, int]
-    types: Sequence[Type]
-
-
-@dataclass
-class Source:
-    """One module of a file, which `// -----` separates from the next."""
-
-    text: bytes
-    start: int
-    first_line: int
-    nodes: dict[str | None, dict[str, Written]] = field(default_factory=dict)
-    """By function, with None for the graph."""
-    results: list[Ref] = field(default_factory=list)
-    function_places: dict[str | None, int] = field(default_factory=dict)
-    faults: list[tuple[int, Diagnostic]] = field(default_factory=list)
-    """What is wrong with the text, though the graph does not show it."""
-
-    def located(self, diagnostics: Iterable[Diagnostic], file: str) -> list[Diagnostic]:
-        """These and the text's own faults, each with its line and column."""
-        placed = [(self._offset(found), found) for found in diagnostics] + self.faults
-        places = positions(self.text, {at for at, _ in placed})
-        return [
-            dataclasses.replace(
-                found,
-                file=file,
-                line=places[at]["line"] + self.first_line - 1,
-                column=places[at]["column"],
-            )
-            for at, found in placed
-        ]
-
-    def _offset(self, found: Diagnostic) -> int:
-        if node := self.nodes.get(found.function, {}).get(found.node or ""):
-            return node.attr_places.get(found.attr or "", node.at)
-        return self.function_places.get(found.function, 0)
 
 
 def read_function(unread: Document, wanted: str | None) -> Document:

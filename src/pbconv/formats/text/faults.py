@@ -63,6 +63,20 @@ def position(text: bytes, at: int) -> tuple[int, int]:
     return count_lines(text, 0, start) + 1, len(to_text(text[start:at])) + 1
 
 
+def positions(text: bytes, offsets: set[int]) -> dict[int, dict[str, Any]]:
+    """The line and column of each offset, in one pass."""
+    places = {}
+    line, column, last = 1, 1, 0
+    for at in sorted(offsets):
+        if line_ends := count_lines(text, last, at):
+            line += line_ends
+            column, last = 1, line_start(text, last, at)
+        column += len(to_text(text[last:at]))
+        last = at
+        places[at] = {"line": line, "column": column}
+    return places
+
+
 def line_start(text: bytes, start: int, end: int) -> int:
     """The offset after the last line end in the range, or 0 if it has none."""
     return max(text.rfind(b"\n", start, end), text.rfind(b"\r", start, end)) + 1

@@ -10,13 +10,12 @@ from typing import Any
 
 from pbconv.base.errors import Diagnostic
 from pbconv.formats.document import Document
-from pbconv.formats.text.faults import count_lines, line_start, pointed_at
+from pbconv.formats.text.faults import pointed_at, positions
 from pbconv.formats.text.fields import fields_of
 from pbconv.formats.text.matching import source_of
 from pbconv.formats.text.original import Saved
 from pbconv.formats.text.splicing import map_entry
 from pbconv.formats.text.tree import Entry, Tree
-from pbconv.graph.attrs import to_text
 from pbconv.proto.graph_pb2 import GraphDef, NodeDef
 
 ATTR = fields_of(NodeDef.DESCRIPTOR)[b"attr"]
@@ -131,17 +130,3 @@ def locate(
     if not document.is_text_format or not any(d.node is not None or d.function for d in found):
         return found
     return (outline or Outline(document)).located(found)
-
-
-def positions(text: bytes, offsets: set[int]) -> dict[int, dict[str, Any]]:
-    """The line and column of each offset, in one pass."""
-    places = {}
-    line, column, last = 1, 1, 0
-    for at in sorted(offsets):
-        if line_ends := count_lines(text, last, at):
-            line += line_ends
-            column, last = 1, line_start(text, last, at)
-        column += len(to_text(text[last:at]))
-        last = at
-        places[at] = {"line": line, "column": column}
-    return places
