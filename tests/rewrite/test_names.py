@@ -1,6 +1,7 @@
 """A misspelt op or attr fails where it is written, not by never matching."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,8 @@ from pbconv.rewrite.matcher import Op
 from pbconv.rewrite.passes import Rewriter
 from pbconv.schema import op_sets, opdefs
 from pbconv.schema.twins import TWINS
+
+OWN_ATTRS = ("kernel", "approximate", "linear_before_reset")
 
 
 def leaky(b, x, *, alpah=0.2):
@@ -57,7 +60,7 @@ def test_the_builder_refuses_a_misspelt_attr():
         Rewriter(function).sweep([total])
 
 
-def test_the_ops_that_passes_look_for_exist():
+def test_the_ops_and_attrs_that_passes_look_for_exist():
     sets = [ops for ops in vars(op_sets).values() if isinstance(ops, frozenset)]
     opdefs.check_names(set().union(*sets, TWINS, TWINS.values()), "a set")
     package = Path(pbconv.__file__).parent
@@ -67,6 +70,8 @@ def test_the_ops_that_passes_look_for_exist():
             if method in ("producer", "absorbable", "operands", "replacement"):
                 names = [arg.value for arg in call.args if isinstance(arg, ast.Constant)]
                 opdefs.check_names(names, str(path))
+        for name in set(re.findall(r'attrs(?:\[|\.get\()"(\w+)"', path.read_text("utf-8"))):
+            assert name in OWN_ATTRS or opdefs.is_attr(name), f"{path} reads the attr {name}"
 
 
 def test_the_builders_stub_is_true():
