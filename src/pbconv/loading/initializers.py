@@ -9,8 +9,8 @@ from pbconv.graph import Graph, Node, Ref
 from pbconv.graph.order import ancestors, reachable, unused_name
 from pbconv.kernel.state import resource_key
 from pbconv.schema import opdefs
+from pbconv.schema.op_sets import TABLE_FILLERS, TABLES
 
-_FILLERS = ("InitializeTable", "LookupTableImport")
 _MOST_IDENTITIES = 32
 
 
@@ -73,16 +73,16 @@ def with_initializers(rewritten: Graph, original: Graph) -> Graph:
 
 def _is_table(node: Node) -> bool:
     is_named = all(isinstance(part, str) for part in resource_key(node))
-    return "HashTable" in node.op and not node.op.startswith("Anonymous") and is_named
+    return node.op in TABLES and not node.op.startswith("Anonymous") and is_named
 
 
 def _fills(node: Node, graph: Graph) -> bool:
     """TF2 puts the op in a function of its own, which looks nothing up."""
-    if node.op.startswith(_FILLERS):
+    if node.op in TABLE_FILLERS:
         return True
     bodies = [graph.functions[name].body for name in node.may_call() if name in graph.functions]
     inner = [inner for body in bodies for inner in body.nodes.values()]
-    fillers = [found for found in inner if found.op.startswith(_FILLERS)]
+    fillers = [found for found in inner if found.op in TABLE_FILLERS]
     return bool(fillers) and all(found in fillers or _is_pure(found) for found in inner)
 
 
@@ -99,7 +99,7 @@ def _is_steady(node: Node, graph: Graph) -> bool:
 
 
 def _tables_filled(node: Node, graph: Graph) -> Iterator[Node]:
-    if node.op.startswith(_FILLERS) or any(name in graph.functions for name in node.may_call()):
+    if node.op in TABLE_FILLERS or any(name in graph.functions for name in node.may_call()):
         origins = [_origin(ref, graph) for ref in node.inputs]
         tables = [origin for origin in origins if origin and _is_table(origin)]
         if tables and _fills(node, graph):

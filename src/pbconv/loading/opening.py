@@ -20,6 +20,7 @@ from pbconv.formats.reading import Document, read_document, read_every_document
 from pbconv.graph import Graph
 from pbconv.graph.endpoints import likely_inputs, likely_outputs
 from pbconv.proto.graph_pb2 import GraphDef
+from pbconv.schema.op_sets import TABLES
 
 if TYPE_CHECKING:
     from pbconv.formats.checkpoint.store import Store
@@ -142,7 +143,7 @@ class Opened:
         """Whether there may be something to restore or to initialize."""
         if self.meta_graph or self.checkpoint:
             return True
-        return any("HashTable" in node.op for node in self.graph.nodes.values())
+        return any(node.op in TABLES for node in self.graph.nodes.values())
 
 
 def open_model(

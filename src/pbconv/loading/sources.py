@@ -19,6 +19,7 @@ from pbconv.kernel.state import resource_key
 from pbconv.loading.opening import VARIABLE_OPS, Opened
 from pbconv.loading.savers import Saver, find_saver
 from pbconv.schema.normalize import normalize
+from pbconv.schema.op_sets import TABLES
 
 if TYPE_CHECKING:
     from pbconv.loading.keys import Weights
@@ -66,7 +67,7 @@ def resources_under(graph: Graph, tensors: Iterable[str]) -> set[Hashable]:
     """The keys of the variables and tables that these tensors or nodes need."""
     needed = ancestors(graph.nodes, [Ref.parse(name).node for name in tensors])
     nodes = [graph.nodes[name] for name in needed]
-    return {resource_key(n) for n in nodes if n.op in VARIABLE_OPS or "HashTable" in n.op}
+    return {resource_key(n) for n in nodes if n.op in VARIABLE_OPS or n.op in TABLES}
 
 
 def sound_variables(graph: Graph, nodes: Iterable[Node]) -> dict[str, Node]:
@@ -99,14 +100,14 @@ def _by_object(objects: Objects, weights: Weights, saver: Saver | None) -> Sourc
         elif objects.has_own_restorer(number):
             sources.unusable[resource_key(node)] = "its entries are saved in a custom way"
     # The saver of a Keras 3 model restores copies of the variables, which nothing reads.
-    has_tables = any("HashTable" in node.op for node in graph.nodes.values())
+    has_tables = any(node.op in TABLES for node in graph.nodes.values())
     if len(sources.variables) == len(nodes) and not has_tables:
         sources.saver = None
     return sources
 
 
 def _is_mutable_table(node: Node) -> bool:
-    return node.op.startswith("Mutable") and "HashTable" in node.op
+    return node.op.startswith("Mutable") and node.op in TABLES
 
 
 def _table_keys(name: str, weights: Weights) -> list[str]:

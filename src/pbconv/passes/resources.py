@@ -30,6 +30,7 @@ from pbconv.rewrite.editor import as_constant, as_identity
 from pbconv.rewrite.passes import Rewriter
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions
+from pbconv.schema.op_sets import TABLE_FILLERS, TABLES
 
 _FORWARDING = TF1_CONTROL_FLOW | {
     "Identity",
@@ -39,8 +40,10 @@ _FORWARDING = TF1_CONTROL_FLOW | {
     "TPUReplicatedInput",
 }
 _ON_VALUES = {"ResourceGatherNd": "GatherNd", "VariableShape": "Shape"}
-_TABLE_WRITERS = ("LookupTableInsert", "LookupTableRemove", "InitializeTableFrom")
-_TABLE_FILLERS = ("LookupTableImport", "InitializeTable")
+_TABLE_WRITERS = {
+    *("LookupTableInsert", "LookupTableInsertV2", "LookupTableRemoveV2"),
+    *("InitializeTableFromTextFile", "InitializeTableFromTextFileV2", "InitializeTableFromDataset"),
+}
 
 
 class Freezer:
@@ -87,10 +90,10 @@ class Freezer:
         """The tables that the run fills, not the loading, and the nodes that do it."""
         found = set()
         for node in nodes.values():
-            if node.op.startswith(_TABLE_FILLERS) and not node.op.startswith(_TABLE_WRITERS):
+            if node.op in TABLE_FILLERS and node.op not in _TABLE_WRITERS:
                 table = nodes[node.inputs[0].node]
                 is_loaded = (Table, resource_key(table)) in self._state.resources
-                if "HashTable" in table.op and not is_loaded:
+                if table.op in TABLES and not is_loaded:
                     found |= {table.name, node.name}
         return found
 
@@ -99,12 +102,12 @@ class Freezer:
         variables = list(filter(None, map(_variable, inputs)))
         types = node.dtypes and _types(outputs, node.dtypes)
         op = registry.find(node.op)
-        if (op and op.writes_variable) or node.op.startswith(_TABLE_WRITERS + _TABLE_FILLERS):
+        if (op and op.writes_variable) or node.op in _TABLE_WRITERS or node.op in TABLE_FILLERS:
             changed = f"variable {variables[0].name}" if variables else node.inputs[0].node
             raise _stateful(node, changed)
         if node.op in VARIABLES:
             variable_of(node, self._state).read()  # Says why it has no value.
-        if "HashTable" in node.op and op:
+        if node.op in TABLES and op:
             yield from self._self_filling(node, names)
         elif node.op == "Const" and (variable := _variable(outputs[0])):
             yield as_constant(node, Tensor(variable.read(), variable.dtype))

@@ -20,6 +20,7 @@ from pbconv.graph import Ref
 from pbconv.graph.endpoints import likely_inputs, likely_outputs
 from pbconv.graph.order import unused_name
 from pbconv.proto.graph_pb2 import GraphDef, NodeDef
+from pbconv.schema.op_sets import TABLES
 
 _MOST_IDENTITIES = 32
 _LAYERS_MODEL = (
@@ -133,7 +134,7 @@ def _detached(tensor: str, nodes: dict[str, NodeDef]) -> str:
     for _ in range(_MOST_IDENTITIES):
         if node and node.op == "Identity" and node.input:
             node = nodes.get(Ref.parse(node.input[0]).node)
-    if not output or not node or "HashTable" not in node.op:
+    if not output or not node or node.op not in TABLES:
         return tensor
     if output is not node:
         output.input[:] = [node.name]
@@ -149,7 +150,7 @@ def _join_initializer(
     shared = {
         node.name
         for node in initializer.node
-        if "HashTable" in node.op and node.name in nodes and nodes[node.name].op == node.op
+        if node.op in TABLES and node.name in nodes and nodes[node.name].op == node.op
     }
 
     def moved(edge: str) -> str:
