@@ -8,6 +8,7 @@ from exported import needs_runtime
 from sketches import FLOAT, INT, Sketch, float_function
 
 import pbconv
+from pbconv.base import dtypes
 from pbconv.exporters.table import Lowering
 from pbconv.exporters.tflite.backend import LITE
 from pbconv.loading.opening import open_model
@@ -139,3 +140,17 @@ def test_lossy_weights_excuse_no_size_that_the_inputs_fix_and_no_nan():
 
     found = checked(positives, lambda x: np.argwhere(x > 0.5)[1:], tolerance=math.inf)
     assert found.caveats[0].startswith("y is int64[")
+
+
+@pytest.mark.parametrize("dtype", [dtypes.FLOAT16, dtypes.BFLOAT16])
+def test_mixed_precision_excuses_only_the_values_that_pass_through_it(dtype):
+    def build(g, x):
+        narrow = g.add("Tanh", g.add("Cast", x, DstT=dtype))
+        for _ in range(2):
+            narrow = g.add("Mul", narrow, narrow)
+        return g.add("ConcatV2", g.add("Cast", narrow, DstT=FLOAT), x, 0)
+
+    found = checked(build, lambda x: np.concatenate([np.tanh(x) ** 4, x]))
+    assert (found.unverified, found.caveats) == (None, [])
+    with pytest.raises(Disagreement):
+        checked(build, lambda x: np.concatenate([np.tanh(x) ** 4, x * np.float32(1.01)]))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pbconv.base import dtypes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, TimeUpError
 from pbconv.graph import Node
@@ -28,6 +29,7 @@ _NAN_STAND_INS = (1e4, -1e4, 1.0)
 _NUDGE, _HALF_NUDGE = 1e-5, 1e-3
 _MOST_NUDGES, _MOST_IDLE_NUDGES = 32, 6
 _MARGIN = 4
+_LAST_BITS = {dtypes.FLOAT16: 2**-10, dtypes.BFLOAT16: 2**-7}
 
 
 @dataclass
@@ -91,28 +93,35 @@ class Excuses:
                 return
 
     def for_rounding(self) -> None:
-        """A value may differ by a few times as much as nudging the inputs moves it."""
+        """A value may differ by a few times as much as other roundings would move it."""
+        if not self._left():
+            return
+        rounder = _HalfRounder()
         moves = {index: np.zeros(m.wrong.shape) for index, m in self._apart.items()}
         idle = 0
         for nudged in _nudges(self._feeds):
             idle += 1
-            for index, mismatch, again in self._rerun(nudged):
+            for index, mismatch, again in self._rerun(nudged, rounder):
                 before = np.count_nonzero(mismatch.wrong)
                 if again.shape == mismatch.found.shape == mismatch.expected.shape:
                     moves[index] = np.maximum(moves[index], gaps(again, mismatch.expected))
-                    _excuse_moved(mismatch, moves[index])
+                    _excuse_moved(mismatch, moves[index], rounder.allowance)
                 else:
                     mismatch.excuse(mismatch.changed_in(again), UNSTABLE)
                 if np.count_nonzero(mismatch.wrong) < before:
                     idle = 0
-            if idle == _MOST_IDLE_NUDGES:
+            can_move = rounder.allowance or any(map(is_inexact, nudged.values()))
+            if idle == _MOST_IDLE_NUDGES or not (can_move and self._left()):
                 return
+
+    def _left(self) -> dict[int, Mismatch]:
+        return {index: m for index, m in self._apart.items() if m.wrong.any()}
 
     def _rerun(
         self, feeds: Mapping[str, Array], observer: Observer | None = None
     ) -> list[tuple[int, Mismatch, Array]]:
         """The outputs that are still wrong, with the original's results for `feeds`."""
-        left = {index: m for index, m in self._apart.items() if m.wrong.any()}
+        left = self._left()
         try:
             results = self._part.expected(feeds, observer) if left else []
         except TimeUpError:
@@ -122,9 +131,10 @@ class Excuses:
         return [(index, mismatch, results[index]) for index, mismatch in left.items()]
 
 
-def _excuse_moved(mismatch: Mismatch, moves: Array) -> None:
+def _excuse_moved(mismatch: Mismatch, moves: Array, least_allowance: float) -> None:
     expected = mismatch.expected
-    rounding = allowance(expected) * largest(expected) if is_inexact(expected) else 0
+    share = max(allowance(expected), least_allowance)
+    rounding = share * largest(expected) if is_inexact(expected) else 0
     if 2 * np.count_nonzero(moves > rounding) > moves.size:
         # In chaos, a value that has not moved yet is no steadier than the others.
         moves = np.maximum(moves, np.median(moves))
@@ -139,7 +149,7 @@ def _nudges(feeds: Mapping[str, Array]) -> Iterator[dict[str, Array]]:
     """In opposite pairs, so that one of the two crosses a threshold that is near."""
     rng = np.random.default_rng(0)
     floats = {name: x for name, x in feeds.items() if is_inexact(x)}
-    for _ in range(_MOST_NUDGES // 2 if floats else 0):
+    for _ in range(_MOST_NUDGES // 2):
         steps = {
             name: rng.uniform(-1, 1, x.shape) * (_NUDGE if x.itemsize >= 4 else _HALF_NUDGE)
             for name, x in floats.items()
@@ -148,6 +158,23 @@ def _nudges(feeds: Mapping[str, Array]) -> Iterator[dict[str, Array]]:
             # An input of only zeros makes ties everywhere, which rounding decides.
             nudged = {n: x + sign * steps[n] * (x if x.any() else 10) for n, x in floats.items()}
             yield {**feeds, **{n: np.asarray(x).astype(feeds[n].dtype) for n, x in nudged.items()}}
+
+
+class _HalfRounder:
+    """An observer that moves each 16-bit float result by a bit or so, as a wider sum would."""
+
+    def __init__(self) -> None:
+        self._rng = np.random.default_rng(0)
+        self.allowance = 0.0
+        """Of the narrowest type that it has met."""
+
+    def __call__(self, node: Node, _: object, outputs: list[Array], *__: object) -> None:
+        for port, (value, dtype) in enumerate(zip(outputs, node.dtypes or ())):
+            is_half = isinstance(value, np.ndarray | np.generic) and value.dtype.itemsize == 2
+            if is_half and dtype and dtype in _LAST_BITS and node.op != "Identity":
+                steps = self._rng.uniform(-1, 1, value.shape) * _LAST_BITS[dtype]
+                outputs[port] = np.asarray(value.astype(float) * (1 + steps)).astype(value.dtype)
+                self.allowance = max(self.allowance, allowance(value))
 
 
 class _NanReplacer:
