@@ -28,7 +28,7 @@ def dense():
     return s
 
 
-def test_open_sizes_have_names(tmp_path):
+def test_dynamic_dimensions_have_names(tmp_path):
     s = Sketch()
     s.feed("image", FLOAT, (None, None, None, 3))
     s.feed("unused", INT, (None, 2))
@@ -36,11 +36,30 @@ def test_open_sizes_have_names(tmp_path):
     s.add("ConcatV2", "image", "image", 1, N=2, name="tall")
     assert ends(exported(s, ["sums", "tall"], tmp_path)) == {
         "image": ["batch", "height", "width", 3],
-        "unused": ["unused_batch", 2],
+        "unused": ["batch2", 2],
         "sums": ["batch", 3, 1],
-        "tall": ["batch", "tall_size_1", "width", 3],
+        "tall": ["batch", "2 * height", "width", 3],
     }
     assert ends(exported(dense(), ["y"], tmp_path)) == {"x": ["batch", 30], "y": ["batch", 20]}
+
+
+def test_inputs_share_a_name_only_where_their_sizes_must_be_equal(tmp_path):
+    s = Sketch()
+    x, y, z = (s.feed(name, FLOAT, (None, None)) for name in "xyz")
+    s.add("ConcatV2", x, y, 1, N=2, name="joined")
+    s.add("Where", s.add("Greater", x, z), name="larger")  # z may broadcast.
+    found = ends(exported(s, ["joined", "larger"], tmp_path))
+    assert found["x"][0] == found["y"][0] == found["joined"][0] == "batch"
+    assert len({*found["x"], *found["y"], *found["z"]}) == 5
+    assert found["larger"] == ["larger_size_0", 2]
+
+
+def test_a_user_names_the_dimensions(tmp_path):
+    s = Sketch()
+    s.add("Neg", s.feed("x", FLOAT, (None, None, None, 3)), name="y")
+    options = {"input_shapes": {"x": ("photos", "rows", "columns", 3)}, "channels_first": True}
+    found = ends(exported(s, ["y"], tmp_path, **options))
+    assert found["x"] == found["y"] == ["photos", 3, "rows", "columns"]
 
 
 def test_an_input_or_a_constant_may_be_an_output(tmp_path):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import importlib
 import pkgutil
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 
+from pbconv.base import shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import UnsupportedError, printable
 from pbconv.exporters.onnx import checking, lowerings, opsets, polishing, saving
@@ -36,19 +36,26 @@ def needs(options: Options) -> Needs:
 
 def write(program: Program, path: Path, options: Options) -> None:
     """In ONNX no two tensors share a name, so this renames an output that has an input's."""
-    main = _channels_first(program.main, *_turned_ends(program, options))
+    turned_inputs, turned_outputs = _turned_ends(program, options)
+    main = _channels_first(program.main, turned_inputs, turned_outputs)
     out = Tape(options.opset or opsets.DEFAULT_OPSET)
-    out.body.outputs = lower(
-        ONNX, out, main, list(map(partial(_input, out), program.inputs, main.args))
-    )
-    for name, value in zip(program.outputs, out.body.outputs):
+    args = [_input(out, *end) for end in zip(program.inputs, main.args)]
+    out.body.outputs = lower(ONNX, out, main, args)
+    for name, value, fact in zip(program.outputs, out.body.outputs, main.results):
         if not isinstance(value, OnnxValue):
             raise UnsupportedError(printable(f"an output must be a tensor, and {name} is not"))
+        value.shape = shapes.merge(value.shape, fact.shape)
     polishing.polish(out)
     opsets.fit_to_opset(out)
     encoder = Encoder(out.body, program.inputs, program.outputs, out.opset)
     program.outputs = [end.name for end in encoder.model.graph.output]
-    checking.finish(encoder.model, encoder.weights, options.channels_first)
+    names = [
+        [found[axis] for axis in _TO_NCHW] if found and is_turned else found
+        for found, is_turned in zip(
+            checking.dimension_names(program), turned_inputs + turned_outputs
+        )
+    ]
+    checking.finish(encoder.model, encoder.weights, names)
     saving.save(encoder.model, encoder.weights, path)
     out.clear()
 
