@@ -8,7 +8,7 @@ from saved import SAVED, recorded
 from sketches import FLOAT, INT
 
 import pbconv
-from pbconv.exporters.tflite.packing import litert
+from pbconv.exporters.tflite.flatbuffer import litert
 
 needs_runtime("tflite")
 schema, Interpreter = litert("schema_py_generated"), litert("interpreter").Interpreter

@@ -8,7 +8,7 @@ import numpy as np
 
 from pbconv.base import dtypes, limits
 from pbconv.decompose.driver import decomposition
-from pbconv.decompose.last_resorts import result_of
+from pbconv.decompose.fallbacks import result_of
 from pbconv.decompose.math.arithmetic import half_away
 from pbconv.graph import Node
 from pbconv.kernel.inputs import Vector

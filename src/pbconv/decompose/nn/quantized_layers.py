@@ -15,7 +15,7 @@ import numpy as np
 from pbconv.base.dtypes import FLOAT32, FLOAT64, INT32, INT64, QINT32, QUINT8, DType
 from pbconv.decompose.driver import decomposition
 from pbconv.decompose.math.arithmetic import half_away
-from pbconv.decompose.nn import narrow_ranges
+from pbconv.decompose.nn import quantized_ranges
 from pbconv.graph import Node
 from pbconv.rewrite.builder import Builder, Declined, Value, require
 
@@ -124,7 +124,7 @@ def used_range(b: Builder, x: Value, low: Value, high: Value) -> list[Value]:
         least, most = (_exact_value(b, end, low, high, x.dtype) for end in ends)
     except Declined:
         require(x.dtype is QINT32, "")
-        least, most = (narrow_ranges.value_of(b, end, low, high) for end in ends)
+        least, most = (quantized_ranges.value_of(b, end, low, high) for end in ends)
     return [b.Minimum(least, 0), most]
 
 
@@ -157,7 +157,7 @@ def requantize(
     try:
         levels = _requantized(b, *operands)
     except Declined:
-        levels = narrow_ranges.requantized(b, *operands)
+        levels = quantized_ranges.requantized(b, *operands)
     return [_saturated(b, b.where(is_flat, 0, levels), QUINT8), new_low, new_high]
 
 
@@ -170,7 +170,7 @@ def _zero_level(b: Builder, low: Value, high: Value, dtype: DType) -> Value:
     try:
         return _exact_level(b, 0, low, high, dtype)
     except Declined:
-        return narrow_ranges.zero_level(b, low, high, _levels(dtype)[0])
+        return quantized_ranges.zero_level(b, low, high, _levels(dtype)[0])
 
 
 def _product(

@@ -9,7 +9,7 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import Array
 from pbconv.decompose.array.slicing import bounds_of, sliced_axes
 from pbconv.exporters.stablehlo.elementwise import keeping_nan
-from pbconv.exporters.stablehlo.tape import HLO, NUMBERS, REALS, Tape, Value, axes
+from pbconv.exporters.stablehlo.tape import HLO, NUMBERS, REALS, HloValue, Tape, axes
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints, Vector
@@ -18,58 +18,60 @@ _SCATTERS = {"Add": "add", "Max": "maximum", "Min": "minimum"}
 
 
 @HLO.lowering("Reshape", "Squeeze", "ExpandDims")
-def reshape(out: Tape, x: Value, *, results: Sequence[Fact]) -> Value:
+def reshape(out: Tape, x: HloValue, *, results: Sequence[Fact]) -> HloValue:
     return out.reshape(x, results[0].shape)
 
 
 @HLO.lowering("BroadcastTo")
-def broadcast(out: Tape, x: Value, *, results: Sequence[Fact]) -> Value:
+def broadcast(out: Tape, x: HloValue, *, results: Sequence[Fact]) -> HloValue:
     assert shapes.is_static(results[0].shape)
     return out.broadcast(x, results[0].shape)
 
 
 @HLO.lowering("Range")
-def arange(out: Tape, start: Value, _: Fact, delta: Value, *, results: Sequence[Fact]) -> Value:
+def arange(
+    out: Tape, start: HloValue, _: Fact, delta: HloValue, *, results: Sequence[Fact]
+) -> HloValue:
     assert shapes.is_static(results[0].shape)
     steps = out.op("multiply", out.aligned(out.iota(start.dtype, results[0].shape, 0), delta))
     return out.op("add", out.aligned(steps, start))
 
 
 @HLO.lowering("Transpose")
-def transpose(out: Tape, x: Value, order: Vector, *, results: Sequence[Fact]) -> Value:
+def transpose(out: Tape, x: HloValue, order: Vector, *, results: Sequence[Fact]) -> HloValue:
     permutation = axes(axis % x.rank for axis in order)
     return out.op("transpose", [x], shape=results[0].shape, permutation=permutation)
 
 
 @HLO.lowering("ConcatV2")
-def concat(out: Tape, values: list[Value], axis: Ints, *, results: Sequence[Fact]) -> Value:
+def concat(out: Tape, values: list[HloValue], axis: Ints, *, results: Sequence[Fact]) -> HloValue:
     dimension = f"{axis[0] % values[0].rank} : i64"
     return out.op("concatenate", values, shape=results[0].shape, dimension=dimension)
 
 
 @HLO.lowering("ReverseV2")
-def reverse(out: Tape, x: Value, chosen: Vector) -> Value:
+def reverse(out: Tape, x: HloValue, chosen: Vector) -> HloValue:
     if not chosen or not x.rank:
         return x
     return out.op("reverse", [x], dimensions=axes(axis % x.rank for axis in chosen))
 
 
 @HLO.lowering("PadV2")
-def pad(out: Tape, x: Value, paddings: Array, value: Value) -> Value:
+def pad(out: Tape, x: HloValue, paddings: Array, value: HloValue) -> HloValue:
     return out.pad(x, value, paddings.tolist())
 
 
 @HLO.lowering("StridedSlice")
 def strided_slice(
     out: Tape,
-    x: Value,
+    x: HloValue,
     begin: Vector,
     end: Vector,
     strides: Vector,
     *,
     node: Node,
     results: Sequence[Fact],
-) -> Value:
+) -> HloValue:
     spans = [range(size) for size in x.shape]
     for kind, place, axis in sliced_axes(x.rank, len(begin), node):
         if kind == "shrink":
@@ -83,7 +85,7 @@ def strided_slice(
     return out.reshape(reverse(out, rising, falling), results[0].shape)
 
 
-def _scalars(out: Tape, vector: Value) -> list[Value]:
+def _scalars(out: Tape, vector: HloValue) -> list[HloValue]:
     return [
         out.reshape(out.slice(vector, [range(at, at + 1)]), ()) for at in range(vector.shape[0])
     ]
@@ -91,14 +93,14 @@ def _scalars(out: Tape, vector: Value) -> list[Value]:
 
 @HLO.lowering("Slice", when=lambda x, begin: not begin.constant)
 @HLO.lowering("XlaDynamicSlice")
-def dynamic_slice(out: Tape, x: Value, begin: Value, *, results: Sequence[Fact]) -> Value:
+def dynamic_slice(out: Tape, x: HloValue, begin: HloValue, *, results: Sequence[Fact]) -> HloValue:
     shape = results[0].shape
     assert shapes.is_static(shape)
     return out.op("dynamic_slice", [x, *_scalars(out, begin)], shape=shape, slice_sizes=axes(shape))
 
 
 @HLO.lowering("XlaDynamicUpdateSlice")
-def dynamic_update(out: Tape, x: Value, update: Value, begin: Value) -> Value:
+def dynamic_update(out: Tape, x: HloValue, update: HloValue, begin: HloValue) -> HloValue:
     return out.op("dynamic_update_slice", [x, update, *_scalars(out, begin)])
 
 
@@ -113,8 +115,8 @@ def dimension_numbers(kind: str, **fields: int | Sequence[int]) -> str:
 
 
 def gathered(
-    out: Tape, x: Value, indices: Value, sizes: Sequence[int], result: Fact, **numbers: Any
-) -> Value:
+    out: Tape, x: HloValue, indices: HloValue, sizes: Sequence[int], result: Fact, **numbers: Any
+) -> HloValue:
     if 0 in x.shape:
         return out.number(0, x.dtype, out.new(x.dtype, result.shape).shape)
     return out.op(
@@ -127,7 +129,9 @@ def gathered(
 
 
 @HLO.lowering("GatherV2", when=lambda *, batch_dims: not batch_dims)
-def gather(out: Tape, x: Value, indices: Value, axis: int, *, results: Sequence[Fact]) -> Value:
+def gather(
+    out: Tape, x: HloValue, indices: HloValue, axis: int, *, results: Sequence[Fact]
+) -> HloValue:
     axis %= x.rank
     return gathered(
         out,
@@ -153,7 +157,7 @@ def _is_single(x: Fact, indices: Fact, *, bad_indices_policy: str) -> bool:
 
 
 @HLO.lowering("TensorScatterUpdate", when=_is_single)
-def update_one(out: Tape, x: Value, indices: Value, updates: Value) -> Value:
+def update_one(out: Tape, x: HloValue, indices: HloValue, updates: HloValue) -> HloValue:
     depth = indices.shape[-1]
     starts = _scalars(out, out.reshape(indices, (depth,)))
     starts += [out.number(0, indices.dtype)] * (x.rank - depth)
@@ -163,7 +167,9 @@ def update_one(out: Tape, x: Value, indices: Value, updates: Value) -> Value:
 
 @HLO.lowering("TensorScatterAdd", types=NUMBERS, when=_is_plain_scatter)
 @HLO.lowering("TensorScatterMax", "TensorScatterMin", types=REALS, when=_is_plain_scatter)
-def scatter(out: Tape, x: Value, indices: Value, updates: Value, *, node: Node) -> Value:
+def scatter(
+    out: Tape, x: HloValue, indices: HloValue, updates: HloValue, *, node: Node
+) -> HloValue:
     if 0 in updates.shape:
         return x
     depth = indices.shape[-1]
@@ -178,7 +184,7 @@ def scatter(out: Tape, x: Value, indices: Value, updates: Value, *, node: Node) 
     if name == "add" or x.dtype.kind != "float":
         combine = out.combiner(name, x.dtype)
     else:
-        scalars = [Value("", x.dtype, ())] * 2
+        scalars = [HloValue("", x.dtype, ())] * 2
         combine = out.region(scalars, lambda inner, old, new: keeping_nan(inner, name, old, new))
     return out.op(
         "scatter", [x, indices, updates], regions=[combine], scatter_dimension_numbers=numbers

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from pbconv.base import dtypes
 from pbconv.base.dtypes import DType
-from pbconv.exporters.stablehlo.tape import HLO, NUMBERS, REALS, Tape, Value
+from pbconv.exporters.stablehlo.tape import HLO, NUMBERS, REALS, HloValue, Tape
 from pbconv.exporters.table import COMPLEX, FLOATS, INTEGERS, SIGNED
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
@@ -30,7 +30,7 @@ def _binary(types: Sequence[DType], **names: str) -> None:
         HLO.lowering(op, types=types)(_combining(name))
 
 
-def _combining(name: str) -> Callable[[Tape, Value, Value], Value]:
+def _combining(name: str) -> Callable[[Tape, HloValue, HloValue], HloValue]:
     return lambda out, x, y: out.op(name, out.aligned(x, y))
 
 
@@ -43,11 +43,11 @@ _binary(_TRUTH, LogicalAnd="and", LogicalOr="or")
 
 
 @HLO.lowering("Maximum", "Minimum", types=REALS)
-def extreme(out: Tape, x: Value, y: Value, *, node: Node) -> Value:
+def extreme(out: Tape, x: HloValue, y: HloValue, *, node: Node) -> HloValue:
     return keeping_nan(out, node.op.lower(), x, y)
 
 
-def keeping_nan(out: Tape, name: str, x: Value, y: Value) -> Value:
+def keeping_nan(out: Tape, name: str, x: HloValue, y: HloValue) -> HloValue:
     """With its default options, XLA on a CPU keeps a NaN only if it is on the left."""
     if not x.may_be_nan:
         x, y = y, x
@@ -59,29 +59,29 @@ def keeping_nan(out: Tape, name: str, x: Value, y: Value) -> Value:
 
 
 @HLO.lowering(*_COMPARISONS)
-def order(out: Tape, x: Value, y: Value, *, node: Node) -> Value:
+def order(out: Tape, x: HloValue, y: HloValue, *, node: Node) -> HloValue:
     return out.compare(_COMPARISONS[node.op], x, y)
 
 
 @HLO.lowering(
     "Equal", "NotEqual", when=lambda *, incompatible_shape_error: incompatible_shape_error
 )
-def equal(out: Tape, x: Value, y: Value, *, node: Node) -> Value:
+def equal(out: Tape, x: HloValue, y: HloValue, *, node: Node) -> HloValue:
     return out.compare("EQ" if node.op == "Equal" else "NE", x, y)
 
 
 @HLO.lowering("IsFinite")
-def is_finite(out: Tape, x: Value) -> Value:
+def is_finite(out: Tape, x: HloValue) -> HloValue:
     return out.op("is_finite", [x], dtypes.BOOL)
 
 
 @HLO.lowering("SelectV2")
-def select(out: Tape, condition: Value, then: Value, otherwise: Value) -> Value:
+def select(out: Tape, condition: HloValue, then: HloValue, otherwise: HloValue) -> HloValue:
     return out.op("select", out.aligned(condition, then, otherwise), then.dtype)
 
 
 @HLO.lowering("LeftShift", "RightShift")
-def shift(out: Tape, x: Value, count: Value, *, node: Node) -> Value:
+def shift(out: Tape, x: HloValue, count: HloValue, *, node: Node) -> HloValue:
     """TensorFlow keeps the count within the width."""
     least, most = out.number(0, x.dtype), out.number(8 * x.dtype.itemsize - 1, x.dtype)
     count = out.op("clamp", [least, count, most], shape=count.shape)
@@ -90,17 +90,17 @@ def shift(out: Tape, x: Value, count: Value, *, node: Node) -> Value:
 
 
 @HLO.lowering("PopulationCount")
-def population_count(out: Tape, x: Value) -> Value:
+def population_count(out: Tape, x: HloValue) -> HloValue:
     return out.convert(out.op("popcnt", [x]), dtypes.UINT8)
 
 
 @HLO.lowering("Real", "Imag", "ComplexAbs")
-def part(out: Tape, z: Value, *, Tout: DType, node: Node) -> Value:
+def part(out: Tape, z: HloValue, *, Tout: DType, node: Node) -> HloValue:
     return out.op(node.op.removeprefix("Complex").lower(), [z], Tout)
 
 
 @HLO.lowering("Complex")
-def make_complex(out: Tape, real: Value, imag: Value, *, Tout: DType) -> Value:
+def make_complex(out: Tape, real: HloValue, imag: HloValue, *, Tout: DType) -> HloValue:
     return out.op("complex", out.aligned(real, imag), Tout)
 
 
@@ -110,19 +110,19 @@ def _rounds(x: Fact, *, DstT: DType, Truncate: bool) -> bool:
 
 
 @HLO.lowering("Cast", when=_rounds)
-def cast(out: Tape, x: Value, *, DstT: DType) -> Value:
+def cast(out: Tape, x: HloValue, *, DstT: DType) -> HloValue:
     if x.dtype in COMPLEX and DstT not in COMPLEX:
         x = out.op("real", [x], dtypes.FLOAT32 if x.dtype is dtypes.COMPLEX64 else dtypes.FLOAT64)
     return out.convert(x, DstT)
 
 
 @HLO.lowering("Bitcast", types=REALS, when=lambda *, type: type in REALS)
-def bitcast(out: Tape, x: Value, *, type: DType, results: Sequence[Fact]) -> Value:
+def bitcast(out: Tape, x: HloValue, *, type: DType, results: Sequence[Fact]) -> HloValue:
     return out.op("bitcast_convert", [x], type, results[0].shape)
 
 
 @HLO.lowering("RandomUniform", "RandomStandardNormal")
-def draw(out: Tape, sizes: Vector, *, dtype: DType, node: Node) -> Value:
+def draw(out: Tape, sizes: Vector, *, dtype: DType, node: Node) -> HloValue:
     kind = "UNIFORM" if node.op == "RandomUniform" else "NORMAL"
     inputs = [out.number(0, dtype), out.number(1, dtype), out.number(sizes, dtypes.INT64)]
     return out.op(

@@ -12,7 +12,7 @@ from pbconv.base.dtypes import DType
 from pbconv.decompose.nn.windows import lowest, transposed_pads
 from pbconv.exporters.stablehlo.arrays import dimension_numbers, reverse
 from pbconv.exporters.stablehlo.reductions import WIDE
-from pbconv.exporters.stablehlo.tape import HLO, NUMBERS, REALS, Tape, Value, axes, dense_pairs
+from pbconv.exporters.stablehlo.tape import HLO, NUMBERS, REALS, HloValue, Tape, axes, dense_pairs
 from pbconv.exporters.table import COMPLEX
 from pbconv.kernel.facts import Fact
 from pbconv.ops.nn.pooling import cell_counts
@@ -20,8 +20,8 @@ from pbconv.schema.window import Window
 
 
 def dot(
-    out: Tape, x: Value, y: Value, result: Fact, batch: Sequence[Any], summed: Sequence[Any]
-) -> Value:
+    out: Tape, x: HloValue, y: HloValue, result: Fact, batch: Sequence[Any], summed: Sequence[Any]
+) -> HloValue:
     """`batch` and `summed` each hold the axes of `x`, and then those of `y`."""
     numbers = dimension_numbers(
         "dot",
@@ -34,7 +34,7 @@ def dot(
     return out.op("dot_general", [x, y], result.dtype, result.shape, (), **attrs)
 
 
-def _exactly(x: Value) -> dict[str, str]:
+def _exactly(x: HloValue) -> dict[str, str]:
     """Left to itself, an accelerator multiplies float32 in fewer bits."""
     if x.dtype is not dtypes.FLOAT32:
         return {}
@@ -43,8 +43,14 @@ def _exactly(x: Value) -> dict[str, str]:
 
 @HLO.lowering("MatMul", types=NUMBERS)
 def product(
-    out: Tape, x: Value, y: Value, *, transpose_a: bool, transpose_b: bool, results: Sequence[Fact]
-) -> Value:
+    out: Tape,
+    x: HloValue,
+    y: HloValue,
+    *,
+    transpose_a: bool,
+    transpose_b: bool,
+    results: Sequence[Fact],
+) -> HloValue:
     return dot(out, x, y, results[0], ([], []), ([1 - transpose_a], [int(transpose_b)]))
 
 
@@ -54,8 +60,8 @@ def _needs_no_conjugate(*, T: DType, adj_x: bool, adj_y: bool) -> bool:
 
 @HLO.lowering("BatchMatMulV2", types=NUMBERS, when=_needs_no_conjugate)
 def stacked_product(
-    out: Tape, x: Value, y: Value, *, adj_x: bool, adj_y: bool, results: Sequence[Fact]
-) -> Value:
+    out: Tape, x: HloValue, y: HloValue, *, adj_x: bool, adj_y: bool, results: Sequence[Fact]
+) -> HloValue:
     if y.rank == 2 and not adj_x:
         return dot(out, x, y, results[0], ([], []), ([x.rank - 1], [int(adj_y)]))
     batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
@@ -66,15 +72,15 @@ def stacked_product(
 
 def convolution(
     out: Tape,
-    x: Value,
-    filters: Value,
+    x: HloValue,
+    filters: HloValue,
     result: Fact,
     window: Window,
     *,
     spreads: Sequence[int] = (),
     groups: tuple[int, int] = (1, 1),
     layouts: Sequence[Sequence[int]] = (),
-) -> Value:
+) -> HloValue:
     """`groups` is of the features and of the batch. `layouts` defaults to TensorFlow's."""
     if 0 in x.shape or not shapes.size(result.shape):
         zero = out.new(result.dtype, result.shape)
@@ -103,15 +109,17 @@ def _is_channels_last(*, window: Window) -> bool:
 
 
 @HLO.lowering("Conv2D", "Conv3D", when=_is_channels_last)
-def conv(out: Tape, x: Value, filters: Value, *, window: Window, results: Sequence[Fact]) -> Value:
+def conv(
+    out: Tape, x: HloValue, filters: HloValue, *, window: Window, results: Sequence[Fact]
+) -> HloValue:
     groups = x.shape[-1] // filters.shape[-2]
     return convolution(out, x, filters, results[0], window, groups=(groups, 1))
 
 
 @HLO.lowering("DepthwiseConv2dNative", when=_is_channels_last)
 def depthwise(
-    out: Tape, x: Value, filters: Value, *, window: Window, results: Sequence[Fact]
-) -> Value:
+    out: Tape, x: HloValue, filters: HloValue, *, window: Window, results: Sequence[Fact]
+) -> HloValue:
     height, width, channels, multiplier = filters.shape
     filters = out.reshape(filters, (height, width, 1, channels * multiplier))
     return convolution(out, x, filters, results[0], window, groups=(channels, 1))
@@ -124,8 +132,14 @@ def _is_ungrouped(_: Fact, filters: Fact, *, window: Window, results: Sequence[F
 
 @HLO.lowering("Conv2DBackpropInput", "Conv3DBackpropInputV2", when=_is_ungrouped)
 def transposed_conv(
-    out: Tape, _: Fact, filters: Value, gradient: Value, *, window: Window, results: Sequence[Fact]
-) -> Value:
+    out: Tape,
+    _: Fact,
+    filters: HloValue,
+    gradient: HloValue,
+    *,
+    window: Window,
+    results: Sequence[Fact],
+) -> HloValue:
     rank, sizes = gradient.rank, out.new(gradient.dtype, results[0].shape).shape[1:-1]
     pads = transposed_pads(sizes, gradient.shape[1:-1], filters.shape[:-2], window)
     space = tuple(range(rank - 2))
@@ -140,7 +154,9 @@ def transposed_conv(
     )
 
 
-def _pooled(out: Tape, x: Value, name: str, start: Any, window: Window, result: Fact) -> Value:
+def _pooled(
+    out: Tape, x: HloValue, name: str, start: Any, window: Window, result: Fact
+) -> HloValue:
     if not shapes.size(result.shape):
         return out.number(0, x.dtype, out.new(x.dtype, result.shape).shape)
     return out.op(
@@ -155,12 +171,12 @@ def _pooled(out: Tape, x: Value, name: str, start: Any, window: Window, result: 
 
 
 @HLO.lowering("MaxPool", "MaxPool3D", types=REALS, when=_is_channels_last)
-def max_pool(out: Tape, x: Value, *, window: Window, results: Sequence[Fact]) -> Value:
+def max_pool(out: Tape, x: HloValue, *, window: Window, results: Sequence[Fact]) -> HloValue:
     return _pooled(out, x, "maximum", lowest(x.dtype), window, results[0])
 
 
 @HLO.lowering("AvgPool", "AvgPool3D", types=WIDE, when=_is_channels_last)
-def average_pool(out: Tape, x: Value, *, window: Window, results: Sequence[Fact]) -> Value:
+def average_pool(out: Tape, x: HloValue, *, window: Window, results: Sequence[Fact]) -> HloValue:
     sums = _pooled(out, x, "add", 0, window, results[0])
     counts = cell_counts(x.shape[1:-1], window)
     divisor = out.number(counts.max() if len(np.unique(counts)) == 1 else counts, x.dtype)

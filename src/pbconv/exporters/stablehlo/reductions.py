@@ -11,7 +11,7 @@ import numpy as np
 from pbconv.base import shapes
 from pbconv.base.dtypes import DType
 from pbconv.decompose.nn.windows import lowest
-from pbconv.exporters.stablehlo.tape import HLO, NUMBERS, REALS, Tape, Value, axes
+from pbconv.exporters.stablehlo.tape import HLO, NUMBERS, REALS, HloValue, Tape, axes
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints, Vector
@@ -39,7 +39,9 @@ def _start(op: str, dtype: DType) -> Any:
 @HLO.lowering("Sum", "Prod", types=WIDE)
 @HLO.lowering("Max", "Min", types=REALS)
 @HLO.lowering("All", "Any")
-def reduce(out: Tape, x: Value, chosen: Ints, *, node: Node, results: Sequence[Fact]) -> Value:
+def reduce(
+    out: Tape, x: HloValue, chosen: Ints, *, node: Node, results: Sequence[Fact]
+) -> HloValue:
     if not chosen:
         return x
     gone = sorted(axis % x.rank for axis in chosen)
@@ -54,8 +56,8 @@ def reduce(out: Tape, x: Value, chosen: Ints, *, node: Node, results: Sequence[F
 
 
 @HLO.lowering("TopKV2", types=REALS)
-def top_k(out: Tape, x: Value, k: int, *, index_type: DType) -> list[Value]:
-    def comes_first(inner: Tape, left: Value, right: Value, *_: Value) -> Value:
+def top_k(out: Tape, x: HloValue, k: int, *, index_type: DType) -> list[HloValue]:
+    def comes_first(inner: Tape, left: HloValue, right: HloValue, *_: HloValue) -> HloValue:
         larger = inner.compare("GT", left, right)
         if x.dtype.kind != "float":
             return larger
@@ -63,7 +65,7 @@ def top_k(out: Tape, x: Value, k: int, *, index_type: DType) -> list[Value]:
         return inner.op("or", [larger, inner.op("and", [is_nan, is_number])])
 
     columns = [x, out.iota(index_type, x.shape, x.rank - 1)]
-    scalars = [Value("", column.dtype, ()) for column in columns for _ in range(2)]
+    scalars = [HloValue("", column.dtype, ()) for column in columns for _ in range(2)]
     ordered = [out.new(column.dtype, column.shape) for column in columns]
     attrs = {"dimension": f"{x.rank - 1} : i64", "is_stable": "true"}
     out.write("sort", columns, ordered, [out.region(scalars, comes_first)], **attrs)
@@ -74,13 +76,15 @@ def _is_full(x: Fact, *, results: Sequence[Fact]) -> bool:
     return bool(shapes.size(x.shape) and shapes.size(results[0].shape))
 
 
-def _transformed(out: Tape, kind: str, x: Value, lengths: Sequence[int], result: Fact) -> Value:
+def _transformed(
+    out: Tape, kind: str, x: HloValue, lengths: Sequence[int], result: Fact
+) -> HloValue:
     attrs = {"fft_type": f"#stablehlo<fft_type {kind}>", "fft_length": axes(lengths)}
     return out.op("fft", [x], result.dtype, result.shape, (), **attrs)
 
 
 @HLO.lowering(*(f"{way}FFT{rank}" for way in ("", "I") for rank in ("", "2D", "3D")), when=_is_full)
-def fft(out: Tape, x: Value, *, node: Node, results: Sequence[Fact]) -> Value:
+def fft(out: Tape, x: HloValue, *, node: Node, results: Sequence[Fact]) -> HloValue:
     rank = int(node.op[-2]) if node.op.endswith("D") else 1
     return _transformed(out, node.op.rstrip("23D"), x, x.shape[-rank:], results[0])
 
@@ -88,7 +92,9 @@ def fft(out: Tape, x: Value, *, node: Node, results: Sequence[Fact]) -> Value:
 @HLO.lowering(
     *(f"{way}FFT{rank}" for way in ("R", "IR") for rank in ("", "2D", "3D")), when=_is_full
 )
-def real_fft(out: Tape, x: Value, lengths: Vector, *, node: Node, results: Sequence[Fact]) -> Value:
+def real_fft(
+    out: Tape, x: HloValue, lengths: Vector, *, node: Node, results: Sequence[Fact]
+) -> HloValue:
     kind, needed = node.op.rstrip("23D"), list(lengths)
     if kind == "IRFFT":
         needed[-1] = needed[-1] // 2 + 1

@@ -34,7 +34,7 @@ HLO = Table("StableHLO", _holds)
 
 
 @dataclass(frozen=True)
-class Value:
+class HloValue:
     name: str
     dtype: DType
     shape: Dims
@@ -59,7 +59,7 @@ class Value:
 class _Constant(NamedTuple):
     """Spelt out only when it is written, since the text of weights is twice their size."""
 
-    value: Value
+    value: HloValue
 
     def __str__(self) -> str:
         attrs = f"{{value = {syntax.attr(self.value.tensor, str)}}}"
@@ -75,11 +75,11 @@ def dense_pairs(pairs: Sequence[Sequence[int]]) -> str:
     return syntax.attr(Tensor(np.array(pairs, np.int64).reshape(-1, 2)), str)
 
 
-def types_of(values: Iterable[Value]) -> str:
+def types_of(values: Iterable[HloValue]) -> str:
     return ", ".join(value.type for value in values)
 
 
-def names_of(values: Iterable[Value]) -> str:
+def names_of(values: Iterable[HloValue]) -> str:
     return ", ".join(value.name for value in values)
 
 
@@ -95,11 +95,11 @@ class Tape:
     def begin(self, node: Node) -> None:
         self._location = f" loc({syntax.string(node.name)})"
 
-    def finish(self, value: Value, fact: Fact) -> Value:
+    def finish(self, value: HloValue, fact: Fact) -> HloValue:
         assert fact.dtype and (value.dtype, value.shape) == (fact.dtype.stored, fact.shape)
         return value
 
-    def constant(self, fact: Fact) -> Value:
+    def constant(self, fact: Fact) -> HloValue:
         assert fact.constant
         tensor = fact.constant
         if tensor.dtype.kind == "quantized":
@@ -108,23 +108,23 @@ class Tape:
         self._lines.append((0, _Constant(value)))
         return value
 
-    def number(self, value: Any, dtype: DType, shape: Dims | None = None) -> Value:
+    def number(self, value: Any, dtype: DType, shape: Dims | None = None) -> HloValue:
         constant = self.constant(Fact.of(np.asarray(value).astype(dtype.numpy), dtype))
         return constant if shape is None else self.broadcast(constant, shape)
 
-    def new(self, dtype: DType | None, shape: shapes.Shape) -> Value:
+    def new(self, dtype: DType | None, shape: shapes.Shape) -> HloValue:
         assert dtype and shapes.is_static(shape)
-        return Value(f"%{next(self._numbers)}", dtype.stored, shape)
+        return HloValue(f"%{next(self._numbers)}", dtype.stored, shape)
 
     def op(
         self,
         name: str,
-        inputs: Sequence[Value],
+        inputs: Sequence[HloValue],
         dtype: DType | None = None,
         shape: shapes.Shape = None,
         regions: Sequence[Tape] = (),
         **attrs: str,
-    ) -> Value:
+    ) -> HloValue:
         """The result is like the first input, unless `dtype` or `shape` says otherwise."""
         result = self.new(dtype or inputs[0].dtype, inputs[0].shape if shape is None else shape)
         self.write(name, inputs, [result], regions, **attrs)
@@ -133,8 +133,8 @@ class Tape:
     def write(
         self,
         name: str,
-        inputs: Sequence[Value],
-        results: Sequence[Value],
+        inputs: Sequence[HloValue],
+        results: Sequence[HloValue],
         regions: Sequence[Tape] = (),
         **attrs: str,
     ) -> None:
@@ -152,44 +152,46 @@ class Tape:
         signature = f"({types_of(inputs)}) -> ({types_of(results)})"
         self._lines.append((0, f"{line} : {signature}{self._location}"))
 
-    def region(self, like: Sequence[Value], build: Callable[..., Sequence[Value] | Value]) -> Tape:
+    def region(
+        self, like: Sequence[HloValue], build: Callable[..., Sequence[HloValue] | HloValue]
+    ) -> Tape:
         """`build` takes the region's tape and its arguments, which have the types of `like`."""
         inner = Tape(self)
         args = [self.new(value.dtype, value.shape) for value in like]
         if args:
             inner._lines.append((-1, f"^bb0({', '.join(f'{x.name}: {x.type}' for x in args)}):"))
         results = build(inner, *args)
-        inner.write("return", [results] if isinstance(results, Value) else results, [])
+        inner.write("return", [results] if isinstance(results, HloValue) else results, [])
         return inner
 
     def combiner(self, name: str, dtype: DType) -> Tape:
-        scalar = Value("", dtype, ())
+        scalar = HloValue("", dtype, ())
         return self.region([scalar] * 2, lambda inner, x, y: inner.op(name, [x, y]))
 
-    def broadcast(self, x: Value, shape: Dims) -> Value:
+    def broadcast(self, x: HloValue, shape: Dims) -> HloValue:
         if x.shape == shape:
             return x
         placed = axes(range(len(shape) - x.rank, len(shape)))
         return self.op("broadcast_in_dim", [x], shape=shape, broadcast_dimensions=placed)
 
-    def aligned(self, *values: Value) -> list[Value]:
+    def aligned(self, *values: HloValue) -> list[HloValue]:
         shape = np.broadcast_shapes(*(value.shape for value in values))
         return [self.broadcast(value, shape) for value in values]
 
-    def reshape(self, x: Value, shape: shapes.Shape) -> Value:
+    def reshape(self, x: HloValue, shape: shapes.Shape) -> HloValue:
         return x if x.shape == shape else self.op("reshape", [x], shape=shape)
 
-    def convert(self, x: Value, dtype: DType) -> Value:
+    def convert(self, x: HloValue, dtype: DType) -> HloValue:
         return x if x.dtype is dtype.stored else self.op("convert", [x], dtype)
 
-    def compare(self, direction: str, x: Value, y: Value) -> Value:
+    def compare(self, direction: str, x: HloValue, y: HloValue) -> HloValue:
         how = f"#stablehlo<comparison_direction {direction}>"
         return self.op("compare", self.aligned(x, y), dtypes.BOOL, comparison_direction=how)
 
-    def iota(self, dtype: DType, shape: Dims, axis: int) -> Value:
+    def iota(self, dtype: DType, shape: Dims, axis: int) -> HloValue:
         return self.op("iota", [], dtype, shape, iota_dimension=f"{axis} : i64")
 
-    def slice(self, x: Value, spans: Sequence[range]) -> Value:
+    def slice(self, x: HloValue, spans: Sequence[range]) -> HloValue:
         """Each span rises, and those left out are whole."""
         spans = [span or range(0) for span in (*spans, *map(range, x.shape[len(spans) :]))]
         if (shape := tuple(map(len, spans))) == x.shape:
@@ -204,8 +206,8 @@ class Tape:
         )
 
     def pad(
-        self, x: Value, value: Value, pairs: Sequence[Sequence[int]], gaps: Sequence[int] = ()
-    ) -> Value:
+        self, x: HloValue, value: HloValue, pairs: Sequence[Sequence[int]], gaps: Sequence[int] = ()
+    ) -> HloValue:
         gaps = gaps or [0] * x.rank
         sizes = [n + max(n - 1, 0) * gap + sum(ends) for n, gap, ends in zip(x.shape, gaps, pairs)]
         return self.op(

@@ -10,7 +10,7 @@ from pbconv.exporters.program import Body
 from pbconv.exporters.stablehlo.arrays import gathered
 from pbconv.exporters.stablehlo.control import inlined
 from pbconv.exporters.stablehlo.layers import convolution, dot
-from pbconv.exporters.stablehlo.tape import HLO, Tape, Value, axes, dense_pairs
+from pbconv.exporters.stablehlo.tape import HLO, HloValue, Tape, axes, dense_pairs
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Vector
 from pbconv.ops.xla.common import factors, pad_pairs, parsed
@@ -19,7 +19,7 @@ from pbconv.proto.xla_pb2 import DotDimensionNumbers, GatherDimensionNumbers
 from pbconv.schema.window import Window
 
 
-def _alike(out: Tape, x: Value, y: Value, result: Fact) -> list[Value]:
+def _alike(out: Tape, x: HloValue, y: HloValue, result: Fact) -> list[HloValue]:
     """Operands of two types are both made the result's."""
     assert result.dtype
     return [z if x.dtype is y.dtype else out.convert(z, result.dtype) for z in (x, y)]
@@ -28,8 +28,8 @@ def _alike(out: Tape, x: Value, y: Value, result: Fact) -> list[Value]:
 @HLO.lowering("XlaConv", "XlaConvV2")
 def conv(
     out: Tape,
-    x: Value,
-    filters: Value,
+    x: HloValue,
+    filters: HloValue,
     strides: Vector,
     padding: Array,
     spreads: Vector,
@@ -39,7 +39,7 @@ def conv(
     dimension_numbers: bytes,
     results: Sequence[Fact],
     batch_group_count: int = 1,
-) -> Value:
+) -> HloValue:
     rank = x.rank - 2
     pads = tuple(pad_pairs(padding, rank))
     window = Window(factors(strides, rank, "strides"), factors(gaps, rank, "dilations"), pads)
@@ -58,8 +58,8 @@ def conv(
 
 @HLO.lowering("XlaDot", "XlaDotV2")
 def product(
-    out: Tape, x: Value, y: Value, *, dimension_numbers: bytes, results: Sequence[Fact]
-) -> Value:
+    out: Tape, x: HloValue, y: HloValue, *, dimension_numbers: bytes, results: Sequence[Fact]
+) -> HloValue:
     n = parsed(DotDimensionNumbers, dimension_numbers)
     batch = n.lhs_batch_dimensions, n.rhs_batch_dimensions
     summed = n.lhs_contracting_dimensions, n.rhs_contracting_dimensions
@@ -70,37 +70,39 @@ def product(
 @HLO.lowering("XlaGather")
 def gather(
     out: Tape,
-    x: Value,
-    starts: Value,
+    x: HloValue,
+    starts: HloValue,
     sizes: Vector,
     *,
     dimension_numbers: bytes,
     results: Sequence[Fact],
-) -> Value:
+) -> HloValue:
     numbers = parsed(GatherDimensionNumbers, dimension_numbers)
     fields = {name: getattr(numbers, name) for name in numbers.DESCRIPTOR.fields_by_name}
     return gathered(out, x, starts, sizes, results[0], **fields)
 
 
 @HLO.lowering("XlaPad")
-def pad(out: Tape, x: Value, value: Value, low: Vector, high: Vector, interior: Vector) -> Value:
+def pad(
+    out: Tape, x: HloValue, value: HloValue, low: Vector, high: Vector, interior: Vector
+) -> HloValue:
     return out.pad(x, value, list(zip(low, high)), interior)
 
 
 @HLO.lowering("XlaBroadcastHelper")
-def align(out: Tape, x: Value, y: Value, *, results: Sequence[Fact]) -> list[Value]:
+def align(out: Tape, x: HloValue, y: HloValue, *, results: Sequence[Fact]) -> list[HloValue]:
     return [out.reshape(z, fact.shape) for z, fact in zip((x, y), results)]
 
 
 @HLO.lowering("XlaOptimizationBarrier")
-def barrier(out: Tape, values: list[Value]) -> list[Value]:
+def barrier(out: Tape, values: list[HloValue]) -> list[HloValue]:
     made = [out.new(value.dtype, value.shape) for value in values]
     out.write("optimization_barrier", values, made)
     return made
 
 
 @HLO.lowering("XlaReducePrecision")
-def reduce_precision(out: Tape, x: Value, *, exponent_bits: int, mantissa_bits: int) -> Value:
+def reduce_precision(out: Tape, x: HloValue, *, exponent_bits: int, mantissa_bits: int) -> HloValue:
     bits = {"exponent_bits": f"{exponent_bits} : i32", "mantissa_bits": f"{mantissa_bits} : i32"}
     return out.op("reduce_precision", [x], None, None, (), **bits)
 
@@ -114,8 +116,8 @@ def reduce(
     dimensions_to_reduce: Vector,
     bodies: Sequence[Body],
     results: Sequence[Fact],
-) -> list[Value]:
-    if isinstance(operands, Value):
+) -> list[HloValue]:
+    if isinstance(operands, HloValue):
         operands, starts = [operands], [starts]
     made = [out.new(fact.dtype, fact.shape) for fact in results]
     regions = [inlined(out, bodies[0], starts * 2)]
@@ -126,8 +128,8 @@ def reduce(
 @HLO.lowering("XlaReduceWindow")
 def reduce_window(
     out: Tape,
-    x: Value,
-    start: Value,
+    x: HloValue,
+    start: HloValue,
     taps: Vector,
     strides: Vector,
     spreads: Vector,
@@ -136,7 +138,7 @@ def reduce_window(
     *,
     bodies: Sequence[Body],
     results: Sequence[Fact],
-) -> Value:
+) -> HloValue:
     return out.op(
         "reduce_window",
         [x, start],

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
-from pbconv.exporters.tflite.tape import Op, Tape, Value
+from pbconv.exporters.tflite.tape import LiteTensor, Op, Tape
 
 _VIEWS = frozenset({"RESHAPE", "EXPAND_DIMS", "BITCAST"})
 _IN_PLACE = frozenset({"ADD", "SUB", "MUL", "DIV", "SOFTMAX", "DYNAMIC_UPDATE_SLICE"})
@@ -19,7 +19,7 @@ def separate(tape: Tape) -> None:
     """Copy where a view of such a tensor in between leads to an op that works in place."""
     uses = Counter([*tape.outputs, *(x for op in tape.ops for x in op.inputs)])
     sharing = {x for op in tape.ops if op.name in _VIEWS | _IN_PLACE for x in op.outputs}
-    overwritten: dict[Value | None, bool] = defaultdict(bool)
+    overwritten: dict[LiteTensor | None, bool] = defaultdict(bool)
     for op in reversed(tape.ops):
         if op.name in _IN_PLACE:
             overwritten.update(dict.fromkeys(op.inputs, True))
@@ -33,7 +33,7 @@ def separate(tape: Tape) -> None:
         tape.ops.append(op)
 
 
-def _copied(tape: Tape, x: Value) -> Value:
+def _copied(tape: Tape, x: LiteTensor) -> LiteTensor:
     if not x.rank:
         return tape.op("GATHER", [tape.reshape(x, (1,)), tape.ints(0)], shape=())
     return tape.transpose(x, range(x.rank))

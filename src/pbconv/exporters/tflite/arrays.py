@@ -13,8 +13,8 @@ from pbconv.exporters.tflite.tape import (
     LITE,
     MOVABLE,
     NUMBERS,
+    LiteTensor,
     Tape,
-    Value,
     rank_of,
     up_to,
 )
@@ -31,72 +31,74 @@ def _is_told_by_the_rest(*, results: Sequence[Fact]) -> bool:
 
 
 @LITE.lowering("Reshape", "Squeeze", "ExpandDims", when=_is_told_by_the_rest)
-def reshape_to_constant(out: Tape, x: Value, *, results: Sequence[Fact]) -> Value:
+def reshape_to_constant(out: Tape, x: LiteTensor, *, results: Sequence[Fact]) -> LiteTensor:
     """With a constant shape, the runtime can plan its memory and hand the op to a delegate."""
     return out.reshape(x, results[0].shape or ())
 
 
 @LITE.lowering("Reshape", when=lambda x, sizes: rank_of(sizes) == 1)
-def reshape(out: Tape, x: Value, sizes: Value) -> Value:
+def reshape(out: Tape, x: LiteTensor, sizes: LiteTensor) -> LiteTensor:
     return out.op("RESHAPE", [x, out.indices(sizes)])
 
 
 @LITE.lowering("Shape")
-def shape_of(out: Tape, x: Value, *, out_type: DType) -> Value:
+def shape_of(out: Tape, x: LiteTensor, *, out_type: DType) -> LiteTensor:
     return out.op("SHAPE", [x], out_type, outType=out_type)
 
 
 @LITE.lowering("BroadcastTo")
-def broadcast(out: Tape, x: Value, sizes: Value) -> Value:
+def broadcast(out: Tape, x: LiteTensor, sizes: LiteTensor) -> LiteTensor:
     return out.op("BROADCAST_TO", [x, out.indices(sizes)])
 
 
 @LITE.lowering("Range", types=NUMBERS, when=lambda *bounds: not any(map(rank_of, bounds)))
-def arange(out: Tape, start: Value, limit: Value, delta: Value) -> Value:
+def arange(out: Tape, start: LiteTensor, limit: LiteTensor, delta: LiteTensor) -> LiteTensor:
     return out.op("RANGE", [start, limit, delta])
 
 
 @LITE.lowering("Transpose", types=MOVABLE, when=up_to(6))
-def transpose(out: Tape, x: Value, order: Vector) -> Value:
+def transpose(out: Tape, x: LiteTensor, order: Vector) -> LiteTensor:
     return out.transpose(x, [axis % x.rank for axis in order]) if order else x
 
 
 @LITE.lowering("ConcatV2", types=MOVABLE)
-def concat(out: Tape, values: list[Value], axis: Ints) -> Value:
+def concat(out: Tape, values: list[LiteTensor], axis: Ints) -> LiteTensor:
     values = [value for value in values if value.shape[axis[0]] != 0] or values[:1]
     return out.op("CONCATENATION", values, axis=axis[0] % values[0].rank)
 
 
 @LITE.lowering("Pack", types=_WITHOUT_BOOL)
-def pack(out: Tape, values: list[Value], *, axis: int) -> Value:
+def pack(out: Tape, values: list[LiteTensor], *, axis: int) -> LiteTensor:
     return out.op("PACK", values, valuesCount=len(values), axis=axis % (values[0].rank + 1))
 
 
 @LITE.lowering("Unpack", types=(FLOAT32, INT32))
-def unpack(out: Tape, x: Value, *, num: int, axis: int, results: Sequence[Fact]) -> list[Value]:
+def unpack(
+    out: Tape, x: LiteTensor, *, num: int, axis: int, results: Sequence[Fact]
+) -> list[LiteTensor]:
     return out.several("UNPACK", [x], results, num=num, axis=axis % x.rank)
 
 
 @LITE.lowering("Split", types=(FLOAT32, INT32))
-def split(out: Tape, axis: int, x: Value, *, results: Sequence[Fact]) -> list[Value]:
+def split(out: Tape, axis: int, x: LiteTensor, *, results: Sequence[Fact]) -> list[LiteTensor]:
     return out.several("SPLIT", [out.ints(axis % x.rank), x], results, numSplits=len(results))
 
 
 @LITE.lowering("SplitV", types=NUMBERS)
 def split_by_sizes(
-    out: Tape, x: Value, sizes: Value, axis: Ints, *, results: Sequence[Fact]
-) -> list[Value]:
+    out: Tape, x: LiteTensor, sizes: LiteTensor, axis: Ints, *, results: Sequence[Fact]
+) -> list[LiteTensor]:
     inputs = [x, out.indices(sizes), out.ints(axis[0] % x.rank)]
     return out.several("SPLIT_V", inputs, results, numSplits=len(results))
 
 
 @LITE.lowering("Tile", types=(*NUMBERS, BOOL), when=lambda x: rank_of(x) > 0)
-def tile(out: Tape, x: Value, multiples: Value) -> Value:
+def tile(out: Tape, x: LiteTensor, multiples: LiteTensor) -> LiteTensor:
     return out.op("TILE", [x, out.indices(multiples)])
 
 
 @LITE.lowering("Slice", types=MOVABLE, when=up_to(5))
-def plain_slice(out: Tape, x: Value, begin: Value, size: Value) -> Value:
+def plain_slice(out: Tape, x: LiteTensor, begin: LiteTensor, size: LiteTensor) -> LiteTensor:
     return out.op("SLICE", [x, out.indices(begin), out.indices(size)]) if x.rank else x
 
 
@@ -110,14 +112,14 @@ def _is_plain_slice(x: Fact, begin: Fact, *, node: Node, results: Sequence[Fact]
 @LITE.lowering("StridedSlice", types=MOVABLE, when=_is_plain_slice)
 def strided_slice(
     out: Tape,
-    x: Value,
-    begin: Value,
-    end: Value,
-    strides: Value,
+    x: LiteTensor,
+    begin: LiteTensor,
+    end: LiteTensor,
+    strides: LiteTensor,
     *,
     node: Node,
     results: Sequence[Fact],
-) -> Value:
+) -> LiteTensor:
     """As a slice with one entry for each axis, and then any new axes."""
     count = begin.shape[0] or 0
     steps = list(sliced_axes(x.rank, count, node))
@@ -151,7 +153,7 @@ def strided_slice(
     return result
 
 
-def _reordered(out: Tape, vector: Value, order: list[int], spare: int) -> Value:
+def _reordered(out: Tape, vector: LiteTensor, order: list[int], spare: int) -> LiteTensor:
     """The place past the vector's end stands for `spare`."""
     if vector.data is not None:
         return out.ints(np.append(vector.data, spare)[order])
@@ -162,19 +164,23 @@ def _reordered(out: Tape, vector: Value, order: list[int], spare: int) -> Value:
 
 
 @LITE.lowering("ReverseV2", types=MOVABLE)
-def reverse(out: Tape, x: Value, axes: Vector) -> Value:
+def reverse(out: Tape, x: LiteTensor, axes: Vector) -> LiteTensor:
     for axis in axes if x.rank else ():
         x = out.op("REVERSE_V2", [x, out.ints([axis % x.rank])])
     return x
 
 
 @LITE.lowering("ReverseSequence", types=NUMBERS)
-def reverse_sequence(out: Tape, x: Value, lengths: Value, *, seq_dim: int, batch_dim: int) -> Value:
+def reverse_sequence(
+    out: Tape, x: LiteTensor, lengths: LiteTensor, *, seq_dim: int, batch_dim: int
+) -> LiteTensor:
     return out.op("REVERSE_SEQUENCE", [x, lengths], seqDim=seq_dim, batchDim=batch_dim)
 
 
 @LITE.lowering("Pad", "PadV2", types=NUMBERS, when=up_to(5))
-def pad(out: Tape, x: Value, paddings: Value, value: Value | None = None) -> Value:
+def pad(
+    out: Tape, x: LiteTensor, paddings: LiteTensor, value: LiteTensor | None = None
+) -> LiteTensor:
     if not x.rank:
         return x
     if value is None:
@@ -183,14 +189,14 @@ def pad(out: Tape, x: Value, paddings: Value, value: Value | None = None) -> Val
 
 
 @LITE.lowering("MirrorPad", types=NUMBERS, when=lambda x: rank_of(x) > 0)
-def mirror_pad(out: Tape, x: Value, paddings: Value, *, mode: str) -> Value:
+def mirror_pad(out: Tape, x: LiteTensor, paddings: LiteTensor, *, mode: str) -> LiteTensor:
     return out.op("MIRROR_PAD", [x, out.indices(paddings)], mode=mode)
 
 
 @LITE.lowering(
     "SpaceToDepth", "DepthToSpace", types=NUMBERS, when=lambda *, data_format: data_format == "NHWC"
 )
-def blocks(out: Tape, x: Value, *, block_size: int, node: Node) -> Value:
+def blocks(out: Tape, x: LiteTensor, *, block_size: int, node: Node) -> LiteTensor:
     name = "SPACE_TO_DEPTH" if node.op == "SpaceToDepth" else "DEPTH_TO_SPACE"
     return out.op(name, [x], blockSize=block_size)
 
@@ -200,6 +206,8 @@ def _is_over_all_of_space(x: Fact, block: Fact) -> bool:
 
 
 @LITE.lowering("SpaceToBatchND", "BatchToSpaceND", types=NUMBERS, when=_is_over_all_of_space)
-def batch_blocks(out: Tape, x: Value, block: Value, margins: Value, *, node: Node) -> Value:
+def batch_blocks(
+    out: Tape, x: LiteTensor, block: LiteTensor, margins: LiteTensor, *, node: Node
+) -> LiteTensor:
     name = "SPACE_TO_BATCH_ND" if node.op == "SpaceToBatchND" else "BATCH_TO_SPACE_ND"
     return out.op(name, [x, out.indices(block), out.indices(margins)])

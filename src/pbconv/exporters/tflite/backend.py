@@ -14,10 +14,10 @@ from pbconv.exporters.preparing import Needs
 from pbconv.exporters.program import Options, Program, lower
 from pbconv.exporters.tflite import arrays, control, elementwise, indexing, layers
 from pbconv.exporters.tflite.aliasing import separate
-from pbconv.exporters.tflite.fusing import fuse
-from pbconv.exporters.tflite.packing import litert, packed, subgraphs_of
-from pbconv.exporters.tflite.shrinking import shrink
+from pbconv.exporters.tflite.flatbuffer import litert, packed, subgraphs_of
+from pbconv.exporters.tflite.fusion import fuse
 from pbconv.exporters.tflite.tape import LITE, Tape
+from pbconv.exporters.tflite.weights import shrink
 from pbconv.passes import pipelines
 
 FAMILIES = (arrays, control, elementwise, indexing, layers)

@@ -14,8 +14,8 @@ from pbconv.exporters.program import Body, lower
 from pbconv.exporters.tflite.tape import (
     LITE,
     MOVABLE,
+    LiteTensor,
     Tape,
-    Value,
 )
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
@@ -32,20 +32,20 @@ def _subgraph(
     return tape
 
 
-def _truth(out: Tape, x: Value) -> Value:
+def _truth(out: Tape, x: LiteTensor) -> LiteTensor:
     """TensorFlow takes a scalar for its value, and any other tensor for having elements."""
     require(shapes.is_static(x.shape), "the shape of its condition is not known")
-    return Value.of(np.array(0 not in x.shape)) if x.rank else out.cast(x, BOOL)
+    return LiteTensor.of(np.array(0 not in x.shape)) if x.rank else out.cast(x, BOOL)
 
 
 def _chosen(
     out: Tape,
-    condition: Value,
-    args: Sequence[Value],
+    condition: LiteTensor,
+    args: Sequence[LiteTensor],
     results: Sequence[Fact],
     name: str,
-    *branches: Callable[[Tape, Sequence[Value]], Sequence[Value]],
-) -> list[Value]:
+    *branches: Callable[[Tape, Sequence[LiteTensor]], Sequence[LiteTensor]],
+) -> list[LiteTensor]:
     like = [Fact(value.dtype, value.shape) for value in args]
     then, otherwise = (
         _subgraph(f"{name}/{label}", like, build)
@@ -55,20 +55,22 @@ def _chosen(
     return out.several("IF", inputs, results, thenSubgraphIndex=then, elseSubgraphIndex=otherwise)
 
 
-def _running(body: Body, skipped: int = 0) -> Callable[[Tape, Sequence[Value]], Sequence[Value]]:
+def _running(
+    body: Body, skipped: int = 0
+) -> Callable[[Tape, Sequence[LiteTensor]], Sequence[LiteTensor]]:
     return lambda tape, args: lower(LITE, tape, body, args[skipped:])
 
 
 @LITE.lowering("If", "StatelessIf")
 def branch(
     out: Tape,
-    condition: Value,
-    args: list[Value],
+    condition: LiteTensor,
+    args: list[LiteTensor],
     *,
     bodies: Sequence[Body],
     node: Node,
     results: Sequence[Fact],
-) -> list[Value]:
+) -> list[LiteTensor]:
     otherwise, then = map(_running, bodies)
     return _chosen(out, _truth(out, condition), args, results, node.name, then, otherwise)
 
@@ -76,16 +78,16 @@ def branch(
 @LITE.lowering("Case", "StatelessCase")
 def case(
     out: Tape,
-    index: Value,
-    args: list[Value],
+    index: LiteTensor,
+    args: list[LiteTensor],
     *,
     bodies: Sequence[Body],
     node: Node,
     results: Sequence[Fact],
-) -> Sequence[Value]:
+) -> Sequence[LiteTensor]:
     """A chain of IFs. An index that names no branch takes the last."""
 
-    def from_branch(number: int, tape: Tape, given: Sequence[Value]) -> Sequence[Value]:
+    def from_branch(number: int, tape: Tape, given: Sequence[LiteTensor]) -> Sequence[LiteTensor]:
         run = _running(bodies[number], skipped=1)
         if number == len(bodies) - 1:
             return run(tape, given)
@@ -96,7 +98,7 @@ def case(
     return from_branch(0, out, [index, *args])
 
 
-def _growing_axis(start: Value, later: Fact) -> int | None:
+def _growing_axis(start: LiteTensor, later: Fact) -> int | None:
     """The axis along which a variable that starts empty grows."""
     if 0 not in start.shape:
         return None
@@ -106,11 +108,11 @@ def _growing_axis(start: Value, later: Fact) -> int | None:
     return shape.index(None)
 
 
-def _with_spare(out: Tape, x: Value, axis: int | None) -> Value:
+def _with_spare(out: Tape, x: LiteTensor, axis: int | None) -> LiteTensor:
     if axis is None:
         return x
     sizes = [1 if other == axis else size or 0 for other, size in enumerate(x.shape)]
-    spare = Value.of(np.zeros(sizes, x.dtype.numpy))
+    spare = LiteTensor.of(np.zeros(sizes, x.dtype.numpy))
     return (
         spare
         if x.shape[axis] == 0
@@ -118,7 +120,7 @@ def _with_spare(out: Tape, x: Value, axis: int | None) -> Value:
     )
 
 
-def _without_spare(out: Tape, x: Value, axis: int | None) -> Value:
+def _without_spare(out: Tape, x: LiteTensor, axis: int | None) -> LiteTensor:
     if axis is None:
         return x
     begin = out.ints([other == axis for other in range(x.rank)])
@@ -128,22 +130,24 @@ def _without_spare(out: Tape, x: Value, axis: int | None) -> Value:
 @LITE.lowering("While", "StatelessWhile")
 def loop(
     out: Tape,
-    variables: list[Value],
+    variables: list[LiteTensor],
     *,
     bodies: Sequence[Body],
     node: Node,
     results: Sequence[Fact],
-) -> list[Value]:
+) -> list[LiteTensor]:
     """WHILE cannot carry an empty tensor, so one that starts so gets a spare first row."""
     axes = list(map(_growing_axis, variables, results))
 
-    def each(change: Callable[..., Value], tape: Tape, values: Sequence[Value]) -> list[Value]:
+    def each(
+        change: Callable[..., LiteTensor], tape: Tape, values: Sequence[LiteTensor]
+    ) -> list[LiteTensor]:
         return [change(tape, value, axis) for value, axis in zip(values, axes)]
 
-    def holds(tape: Tape, args: Sequence[Value]) -> list[Value]:
+    def holds(tape: Tape, args: Sequence[LiteTensor]) -> list[LiteTensor]:
         return [_truth(tape, *lower(LITE, tape, bodies[0], each(_without_spare, tape, args)))]
 
-    def advance(tape: Tape, args: Sequence[Value]) -> list[Value]:
+    def advance(tape: Tape, args: Sequence[LiteTensor]) -> list[LiteTensor]:
         made = lower(LITE, tape, bodies[1], each(_without_spare, tape, args))
         return each(_with_spare, tape, made)
 

@@ -13,8 +13,8 @@ from pbconv.exporters.tflite.tape import (
     LITE,
     MOVABLE,
     NUMBERS,
+    LiteTensor,
     Tape,
-    Value,
     rank_of,
 )
 from pbconv.graph import Node
@@ -51,7 +51,7 @@ def _broadcasts_up_to(rank: int) -> Callable[..., bool]:
 
 
 def _binary(types: Sequence[DType], rank: int, result: DType | None = None, **names: str) -> None:
-    def write(out: Tape, x: Value, y: Value, *, node: Node) -> Value:
+    def write(out: Tape, x: LiteTensor, y: LiteTensor, *, node: Node) -> LiteTensor:
         return out.op(names[node.op], [x, y], result)
 
     LITE.lowering(*names, types=types, when=_broadcasts_up_to(rank))(write)
@@ -71,36 +71,36 @@ _binary([BOOL], 4, LogicalAnd="LOGICAL_AND", LogicalOr="LOGICAL_OR")
 
 
 @LITE.lowering("FloorMod", types=NUMBERS, when=_broadcasts_up_to(4))
-def floor_remainder(out: Tape, x: Value, y: Value) -> Value:
+def floor_remainder(out: Tape, x: LiteTensor, y: LiteTensor) -> LiteTensor:
     """The least integer modulo -1 would end the process, and anything modulo 1 is as much zero."""
     if y.dtype.is_integer and (y.data is None or (y.data == -1).any()):
-        minus_one, one = (Value.of(np.array(number, y.dtype.numpy)) for number in (-1, 1))
+        minus_one, one = (LiteTensor.of(np.array(number, y.dtype.numpy)) for number in (-1, 1))
         y = out.op("SELECT_V2", [out.op("EQUAL", [y, minus_one], BOOL), one, y], y.dtype)
     return out.op("FLOOR_MOD", [x, y])
 
 
 @LITE.lowering("SelectV2", types=MOVABLE, when=_broadcasts_up_to(5))
-def select(out: Tape, condition: Value, then: Value, otherwise: Value) -> Value:
+def select(out: Tape, condition: LiteTensor, then: LiteTensor, otherwise: LiteTensor) -> LiteTensor:
     return out.op("SELECT_V2", [condition, then, otherwise], then.dtype)
 
 
 @LITE.lowering("LeakyRelu", types=FLOAT)
-def leaky_relu(out: Tape, x: Value, *, alpha: float) -> Value:
+def leaky_relu(out: Tape, x: LiteTensor, *, alpha: float) -> LiteTensor:
     return out.op("LEAKY_RELU", [x], alpha=alpha)
 
 
 @LITE.lowering("_Gelu", types=FLOAT)
-def gelu(out: Tape, x: Value, *, approximate: bool) -> Value:
+def gelu(out: Tape, x: LiteTensor, *, approximate: bool) -> LiteTensor:
     return out.op("GELU", [x], approximate=approximate)
 
 
 @LITE.lowering("_PRelu", types=FLOAT, when=lambda x, alpha: rank_of(x) <= 4 and rank_of(alpha) > 0)
-def prelu(out: Tape, x: Value, alpha: Value) -> Value:
+def prelu(out: Tape, x: LiteTensor, alpha: LiteTensor) -> LiteTensor:
     return out.op("PRELU", [x, alpha])
 
 
 @LITE.lowering("Softmax", types=FLOAT)
-def softmax(out: Tape, x: Value) -> Value:
+def softmax(out: Tape, x: LiteTensor) -> LiteTensor:
     return out.op("SOFTMAX", [x], beta=1.0)
 
 
@@ -110,27 +110,27 @@ def _is_castable(*, SrcT: DType, DstT: DType, Truncate: bool) -> bool:
 
 
 @LITE.lowering("Cast", when=_is_castable)
-def cast(out: Tape, x: Value, *, DstT: DType) -> Value:
+def cast(out: Tape, x: LiteTensor, *, DstT: DType) -> LiteTensor:
     """TensorFlow saturates on the way from a float to 8 or 16 bits, and this kernel does not."""
     dtype = DstT.stored
     if x.dtype.kind == "float" and dtype.is_integer and dtype.itemsize <= 2:
         span, x = np.iinfo(dtype.numpy), out.cast(x, FLOAT32)
         for name, bound in (("MAXIMUM", span.min), ("MINIMUM", span.max)):
-            x = out.op(name, [x, Value.of(np.array(bound, np.float32))])
+            x = out.op(name, [x, LiteTensor.of(np.array(bound, np.float32))])
     return out.cast(x, dtype)
 
 
 @LITE.lowering("Bitcast")
-def bitcast(out: Tape, x: Value, *, type: DType) -> Value:
+def bitcast(out: Tape, x: LiteTensor, *, type: DType) -> LiteTensor:
     return out.op("BITCAST", [x], type.stored)
 
 
 @LITE.lowering("Real", "Imag", "ComplexAbs")
-def part(out: Tape, z: Value, *, Tout: DType, node: Node) -> Value:
+def part(out: Tape, z: LiteTensor, *, Tout: DType, node: Node) -> LiteTensor:
     return out.op("COMPLEX_ABS" if node.op == "ComplexAbs" else node.op.upper(), [z], Tout)
 
 
 @LITE.lowering("RandomUniform", "RandomStandardNormal", when=lambda *, dtype: dtype is FLOAT32)
-def draw(out: Tape, sizes: Value, *, seed: int, seed2: int, node: Node) -> Value:
+def draw(out: Tape, sizes: LiteTensor, *, seed: int, seed2: int, node: Node) -> LiteTensor:
     name = "RANDOM_UNIFORM" if node.op == "RandomUniform" else "RANDOM_STANDARD_NORMAL"
     return out.op(name, [out.indices(sizes)], FLOAT32, seed=seed, seed2=seed2)

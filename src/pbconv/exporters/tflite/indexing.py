@@ -13,8 +13,8 @@ from pbconv.exporters.tflite.tape import (
     LITE,
     MOVABLE,
     NUMBERS,
+    LiteTensor,
     Tape,
-    Value,
     rank_of,
 )
 from pbconv.graph import Node
@@ -33,7 +33,7 @@ _REDUCTIONS = {
 
 
 @LITE.lowering("GatherV2", types=MOVABLE, when=lambda *, batch_dims: not batch_dims)
-def gather(out: Tape, x: Value, indices: Value, axis: int) -> Value:
+def gather(out: Tape, x: LiteTensor, indices: LiteTensor, axis: int) -> LiteTensor:
     return out.op("GATHER", [x, out.indices(indices)], axis=axis % x.rank)
 
 
@@ -43,7 +43,7 @@ def _is_strict(x: Fact, indices: Fact, *, bad_indices_policy: str) -> bool:
 
 
 @LITE.lowering("GatherNd", types=NUMBERS, when=_is_strict)
-def gather_nd(out: Tape, x: Value, indices: Value) -> Value:
+def gather_nd(out: Tape, x: LiteTensor, indices: LiteTensor) -> LiteTensor:
     return out.op("GATHER_ND", [x, out.indices(indices)])
 
 
@@ -53,7 +53,7 @@ def _is_one_row(x: Fact, indices: Fact, updates: Fact, *, bad_indices_policy: st
 
 
 @LITE.lowering("TensorScatterUpdate", types=(*NUMBERS, BOOL), when=_is_one_row)
-def update_row(out: Tape, x: Value, indices: Value, updates: Value) -> Value:
+def update_row(out: Tape, x: LiteTensor, indices: LiteTensor, updates: LiteTensor) -> LiteTensor:
     starts = out.reshape(out.indices(indices), (1,))
     if x.rank > 1:
         starts = out.op("PAD", [starts, out.ints([[0, x.rank - 1]])], shape=(x.rank,))
@@ -61,7 +61,9 @@ def update_row(out: Tape, x: Value, indices: Value, updates: Value) -> Value:
 
 
 @LITE.lowering(*(f"UnsortedSegment{how}" for how in ("Sum", "Prod", "Max", "Min")), types=_WORDS)
-def segments(out: Tape, data: Value, ids: Value, count: Value, *, node: Node) -> Value:
+def segments(
+    out: Tape, data: LiteTensor, ids: LiteTensor, count: LiteTensor, *, node: Node
+) -> LiteTensor:
     name = f"UNSORTED_SEGMENT_{node.op.removeprefix('UnsortedSegment').upper()}"
     ids = out.indices(ids)
     if not ids.rank:  # The kernel reads the size of their first axis.
@@ -73,7 +75,9 @@ def segments(out: Tape, data: Value, ids: Value, count: Value, *, node: Node) ->
 @LITE.lowering("Sum", "Prod", "Max", "Min", types=NUMBERS)
 @LITE.lowering("Mean", types=FLOAT)
 @LITE.lowering("All", "Any")
-def reduce(out: Tape, x: Value, axes: Value, *, keep_dims: bool, node: Node) -> Value:
+def reduce(
+    out: Tape, x: LiteTensor, axes: LiteTensor, *, keep_dims: bool, node: Node
+) -> LiteTensor:
     if 0 in axes.shape or not x.rank:
         return x
     chosen = (
@@ -83,30 +87,38 @@ def reduce(out: Tape, x: Value, axes: Value, *, keep_dims: bool, node: Node) -> 
 
 
 @LITE.lowering("ArgMax", "ArgMin", types=_WORDS, when=lambda *, output_type: output_type in NUMBERS)
-def place_of_extreme(out: Tape, x: Value, axis: int, *, output_type: DType, node: Node) -> Value:
+def place_of_extreme(
+    out: Tape, x: LiteTensor, axis: int, *, output_type: DType, node: Node
+) -> LiteTensor:
     name = "ARG_MAX" if node.op == "ArgMax" else "ARG_MIN"
     return out.op(name, [x, out.ints(axis % x.rank)], output_type, outputType=output_type)
 
 
 @LITE.lowering("Cumsum", types=NUMBERS)
-def cumsum(out: Tape, x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
+def cumsum(
+    out: Tape, x: LiteTensor, axis: LiteTensor, *, exclusive: bool, reverse: bool
+) -> LiteTensor:
     return out.op("CUMSUM", [x, out.indices(axis)], exclusive=exclusive, reverse=reverse)
 
 
 @LITE.lowering("TopKV2", types=NUMBERS)
-def top_k(out: Tape, x: Value, k: Value, *, index_type: DType, results: Sequence[Fact]) -> Any:
+def top_k(
+    out: Tape, x: LiteTensor, k: LiteTensor, *, index_type: DType, results: Sequence[Fact]
+) -> Any:
     made = [results[0], Fact(INT32, results[1].shape)]
     values, places = out.several("TOPK_V2", [x, out.indices(k)], made)
     return values, out.cast(places, index_type)
 
 
 @LITE.lowering("Where", types=[BOOL], when=lambda x: rank_of(x) > 0)
-def where(out: Tape, x: Value) -> Value:
+def where(out: Tape, x: LiteTensor) -> LiteTensor:
     return out.op("WHERE", [x], INT64)
 
 
 @LITE.lowering("Unique", types=NUMBERS)
-def unique(out: Tape, x: Value, *, out_idx: DType, results: Sequence[Fact]) -> list[Value]:
+def unique(
+    out: Tape, x: LiteTensor, *, out_idx: DType, results: Sequence[Fact]
+) -> list[LiteTensor]:
     return out.several("UNIQUE", [x], results, idxOutType=out_idx)
 
 
@@ -116,8 +128,13 @@ def _suppresses_some(boxes: Fact, scores: Fact, most: Fact, overlap: float) -> b
 
 @LITE.lowering("NonMaxSuppressionV3", types=FLOAT, when=_suppresses_some)
 def suppress(
-    out: Tape, boxes: Value, scores: Value, most: Value, overlap: float, least_score: Value
-) -> Value:
+    out: Tape,
+    boxes: LiteTensor,
+    scores: LiteTensor,
+    most: LiteTensor,
+    overlap: float,
+    least_score: LiteTensor,
+) -> LiteTensor:
     """The kernel breaks ties in its own way, so it is given each box's rank as its score.
 
     It suppresses at the threshold too, and it pads its result. It would choose a box of no area
@@ -135,8 +152,8 @@ def suppress(
         boxes,
         out.cast(out.op("SUB", [ranks, of_flat]), FLOAT32),
         most,
-        Value.of(np.array(np.nextafter(np.float32(overlap), np.float32(1)))),
-        Value.of(np.array(0.5, np.float32)),
+        LiteTensor.of(np.array(np.nextafter(np.float32(overlap), np.float32(1)))),
+        LiteTensor.of(np.array(0.5, np.float32)),
     ]
     made = [Fact(INT32, any_length), Fact(INT32, ())]
     chosen, found = out.several("NON_MAX_SUPPRESSION_V4", inputs, made)
@@ -158,9 +175,9 @@ def _ranked(dtype: DType) -> list[Fact]:
     return [Fact(dtype, (None,)), Fact(INT32, (None,))]
 
 
-def _has_no_area(out: Tape, boxes: Value) -> Value:
+def _has_no_area(out: Tape, boxes: LiteTensor) -> LiteTensor:
     top, left, bottom, right = (
         out.op("GATHER", [boxes, out.ints(column)], shape=(None,), axis=1) for column in range(4)
     )
     area = out.op("MUL", [out.op("SUB", [bottom, top]), out.op("SUB", [right, left])])
-    return out.op("EQUAL", [area, Value.of(np.array(0, np.float32))], BOOL)
+    return out.op("EQUAL", [area, LiteTensor.of(np.array(0, np.float32))], BOOL)

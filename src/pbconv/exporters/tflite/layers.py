@@ -12,8 +12,8 @@ from pbconv.base.dtypes import FLOAT32
 from pbconv.exporters.tflite.tape import (
     FLOAT,
     LITE,
+    LiteTensor,
     Tape,
-    Value,
     rank_of,
 )
 from pbconv.graph import Node
@@ -21,9 +21,9 @@ from pbconv.kernel.facts import Fact
 from pbconv.schema.window import Window
 
 
-def _no_bias(channels: int | None) -> Value:
+def _no_bias(channels: int | None) -> LiteTensor:
     """The kernels of convolutions need one."""
-    return Value.of(np.zeros(channels or 0, np.float32))
+    return LiteTensor.of(np.zeros(channels or 0, np.float32))
 
 
 def _has_constant_matrix(
@@ -35,8 +35,8 @@ def _has_constant_matrix(
 
 @LITE.lowering("MatMul", "BatchMatMulV2", types=FLOAT, when=_has_constant_matrix)
 def dense(
-    out: Tape, x: Value, weights: Value, *, transpose_b: bool = False, adj_y: bool = False
-) -> Value:
+    out: Tape, x: LiteTensor, weights: LiteTensor, *, transpose_b: bool = False, adj_y: bool = False
+) -> LiteTensor:
     rows = weights if transpose_b or adj_y else out.transpose(weights, [1, 0])
     return out.op("FULLY_CONNECTED", [x, rows, None], keepNumDims=x.rank > 2)
 
@@ -47,16 +47,20 @@ def _has_terms(x: Fact, y: Fact) -> bool:
 
 
 @LITE.lowering("MatMul", types=FLOAT, when=_has_terms)
-def product(out: Tape, x: Value, y: Value, *, transpose_a: bool, transpose_b: bool) -> Value:
+def product(
+    out: Tape, x: LiteTensor, y: LiteTensor, *, transpose_a: bool, transpose_b: bool
+) -> LiteTensor:
     return out.op("BATCH_MATMUL", [x, y], adjX=transpose_a, adjY=transpose_b)
 
 
 @LITE.lowering("BatchMatMulV2", types=FLOAT, when=_has_terms)
-def stacked_product(out: Tape, x: Value, y: Value, *, adj_x: bool, adj_y: bool) -> Value:
+def stacked_product(
+    out: Tape, x: LiteTensor, y: LiteTensor, *, adj_x: bool, adj_y: bool
+) -> LiteTensor:
     return out.op("BATCH_MATMUL", [x, y], adjX=adj_x, adjY=adj_y)
 
 
-def _padding(x: Fact | Value, kernel: shapes.Shape, window: Window) -> str | None:
+def _padding(x: Fact | LiteTensor, kernel: shapes.Shape, window: Window) -> str | None:
     """SAME or VALID, if the window's padding amounts to one of them."""
     if window.explicit_pads is None:
         return "SAME"
@@ -69,7 +73,7 @@ def _padding(x: Fact | Value, kernel: shapes.Shape, window: Window) -> str | Non
     return None
 
 
-def _sliding(x: Value, kernel: shapes.Shape, window: Window) -> dict[str, Any]:
+def _sliding(x: LiteTensor, kernel: shapes.Shape, window: Window) -> dict[str, Any]:
     options: dict[str, Any] = {"padding": _padding(x, kernel, window)}
     letters = "DHW"[-len(window.strides) :]
     for letter, stride, dilation in zip(letters, window.strides, window.dilations):
@@ -86,13 +90,13 @@ def _fits(x: Fact, filters: Fact, *, window: Window) -> bool:
 
 
 @LITE.lowering("Conv2D", types=FLOAT, when=_fits)
-def conv(out: Tape, x: Value, filters: Value, *, window: Window) -> Value:
+def conv(out: Tape, x: LiteTensor, filters: LiteTensor, *, window: Window) -> LiteTensor:
     inputs = [x, out.transpose(filters, [3, 0, 1, 2]), _no_bias(filters.shape[3])]
     return out.op("CONV_2D", inputs, **_sliding(x, filters.shape[:2], window))
 
 
 @LITE.lowering("DepthwiseConv2dNative", types=FLOAT, when=_fits)
-def depthwise(out: Tape, x: Value, filters: Value, *, window: Window) -> Value:
+def depthwise(out: Tape, x: LiteTensor, filters: LiteTensor, *, window: Window) -> LiteTensor:
     made = shapes.size(filters.shape[2:])
     inputs = [x, out.reshape(filters, (1, *filters.shape[:2], made)), _no_bias(made)]
     options = _sliding(x, filters.shape[:2], window)
@@ -104,7 +108,7 @@ def _fits_ungrouped(x: Fact, filters: Fact, *, window: Window) -> bool:
 
 
 @LITE.lowering("Conv3D", types=FLOAT, when=_fits_ungrouped)
-def conv_3d(out: Tape, x: Value, filters: Value, *, window: Window) -> Value:
+def conv_3d(out: Tape, x: LiteTensor, filters: LiteTensor, *, window: Window) -> LiteTensor:
     inputs = [x, filters, _no_bias(filters.shape[4])]
     return out.op("CONV_3D", inputs, **_sliding(x, filters.shape[:3], window))
 
@@ -119,8 +123,14 @@ def _fits_transposed(
 
 @LITE.lowering("Conv2DBackpropInput", types=FLOAT, when=_fits_transposed)
 def transposed_conv(
-    out: Tape, sizes: Value, filters: Value, x: Value, *, window: Window, results: Sequence[Fact]
-) -> Value:
+    out: Tape,
+    sizes: LiteTensor,
+    filters: LiteTensor,
+    x: LiteTensor,
+    *,
+    window: Window,
+    results: Sequence[Fact],
+) -> LiteTensor:
     made = out.new(results[0])
     sizes = out.ints(made.shape) if shapes.is_static(made.shape) else sizes
     inputs = [sizes, out.transpose(filters, [2, 0, 1, 3]), x]
@@ -134,7 +144,7 @@ def _fits_pool(x: Fact, *, window: Window) -> bool:
 
 
 @LITE.lowering("MaxPool", "AvgPool", types=FLOAT, when=_fits_pool)
-def pool(out: Tape, x: Value, *, window: Window, node: Node) -> Value:
+def pool(out: Tape, x: LiteTensor, *, window: Window, node: Node) -> LiteTensor:
     name = "MAX_POOL_2D" if node.op == "MaxPool" else "AVERAGE_POOL_2D"
     height, width = window.size
     options = _sliding(x, window.size, window)
@@ -143,15 +153,21 @@ def pool(out: Tape, x: Value, *, window: Window, node: Node) -> Value:
 
 @LITE.lowering("LRN", types=FLOAT)
 def local_response_norm(
-    out: Tape, x: Value, *, depth_radius: int, bias: float, alpha: float, beta: float
-) -> Value:
+    out: Tape, x: LiteTensor, *, depth_radius: int, bias: float, alpha: float, beta: float
+) -> LiteTensor:
     name = "LOCAL_RESPONSE_NORMALIZATION"
     return out.op(name, [x], radius=depth_radius, bias=bias, alpha=alpha, beta=beta)
 
 
 @LITE.lowering("ResizeBilinear", "ResizeNearestNeighbor", types=FLOAT)
 def resize(
-    out: Tape, x: Value, size: Value, *, align_corners: bool, half_pixel_centers: bool, node: Node
-) -> Value:
+    out: Tape,
+    x: LiteTensor,
+    size: LiteTensor,
+    *,
+    align_corners: bool,
+    half_pixel_centers: bool,
+    node: Node,
+) -> LiteTensor:
     name = "RESIZE_BILINEAR" if node.op == "ResizeBilinear" else "RESIZE_NEAREST_NEIGHBOR"
     return out.op(name, [x, size], alignCorners=align_corners, halfPixelCenters=half_pixel_centers)

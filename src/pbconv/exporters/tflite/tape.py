@@ -50,7 +50,7 @@ def up_to(rank: int) -> Callable[..., bool]:
 
 
 @dataclass(eq=False)
-class Value:
+class LiteTensor:
     dtype: DType
     shape: shapes.Ranked
     name: str = ""
@@ -60,7 +60,7 @@ class Value:
     scaled_axis: int = 0
 
     @classmethod
-    def of(cls, data: Array, name: str = "") -> Value:
+    def of(cls, data: Array, name: str = "") -> LiteTensor:
         return cls(dtypes.from_numpy(data.dtype), data.shape, name, data)
 
     @property
@@ -71,8 +71,8 @@ class Value:
 @dataclass(eq=False)
 class Op:
     name: str
-    inputs: list[Value | None]
-    outputs: list[Value]
+    inputs: list[LiteTensor | None]
+    outputs: list[LiteTensor]
     options: dict[str, Any] = field(default_factory=dict)
     """By the names of the schema's fields. An enum is its name, and a subgraph its Tape."""
 
@@ -81,85 +81,85 @@ class Tape:
     def __init__(self, name: str) -> None:
         self.name = name
         self.ops: list[Op] = []
-        self.inputs: list[Value] = []
-        self.outputs: list[Value] = []
+        self.inputs: list[LiteTensor] = []
+        self.outputs: list[LiteTensor] = []
         self._node = name
 
     def begin(self, node: Node) -> None:
         self._node = node.name
 
-    def constant(self, fact: Fact) -> Value:
+    def constant(self, fact: Fact) -> LiteTensor:
         assert fact.constant
-        return Value.of(fact.constant.array())
+        return LiteTensor.of(fact.constant.array())
 
-    def finish(self, value: Value, fact: Fact) -> Value:
+    def finish(self, value: LiteTensor, fact: Fact) -> LiteTensor:
         assert fact.dtype and fact.shape is not None
         assert value.dtype is fact.dtype.stored, f"{self._node} became {value.dtype}"
         if value.data is None and not value.name:
             value.name, value.shape = self._node, fact.shape
         return value
 
-    def new(self, fact: Fact) -> Value:
+    def new(self, fact: Fact) -> LiteTensor:
         assert fact.dtype and fact.shape is not None
-        return Value(fact.dtype.stored, fact.shape)
+        return LiteTensor(fact.dtype.stored, fact.shape)
 
-    def ints(self, values: Any) -> Value:
-        return Value.of(np.array(values, np.int32))
+    def ints(self, values: Any) -> LiteTensor:
+        return LiteTensor.of(np.array(values, np.int32))
 
     def op(
         self,
         name: str,
-        inputs: Sequence[Value | None],
+        inputs: Sequence[LiteTensor | None],
         dtype: DType | None = None,
         shape: shapes.Shape = None,
         **options: Any,
-    ) -> Value:
+    ) -> LiteTensor:
         """The result is like the first input. `finish` gives a node's own result its shape."""
         first = inputs[0]
         assert first
-        result = Value(dtype or first.dtype, first.shape if shape is None else shape)
+        result = LiteTensor(dtype or first.dtype, first.shape if shape is None else shape)
         self.ops.append(Op(name, list(inputs), [result], options))
         return result
 
     def several(
-        self, name: str, inputs: Sequence[Value], results: Sequence[Fact], **options: Any
-    ) -> list[Value]:
+        self, name: str, inputs: Sequence[LiteTensor], results: Sequence[Fact], **options: Any
+    ) -> list[LiteTensor]:
         self.ops.append(Op(name, list(inputs), list(map(self.new, results)), options))
         return list(self.ops[-1].outputs)
 
-    def cast(self, x: Value, dtype: DType) -> Value:
+    def cast(self, x: LiteTensor, dtype: DType) -> LiteTensor:
         if x.dtype is dtype:
             return x
         if x.data is not None:
-            return Value.of(x.data.astype(dtype.numpy))
+            return LiteTensor.of(x.data.astype(dtype.numpy))
         return self.op("CAST", [x], dtype)
 
-    def indices(self, x: Value) -> Value:
+    def indices(self, x: LiteTensor) -> LiteTensor:
         """As int32, which every kernel takes. A larger bound stands for the end."""
         if x.data is not None:
             return self.ints(x.data.astype(np.int64).clip(-(2**31) + 1, 2**31 - 1))
         return self.cast(x, dtypes.INT32)
 
-    def reshape(self, x: Value, shape: shapes.Ranked) -> Value:
+    def reshape(self, x: LiteTensor, shape: shapes.Ranked) -> LiteTensor:
         """At most one size may be open."""
         sizes = [-1 if size is None else size for size in shape]
         if x.data is not None:
-            return Value.of(x.data.reshape(sizes))
+            return LiteTensor.of(x.data.reshape(sizes))
         return x if x.shape == shape else self.op("RESHAPE", [x, self.ints(sizes)], shape=shape)
 
-    def transpose(self, x: Value, order: Sequence[int]) -> Value:
+    def transpose(self, x: LiteTensor, order: Sequence[int]) -> LiteTensor:
         if x.data is not None:
-            return Value.of(x.data.transpose(order))
+            return LiteTensor.of(x.data.transpose(order))
         shape = tuple(x.shape[axis] for axis in order)
         return self.op("TRANSPOSE", [x, self.ints(order)], shape=shape)
 
-    def copy(self, x: Value) -> Value:
+    def copy(self, x: LiteTensor) -> LiteTensor:
         if shapes.is_static(x.shape):
             return self.op("RESHAPE", [x, self.ints(x.shape)])
         sizes = self.op("SHAPE", [x], dtypes.INT32, (x.rank,), outType=dtypes.INT32)
         return self.op("RESHAPE", [x, sizes])
 
-    def close(self, results: Sequence[Value], may_pass: bool = False) -> None:
+    def close(self, results: Sequence[LiteTensor], may_pass: bool = False) -> None:
         """Each output must be its own tensor, which an op writes or with `may_pass` an input."""
         for place, value in enumerate(results):
             is_passed = may_pass and place < len(self.inputs) and value is self.inputs[place]

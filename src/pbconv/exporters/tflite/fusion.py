@@ -9,9 +9,9 @@ import numpy as np
 
 from pbconv.base.dtypes import FLOAT32
 from pbconv.exporters.tflite.tape import (
+    LiteTensor,
     Op,
     Tape,
-    Value,
 )
 
 # By op, the place of its bias among the inputs.
@@ -30,7 +30,7 @@ def fuse(tape: Tape) -> None:
     """Each assumes that nothing else reads the tensor in between."""
     _prune(tape)
     uses = Counter([*tape.outputs, *(x for op in tape.ops for x in op.inputs)])
-    makers: dict[Value | None, Op] = {}
+    makers: dict[LiteTensor | None, Op] = {}
     kept = []
     for op in tape.ops:
         for place, x in enumerate(op.inputs[:2]):
@@ -46,7 +46,9 @@ def fuse(tape: Tape) -> None:
     _prune(tape)
 
 
-def _sole_makers(x: Value | None, makers: dict[Value | None, Op], uses: Counter[Any]) -> list[Op]:
+def _sole_makers(
+    x: LiteTensor | None, makers: dict[LiteTensor | None, Op], uses: Counter[Any]
+) -> list[Op]:
     """The op that makes `x` for this one use, and if that is a reshape, the op before it too."""
     if x not in makers or uses[x] != 1:
         return []
@@ -71,7 +73,7 @@ def _absorbs(chain: list[Op], op: Op, place: int) -> bool:
     return op.name == "ADD" and first.name in _BIASES and _takes_bias(chain, op.inputs[1 - place])
 
 
-def _takes_bias(chain: list[Op], addend: Value | None) -> bool:
+def _takes_bias(chain: list[Op], addend: LiteTensor | None) -> bool:
     """It must be a constant with one value for each channel, or one for all."""
     first, x = chain[-1], chain[0].outputs[0]
     channels = first.outputs[0].shape[-1]
@@ -84,12 +86,12 @@ def _takes_bias(chain: list[Op], addend: Value | None) -> bool:
     place = _BIASES[first.name]
     old = first.inputs[place] if place < len(first.inputs) else None
     bias = np.broadcast_to(addend.data.ravel(), channels)
-    first.inputs[place:] = [Value.of(bias if old is None else bias + old.data)]
+    first.inputs[place:] = [LiteTensor.of(bias if old is None else bias + old.data)]
     return True
 
 
 def _prune(tape: Tape) -> None:
-    needed: set[Value | None] = {*tape.outputs}
+    needed: set[LiteTensor | None] = {*tape.outputs}
     kept = []
     for op in reversed(tape.ops):
         if not needed.isdisjoint(op.outputs):

@@ -7,9 +7,9 @@ import numpy as np
 from pbconv.base import dtypes
 from pbconv.base.dtypes import FLOAT32, Array
 from pbconv.exporters.tflite.tape import (
+    LiteTensor,
     Op,
     Tape,
-    Value,
 )
 
 # Smaller constants save little, and are often the sensitive ones.
@@ -23,7 +23,7 @@ _LARGEST_HALF = float(np.finfo(np.float16).max)
 
 def shrink(tape: Tape, to: str) -> None:
     """Weights with a value that the smaller type cannot hold stay as they are."""
-    expanded: dict[Value, Value] = {}
+    expanded: dict[LiteTensor, LiteTensor] = {}
     expansions = []
     for op in tape.ops:
         for place, x in enumerate(op.inputs):
@@ -38,7 +38,7 @@ def shrink(tape: Tape, to: str) -> None:
             elif x in expanded:
                 op.inputs[place] = expanded[x]
             elif small := _stored(x.data, to, op, place):
-                op.inputs[place] = expanded[x] = Value(FLOAT32, x.shape)
+                op.inputs[place] = expanded[x] = LiteTensor(FLOAT32, x.shape)
                 expansions.append(Op("DEQUANTIZE", [small], [expanded[x]]))
     tape.ops[:0] = expansions
 
@@ -49,16 +49,18 @@ def _is_hybrid(op: Op) -> bool:
     return op.name in _HYBRID and not is_grouped
 
 
-def _stored(data: Array, to: str, op: Op, place: int) -> Value | None:
+def _stored(data: Array, to: str, op: Op, place: int) -> LiteTensor | None:
     if to == "float16":
-        return Value.of(data.astype(np.float16)) if np.abs(data).max() <= _LARGEST_HALF else None
+        return (
+            LiteTensor.of(data.astype(np.float16)) if np.abs(data).max() <= _LARGEST_HALF else None
+        )
     wanted, axis = _EXPANDED.get(op.name, (None, 0))
     return _quantized(data, axis % data.ndim) if place == wanted and data.ndim > 1 else None
 
 
-def _quantized(data: Array, axis: int) -> Value:
+def _quantized(data: Array, axis: int) -> LiteTensor:
     others = tuple(other for other in range(data.ndim) if other != axis)
     scales = np.abs(data).max(others, keepdims=True) / 127
     scales[scales < np.finfo(np.float32).tiny] = 1
     levels = np.rint(data / scales).astype(np.int8)
-    return Value(dtypes.INT8, data.shape, data=levels, scales=scales.ravel(), scaled_axis=axis)
+    return LiteTensor(dtypes.INT8, data.shape, data=levels, scales=scales.ravel(), scaled_axis=axis)

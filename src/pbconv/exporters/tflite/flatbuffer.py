@@ -12,7 +12,7 @@ from pbconv.base import extras
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import UnsupportedError
 from pbconv.exporters.program import Program
-from pbconv.exporters.tflite.tape import Op, Tape, Value
+from pbconv.exporters.tflite.tape import LiteTensor, Op, Tape
 from pbconv.exporters.tflite.versions import version_of
 from pbconv.graph.attrs import to_bytes
 from pbconv.graph.order import unused_name
@@ -104,7 +104,7 @@ class _Packer:
         places: dict[Any, int] = {None: -1}
         names: set[str] = set()
 
-        def place(value: Value | None) -> int:
+        def place(value: LiteTensor | None) -> int:
             if value is None or value in places:
                 return places[value]
             buffer = self._buffer(value)
@@ -132,7 +132,7 @@ class _Packer:
             found.name, found.tensorIndex = to_bytes(name), place
         return maps
 
-    def _buffer(self, value: Value) -> int:
+    def _buffer(self, value: LiteTensor) -> int:
         if value.data is None or not value.data.size:
             return 0
         digest = hashlib.sha256(_bytes_of(value.data).data).digest()
@@ -141,7 +141,7 @@ class _Packer:
             self.model.buffers.append(_AlignedBuffer(self.schema, value.data))
         return self._buffers[digest]
 
-    def _tensor(self, value: Value, name: str, buffer: int) -> Any:
+    def _tensor(self, value: LiteTensor, name: str, buffer: int) -> Any:
         tensor = self.schema.TensorT()
         tensor.name, tensor.type, tensor.buffer = to_bytes(name), self._type(value.dtype), buffer
         tensor.shape = [1 if size is None else size for size in value.shape]
