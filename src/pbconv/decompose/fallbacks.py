@@ -1,4 +1,4 @@
-"""Ways out for whole kinds of ops: a wider type, or looking up where each element goes."""
+"""Decompositions that are tried on any op, after its own: in a wider type, a lower rank, ..."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.decompose.driver import decomposition
+from pbconv.decompose.sizes import broadcast_sizes
 from pbconv.graph import Node
 from pbconv.kernel import registry
 from pbconv.kernel.binding import evaluate
@@ -36,14 +37,6 @@ _OF_THEIR_TYPE = frozenset(
         *("Dilation2D", "DecodeRaw", "AsString", "SegmentMean", "EuclideanNorm", "Range"),
     }
 )
-# By op, the inputs whose elements are only moved, where `@op` does not say.
-_ALSO_MOVING = {
-    **dict.fromkeys(("Diag", "DiagPart", "ExtractVolumePatches"), (0,)),
-    **dict.fromkeys(("MatrixDiagV3", "TensorStridedSliceUpdate"), (0, 4)),
-    "MatrixDiagPartV3": (0, 2),
-    "MatrixSetDiagV3": (0, 1),
-    "StridedSliceGrad": (4,),
-}
 
 
 def result_of(node: Node, arrays: Sequence[Array]) -> Array:
@@ -56,53 +49,66 @@ def result_of(node: Node, arrays: Sequence[Array]) -> Array:
         raise Declined(str(error)) from None
 
 
+def require_wide(x: Value) -> None:
+    """For a decomposition of several steps: `in_a_wider_type` then rounds only once."""
+    require(not x.dtype.is_narrow_float, f"{x.dtype} would be rounded at every step")
+
+
 def _flat(inputs: Sequence[Any]) -> list[Value]:
     return [x for item in inputs for x in (item if isinstance(item, list) else [item])]
 
 
-@decomposition()
+@decomposition(priority=3)
 def in_a_wider_type(b: Builder, *inputs: Value, node: Node, results: Sequence[Fact]) -> list[Value]:
     """Narrow floats are rounded once, at the end, and narrow integers wrap around as before."""
     op_def, op = opdefs.get(node.op), registry.find(node.op)
-    require(op and not op_def.stateful and not any(node.function_refs()), "")
-    require(node.op not in _OF_THEIR_TYPE and "Quantize" not in node.op, "")
-    require(all(fact.dtype and fact.dtype.kind != "handle" for fact in results), "")
+    require(op and not op_def.stateful and not any(node.function_refs()), "it has state or calls")
+    require(node.op not in _OF_THEIR_TYPE and "Quantize" not in node.op, "its type matters")
     values = _flat(inputs)
-    require(all(x.dtype.kind != "handle" for x in values), "")
+    facts = [*results, *(x.fact for x in values)]
+    require(all(fact.dtype and fact.dtype.kind != "handle" for fact in facts), "it has handles")
     if node.op in ("Cumsum", "Cumprod"):
-        require(not values[0].dtype.is_narrow_float, "")
-    if node.op in ("Max", "Min") and values[0].dtype.is_integer:
-        require(0 not in values[0].dims, "")
+        require(not values[0].dtype.is_narrow_float, "TensorFlow rounds each of its steps")
     args = opdefs.spread(op_def.inputs, node.attrs)
     wider = {arg.type_attr: _WIDER.get(x.dtype) for arg, x in zip(args, values) if arg.type_attr}
     wider = {name: dtype for name, dtype in wider.items() if dtype}
-    require(wider, "")
-    require(
-        all(dtype in (op_def.attrs[name].allowed or [dtype]) for name, dtype in wider.items()), ""
-    )
+    require(wider, "there is no wider type")
+    for name, dtype in wider.items():
+        require(dtype in (op_def.attrs[name].allowed or [dtype]), f"it does not take {dtype}")
     widened = [x.astype(wider.get(arg.type_attr) or x.dtype) for arg, x in zip(args, values)]
     made = b.add(node.replace(name=f"{node.name}/wide", attrs={**node.attrs, **wider}), widened)
+    if node.op in ("Max", "Min") and values[0].dtype.is_integer:  # Over no elements.
+        span = np.iinfo(values[0].dtype.numpy)
+        made = [b.Maximum(made[0], span.min) if node.op == "Max" else b.Minimum(made[0], span.max)]
     return [x.astype(fact.dtype or x.dtype) for x, fact in zip(made, results)]
 
 
-@decomposition()
+@decomposition(priority=2)
 def as_vectors(b: Builder, *inputs: Value, node: Node, results: Sequence[Fact]) -> Value:
-    """An elementwise op on operands of one shape and one axis."""
+    """An elementwise op of high rank, on operands that are broadcast and flattened."""
     op, values = registry.find(node.op), _flat(inputs)
-    require(op and (op.elementwise or node.op in ("Equal", "NotEqual")) and len(results) == 1, "")
-    require(len(values) > 1 and node.attrs.get("incompatible_shape_error", True), "")
-    dims = np.broadcast_shapes(*(x.dims for x in values))
-    require(any(x.dims != dims for x in values) or len(dims) > 1, "")
-    vectors = [x.broadcast_to(dims).reshape([math.prod(dims)]) for x in values]
-    return b.add(node.replace(name=f"{node.name}/flat"), vectors)[0].reshape(dims)
+    is_elementwise = op and (op.elementwise or node.op in ("Equal", "NotEqual"))
+    require(is_elementwise and len(results) == 1 and len(values) > 1, "it does not broadcast")
+    require(node.attrs.get("incompatible_shape_error", True), "its shapes need not fit")
+    require(max(x.rank for x in values) > 1, "its operands are vectors already")
+    tensors = [x for x in values if x.rank]
+    sizes = broadcast_sizes(b, *(x.sizes for x in tensors))
+
+    def flat(x: Value) -> Value:
+        return (x.broadcast_to(sizes) if len(tensors) > 1 else x).reshape([math.prod(sizes)])
+
+    vectors = [flat(x) if x.rank else x for x in values]
+    return b.add(node.replace(name=f"{node.name}/flat"), vectors)[0].reshape(sizes)
 
 
-@decomposition()
+@decomposition(priority=1)
 def as_bits(b: Builder, *inputs: Value, node: Node, results: Sequence[Fact]) -> list[Value]:
     """An op that only moves elements can move them as integers of the same size."""
     op, op_def = registry.find(node.op), opdefs.get(node.op)
     moves = _MOVING_BITS.get(node.op) or (op.moves if op else ())
-    require(moves and results and results[0].dtype in _BITS, "")
+    require(
+        moves and results and results[0].dtype in _BITS, "it does not just move 64-bit elements"
+    )
     dtype = results[0].dtype
     assert dtype
     args = opdefs.spread(op_def.inputs, node.attrs)
@@ -119,17 +125,18 @@ def as_bits(b: Builder, *inputs: Value, node: Node, results: Sequence[Fact]) -> 
 def by_looking_up(b: Builder, *inputs: Value, node: Node, results: Sequence[Fact]) -> Value:
     """Run an op that only moves elements on their numbers, and gather by the result."""
     op, op_def = registry.find(node.op), opdefs.get(node.op)
-    moves = _ALSO_MOVING.get(node.op) or (op.moves if op else ())
-    require(moves and op_def.gives_one and node.op not in ("GatherV2", "Reshape", "ConcatV2"), "")
-    require(shapes.is_static(results[0].shape), "")
-    require((shapes.size(results[0].shape) or 0) <= _MOST_LOOKED_UP, "")
+    moves = op.moves if op else ()
+    require(moves and op_def.gives_one, "it does not just move elements")
+    require(node.op not in ("GatherV2", "Reshape", "ConcatV2"), "a lookup needs this very op")
+    require(shapes.is_static(results[0].shape), "its result has dynamic dimensions")
+    require((shapes.size(results[0].shape) or 0) <= _MOST_LOOKED_UP, "its result is too large")
     args = opdefs.spread(op_def.inputs, node.attrs)
     arrays, sources, count = [], [], 1
     for arg, x in zip(args, _flat(inputs)):
         if op_def.inputs.index(arg) in moves:
-            require(x.dtype.kind not in ("handle", "string"), "")
+            require(x.dtype.kind not in ("handle", "string"), f"its elements are {x.dtype}")
             size = math.prod(x.dims)
-            require(size <= _MOST_LOOKED_UP, "")
+            require(size <= _MOST_LOOKED_UP, "its input is too large")
             arrays.append(np.arange(count, count + size, dtype=np.int32).reshape(x.dims))
             sources.append(x.reshape([size]))
             count += size

@@ -39,21 +39,30 @@ def scan(
             outputs.append(output)
         return b.Pack(outputs), current
 
+    shape, dtype = b.vector(states[0].sizes), states[0].dtype
+    try:
+        empty = b.TensorListReserve(shape, count, element_dtype=dtype)
+    except Declined:  # The target has no lists.
+        empty = b.full([count, *states[0].sizes], 0, dtype)
+    is_list = empty.dtype is dtypes.VARIANT
+
     def body(inner: Builder, index: Value, end: Value, made: Value, *rest: Value) -> list[Value]:
         current, invariants = list(rest[: len(states)]), list(rest[len(states) :])
         items = [x.take(index) for x in invariants[: len(sequences)]]
         output, current = step(inner, current, items, invariants[len(sequences) :])
-        return [index + 1, end, inner.TensorListSetItem(made, index, output), *current, *invariants]
+        if is_list:
+            made = inner.TensorListSetItem(made, index, output)
+        else:
+            made = inner.TensorScatterUpdate(made, index.reshape([1, 1]), output.expand(0))
+        return [index + 1, end, made, *current, *invariants]
 
     assert b.library is not None
-    shape, dtype = b.vector(states[0].sizes), states[0].dtype
-    empty = b.TensorListReserve(shape, count, element_dtype=dtype)
     initial = [b.constant(0), b.constant(count, dtypes.INT32), empty, *states, *sequences, *fixed]
     cond = _function(b.library, "scan_cond", initial, lambda _, index, end, *rest: [index < end])
     last = b.StatelessWhile(
         initial, cond=cond, body=_function(b.library, "scan_body", initial, body)
     )
-    stacked = b.TensorListStack(last[2], shape, element_dtype=dtype)
+    stacked = b.TensorListStack(last[2], shape, element_dtype=dtype) if is_list else last[2]
     return stacked.reshape([count, *states[0].sizes]), last[3 : 3 + len(states)]
 
 

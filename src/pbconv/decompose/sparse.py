@@ -173,7 +173,10 @@ def ragged_to_tensor(
     """Each place of the result looks up its value, or one more row that holds the default."""
     levels = [(kind, x.astype(INT32)) for kind, x in zip(row_partition_types, partitions)]
     count = levels.pop(0)[1] if levels[0][0] == "FIRST_DIM_SIZE" else partitions[0].size(0) - 1
-    require(not shape.rank or shape.dim(0) == len(levels) + values.rank, "")
+    require(
+        not shape.rank or shape.dim(0) == len(levels) + values.rank,
+        "its shape has the wrong length",
+    )
 
     def wanted(axis: int, needed: Any) -> Any:
         asked = (shape[axis] if shape.rank else shape).astype(INT32)

@@ -15,6 +15,8 @@ from pbconv.base import dtypes
 from pbconv.base.dtypes import Array, DType
 from pbconv.decompose.array.reshaping import zero
 from pbconv.decompose.driver import decomposition
+from pbconv.decompose.fallbacks import require_wide
+from pbconv.decompose.twins import divide
 from pbconv.graph import Node
 from pbconv.rewrite.builder import Builder, Value, require
 
@@ -41,7 +43,7 @@ def _usable(indices: Value) -> Value:
 @decomposition("GatherV2")
 def gather_in_batches(b: Builder, x: Value, indices: Value, axis: int, *, batch_dims: int) -> Value:
     batch = batch_dims + indices.rank if batch_dims < 0 else batch_dims
-    require(batch, "")
+    require(batch, "it has no batch axes")
     axis, indices = axis % x.rank, _usable(indices)
     shared, between, after = x.sizes[:batch], x.sizes[batch:axis], x.sizes[axis + 1 :]
     count, rows, picked = math.prod(shared), math.prod(between), indices.sizes[batch:]
@@ -79,7 +81,7 @@ def scatter_by_adding(
 
 def _as_rows(b: Builder, x: Value, indices: Value, updates: Value) -> tuple[Value, Value, Value]:
     """The target and the updates as matrices, and the row of each update."""
-    require(indices.rank > 1, "")
+    require(indices.rank > 1, "its indices are a vector")
     depth, count = indices.dim(-1), math.prod(indices.sizes[:-1])
     width = math.prod(x.sizes[depth:])
     positions = _flat_positions(b, _usable(indices), x.sizes[:depth]).astype(dtypes.INT32)
@@ -104,19 +106,25 @@ def scatter_by_segments(
     b: Builder, x: Value, indices: Value, updates: Value, *, bad_indices_policy: str, node: Node
 ) -> Any:
     _check_policy(bad_indices_policy)
-    require(x.dtype is not dtypes.BOOL, "")
+    require(x.dtype is not dtypes.BOOL, "it is on booleans")
     rows, positions, new = _as_rows(b, x, indices, updates)
     kind = node.op.removeprefix("TensorScatter")
     if kind == "Add":
         return x + b.UnsortedSegmentSum(new, positions, rows.size(0)).reshape(x.sizes)
     found = b.op(f"UnsortedSegment{kind}", new, positions, rows.size(0)).reshape(x.sizes)
-    return b.op(f"{kind}imum", x, found)
+    result = b.op(f"{kind}imum", x, found)
+    if x.dtype.kind != "float":
+        return result
+    # A segment starts from the last finite value, which would replace an infinity in x.
+    counts = b.NotEqual(new, -math.inf if kind == "Max" else math.inf).astype(dtypes.INT32)
+    is_updated = b.UnsortedSegmentMax(counts, positions, rows.size(0)) > 0
+    return b.where(is_updated.reshape(x.sizes), result, x)
 
 
 def _start_of(kind: str, dtype: DType) -> Any:
     if kind in ("Sum", "Prod"):
         return int(kind == "Prod")
-    require(not dtype.is_narrow_float or dtype is dtypes.FLOAT16, "")
+    require(not dtype.is_narrow_float or dtype is dtypes.FLOAT16, f"it is on {dtype}")
     span = np.finfo(dtype.numpy) if dtype.kind == "float" else np.iinfo(dtype.numpy)
     return span.min if kind == "Max" else span.max
 
@@ -126,7 +134,7 @@ def _segment_rows(data: Value, ids: Value) -> tuple[Value, Value, list[Any]]:
     return data.reshape([count, math.prod(inner)]), _usable(ids).reshape([count]), inner
 
 
-@decomposition("UnsortedSegmentSum", "UnsortedSegmentMax", "UnsortedSegmentMin")
+@decomposition("UnsortedSegmentSum", "UnsortedSegmentMax", "UnsortedSegmentMin", priority=1)
 def segments_by_scattering(b: Builder, data: Value, ids: Value, count: Value, *, node: Node) -> Any:
     """Rows with a negative id go to a spare segment."""
     kind, count = node.op.removeprefix("UnsortedSegment"), count.astype(dtypes.INT32)
@@ -140,7 +148,7 @@ def segments_by_scattering(b: Builder, data: Value, ids: Value, count: Value, *,
 @decomposition(*(f"UnsortedSegment{kind}" for kind in ("Sum", "Prod", "Max", "Min")))
 def segments_by_comparing(b: Builder, data: Value, ids: Value, count: int, *, node: Node) -> Any:
     kind = node.op.removeprefix("UnsortedSegment")
-    require(count * math.prod(data.dims) <= _MOST_COMPARED, "it is too large to do otherwise")
+    require(count * math.prod(data.dims) <= _MOST_COMPARED, "it has too many segments to compare")
     rows, ids, inner = _segment_rows(data, ids)
     start = b.constant(_start_of(kind, data.dtype), data.dtype)
     belongs = b.Equal(b.arange(count, ids.dtype).reshape([count, 1, 1]), ids.expand(1))
@@ -163,10 +171,10 @@ def _over_runs(b: Builder, kind: str, data: Value, ids: Value, count: Value) -> 
     lengths = _lengths(b, data, ids, count)
     if kind in ("Max", "Min"):
         return b.where(lengths > 0, b.op(f"UnsortedSegment{kind}", data, ids, count), 0)
-    require(not data.dtype.is_narrow_float, "")
+    require_wide(data)
     divisor = b.Maximum(lengths, 1).astype(data.dtype)
     divisor = b.Sqrt(divisor) if kind == "SqrtN" else divisor
-    return b.Div(b.UnsortedSegmentSum(data, ids, count), divisor)
+    return divide(b, b.UnsortedSegmentSum(data, ids, count), divisor)
 
 
 @decomposition(*(f"Segment{kind}" for kind in ("Sum", "Mean", "Prod", "Max", "Min")))
@@ -200,7 +208,7 @@ def densify(b: Builder, indices: Value, sizes: Value, values: Value, default: Va
 
 @decomposition("InvertPermutation")
 def invert_permutation(b: Builder, order: Value) -> Any:
-    return b.UnsortedSegmentSum(b.arange(order.size(0), order.dtype), order, order.size(0))
+    return b.UnsortedSegmentSum(b.arange(order.size(0)), order, order.size(0)).astype(order.dtype)
 
 
 @decomposition("DynamicPartition")
@@ -235,8 +243,11 @@ def bincount(
     places = values
     if leading:
         places = values + (b.arange(rows).expand(1) * size).astype(values.dtype)
-    if binary_output or not math.prod(weights.dims):
+    if binary_output or 0 in weights.shape:
         weights = b.full(values.sizes, 1, weights.dtype)
+    elif None in weights.shape:  # If they turn out empty, every value counts as 1.
+        ones = b.full([math.prod(values.sizes)], 1, weights.dtype)
+        weights = b.concat([weights.reshape([-1]), ones], 0)[: ones.size(0)]
     places = b.where(values < size.astype(values.dtype), places, -1)
     counts = b.UnsortedSegmentSum(weights.reshape(values.sizes), places, size * rows)
     return (b.Minimum(counts, 1) if binary_output else counts).reshape([*leading, size])

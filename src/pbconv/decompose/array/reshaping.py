@@ -1,4 +1,4 @@
-"""Ops that make tensors, tell their shapes, or give their elements another."""
+"""Ops that make tensors, read their shapes, or rearrange their elements."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ from typing import Any
 from pbconv.base import dtypes
 from pbconv.base.dtypes import Array, DType
 from pbconv.decompose.driver import decomposition
+from pbconv.decompose.sizes import items_of
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints, Vector
 from pbconv.rewrite.builder import Builder, Value, require
 
 
-@decomposition("EnsureShape", "CheckNumerics", "CheckNumericsV2")
+@decomposition("EnsureShape", "CheckNumerics")
 def unchanged(b: Builder, x: Value) -> Value:
     return x
 
@@ -30,6 +31,23 @@ def size_of(b: Builder, x: Value, *, out_type: DType) -> Any:
     return b.Prod(b.Shape(x, out_type=out_type), 0)
 
 
+@decomposition("BroadcastArgs")
+def broadcast_args(b: Builder, first: Value, second: Value) -> Value:
+    rank = max(first.dim(0), second.dim(0))
+    first, second = (b.PadV2(x, [[rank - x.dim(0), 0]], 1) for x in (first, second))
+    return b.where(b.Equal(first, 1), second, first)
+
+
+@decomposition("ConcatOffset")
+def concat_offset(b: Builder, axis: Value, shapes: list[Value]) -> Any:
+    rank = shapes[0].dim(0)
+    is_joined = b.Equal(b.arange(rank), axis % rank).astype(shapes[0].dtype)
+    offsets = [b.ZerosLike(shapes[0])]
+    for shape in shapes[:-1]:
+        offsets.append(offsets[-1] + shape * is_joined)
+    return offsets
+
+
 @decomposition("Fill")
 def fill(b: Builder, sizes: Value, value: Value) -> Any:
     return b.BroadcastTo(value.reshape([]), sizes.reshape([-1]))
@@ -41,7 +59,7 @@ def empty(b: Builder, sizes: Value, *, dtype: DType) -> Any:
 
 
 def zero(b: Builder, dtype: DType) -> Value:
-    require(dtype.kind != "handle", "")
+    require(dtype.kind != "handle", f"{dtype} has no zero")
     return b.constant(b"" if dtype is dtypes.STRING else 0, dtype)
 
 
@@ -96,6 +114,23 @@ def conjugate_transpose(b: Builder, x: Value, order: Value) -> Any:
     return b.Transpose(b.Conj(x) if x.dtype.kind == "complex" else x, order)
 
 
+@decomposition("Transpose")
+def transpose_axis_by_axis(b: Builder, x: Value, order: Vector) -> Value:
+    """For a rank that the target cannot transpose. Each step moves neighbouring axes, at rank 4."""
+    require(x.rank > 4, "its rank is low already")
+    wanted = [axis % x.rank for axis in order]
+    sizes, now = x.sizes, list(range(x.rank))
+    for place, axis in enumerate(wanted):
+        start = stop = now.index(axis)
+        while stop < len(now) and now[stop] == wanted[place + stop - start]:
+            stop += 1
+        if start > place:
+            done, passed, moved, rest = now[:place], now[place:start], now[start:stop], now[stop:]
+            groups = [math.prod(sizes[at] for at in axes) for axes in (done, passed, moved, rest)]
+            x, now = x.reshape(groups).transpose([0, 2, 1, 3]), done + moved + passed + rest
+    return x.reshape(sizes[axis] for axis in wanted)
+
+
 @decomposition("Pack")
 def pack(b: Builder, values: list[Value], *, axis: int) -> Value:
     return b.concat([x.expand(axis) for x in values], axis)
@@ -121,8 +156,8 @@ def split_by_sizes(b: Builder, x: Value, sizes: Vector, axes: Ints) -> list[Valu
 
 
 @decomposition("Tile")
-def tile(b: Builder, x: Value, multiples: Vector) -> Value:
-    for axis, times in enumerate(multiples):
+def tile(b: Builder, x: Value, multiples: Value) -> Value:
+    for axis, times in enumerate(items_of(multiples)):
         if times != 1:
             before, (size, *after) = x.sizes[:axis], x.sizes[axis:]
             copies = x.expand(axis).broadcast_to([*before, times, size, *after])
@@ -182,3 +217,12 @@ def batch_to_space(b: Builder, x: Value, block: Vector, crops: Value) -> Value:
 def dim_map(b: Builder, x: Value, *, src_format: str, dst_format: str) -> Value:
     places = b.constant([dst_format.index(letter) for letter in src_format], x.dtype)
     return places.take(x % len(src_format))
+
+
+@decomposition("Range")
+def float_range(b: Builder, start: Value, limit: Value, delta: Value) -> Value:
+    """Each element is a multiple of the step. Adding the steps up would drift."""
+    require(start.dtype.kind == "float", "it is not on floats")
+    start, limit, delta = (x.reshape([]) for x in (start, limit, delta))
+    count = b.Ceil(b.Abs((limit - start) / delta)).astype(dtypes.INT32)
+    return start + b.arange(count, start.dtype) * delta

@@ -2,30 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from pbconv.base import dtypes, shapes
-from pbconv.base.dtypes import Array
+from pbconv.base import dtypes
 from pbconv.decompose.array.reshaping import zero
 from pbconv.decompose.driver import decomposition
+from pbconv.decompose.sizes import clamped, items_of, larger
 from pbconv.graph import Node
-from pbconv.kernel.facts import Fact
-from pbconv.kernel.inputs import Ints, Vector, partial_ints
+from pbconv.kernel.inputs import Ints, Vector
 from pbconv.rewrite.builder import Builder, Value, require
 
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
-
-
-def _items(vector: Value) -> list[Any]:
-    """Each as an int if it is known, or else as an int32 scalar."""
-    known = partial_ints(vector.fact) or (None,) * vector.dim(0)
-    return [
-        vector.take(place).astype(dtypes.INT32) if item is None else item
-        for place, item in enumerate(known)
-    ]
 
 
 def sliced_axes(rank: int, count: int, node: Node) -> Iterator[tuple[str, int, int]]:
@@ -51,17 +42,17 @@ def bounds_of(node: Node, place: int, start: Any, stop: Any, step: Any) -> slice
     return slice(None if from_start else start, None if to_end else stop, step)
 
 
-@decomposition("StridedSlice")
+@decomposition("StridedSlice", priority=1)
 def slice_at_fed_places(
     b: Builder, x: Value, begin: Value, end: Value, strides: Vector, *, node: Node
 ) -> Value:
     """Single indices that are computed become gathers, so that the result's shape is known."""
-    starts, stops = _items(begin), _items(end)
+    starts, stops = items_of(begin), items_of(end)
     steps = list(sliced_axes(x.rank, len(strides), node))
     fed = [
         (p, axis) for kind, p, axis in steps if kind == "shrink" and isinstance(starts[p], Value)
     ]
-    require(fed, "")
+    require(fed, "it has no computed index")
     for place, axis in fed:
         index = b.where(starts[place] < 0, starts[place] + x.size(axis), starts[place])
         x, starts[place], stops[place] = x.take(index.reshape([1]), axis), 0, 1
@@ -72,39 +63,84 @@ def slice_at_fed_places(
 
 @decomposition("StridedSlice")
 def slice_by_gathers(
-    b: Builder,
-    x: Value,
-    begin: Vector,
-    end: Vector,
-    strides: Vector,
-    *,
-    node: Node,
-    results: Sequence[Fact],
+    b: Builder, x: Value, begin: Value, end: Value, strides: Vector, *, node: Node
 ) -> Value:
-    for kind, place, axis in sliced_axes(x.rank, len(begin), node):
+    """Each axis is gathered by a slice of its own indices."""
+    starts, stops = items_of(begin), items_of(end)
+    for kind, place, axis in reversed(list(sliced_axes(x.rank, len(strides), node))):
+        span = bounds_of(node, place, starts[place], stops[place], strides[place])
         if kind == "new":
-            continue
-        everything = range(x.dim(axis))
-        if kind == "shrink":
-            x = x.take([everything[begin[place]]], axis)
-            continue
-        kept = everything[bounds_of(node, place, begin[place], end[place], strides[place])]
-        if kept != everything:
-            x = x.take(np.array(kept, np.int32), axis)
-    require(shapes.is_static(results[0].shape), "its result has open sizes")
-    return x.reshape(results[0].shape or ())
+            x = x.expand(axis)
+        elif kind == "shrink":
+            x = x.take(starts[place] % x.size(axis), axis)
+        elif span != slice(None, None, 1):
+            x = x.take(b.arange(x.size(axis))[span], axis)
+    return x
 
 
-@decomposition("Slice")
+def _sliced_positions(b: Builder, sizes: list[Any], bounds: Sequence[Value], node: Node) -> Value:
+    """The flat position of each element that the node's strided slice selects."""
+    everything = b.arange(math.prod(sizes)).reshape(sizes)
+    masks = {name: node.attrs[name] for name in _MASKS}
+    positions: Value = b.StridedSlice(everything, *bounds, **masks)
+    return positions
+
+
+def _with_slice(b: Builder, x: Value, bounds: Sequence[Value], new: Value, node: Node) -> Any:
+    positions = _sliced_positions(b, x.sizes, bounds, node)
+    count = math.prod(positions.sizes)
+    new = new.broadcast_to(positions.sizes).reshape([count])
+    flat = x.reshape([math.prod(x.sizes)])
+    return b.TensorScatterUpdate(flat, positions.reshape([count, 1]), new).reshape(x.sizes)
+
+
+@decomposition("TensorStridedSliceUpdate")
+def update_slice(
+    b: Builder, x: Value, begin: Value, end: Value, strides: Value, new: Value, *, node: Node
+) -> Any:
+    return x if 0 in (*x.shape, *new.shape) else _with_slice(b, x, [begin, end, strides], new, node)
+
+
+@decomposition("StridedSliceGrad")
+def slice_gradient(
+    b: Builder, sizes: Value, begin: Value, end: Value, strides: Value, new: Value, *, node: Node
+) -> Any:
+    zeros = zero(b, new.dtype).broadcast_to(items_of(sizes))
+    return zeros if 0 in new.shape else _with_slice(b, zeros, [begin, end, strides], new, node)
+
+
+@decomposition("XlaDynamicUpdateSlice", priority=1)
+def update_block(b: Builder, x: Value, update: Value, starts: Value) -> Value:
+    """Each element looks up its place in the update, and takes that if it is inside."""
+    if 0 in update.shape:
+        return x
+    inside = b.constant(True)
+    for axis, (start, whole, size) in enumerate(zip(items_of(starts), x.sizes, update.sizes)):
+        if isinstance(whole, int) and whole == size:
+            continue
+        places = b.arange(whole) - clamped(b, start, whole - size + 1)
+        along = [whole, *[1] * (x.rank - axis - 1)]
+        inside = inside & ((places >= 0) & (places < size)).reshape(along)
+        if isinstance(size, Value):  # It may be 0, and then there is nothing to gather from.
+            ends = [[0, int(other == axis)] for other in range(x.rank)]
+            update, size = b.Pad(update, ends), size + 1
+        update = update.take(clamped(b, places, size), axis)
+    return b.where(inside, update, x)
+
+
+@decomposition("Slice", priority=1)
 def constant_slice(b: Builder, x: Value, begin: Vector, size: Vector) -> Value:
     spans = [slice(at, None if count < 0 else at + count) for at, count in zip(begin, size)]
     return x[tuple(spans)] if spans else x
 
 
 @decomposition("Slice")
-def slice_at_fed_start(b: Builder, x: Value, begin: Value, size: Vector) -> Value:
-    for axis, (start, count) in enumerate(zip(_items(begin), size)):
-        count = x.size(axis) - start if count < 0 else count
+def slice_at_fed_start(b: Builder, x: Value, begin: Value, size: Value) -> Value:
+    for axis, (start, count) in enumerate(zip(items_of(begin), items_of(size))):
+        if isinstance(count, Value):
+            count = b.where(count < 0, x.size(axis) - start, count)
+        elif count < 0:
+            count = x.size(axis) - start
         if isinstance(count, Value) or count != x.shape[axis]:
             x = x.take(b.arange(count) + start, axis)
     return x
@@ -130,9 +166,10 @@ def reverse_sequence(
 
 @decomposition("Roll")
 def roll(b: Builder, x: Value, shifts: Value, axes: Ints) -> Value:
-    for shift, axis in zip(_items(shifts.reshape([-1])), axes):
+    for shift, axis in zip(items_of(shifts.reshape([-1])), axes):
         if x.shape[axis] != 0:
-            x = x.take((b.arange(x.size(axis)) - shift % x.size(axis)) % x.size(axis), axis)
+            period = larger(b, x.size(axis), 1)
+            x = x.take((b.arange(x.size(axis)) - shift % period) % period, axis)
     return x
 
 
@@ -141,28 +178,31 @@ def pad(b: Builder, x: Value, paddings: Value) -> Any:
     return b.PadV2(x, paddings, zero(b, x.dtype))
 
 
+def _pairs(paddings: Value) -> Iterator[tuple[int, Any, Any]]:
+    """Each axis that is padded, and by how many elements before and after."""
+    ends = items_of(paddings.reshape([-1]))
+    for axis, (before, after) in enumerate(zip(ends[::2], ends[1::2])):
+        if before != 0 or after != 0:
+            yield axis, before, after
+
+
 @decomposition("PadV2")
-def pad_by_joining(b: Builder, x: Value, paddings: Array, value: Value) -> Value:
-    for axis, ends in enumerate(paddings.tolist()):
+def pad_by_joining(b: Builder, x: Value, paddings: Value, value: Value) -> Value:
+    for axis, *ends in _pairs(paddings):
         before, after = (
-            [value.broadcast_to([*x.sizes[:axis], count, *x.sizes[axis + 1 :]])] if count else []
-            for count in ends
+            [value.broadcast_to([*x.sizes[:axis], n, *x.sizes[axis + 1 :]])] if n != 0 else []
+            for n in ends
         )
         x = b.concat([*before, x, *after], axis)
     return x
 
 
 @decomposition("MirrorPad")
-def mirror_pad(b: Builder, x: Value, paddings: Array, *, mode: str) -> Value:
-    style: Any = mode.lower()
-    for axis, ends in enumerate(paddings.tolist()):
-        if any(ends):
-            x = x.take(np.pad(np.arange(x.dim(axis), dtype=np.int32), ends, style), axis)
+def mirror_pad(b: Builder, x: Value, paddings: Value, *, mode: str) -> Value:
+    repeated = int(mode == "SYMMETRIC")
+    for axis, before, after in _pairs(paddings):
+        size = x.size(axis)
+        places = b.arange(before + size + after) - before
+        places = b.Maximum(places, -repeated - places)
+        x = x.take(b.Minimum(places, 2 * size - 2 + repeated - places), axis)
     return x
-
-
-@decomposition("MatrixBandPart")
-def band_part(b: Builder, x: Value, lower: Value, upper: Value) -> Value:
-    offsets = b.arange(x.size(-1), lower.dtype) - b.arange(x.size(-2), lower.dtype).expand(1)
-    inside = ((lower < 0) | (-offsets <= lower)) & ((upper < 0) | (offsets <= upper))
-    return b.where(inside, x, zero(b, x.dtype))

@@ -1,4 +1,4 @@
-"""Resizes whose sizes are open, so that their weights are found as the graph runs."""
+"""Resizes with dynamic sizes, whose weights are computed as the graph runs."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def _normalized(b: Builder, weights: Value) -> Value:
 
 
 @decomposition("ResizeBicubic", priority=-1)
-def bicubic_of_open_size(
+def bicubic_of_dynamic_size(
     b: Builder, x: Value, size: Value, *, align_corners: bool, half_pixel_centers: bool
 ) -> Value:
     """TensorFlow rounds each pixel's place to one of 1024 steps between its neighbours."""
@@ -64,7 +64,7 @@ def _weighted(b: Builder, x: Value, weights: Value, axis: int) -> Value:
 
 
 @decomposition("ResizeArea", priority=-1)
-def area_of_open_size(b: Builder, x: Value, size: Value, *, align_corners: bool) -> Value:
+def area_of_dynamic_size(b: Builder, x: Value, size: Value, *, align_corners: bool) -> Value:
     x = x.astype(FLOAT32)
     for axis in (1, 2):
         old, new = b.constant(x.size(axis)), size[axis - 1]

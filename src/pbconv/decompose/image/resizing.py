@@ -8,7 +8,7 @@ import numpy as np
 
 from pbconv.base import dtypes, limits
 from pbconv.decompose.driver import decomposition
-from pbconv.decompose.fallbacks import result_of
+from pbconv.decompose.fallbacks import require_wide, result_of
 from pbconv.decompose.math.arithmetic import half_away
 from pbconv.graph import Node
 from pbconv.kernel.inputs import Vector
@@ -130,7 +130,7 @@ def crop_and_resize(
 
 
 def _hue_chroma_value(b: Builder, images: Value) -> tuple[Value, Value, Value]:
-    require(not images.dtype.is_narrow_float, "")
+    require_wide(images)
     red, green, blue = (images[..., channel : channel + 1] for channel in range(3))
     value = b.Maximum(b.Maximum(red, green), blue)
     chroma = value - b.Minimum(b.Minimum(red, green), blue)
@@ -160,7 +160,7 @@ def rgb_to_hsv(b: Builder, images: Value) -> Value:
 
 @decomposition("HSVToRGB")
 def hsv_to_rgb(b: Builder, images: Value) -> Value:
-    require(not images.dtype.is_narrow_float, "")
+    require_wide(images)
     hue, saturation, value = (images[..., channel : channel + 1] for channel in range(3))
     return _rgb(b, hue, saturation * value, value)
 
@@ -181,6 +181,6 @@ def adjust_saturation(b: Builder, images: Value, scale: Value) -> Value:
 
 @decomposition("AdjustContrastv2")
 def adjust_contrast(b: Builder, images: Value, factor: Value) -> Any:
-    require(images.dtype is _FLOAT, "")
+    require(images.dtype is _FLOAT, "it is not on float32")
     means = b.Mean(images, [-3, -2], keep_dims=True)
     return (images - means) * factor + means

@@ -62,7 +62,7 @@ def squared_difference(b: Builder, x: Value, y: Value) -> Value:
 
 @decomposition("Reciprocal")
 def reciprocal(b: Builder, x: Value) -> Any:
-    return b.Div(1, x) if x.dtype.is_integer else 1 / x
+    return b.TruncateDiv(1, x) if x.dtype.is_integer else 1 / x
 
 
 @decomposition("Rsqrt")
@@ -97,12 +97,28 @@ def _signs_differ(b: Builder, remainder: Value, y: Value) -> Value:
     return ((remainder < 0) & (y > 0)) | ((remainder > 0) & (y < 0))
 
 
-@decomposition("FloorDiv")
+@decomposition("FloorDiv", priority=1)
 def floor_divide(b: Builder, x: Value, y: Value) -> Any:
     if not x.dtype.is_integer:
         return b.Floor(x / y)
     quotient = b.TruncateDiv(x, y)
     return quotient - _signs_differ(b, x - quotient * y, y).astype(x.dtype)
+
+
+@decomposition("FloorDiv")
+def floor_divide_by_estimates(b: Builder, x: Value, y: Value) -> Any:
+    """For a target with int64 products and remainders, but no such division.
+
+    A float32 quotient gives the next 20 bits. It is made a little small, so nothing overflows.
+    The last one is exact, since it is small and leaves no remainder.
+    """
+    require(x.dtype is dtypes.INT64, "it is not on int64")
+    divisor, steps = y.astype(dtypes.FLOAT32), []
+    for _ in range(3):
+        steps.append((x.astype(dtypes.FLOAT32) / divisor * (1 - 2**-20)).astype(x.dtype))
+        x = x - steps[-1] * y
+    last = b.Round((x.astype(dtypes.FLOAT32) - (x % y).astype(dtypes.FLOAT32)) / divisor)
+    return b.AddN([*steps, last.astype(x.dtype)])
 
 
 @decomposition("FloorMod")
@@ -120,9 +136,9 @@ def truncate_remainder(b: Builder, x: Value, y: Value) -> Any:
 
 
 @decomposition("Pow")
-def whole_power(b: Builder, x: Value, y: Value) -> Value:
+def integer_power(b: Builder, x: Value, y: Value) -> Value:
     """By squaring, over the bits of the exponent."""
-    require(x.dtype.is_integer, "")
+    require(x.dtype.is_integer, "it is not on integers")
     known = y.constant
     bits = 8 * x.dtype.itemsize if known is None else int(known.max(initial=1)).bit_length()
     result = b.constant(1, x.dtype)
@@ -155,19 +171,19 @@ def x_log_y(b: Builder, x: Value, y: Value, *, node: Node) -> Value:
 
 @decomposition("AddN")
 def add_all(b: Builder, terms: list[Value]) -> Value:
-    require(terms[0].dtype.kind != "handle", "")
+    require(terms[0].dtype.kind != "handle", "it adds lists")
     return reduce(b.AddV2, terms)
 
 
 @decomposition("ClipByValue")
 def clip(b: Builder, x: Value, low: Value, high: Value) -> Any:
-    require(is_real(x), "")
+    require(is_real(x), "it is on complex numbers")
     return b.Maximum(b.Minimum(x, high), low)
 
 
 @decomposition("Maximum", "Minimum")
-def whole_extreme(b: Builder, x: Value, y: Value, *, node: Node) -> Value:
-    require(x.dtype.is_integer, "")
+def integer_extreme(b: Builder, x: Value, y: Value, *, node: Node) -> Value:
+    require(x.dtype.is_integer, "it is not on integers")
     return b.where(x > y if node.op == "Maximum" else x < y, x, y)
 
 
@@ -195,7 +211,7 @@ def not_equal(b: Builder, x: Value, y: Value, *, incompatible_shape_error: bool)
 @decomposition("Equal")
 def lenient_equal(b: Builder, x: Value, y: Value, *, incompatible_shape_error: bool) -> Any:
     """With known sizes, it is known whether the shapes fit."""
-    require(not incompatible_shape_error, "")
+    require(not incompatible_shape_error, "it is a plain comparison")
     if x.shape == () or y.shape == ():
         return b.Equal(x, y)
     pairs = zip(x.dims[::-1], y.dims[::-1])
@@ -204,13 +220,13 @@ def lenient_equal(b: Builder, x: Value, y: Value, *, incompatible_shape_error: b
 
 @decomposition("ApproximateEqual")
 def approximate_equal(b: Builder, x: Value, y: Value, *, tolerance: float) -> Any:
-    require(x.dtype.kind == "float", "")
+    require(x.dtype.kind == "float", "it is not on floats")
     return b.Abs(x - y) < tolerance
 
 
 @decomposition("SelectV2")
-def select_truth(b: Builder, condition: Value, then: Value, otherwise: Value) -> Value:
-    require(then.dtype is dtypes.BOOL, "")
+def select_booleans(b: Builder, condition: Value, then: Value, otherwise: Value) -> Value:
+    require(then.dtype is dtypes.BOOL, "it is not on booleans")
     return (condition & then) | (~condition & otherwise)
 
 
@@ -224,9 +240,16 @@ def bitwise_or(b: Builder, x: Value, y: Value) -> Any:
     return b.BitwiseXor(x, y) + b.BitwiseAnd(x, y)
 
 
+@decomposition("PopulationCount")
+def count_bits(b: Builder, x: Value) -> Value:
+    shifted = b.RightShift(x.expand(-1), list(range(8 * x.dtype.itemsize)))
+    count: Value = b.Sum(b.BitwiseAnd(shifted, 1).astype(dtypes.INT32), -1)
+    return count.astype(dtypes.UINT8)
+
+
 @decomposition("Conj")
 def conjugate(b: Builder, z: Value) -> Any:
-    require(z.dtype.kind == "complex", "")
+    require(z.dtype.kind == "complex", "it is not on complex numbers")
     part = _part(z.dtype)
     return b.Complex(b.Real(z, Tout=part), -b.Imag(z, Tout=part), Tout=z.dtype)
 
@@ -237,8 +260,11 @@ def angle(b: Builder, z: Value, *, Tout: DType) -> Any:
 
 
 @decomposition("Cast")
-def cast_to_truth(b: Builder, x: Value, *, DstT: DType) -> Any:
-    require(DstT is dtypes.BOOL and x.dtype.kind in ("float", "int", "uint"), "")
+def cast_to_bool(b: Builder, x: Value, *, DstT: DType) -> Any:
+    require(
+        DstT is dtypes.BOOL and x.dtype.kind in ("float", "int", "uint"),
+        "it is no cast of numbers to bool",
+    )
     return b.NotEqual(x, 0)
 
 

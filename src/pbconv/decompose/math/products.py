@@ -6,9 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from pbconv.decompose.driver import decomposition
+from pbconv.decompose.sizes import broadcast_sizes
 from pbconv.ops.math.einsum import Labels, labels_of
 from pbconv.rewrite.builder import Builder, Value, require
 
@@ -24,9 +23,9 @@ def product(b: Builder, x: Value, y: Value, *, transpose_a: bool, transpose_b: b
     return b.BatchMatMulV2(_swapped(x) if transpose_a else x, _swapped(y) if transpose_b else y)
 
 
-@decomposition("BatchMatMulV2")
+@decomposition("BatchMatMulV2", priority=3)
 def without_adjoints(b: Builder, x: Value, y: Value, *, adj_x: bool, adj_y: bool) -> Any:
-    require(adj_x or adj_y, "")
+    require(adj_x or adj_y, "it has no adjoint")
 
     def adjoint(z: Value) -> Value:
         return _swapped(b.Conj(z) if z.dtype.kind == "complex" else z)
@@ -34,29 +33,33 @@ def without_adjoints(b: Builder, x: Value, y: Value, *, adj_x: bool, adj_y: bool
     return b.BatchMatMulV2(adjoint(x) if adj_x else x, adjoint(y) if adj_y else y)
 
 
-@decomposition("BatchMatMulV2")
+@decomposition("BatchMatMulV2", priority=2)
 def of_no_terms(b: Builder, x: Value, y: Value, *, adj_x: bool, adj_y: bool) -> Value:
-    require(not adj_x and not adj_y and 0 in (*x.shape, *y.shape), "")
-    batch = np.broadcast_shapes(x.dims[:-2], y.dims[:-2])
-    return b.full([*batch, x.dim(-2), y.dim(-1)], 0, x.dtype)
+    require(not adj_x and not adj_y, "it has an adjoint")
+    require(0 in (*x.shape, *y.shape), "it is not empty")
+    batch = broadcast_sizes(b, x.sizes[:-2], y.sizes[:-2])
+    return b.full([*batch, x.size(-2), y.size(-1)], 0, x.dtype)
 
 
-@decomposition("BatchMatMulV2")
+@decomposition("BatchMatMulV2", priority=1)
 def with_one_batch_axis(b: Builder, x: Value, y: Value, *, adj_x: bool, adj_y: bool) -> Any:
-    require(not adj_x and not adj_y and max(x.rank, y.rank) > 3, "")
-    batch = np.broadcast_shapes(x.dims[:-2], y.dims[:-2])
+    require(not adj_x and not adj_y, "it has an adjoint")
+    require(max(x.rank, y.rank) > 3, "it has at most one batch axis")
+    batch = broadcast_sizes(b, x.sizes[:-2], y.sizes[:-2])
     x, y = (
-        z.broadcast_to([*batch, *z.dims[-2:]]).reshape([math.prod(batch), *z.dims[-2:]])
+        z.broadcast_to([*batch, *z.sizes[-2:]]).reshape([math.prod(batch), *z.sizes[-2:]])
         for z in (x, y)
     )
-    return b.BatchMatMulV2(x, y).reshape([*batch, x.dim(1), y.dim(2)])
+    return b.BatchMatMulV2(x, y).reshape([*batch, x.size(1), y.size(2)])
 
 
 @decomposition("BatchMatMulV2")
 def term_by_term(b: Builder, x: Value, y: Value, *, adj_x: bool, adj_y: bool) -> Any:
     """For a type that the target can multiply and add, but not as matrices."""
-    require(not adj_x and not adj_y and x.dtype.itemsize >= 4, "")
-    require(math.prod(x.dims) * y.dim(-1) <= _MOST_TERMS, "it is too large to do otherwise")
+    require(not adj_x and not adj_y, "it has an adjoint")
+    require(x.dtype.itemsize >= 4, f"it sums in {x.dtype}")
+    terms = math.prod(size or 1 for size in (*x.shape, y.shape[-1]))
+    require(terms <= _MOST_TERMS, "it is too large to multiply term by term")
     return b.Sum(x.expand(-1) * y.expand(-3), -2)
 
 

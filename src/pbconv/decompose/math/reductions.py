@@ -10,6 +10,8 @@ import numpy as np
 from pbconv.base import dtypes
 from pbconv.base.dtypes import DType
 from pbconv.decompose.driver import decomposition
+from pbconv.decompose.fallbacks import require_wide
+from pbconv.decompose.scan import scan
 from pbconv.graph import Node
 from pbconv.kernel.inputs import Ints
 from pbconv.rewrite.builder import Builder, Value, require
@@ -19,7 +21,7 @@ _SCANS = {"Cumsum": 0, "Cumprod": 1, "CumulativeLogsumexp": -math.inf}
 
 @decomposition("Mean")
 def mean(b: Builder, x: Value, axes: Ints, *, keep_dims: bool) -> Any:
-    require(not x.dtype.is_narrow_float, "")
+    require_wide(x)
     count = b.constant(math.prod(x.size(axis) for axis in axes))
     if x.dtype.kind != "float":
         count = b.Maximum(count, 1)
@@ -27,7 +29,7 @@ def mean(b: Builder, x: Value, axes: Ints, *, keep_dims: bool) -> Any:
         return b.Sum(x, axes, keep_dims=keep_dims) / count.astype(x.dtype)
     wide = dtypes.UINT64 if x.dtype is dtypes.UINT64 else dtypes.INT64
     total = b.Sum(x.astype(wide), axes, keep_dims=keep_dims)
-    return b.Div(total, count.astype(wide)).astype(x.dtype)
+    return b.TruncateDiv(total, count.astype(wide)).astype(x.dtype)
 
 
 @decomposition("Any")
@@ -42,7 +44,7 @@ def all_true(b: Builder, x: Value, axes: Value, *, keep_dims: bool) -> Any:
 
 @decomposition("EuclideanNorm")
 def norm(b: Builder, x: Value, axes: Value, *, keep_dims: bool) -> Any:
-    require(not x.dtype.is_narrow_float, "")
+    require_wide(x)
     squares = x * (b.Conj(x) if x.dtype.kind == "complex" else x)
     total = b.Sum(squares, axes, keep_dims=keep_dims)
     return b.Sqrt(total.astype(dtypes.FLOAT64) if x.dtype.is_integer else total).astype(x.dtype)
@@ -50,7 +52,7 @@ def norm(b: Builder, x: Value, axes: Value, *, keep_dims: bool) -> Any:
 
 @decomposition("L2Loss")
 def l2_loss(b: Builder, x: Value) -> Any:
-    require(not x.dtype.is_narrow_float, "")
+    require_wide(x)
     return b.Sum(x * x, list(range(x.rank))) / 2
 
 
@@ -73,7 +75,13 @@ def _log_add_exp(b: Builder, x: Value, y: Value) -> Value:
     return b.where(b.IsInf(larger), larger, larger + b.Log1p(b.Exp(-b.Abs(x - y))))
 
 
-@decomposition(*_SCANS)
+def _combined(b: Builder, op: str, x: Value, y: Value) -> Value:
+    if op == "CumulativeLogsumexp":
+        return _log_add_exp(b, x, y)
+    return x + y if op == "Cumsum" else x * y
+
+
+@decomposition(*_SCANS, priority=1)
 def scan_by_doubling(
     b: Builder, x: Value, axis: int, *, exclusive: bool, reverse: bool, node: Node
 ) -> Value:
@@ -91,12 +99,30 @@ def scan_by_doubling(
     if exclusive and count:
         x = shifted(x, 1)
     for step in range(max(count - 1, 0).bit_length()):
-        earlier = shifted(x, 2**step)
-        if node.op == "CumulativeLogsumexp":
-            x = _log_add_exp(b, x, earlier)
-        else:
-            x = x + earlier if node.op == "Cumsum" else x * earlier
+        x = _combined(b, node.op, x, shifted(x, 2**step))
     return x
+
+
+@decomposition(*_SCANS)
+def scan_in_a_loop(
+    b: Builder, x: Value, axis: int, *, exclusive: bool, reverse: bool, node: Node
+) -> Value:
+    """For a dynamic length. The loop's body is decomposed later, so its ops are tried here."""
+    require(not x.dtype.is_narrow_float, "TensorFlow rounds each of its steps")
+    require(x.shape[axis] is None, "its length is fixed")
+    _combined(b, node.op, x, x)
+
+    def step(
+        b: Builder, old: list[Value], items: list[Value], _: list[Value]
+    ) -> tuple[Value, list[Value]]:
+        new = _combined(b, node.op, old[0], items[0])
+        return old[0] if exclusive else new, [new]
+
+    x = x.moveaxis(axis, 0)
+    start = b.full(x.sizes[1:], _SCANS[node.op], x.dtype)
+    totals, _ = scan(b, step, [start], [b.ReverseV2(x, [0]) if reverse else x])
+    turned: Value = b.ReverseV2(totals, [0]) if reverse else totals
+    return turned.moveaxis(0, axis)
 
 
 @decomposition("NthElement")
@@ -115,9 +141,9 @@ def in_top_k(b: Builder, predictions: Value, targets: Value, k: Value) -> Any:
 
 @decomposition("LowerBound", "UpperBound")
 def bisect(b: Builder, rows: Value, values: Value, *, out_type: DType, node: Node) -> Value:
-    length = rows.dim(1)
+    length, longest = rows.size(1), 2**31 - 1 if rows.shape[1] is None else rows.dim(1)
     low, high = (b.full(values.sizes, end, dtypes.INT32) for end in (0, length))
-    for _ in range(length.bit_length()):
+    for _ in range(longest.bit_length()):
         middle = (low + high) // 2
         probes = b.GatherV2(rows, b.Minimum(middle, length - 1), 1, batch_dims=1)
         onward = (~(values < probes) if node.op == "UpperBound" else probes < values) & (low < high)

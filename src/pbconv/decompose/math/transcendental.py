@@ -21,7 +21,7 @@ _ERFC_END = 26.0
 
 def _check_plain(x: Value) -> None:
     """A narrow float is widened first, and complex numbers have branch cuts of their own."""
-    require(x.dtype in (dtypes.FLOAT32, dtypes.FLOAT64), "")
+    require(x.dtype in (dtypes.FLOAT32, dtypes.FLOAT64), f"its formula does not hold for {x.dtype}")
 
 
 def _odd(b: Builder, x: Value, of_size: Value) -> Value:
@@ -55,6 +55,18 @@ def tan(b: Builder, x: Value) -> Any:
 def atan(b: Builder, x: Value) -> Any:
     _check_plain(x)
     return b.Atan2(x, b.OnesLike(x))
+
+
+@decomposition("Atan2")
+def angle_by_arctangent(b: Builder, y: Value, x: Value) -> Value:
+    _check_plain(x)
+    across, up = b.Abs(x), b.Abs(y)
+    # Equal sizes are a special case, for zeros and infinities.
+    ratio = b.where(b.Equal(across, up), (up > 0).astype(x.dtype), up / across)
+    angle = b.Atan(ratio)
+    # The reciprocal shows the sign of a zero.
+    angle = b.where((x < 0) | (1 / x < 0), math.pi - angle, angle)
+    return b.where((y < 0) | (1 / y < 0), -angle, angle)
 
 
 @decomposition("Asin", "Acos")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pbconv.base import dtypes
-from pbconv.decompose.driver import decomposition
+from pbconv.decompose.driver import decomposition, superseded
 from pbconv.rewrite.builder import Builder, Value
 
 
@@ -27,7 +27,7 @@ def normalized(x: Value, mean: Value, gain: Value, offset: Value, layout: str) -
     return (x - mean) * gain + offset
 
 
-@decomposition("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+@decomposition("FusedBatchNormV3")
 def batch_norm(
     b: Builder,
     x: Value,
@@ -58,7 +58,7 @@ def _bessel_correction(b: Builder, x: Value, axes: list[int]) -> Any:
     return count / b.Maximum(count - 1, 1)
 
 
-@decomposition("BatchNormWithGlobalNormalization")
+@superseded("BatchNormWithGlobalNormalization")
 def global_batch_norm(
     b: Builder, *inputs: Value, variance_epsilon: float, scale_after_normalization: bool
 ) -> Value:

@@ -1,4 +1,4 @@
-"""The named ops spelt out again, for a back end that lacks one."""
+"""pbconv's own fused ops as plain arithmetic, for a target that lacks them."""
 
 from __future__ import annotations
 

@@ -70,7 +70,7 @@ def quantize_and_dequantize(
     num_bits: int,
     round_mode: str,
 ) -> Any:
-    require(x.dtype is not dtypes.BFLOAT16, "")
+    require(x.dtype is not dtypes.BFLOAT16, "it is on bfloat16")
     if not range_given:
         others = [other for other in range(x.rank) if other != axis]
         low, high = b.Min(x, others), b.Max(x, others)

@@ -117,13 +117,13 @@ def quantize(
 
 @decomposition("RequantizationRange")
 def used_range(b: Builder, x: Value, low: Value, high: Value) -> list[Value]:
-    require(x.dtype is QINT32 or 0 not in x.dims, "")
+    require(x.dtype is QINT32 or 0 not in x.dims, "its input is empty")
     levels, low, high = x.astype(INT32).reshape([-1]), low.reshape([]), high.reshape([])
     ends = b.Min(levels, 0), b.Max(levels, 0)
     try:
         least, most = (_exact_value(b, end, low, high, x.dtype) for end in ends)
     except Declined:
-        require(x.dtype is QINT32, "")
+        require(x.dtype is QINT32, "it needs float64")
         least, most = (quantized_ranges.value_of(b, end, low, high) for end in ends)
     return [b.Minimum(least, 0), most]
 
@@ -151,7 +151,7 @@ def requantize(
     out_type: DType,
 ) -> list[Value]:
     """In fixed point, with 16 bits of fraction."""
-    require((x.dtype, out_type) == (QINT32, QUINT8), "")
+    require((x.dtype, out_type) == (QINT32, QUINT8), "it is not from qint32 to quint8")
     is_flat = b.Equal(new_low, new_high)
     operands = x, low, high, new_low, b.where(is_flat, 1, new_high - new_low)
     try:
@@ -177,7 +177,7 @@ def _product(
     b: Builder, operands: Sequence[Value], ends: Sequence[Value], terms: int, multiply: Any
 ) -> list[Value]:
     """`multiply` adds up `terms` products of levels, which are counted from that of 0."""
-    require(all(x.dtype.itemsize == 1 for x in operands), "")
+    require(all(x.dtype.itemsize == 1 for x in operands), "its operands are not 8-bit")
     ranges = (ends[:2], ends[2:])
     wide = FLOAT32 if terms <= _MOST_EXACT_TERMS else FLOAT64
     centered = [
@@ -192,7 +192,7 @@ def _product(
 @decomposition("QuantizedConv2D")
 def conv(b: Builder, x: Value, filters: Value, *ends: Value, node: Node, out_type: DType) -> Any:
     """In float32, for groups of channels that are small enough to add up exactly."""
-    require(out_type is QINT32, "")
+    require(out_type is QINT32, "its result is not qint32")
     attrs = {name: node.attrs[name] for name in ("strides", "padding", "dilations")}
     height, width, channels, _ = filters.dims
     group = max(_MOST_EXACT_TERMS // (height * width), 1)
@@ -222,7 +222,7 @@ def multiply_matrices(
     transpose_b: bool,
     Toutput: DType,
 ) -> Any:
-    require(Toutput is QINT32, "")
+    require(Toutput is QINT32, "its result is not qint32")
     terms = y.shape[int(transpose_b)] or _MOST_EXACT_TERMS + 1
     multiply = partial(b.MatMul, transpose_a=transpose_a, transpose_b=transpose_b)
     return _product(b, [x, y], ends, terms, multiply)
@@ -230,7 +230,7 @@ def multiply_matrices(
 
 @decomposition("QuantizedMul")
 def multiply(b: Builder, x: Value, y: Value, *ends: Value, Toutput: DType) -> Any:
-    require(Toutput is QINT32, "")
+    require(Toutput is QINT32, "its result is not qint32")
     return _product(b, [x, y], ends, 1, b.Mul)
 
 
@@ -249,7 +249,10 @@ def _widened(b: Builder, x: Value, low: Value, high: Value, reach: Value) -> Val
 
 @decomposition("QuantizedAdd")
 def add(b: Builder, x: Value, y: Value, *ends: Value, Toutput: DType) -> list[Value]:
-    require(Toutput is QINT32 and x.dtype.itemsize == y.dtype.itemsize == 1, "")
+    require(
+        Toutput is QINT32 and x.dtype.itemsize == y.dtype.itemsize == 1,
+        "it is not from 8 bits to qint32",
+    )
     reach = reduce(b.Maximum, map(b.Abs, ends)) * 2**14
     total = _widened(b, x, ends[0], ends[1], reach) + _widened(b, y, ends[2], ends[3], reach)
     return [total.astype(QINT32), -reach, reach]
@@ -257,7 +260,10 @@ def add(b: Builder, x: Value, y: Value, *ends: Value, Toutput: DType) -> list[Va
 
 @decomposition("QuantizedBiasAdd")
 def add_bias(b: Builder, x: Value, bias: Value, *ends: Value, out_type: DType) -> list[Value]:
-    require(out_type is QINT32 and x.dtype.itemsize == bias.dtype.itemsize == 1, "")
+    require(
+        out_type is QINT32 and x.dtype.itemsize == bias.dtype.itemsize == 1,
+        "it is not from 8 bits to qint32",
+    )
     reach = reduce(b.Maximum, [-ends[0], ends[1], -ends[2], ends[3]]) * 2**17
     terms = [
         _to_levels(b, _to_floats(b, x, ends[0], ends[1]), -reach, reach, QINT32),
@@ -270,7 +276,7 @@ def add_bias(b: Builder, x: Value, bias: Value, *ends: Value, out_type: DType) -
 
 @decomposition("QuantizedRelu", "QuantizedRelu6")
 def relu(b: Builder, x: Value, low: Value, high: Value, *, node: Node, out_type: DType) -> Any:
-    require(out_type is x.dtype, "")
+    require(out_type is x.dtype, "it changes the type")
     zero, six = (
         _saturated(b, _exact_level(b, value, low, high, x.dtype), x.dtype).astype(INT32)
         for value in (0, 6)
@@ -281,7 +287,7 @@ def relu(b: Builder, x: Value, low: Value, high: Value, *, node: Node, out_type:
 
 @decomposition("QuantizedMaxPool", "QuantizedAvgPool")
 def pool(b: Builder, x: Value, low: Value, high: Value, *, node: Node) -> Any:
-    require(x.dtype.itemsize == 1, "")
+    require(x.dtype.itemsize == 1, "its input is not 8-bit")
     attrs = {name: node.attrs[name] for name in ("ksize", "strides", "padding")}
     pooled = b.op(node.op.removeprefix("Quantized"), x.astype(FLOAT32), **attrs)
     # A whole mean must not be cut to the level below by a last bit.
@@ -298,7 +304,7 @@ def reshape(b: Builder, x: Value, target: Value, low: Value, high: Value) -> Any
 def concat(
     b: Builder, axis: int, values: list[Value], lows: list[Value], highs: list[Value], *, T: DType
 ) -> Any:
-    require(T.kind == "quantized", "")
+    require(T.kind == "quantized", "its inputs are not quantized")
     low, high = b.Minimum(reduce(b.Minimum, lows), 0), reduce(b.Maximum, highs)
     if _levels(T)[0]:
         high = b.Maximum(b.Abs(low), b.Abs(high))

@@ -61,7 +61,7 @@ def gru_cell(
     return [reset, update, candidate, update * (h - candidate) + candidate]
 
 
-@decomposition("BlockLSTM", "BlockLSTMV2")
+@decomposition("BlockLSTM", "BlockLSTMV2", priority=1)
 def as_whole_lstm(
     b: Builder,
     steps: Value,
@@ -78,8 +78,8 @@ def as_whole_lstm(
     cell_clip: float,
     node: Node,
 ) -> list[Value | None]:
-    """Gives only h. The next way gives the gates and cell states too."""
-    require(not use_peephole and cell_clip <= 0, "")
+    """Gives only h. `unrolled_lstm_cells` gives the gates and cell states too."""
+    require(not use_peephole and cell_clip <= 0, "it has peepholes or clips its cells")
     cells = bias.dim(0) // 4
     blocks = [_gate_order(node).index(gate) for gate in "iofc"]
     columns = np.arange(4 * cells).reshape(4, cells)[blocks].ravel()

@@ -9,7 +9,7 @@ import numpy as np
 
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import DType
-from pbconv.decompose.nn.windows import lowest, transposed_pads
+from pbconv.decompose.nn.windows import lowest
 from pbconv.exporters.stablehlo.arrays import dimension_numbers, reverse
 from pbconv.exporters.stablehlo.reductions import WIDE
 from pbconv.exporters.stablehlo.tape import HLO, NUMBERS, REALS, HloValue, Tape, axes, dense_pairs
@@ -130,6 +130,18 @@ def _is_ungrouped(_: Fact, filters: Fact, *, window: Window, results: Sequence[F
     return not window.channels_first and made[-1] == taken[-2]
 
 
+def _transposed_pads(
+    sizes: Sequence[int], counts: Sequence[int], kernel: Sequence[int], window: Window
+) -> list[tuple[int, int]]:
+    """Around a gradient spread out by the strides, for a plain convolution to give `sizes`."""
+    pads = []
+    for axis, (before, _) in enumerate(window.pads(sizes, kernel)):
+        spread = (counts[axis] - 1) * window.strides[axis] + 1 if counts[axis] else 0
+        reach = (kernel[axis] - 1) * window.dilations[axis]
+        pads.append((reach - before, sizes[axis] + before - spread))
+    return pads
+
+
 @HLO.lowering("Conv2DBackpropInput", "Conv3DBackpropInputV2", when=_is_ungrouped)
 def transposed_conv(
     out: Tape,
@@ -141,7 +153,7 @@ def transposed_conv(
     results: Sequence[Fact],
 ) -> HloValue:
     rank, sizes = gradient.rank, out.new(gradient.dtype, results[0].shape).shape[1:-1]
-    pads = transposed_pads(sizes, gradient.shape[1:-1], filters.shape[:-2], window)
+    pads = _transposed_pads(sizes, gradient.shape[1:-1], filters.shape[:-2], window)
     space = tuple(range(rank - 2))
     return convolution(
         out,
@@ -180,4 +192,4 @@ def average_pool(out: Tape, x: HloValue, *, window: Window, results: Sequence[Fa
     sums = _pooled(out, x, "add", 0, window, results[0])
     counts = cell_counts(x.shape[1:-1], window)
     divisor = out.number(counts.max() if len(np.unique(counts)) == 1 else counts, x.dtype)
-    return out.op("divide", out.aligned(sums, divisor))
+    return out.arithmetic("divide", sums, divisor)
