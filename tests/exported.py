@@ -1,15 +1,13 @@
 """Exporting graphs, and running the files in their targets' own runtimes."""
 
-import importlib
-
 import numpy as np
 import pytest
 import recordings
 from recorded_graphs import cases_with, declared
 
 import pbconv
-from pbconv.exporters.program import Options
 from pbconv.passes.variables import VARIABLES
+from pbconv.verify.loaders import LOADERS
 
 RUNTIMES = {"onnx": "onnxruntime", "tflite": "ai_edge_litert", "stablehlo": "jax"}
 # Which inputs are fed, and whether their first size is open.
@@ -36,8 +34,7 @@ def needs_runtime(target):
 
 
 def run_file(target, path, *args):
-    back_end = importlib.import_module(f"pbconv.exporters.{target}.backend")
-    return back_end.runner(path, None, Options())([np.asarray(x) for x in args])
+    return LOADERS[target](path).run([np.asarray(x) for x in args])
 
 
 def is_comparable(target, recording):
@@ -45,11 +42,6 @@ def is_comparable(target, recording):
     feeds, ops = recording.feeds.values(), recording.ops()
     is_finite = all(np.isfinite(x.astype(float)).all() for x in feeds if "float" in x.dtype.name)
     if not ops.isdisjoint(VARIABLES):  # These graphs set their variables as they run.
-        return False
-    if target == "stablehlo" and "CropAndResize" in ops:  # XLA fuses the sums that find its edges.
-        return False
-    is_quantizing = not ops.isdisjoint({"QuantizeV2", "QuantizedConcat"})
-    if target == "stablehlo" and is_quantizing and recording.results[0].dtype == np.int32:
         return False
     if target != "tflite":
         return is_finite or ops.isdisjoint(OF_FINITE_VALUES)

@@ -33,8 +33,8 @@ def arange(
     out: Tape, start: HloValue, _: Fact, delta: HloValue, *, results: Sequence[Fact]
 ) -> HloValue:
     assert shapes.is_static(results[0].shape)
-    steps = out.op("multiply", out.aligned(out.iota(start.dtype, results[0].shape, 0), delta))
-    return out.op("add", out.aligned(steps, start))
+    steps = out.arithmetic("multiply", out.iota(start.dtype, results[0].shape, 0), delta)
+    return out.arithmetic("add", steps, start)
 
 
 @HLO.lowering("Transpose")

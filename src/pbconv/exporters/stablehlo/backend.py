@@ -1,23 +1,18 @@
-"""Writing a StableHLO module, and running it in XLA to verify it."""
+"""Writing a StableHLO module."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from pbconv.base import extras
-from pbconv.base.dtypes import Array
-from pbconv.base.errors import PbconvError, printable
 from pbconv.exporters.mlir import syntax
 from pbconv.exporters.preparing import Needs
-from pbconv.exporters.program import Options, Program, lower
+from pbconv.exporters.program import Body, Options, Program, lower
 from pbconv.exporters.stablehlo import arrays, control, elementwise, layers, reductions, xla
 from pbconv.exporters.stablehlo.tape import HLO, Tape, names_of, types_of
+from pbconv.graph import Node
 from pbconv.passes import pipelines
+from pbconv.passes.thresholds import before_thresholds, is_exact
 
 FAMILIES = (arrays, control, elementwise, layers, reductions, xla)
 """Importing these fills the table."""
@@ -28,7 +23,7 @@ def needs(options: Options) -> Needs:
 
 
 def write(program: Program, path: Path, options: Options) -> None:
-    tape = Tape()
+    tape = Tape(strict={id(node) for body in program.main.nested() for node in _strict(body)})
     args = [tape.new(fact.dtype, fact.shape) for fact in program.main.args]
     results = lower(HLO, tape, program.main, args)
     taken = [f"{x.name}: {x.type} {_named(name)}" for x, name in zip(args, program.inputs)]
@@ -39,31 +34,13 @@ def write(program: Program, path: Path, options: Options) -> None:
         file.write(f"    return {names_of(results)} : {types_of(results)}\n  }}\n}}\n")
 
 
+def _strict(body: Body) -> Iterator[Node]:
+    """The nodes that must round as TensorFlow does. After a tanh or a MatMul it is too late."""
+    nodes = body.function.body.nodes
+    for name in before_thresholds(body.function):
+        if all(is_exact(nodes[ref.node]) for ref in nodes[name].inputs):
+            yield nodes[name]
+
+
 def _named(name: str) -> str:
     return f"{{pbconv.name = {syntax.string(name)}}}"
-
-
-def runner(path: Path, program: Program, options: Options) -> Callable[[list[Array]], list[Array]]:
-    jax = extras.require("jax", package="jax", extra="stablehlo")
-    cpu = jax.devices("cpu")[0]
-    with _in_xla(jax):
-        compiled = cpu.client.compile_and_load(path.read_text("ascii"), [cpu])
-
-    def run(args: list[Array]) -> list[Array]:
-        with _in_xla(jax):
-            return list(map(np.asarray, compiled.execute([jax.device_put(x, cpu) for x in args])))
-
-    return run
-
-
-@contextmanager
-def _in_xla(jax: Any) -> Iterator[None]:
-    """With 64-bit types, which JAX would otherwise narrow."""
-    before = jax.config.jax_enable_x64
-    jax.config.update("jax_enable_x64", True)
-    try:
-        yield
-    except jax.errors.JaxRuntimeError as error:
-        raise PbconvError(printable(f"XLA says: {str(error)[:1000]}")) from None
-    finally:
-        jax.config.update("jax_enable_x64", before)

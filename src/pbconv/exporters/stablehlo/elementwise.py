@@ -1,4 +1,4 @@
-"""Ops on single elements. StableHLO does not broadcast, so that is spelt out."""
+"""Ops on single elements. StableHLO does not broadcast, so that is an op of its own."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _binary(types: Sequence[DType], **names: str) -> None:
 
 
 def _combining(name: str) -> Callable[[Tape, HloValue, HloValue], HloValue]:
-    return lambda out, x, y: out.op(name, out.aligned(x, y))
+    return lambda out, x, y: out.arithmetic(name, x, y)
 
 
 _binary(NUMBERS, AddV2="add", Sub="subtract", Mul="multiply")

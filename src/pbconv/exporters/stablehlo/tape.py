@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -84,7 +84,10 @@ def names_of(values: Iterable[HloValue]) -> str:
 
 
 class Tape:
-    def __init__(self, outer: Tape | None = None) -> None:
+    def __init__(self, outer: Tape | None = None, strict: Collection[int] = ()) -> None:
+        """`strict` has the ids of the nodes whose arithmetic XLA must not rearrange."""
+        self._strict: Collection[int] = outer._strict if outer else strict
+        self._is_strict = False
         self._lines: list[tuple[int, str | _Constant]] = []
         self._numbers: Iterator[int] = outer._numbers if outer else itertools.count()
         self._location: str = outer._location if outer else ""
@@ -94,6 +97,7 @@ class Tape:
 
     def begin(self, node: Node) -> None:
         self._location = f" loc({syntax.string(node.name)})"
+        self._is_strict = id(node) in self._strict
 
     def finish(self, value: HloValue, fact: Fact) -> HloValue:
         assert fact.dtype and (value.dtype, value.shape) == (fact.dtype.stored, fact.shape)
@@ -177,6 +181,19 @@ class Tape:
     def aligned(self, *values: HloValue) -> list[HloValue]:
         shape = np.broadcast_shapes(*(value.shape for value in values))
         return [self.broadcast(value, shape) for value in values]
+
+    def arithmetic(self, name: str, x: HloValue, y: HloValue) -> HloValue:
+        """A binary op that broadcasts.
+
+        XLA turns a division into a product, regroups constants, and fuses a product with a sum.
+        In a strict node, a barrier hides the divisor, and a select that keeps NaN the result.
+        """
+        x, y = self.aligned(x, y)
+        if not self._is_strict or x.dtype.kind != "float":
+            return self.op(name, [x, y])
+        result = self.op(name, [x, self.op("optimization_barrier", [y]) if name == "divide" else y])
+        nan = self.number(np.nan, x.dtype, x.shape)
+        return self.op("select", [self.compare("NE", result, result), nan, result], x.dtype)
 
     def reshape(self, x: HloValue, shape: shapes.Shape) -> HloValue:
         return x if x.shape == shape else self.op("reshape", [x], shape=shape)

@@ -103,7 +103,9 @@ def barrier(out: Tape, values: list[HloValue]) -> list[HloValue]:
 
 @HLO.lowering("XlaReducePrecision")
 def reduce_precision(out: Tape, x: HloValue, *, exponent_bits: int, mantissa_bits: int) -> HloValue:
-    bits = {"exponent_bits": f"{exponent_bits} : i32", "mantissa_bits": f"{mantissa_bits} : i32"}
+    """More bits than the type has change nothing, and may not fit the attrs."""
+    wanted = {"exponent_bits": exponent_bits, "mantissa_bits": mantissa_bits}
+    bits = {name: f"{min(count, 8 * x.dtype.itemsize)} : i32" for name, count in wanted.items()}
     return out.op("reduce_precision", [x], None, None, (), **bits)
 
 

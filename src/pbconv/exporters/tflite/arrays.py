@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pbconv.base import shapes
-from pbconv.base.dtypes import BOOL, FLOAT32, INT32, DType
+from pbconv.base.dtypes import BOOL, FLOAT32, INT32, INT64, DType
 from pbconv.decompose.array.slicing import sliced_axes
 from pbconv.exporters.tflite.tape import (
     LITE,
@@ -25,12 +25,12 @@ from pbconv.kernel.inputs import Ints, Vector
 _WITHOUT_BOOL = tuple(dtype for dtype in MOVABLE if dtype is not BOOL)
 
 
-def _is_told_by_the_rest(*, results: Sequence[Fact]) -> bool:
+def _has_constant_shape(*, results: Sequence[Fact]) -> bool:
     shape = results[0].shape or ()
     return None not in shape or (shape.count(None) == 1 and 0 not in shape)
 
 
-@LITE.lowering("Reshape", "Squeeze", "ExpandDims", when=_is_told_by_the_rest)
+@LITE.lowering("Reshape", "Squeeze", "ExpandDims", when=_has_constant_shape)
 def reshape_to_constant(out: Tape, x: LiteTensor, *, results: Sequence[Fact]) -> LiteTensor:
     """With a constant shape, the runtime can plan its memory and hand the op to a delegate."""
     return out.reshape(x, results[0].shape or ())
@@ -51,8 +51,9 @@ def broadcast(out: Tape, x: LiteTensor, sizes: LiteTensor) -> LiteTensor:
     return out.op("BROADCAST_TO", [x, out.indices(sizes)])
 
 
-@LITE.lowering("Range", types=NUMBERS, when=lambda *bounds: not any(map(rank_of, bounds)))
+@LITE.lowering("Range", types=(INT32, INT64), when=lambda *bounds: not any(map(rank_of, bounds)))
 def arange(out: Tape, start: LiteTensor, limit: LiteTensor, delta: LiteTensor) -> LiteTensor:
+    """Floats are decomposed, since the kernel adds its step up and drifts."""
     return out.op("RANGE", [start, limit, delta])
 
 
@@ -103,7 +104,7 @@ def plain_slice(out: Tape, x: LiteTensor, begin: LiteTensor, size: LiteTensor) -
 
 
 def _is_plain_slice(x: Fact, begin: Fact, *, node: Node, results: Sequence[Fact]) -> bool:
-    """Ellipses and new axes are spelt out, which takes constant bounds or a known result."""
+    """An ellipsis or a new axis needs constant bounds."""
     if not shapes.is_static(begin.shape) or not 0 < rank_of(x) <= 5:
         return False
     return not (node.attrs["ellipsis_mask"] or node.attrs["new_axis_mask"]) or bool(begin.constant)

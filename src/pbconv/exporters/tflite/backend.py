@@ -1,22 +1,18 @@
-"""Writing a TensorFlow Lite file, and running it in LiteRT to verify it."""
+"""Writing a TensorFlow Lite file."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-
-from pbconv.base.dtypes import Array
-from pbconv.base.errors import PbconvError, printable
 from pbconv.exporters.preparing import Needs
 from pbconv.exporters.program import Options, Program, lower
 from pbconv.exporters.tflite import arrays, control, elementwise, indexing, layers
 from pbconv.exporters.tflite.aliasing import separate
 from pbconv.exporters.tflite.flatbuffer import litert, packed, subgraphs_of
 from pbconv.exporters.tflite.fusion import fuse
+from pbconv.exporters.tflite.short_inputs import guard_short_inputs
 from pbconv.exporters.tflite.tape import LITE, Tape
+from pbconv.exporters.tflite.versions import min_runtime_version
 from pbconv.exporters.tflite.weights import shrink
 from pbconv.passes import pipelines
 
@@ -29,7 +25,8 @@ def needs(options: Options) -> Needs:
     return Needs(LITE, pipelines.for_tflite)
 
 
-def write(program: Program, path: Path, options: Options) -> None:
+def write(program: Program, path: Path, options: Options) -> str:
+    """Gives the oldest version of TensorFlow Lite that runs the file."""
     main = Tape("main")
     main.inputs = list(map(main.new, program.main.args))
     for value, name in zip(main.inputs, program.inputs):
@@ -39,38 +36,11 @@ def write(program: Program, path: Path, options: Options) -> None:
         value.name = name
     for tape in subgraphs_of(main):
         fuse(tape)
+        guard_short_inputs(tape)
         separate(tape)
         if options.weights:
             shrink(tape, options.weights)
-    path.write_bytes(packed(subgraphs_of(main), program))
-
-
-def runner(path: Path, program: Program, options: Options) -> Callable[[list[Array]], list[Array]]:
-    content = path.read_bytes()  # A mapped file could not be moved on Windows.
-
-    def run(args: list[Array]) -> list[Array]:
-        with _in_litert():
-            interpreter = litert("interpreter").Interpreter(model_content=content)
-            inputs = [found["index"] for found in interpreter.get_input_details()]
-            for index, value in zip(inputs, args):
-                interpreter.resize_tensor_input(index, value.shape, strict=True)
-            interpreter.allocate_tensors()
-            for index, value in zip(inputs, args):
-                interpreter.set_tensor(index, value)
-            interpreter.invoke()
-            return [
-                np.asarray(interpreter.get_tensor(found["index"]))
-                if all(found["shape"])
-                else np.empty(found["shape"], found["dtype"])
-                for found in interpreter.get_output_details()
-            ]
-
-    return run
-
-
-@contextmanager
-def _in_litert() -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, ValueError) as error:
-        raise PbconvError(printable(f"LiteRT says: {str(error)[:1000]}")) from None
+    tapes = subgraphs_of(main)
+    oldest = min_runtime_version(op for tape in tapes for op in tape.ops)
+    path.write_bytes(packed(tapes, program, oldest))
+    return oldest

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pbconv.base import shapes
-from pbconv.base.dtypes import BOOL
+from pbconv.base.dtypes import BOOL, INT32
 from pbconv.exporters.program import Body, lower
 from pbconv.exporters.tflite.tape import (
     LITE,
@@ -98,33 +98,18 @@ def case(
     return from_branch(0, out, [index, *args])
 
 
-def _growing_axis(start: LiteTensor, later: Fact) -> int | None:
-    """The axis along which a variable that starts empty grows."""
-    if 0 not in start.shape:
-        return None
-    shape = later.shape or ()
-    fits = shape.count(None) == 1 and 0 not in shape and start.dtype in MOVABLE
-    require(fits and start.rank <= 5, "it carries an empty tensor, on which LiteRT fails")
-    return shape.index(None)
+def _flattened(out: Tape, x: LiteTensor) -> list[LiteTensor]:
+    """The elements after a spare one, and the shape."""
+    parts = [LiteTensor.of(np.zeros(1, x.dtype.numpy))]
+    if 0 in x.shape:
+        return [*parts, out.sizes(x)]
+    parts.append(out.reshape(x, (None,)))
+    return [out.op("CONCATENATION", parts, shape=(None,), axis=0), out.sizes(x)]
 
 
-def _with_spare(out: Tape, x: LiteTensor, axis: int | None) -> LiteTensor:
-    if axis is None:
-        return x
-    sizes = [1 if other == axis else size or 0 for other, size in enumerate(x.shape)]
-    spare = LiteTensor.of(np.zeros(sizes, x.dtype.numpy))
-    return (
-        spare
-        if x.shape[axis] == 0
-        else out.op("CONCATENATION", [spare, x], None, x.shape, axis=axis)
-    )
-
-
-def _without_spare(out: Tape, x: LiteTensor, axis: int | None) -> LiteTensor:
-    if axis is None:
-        return x
-    begin = out.ints([other == axis for other in range(x.rank)])
-    return out.op("SLICE", [x, begin, out.ints([-1] * x.rank)])
+def _restored(out: Tape, flat: LiteTensor, sizes: LiteTensor, like: Fact) -> LiteTensor:
+    elements = out.op("SLICE", [flat, out.ints([1]), out.ints([-1])])
+    return out.op("RESHAPE", [elements, sizes], shape=like.shape)
 
 
 @LITE.lowering("While", "StatelessWhile")
@@ -136,24 +121,32 @@ def loop(
     node: Node,
     results: Sequence[Fact],
 ) -> list[LiteTensor]:
-    """WHILE cannot carry an empty tensor, so one that starts so gets a spare first row."""
-    axes = list(map(_growing_axis, variables, results))
+    """WHILE cannot carry an empty tensor, so a variable that starts empty is carried flattened."""
+    starts_empty = [0 in x.shape for x in variables]
+    carried: list[Fact] = []
+    for x, fact, is_empty in zip(variables, results, starts_empty):
+        require(x.dtype in MOVABLE or not is_empty, f"it carries an empty {x.dtype} tensor")
+        carried += [Fact(x.dtype, (None,)), Fact(INT32, (x.rank,))] if is_empty else [fact]
 
-    def each(
-        change: Callable[..., LiteTensor], tape: Tape, values: Sequence[LiteTensor]
-    ) -> list[LiteTensor]:
-        return [change(tape, value, axis) for value, axis in zip(values, axes)]
+    def packed(tape: Tape, values: Sequence[LiteTensor]) -> list[LiteTensor]:
+        pairs = zip(values, starts_empty)
+        return [y for x, is_empty in pairs for y in (_flattened(tape, x) if is_empty else [x])]
+
+    def unpacked(tape: Tape, values: Sequence[LiteTensor]) -> list[LiteTensor]:
+        rest = iter(values)
+        return [
+            _restored(tape, next(rest), next(rest), fact) if is_empty else next(rest)
+            for fact, is_empty in zip(results, starts_empty)
+        ]
 
     def holds(tape: Tape, args: Sequence[LiteTensor]) -> list[LiteTensor]:
-        return [_truth(tape, *lower(LITE, tape, bodies[0], each(_without_spare, tape, args)))]
+        return [_truth(tape, *lower(LITE, tape, bodies[0], unpacked(tape, args)))]
 
     def advance(tape: Tape, args: Sequence[LiteTensor]) -> list[LiteTensor]:
-        made = lower(LITE, tape, bodies[1], each(_without_spare, tape, args))
-        return each(_with_spare, tape, made)
+        return packed(tape, lower(LITE, tape, bodies[1], unpacked(tape, args)))
 
     graphs = {
-        "condSubgraphIndex": _subgraph(f"{node.name}/cond", results, holds),
-        "bodySubgraphIndex": _subgraph(f"{node.name}/body", results, advance, may_pass=True),
+        "condSubgraphIndex": _subgraph(f"{node.name}/cond", carried, holds),
+        "bodySubgraphIndex": _subgraph(f"{node.name}/body", carried, advance, may_pass=True),
     }
-    made = out.several("WHILE", each(_with_spare, out, variables), results, **graphs)
-    return each(_without_spare, out, made)
+    return unpacked(out, out.several("WHILE", packed(out, variables), carried, **graphs))

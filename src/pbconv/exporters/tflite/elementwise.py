@@ -16,6 +16,7 @@ from pbconv.exporters.tflite.tape import (
     LiteTensor,
     Tape,
     rank_of,
+    up_to,
 )
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
@@ -57,12 +58,12 @@ def _binary(types: Sequence[DType], rank: int, result: DType | None = None, **na
     LITE.lowering(*names, types=types, when=_broadcasts_up_to(rank))(write)
 
 
-_binary(NUMBERS, 5, AddV2="ADD", Sub="SUB", Mul="MUL", Maximum="MAXIMUM", Minimum="MINIMUM")
-_binary(FLOAT, 5, RealDiv="DIV")
+_binary(NUMBERS, 5, AddV2="ADD", Sub="SUB", Maximum="MAXIMUM", Minimum="MINIMUM")
+_binary(FLOAT, 5, Mul="MUL", RealDiv="DIV")
+_binary([INT32, dtypes.INT64], 4, Mul="MUL")
 _binary([INT32], 5, TruncateDiv="DIV")
 _binary([INT32], 4, FloorDiv="FLOOR_DIV")
 _binary(_WORDS, 4, Pow="POW", SquaredDifference="SQUARED_DIFFERENCE")
-_binary([FLOAT32, dtypes.FLOAT64], 0, Atan2="ATAN2")
 _binary([INT32, dtypes.UINT32], 4, BitwiseXor="BITWISE_XOR")
 _binary(NUMBERS, 4, BOOL, Less="LESS", LessEqual="LESS_EQUAL")
 _binary(NUMBERS, 4, BOOL, Greater="GREATER", GreaterEqual="GREATER_EQUAL")
@@ -70,13 +71,32 @@ _binary([*NUMBERS, BOOL], 4, BOOL, Equal="EQUAL", NotEqual="NOT_EQUAL")
 _binary([BOOL], 4, LogicalAnd="LOGICAL_AND", LogicalOr="LOGICAL_OR")
 
 
-@LITE.lowering("FloorMod", types=NUMBERS, when=_broadcasts_up_to(4))
+@LITE.lowering("FloorMod", types=NUMBERS, when=up_to(4))
 def floor_remainder(out: Tape, x: LiteTensor, y: LiteTensor) -> LiteTensor:
     """The least integer modulo -1 would end the process, and anything modulo 1 is as much zero."""
     if y.dtype.is_integer and (y.data is None or (y.data == -1).any()):
         minus_one, one = (LiteTensor.of(np.array(number, y.dtype.numpy)) for number in (-1, 1))
         y = out.op("SELECT_V2", [out.op("EQUAL", [y, minus_one], BOOL), one, y], y.dtype)
     return out.op("FLOOR_MOD", [x, y])
+
+
+@LITE.lowering("Atan2", types=[FLOAT32, dtypes.FLOAT64])
+def atan2(out: Tape, y: LiteTensor, x: LiteTensor, *, results: Sequence[Fact]) -> LiteTensor:
+    """The kernel does not broadcast."""
+    made = out.new(results[0])
+    if shapes.is_static(made.shape):
+        sizes = out.ints(made.shape)
+    elif not x.rank or not y.rank:
+        sizes = out.sizes(x if x.rank else y)
+    else:
+        sizes = out.op("BROADCAST_ARGS", [out.sizes(y), out.sizes(x)], shape=(made.rank,))
+    operands = [
+        z
+        if z.shape == made.shape and None not in z.shape
+        else out.op("BROADCAST_TO", [z, sizes], shape=made.shape)
+        for z in (y, x)
+    ]
+    return out.op("ATAN2", operands)
 
 
 @LITE.lowering("SelectV2", types=MOVABLE, when=_broadcasts_up_to(5))

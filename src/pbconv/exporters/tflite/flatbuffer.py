@@ -20,6 +20,7 @@ from pbconv.graph.order import unused_name
 _ALIGNMENT = 16
 _MOST_BYTES = 2**31 - 2**24
 _SCHEMA_VERSION = 3
+_METADATA_BYTES = 16
 _ENUMS = {
     "padding": "Padding",
     "fusedActivationFunction": "ActivationFunctionType",
@@ -48,7 +49,7 @@ def subgraphs_of(main: Tape) -> list[Tape]:
     return found
 
 
-def packed(tapes: Sequence[Tape], program: Program) -> memoryview:
+def packed(tapes: Sequence[Tape], program: Program, min_runtime_version: str) -> memoryview:
     packer = _Packer(tapes)
     schema, model = packer.schema, packer.model
     model.subgraphs = list(map(packer.subgraph, tapes))
@@ -58,6 +59,7 @@ def packed(tapes: Sequence[Tape], program: Program) -> memoryview:
     signature.inputs = packer.tensor_maps(program.inputs, main.inputs)
     signature.outputs = packer.tensor_maps(program.outputs, main.outputs)
     model.signatureDefs = [signature]
+    model.metadata = [packer.metadata("min_runtime_version", min_runtime_version)]
     size = sum(buffer.data.nbytes + 64 for buffer in model.buffers[1:])
     if size > _MOST_BYTES:
         raise UnsupportedError(
@@ -131,6 +133,13 @@ class _Packer:
         for found, name, place in zip(maps, names, places):
             found.name, found.tensorIndex = to_bytes(name), place
         return maps
+
+    def metadata(self, name: str, text: str) -> Any:
+        """As TensorFlow writes it, padded with zero bytes."""
+        entry, data = self.schema.MetadataT(), text.encode().ljust(_METADATA_BYTES, b"\0")
+        entry.name, entry.buffer = name, len(self.model.buffers)
+        self.model.buffers.append(_AlignedBuffer(self.schema, np.frombuffer(data, np.uint8)))
+        return entry
 
     def _buffer(self, value: LiteTensor) -> int:
         if value.data is None or not value.data.size:

@@ -15,14 +15,14 @@ from pbconv.exporters.tflite.tape import (
 )
 
 # By op, the place of its bias among the inputs.
-_BIASES = {
+BIASES = {
     "CONV_2D": 2,
     "DEPTHWISE_CONV_2D": 2,
     "CONV_3D": 2,
     "FULLY_CONNECTED": 2,
     "TRANSPOSE_CONV": 3,
 }
-_ACTIVATED = frozenset({*_BIASES, "ADD", "SUB", "MUL", "DIV"})
+_ACTIVATED = frozenset({*BIASES, "ADD", "SUB", "MUL", "DIV"})
 _ACTIVATION = "fusedActivationFunction"
 
 
@@ -70,7 +70,7 @@ def _absorbs(chain: list[Op], op: Op, place: int) -> bool:
     if op.name in ("RELU", "RELU6") and first.name in _ACTIVATED:
         first.options[_ACTIVATION] = op.name
         return True
-    return op.name == "ADD" and first.name in _BIASES and _takes_bias(chain, op.inputs[1 - place])
+    return op.name == "ADD" and first.name in BIASES and _takes_bias(chain, op.inputs[1 - place])
 
 
 def _takes_bias(chain: list[Op], addend: LiteTensor | None) -> bool:
@@ -83,7 +83,7 @@ def _takes_bias(chain: list[Op], addend: LiteTensor | None) -> bool:
         return False
     if addend.data.size not in (1, channels):
         return False
-    place = _BIASES[first.name]
+    place = BIASES[first.name]
     old = first.inputs[place] if place < len(first.inputs) else None
     bias = np.broadcast_to(addend.data.ravel(), channels)
     first.inputs[place:] = [LiteTensor.of(bias if old is None else bias + old.data)]

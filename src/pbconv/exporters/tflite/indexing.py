@@ -60,6 +60,13 @@ def update_row(out: Tape, x: LiteTensor, indices: LiteTensor, updates: LiteTenso
     return out.op("DYNAMIC_UPDATE_SLICE", [x, updates, starts])
 
 
+@LITE.lowering("XlaDynamicUpdateSlice", types=(*NUMBERS, BOOL), when=lambda x: rank_of(x) > 0)
+def update_block(out: Tape, x: LiteTensor, update: LiteTensor, starts: LiteTensor) -> LiteTensor:
+    if 0 in update.shape:
+        return x
+    return out.op("DYNAMIC_UPDATE_SLICE", [x, update, out.indices(starts)])
+
+
 @LITE.lowering(*(f"UnsortedSegment{how}" for how in ("Sum", "Prod", "Max", "Min")), types=_WORDS)
 def segments(
     out: Tape, data: LiteTensor, ids: LiteTensor, count: LiteTensor, *, node: Node

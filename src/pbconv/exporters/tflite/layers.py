@@ -86,7 +86,7 @@ def _sliding(x: LiteTensor, kernel: shapes.Shape, window: Window) -> dict[str, A
 def _fits(x: Fact, filters: Fact, *, window: Window) -> bool:
     if window.channels_first or not shapes.is_static(filters.shape) or not x.shape:
         return False
-    return x.shape[-1] is not None and bool(_padding(x, filters.shape[:-2], window))
+    return bool(_padding(x, filters.shape[:-2], window))
 
 
 @LITE.lowering("Conv2D", types=FLOAT, when=_fits)
@@ -107,17 +107,23 @@ def _fits_ungrouped(x: Fact, filters: Fact, *, window: Window) -> bool:
     return _fits(x, filters, window=window) and (x.shape or ())[-1] == (filters.shape or ())[-2]
 
 
-@LITE.lowering("Conv3D", types=FLOAT, when=_fits_ungrouped)
+def _fits_3d(x: Fact, filters: Fact, *, window: Window) -> bool:
+    """With dilations, the kernel of LiteRT 1.2 and before aborts."""
+    return _fits_ungrouped(x, filters, window=window) and set(window.dilations) == {1}
+
+
+@LITE.lowering("Conv3D", types=FLOAT, when=_fits_3d)
 def conv_3d(out: Tape, x: LiteTensor, filters: LiteTensor, *, window: Window) -> LiteTensor:
     inputs = [x, filters, _no_bias(filters.shape[4])]
     return out.op("CONV_3D", inputs, **_sliding(x, filters.shape[:3], window))
 
 
 def _fits_transposed(
-    sizes: Fact, filters: Fact, *, window: Window, results: Sequence[Fact]
+    sizes: Fact, filters: Fact, x: Fact, *, window: Window, results: Sequence[Fact]
 ) -> bool:
+    """The kernel refuses an empty input."""
     is_whole = sizes.shape == (4,) or shapes.is_static(results[0].shape)
-    fits = _fits_ungrouped(results[0], filters, window=window)
+    fits = _fits_ungrouped(results[0], filters, window=window) and 0 not in (x.shape or ())
     return is_whole and fits and set(window.dilations) == {1}
 
 

@@ -141,7 +141,7 @@ class Tape:
         return self.cast(x, dtypes.INT32)
 
     def reshape(self, x: LiteTensor, shape: shapes.Ranked) -> LiteTensor:
-        """At most one size may be open."""
+        """At most one size may be dynamic."""
         sizes = [-1 if size is None else size for size in shape]
         if x.data is not None:
             return LiteTensor.of(x.data.reshape(sizes))
@@ -153,11 +153,13 @@ class Tape:
         shape = tuple(x.shape[axis] for axis in order)
         return self.op("TRANSPOSE", [x, self.ints(order)], shape=shape)
 
-    def copy(self, x: LiteTensor) -> LiteTensor:
+    def sizes(self, x: LiteTensor) -> LiteTensor:
         if shapes.is_static(x.shape):
-            return self.op("RESHAPE", [x, self.ints(x.shape)])
-        sizes = self.op("SHAPE", [x], dtypes.INT32, (x.rank,), outType=dtypes.INT32)
-        return self.op("RESHAPE", [x, sizes])
+            return self.ints(x.shape)
+        return self.op("SHAPE", [x], dtypes.INT32, (x.rank,), outType=dtypes.INT32)
+
+    def copy(self, x: LiteTensor) -> LiteTensor:
+        return self.op("RESHAPE", [x, self.sizes(x)])
 
     def close(self, results: Sequence[LiteTensor], may_pass: bool = False) -> None:
         """Each output must be its own tensor, which an op writes or with `may_pass` an input."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from pbconv.base import dtypes
+from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import FLOAT32, Array
+from pbconv.exporters.tflite.fusion import BIASES
 from pbconv.exporters.tflite.tape import (
     LiteTensor,
     Op,
@@ -18,7 +19,6 @@ _LEAST_SHRUNK = 1024
 _HYBRID = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0}
 # By op that needs floats again, the place of its weights and their axis of channels.
 _EXPANDED = {"GATHER": (0, 0), "BATCH_MATMUL": (1, -1), "TRANSPOSE_CONV": (1, 0)}
-_LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
 def shrink(tape: Tape, to: str) -> None:
@@ -26,11 +26,8 @@ def shrink(tape: Tape, to: str) -> None:
     expanded: dict[LiteTensor, LiteTensor] = {}
     expansions = []
     for op in tape.ops:
-        for place, x in enumerate(op.inputs):
-            if x is None or x.data is None or x.dtype is not FLOAT32:
-                continue
-            if x.data.size < _LEAST_SHRUNK or not np.isfinite(x.data).all():
-                continue
+        for place, x in _chosen(op, to).items():
+            assert x.data is not None
             if to == "int8" and place == 1 and _is_hybrid(op):
                 op.inputs[1] = _quantized(x.data, _HYBRID[op.name])
                 if op.name == "FULLY_CONNECTED":
@@ -43,6 +40,25 @@ def shrink(tape: Tape, to: str) -> None:
     tape.ops[:0] = expansions
 
 
+def _chosen(op: Op, to: str) -> dict[int, LiteTensor]:
+    """By place, the op's constants to shrink.
+
+    A filter and its bias are float16 together or not at all: LiteRT 1.2 misreads a mixed pair.
+    """
+    largest = np.finfo(np.float16 if to == "float16" else np.float32).max
+    floats = {at: x for at, x in enumerate(op.inputs) if x and x.dtype is FLOAT32}
+    fitting = {
+        at: x
+        for at, x in floats.items()
+        if x.data is not None and np.abs(x.data).max(initial=0) <= largest
+    }
+    large = {at: x for at, x in fitting.items() if (shapes.size(x.shape) or 0) >= _LEAST_SHRUNK}
+    if to != "float16" or BIASES.get(op.name) not in floats:
+        return large
+    pair = 1, BIASES[op.name]
+    return {at: fitting[at] for at in pair} if 1 in large and pair[1] in fitting else {}
+
+
 def _is_hybrid(op: Op) -> bool:
     x, filters = op.inputs[:2]
     is_grouped = op.name == "CONV_2D" and x and filters and x.shape[-1] != filters.shape[-1]
@@ -51,9 +67,7 @@ def _is_hybrid(op: Op) -> bool:
 
 def _stored(data: Array, to: str, op: Op, place: int) -> LiteTensor | None:
     if to == "float16":
-        return (
-            LiteTensor.of(data.astype(np.float16)) if np.abs(data).max() <= _LARGEST_HALF else None
-        )
+        return LiteTensor.of(data.astype(np.float16))
     wanted, axis = _EXPANDED.get(op.name, (None, 0))
     return _quantized(data, axis % data.ndim) if place == wanted and data.ndim > 1 else None
 
