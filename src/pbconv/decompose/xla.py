@@ -72,20 +72,6 @@ def slice_within(b: Builder, x: Value, starts: Value, sizes: Vector) -> Any:
     return b.Slice(x, _clamped(b, x, starts, sizes), b.vector(sizes)) if sizes else x
 
 
-@decomposition("XlaDynamicUpdateSlice")
-def update_within(b: Builder, x: Value, update: Value, starts: Value) -> Value:
-    """Each element looks up its place in the update, and takes that if it is inside."""
-    if 0 in update.dims:
-        return x
-    first, inside = _clamped(b, x, starts, update.dims), b.constant(True)
-    for axis, size in enumerate(update.dims):
-        places = b.arange(x.size(axis)) - first[axis]
-        along = [-1, *[1] * (x.rank - axis - 1)]
-        inside = inside & ((places >= 0) & (places < size)).reshape(along)
-        update = update.take(b.Minimum(b.Maximum(places, 0), size - 1), axis)
-    return b.where(inside, update, x)
-
-
 def _in_result_type(operands: Sequence[Value], result: Fact) -> list[Value]:
     """Integers wrap around alike, and floats are summed in the widest of the types."""
     assert result.dtype

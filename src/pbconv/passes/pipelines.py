@@ -259,11 +259,15 @@ def for_onnx(rewriter: Rewriter, objection: Objection) -> dict[str, str]:
 
 def for_tflite(rewriter: Rewriter, objection: Objection) -> dict[str, str]:
     from pbconv.passes.canonical.real_pairs import to_real_pairs
+    from pbconv.passes.integer_quotients import divide_without_float64
     from pbconv.passes.simplify.emptiness import fold_empty
+    from pbconv.passes.thresholds import avoid_inexact_litert_ops
 
     canonicalize(rewriter)
-    rewriter.run(sweep("fold_empty", folding.fold_constants, fold_empty), to_real_pairs)
+    rules = folding.fold_constants, fold_empty, divide_without_float64
+    rewriter.run(sweep("for_tflite", *rules), to_real_pairs)
     _lists_to_tensors(rewriter)
+    rewriter.run(avoid_inexact_litert_ops)
     return _decompose(rewriter, objection, fold_empty)
 
 
