@@ -10,6 +10,7 @@ from rewrites import function_of
 from sketches import FLOAT, Sketch
 
 import pbconv
+from pbconv.decompose import driver
 from pbconv.decompose.driver import decomposition
 from pbconv.exporters.table import Table
 from pbconv.graph import Ref
@@ -78,3 +79,10 @@ def test_the_builders_stub_is_true():
     """A newer op may be missing from it: mypy says so when it is first used."""
     lines = type_op_methods.STUB.read_text("utf-8").removeprefix(type_op_methods.HEAD)
     assert set(lines.splitlines(keepends=True)) <= set(type_op_methods.methods())
+
+
+def test_the_decompositions_of_an_op_have_distinct_priorities():
+    """Or the order of the imports would decide which is tried first."""
+    driver.all_decompositions()
+    for op, ways in driver._registered.items():
+        assert len({priority for priority, _ in ways}) == len(ways), op

@@ -50,7 +50,7 @@ def decomposition(*ops: str, priority: int = 0) -> Callable[[Decorated], Decorat
 
     The function takes a Builder, and then what `pbconv.rewrite.arguments` describes. It
     returns a Value for each output, or None for one that it cannot give, and raises `Declined` for
-    a node that it does not cover. A higher `priority` is tried first.
+    a node that it does not cover. A higher `priority` is tried first; no two of an op may be equal.
     """
 
     def register(function: Decorated) -> Decorated:
