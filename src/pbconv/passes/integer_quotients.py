@@ -33,17 +33,13 @@ def divide_without_float64(node: Node, editor: Editor) -> Node | None:
     if x is None or y is None:
         return None
 
-    def whole(op: str, *inputs: Ref) -> Ref:
-        return editor.add(node, op, inputs, INT32, T=INT32)
-
+    a, d = editor.value(x, node), editor.value(y, node)
     if rounding and rounding.op == "Ceil":
-        result = whole("Neg", whole("FloorDiv", whole("Neg", x), y))
+        result = -(-a // d)
     elif rounding or node.attrs["DstT"].is_integer:
-        result = whole("FloorDiv" if rounding else "TruncateDiv", x, y)
+        result = a // d if rounding else a.builder.TruncateDiv(a, d)
     elif node.attrs["DstT"] is FLOAT32:
-        attrs = {"SrcT": INT32, "DstT": FLOAT32, "Truncate": False}
-        floats = [editor.add(node, "Cast", [ref], FLOAT32, **attrs) for ref in (x, y)]
-        return node.replace(op="RealDiv", inputs=tuple(floats), attrs={"T": FLOAT32})
+        return a.builder.node("RealDiv", a.astype(FLOAT32), d.astype(FLOAT32))
     else:
         return None
-    return node.replace(inputs=(result,), attrs={**node.attrs, "SrcT": INT32})
+    return node.replace(inputs=(result.ref,), attrs={**node.attrs, "SrcT": INT32})
