@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import jax
+import jax.export
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -46,6 +47,10 @@ def family(function):
 
 def program(name, function, *args, shapes=()):
     return Program(name, function, args, shapes)
+
+
+def all_of(module, names):
+    return lambda x: [getattr(module, name)(x) for name in names.split()]
 
 
 class Draw:
@@ -162,8 +167,7 @@ def unary(draw):
     for names, types in ((usual, INEXACT), (real, FLOATS)):
         dtype = draw.pick(types)
         x = (draw.array((2, 9), dtype) / 2).astype(dtype)
-        for name in names.split():
-            yield program(f"{name} {dtype}", getattr(lax, name), x)
+        yield program(f"functions of {dtype}", all_of(lax, names), x)
     to_even = partial(lax.round, rounding_method=lax.RoundingMethod.TO_NEAREST_EVEN)
     for functions, types in (
         ((lax.neg, lax.sign, partial(lax.integer_pow, y=5)), NUMBERS),
@@ -278,7 +282,7 @@ def indexing(draw):
         "scatter_sub",
     ):
         shape, indices, _, sizes, numbers = _windows(draw, is_unique=name == "scatter")
-        dtype = draw.pick(NUMBERS if name == "scatter_sub" else ALL)
+        dtype = draw.pick(ALL if name in ("scatter", "scatter_max", "scatter_min") else NUMBERS)
         numbers = lax.ScatterDimensionNumbers(*numbers)
         scatter = partial(getattr(lax, name), dimension_numbers=numbers)
         operands = draw.array(shape, dtype), indices, draw.array(sizes, dtype)
@@ -334,7 +338,8 @@ def windows(draw):
         window = size, strides, padding, spread, dilation
 
         def pool(x, initial=initial, name=name, window=window):
-            return lax.reduce_window(x, initial, getattr(lax, name), *window)
+            inputs = [x, jnp.maximum(x, 0)] if x.dtype == "float32" else [x]
+            return [lax.reduce_window(y, initial, getattr(lax, name), *window) for y in inputs]
 
         yield program(f"{name} {dtype} {window}", pool, x)
     window = (1, 3, 2, 1), (1, *draw.ints(2, 1, 2), 1), draw.pick(("SAME", "VALID"))
@@ -502,8 +507,7 @@ def control(draw):
 def layers(draw):
     x, nn = draw.array((2, 3, 8)), jax.nn
     names = "relu relu6 elu selu celu silu sigmoid softplus log_sigmoid leaky_relu hard_swish mish"
-    for name in names.split():
-        yield program(name, getattr(nn, name), x, shapes=("b, ...",))
+    yield program("activations", all_of(nn, names), x, shapes=("b, ...",))
     axis = draw.pick((0, 1, 2))
     yield program(
         "softmax",

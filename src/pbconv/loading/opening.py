@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -213,6 +213,12 @@ def _decoded(proto: GraphDef, document: Document, traced: Iterable[str] = ()) ->
     return decode_graph(proto)
 
 
+def _traced_functions(meta: MetaGraphDef) -> Iterator[str]:
+    for saved in meta.object_graph_def.nodes:
+        yield from saved.function.concrete_functions
+        yield saved.bare_concrete_function.concrete_function_name
+
+
 def _open_meta_graph(document: Document, tags: Sequence[str] | None) -> Opened:
     from pbconv.formats import saved_model
 
@@ -221,7 +227,7 @@ def _open_meta_graph(document: Document, tags: Sequence[str] | None) -> Opened:
     opened = Opened(
         document,
         meta.graph_def,
-        _decoded(meta.graph_def, document, meta.object_graph_def.concrete_functions),
+        _decoded(meta.graph_def, document, _traced_functions(meta)),
         tuple(meta.meta_info_def.tags),
         {found[0]: Signature(*found) for found in saved_model.signatures(meta)},
         meta_graph=meta,

@@ -14,6 +14,7 @@ from pbconv.formats.mlir.types import Type, scalar_of
 from pbconv.formats.stablehlo.decoding import InvalidModule, generic_form
 from pbconv.formats.text.faults import Fault, TooDeep
 
+_PLAIN_TYPE = re.compile(rb"tensor<[\w?]*>")
 _ENUM = re.compile(rb"#(?:stablehlo|mhlo|chlo)<\w+ (\w+)>")
 _FIELDS = re.compile(rb"#(?:stablehlo|mhlo)\.(?:dot|gather|scatter)<([^>]*)>")
 _FIELD = re.compile(r"(\w+) = (\[[^\]]*\]|\d+)")
@@ -23,11 +24,22 @@ _LAYOUTS = re.compile(rb"#(?:stablehlo|mhlo)\.conv<\[([^\]]*)\]x\[([^\]]*)\]->\[
 class _Parser(Parser):
     """An enum becomes its name, dimension numbers a dict, and a convolution's its three layouts."""
 
+    def __init__(self, text: bytes) -> None:
+        super().__init__(text)
+        self._types: dict[bytes, Type] = {}
+
     def knows(self, op: str) -> bool:
         return True
 
     def type(self) -> Type:
+        """Most of a module's text is the same few types."""
+        plain = _PLAIN_TYPE.match(self.text, self.at)
+        if plain and plain[0] in self._types:
+            self.move(plain.end())
+            return self._types[plain[0]]
         found = super().type()
+        if plain:
+            self._types[plain[0]] = found
         return scalar_of(dtypes.INT64) if found.element == "index" else found
 
     def _dialect_attribute(self) -> Any:

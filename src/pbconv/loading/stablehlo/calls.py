@@ -21,6 +21,15 @@ from pbconv.schema.foreign_ops import UNTRANSLATED
 from pbconv.schema.normalize import normalize
 
 _OP = "XlaCallModule"
+_MISFITS = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 _DECISIVE = ("module", "platforms", "disabled_checks", "dim_args_spec", "Tin", "Tout")
 
 
@@ -83,7 +92,7 @@ def _translated(attrs: Mapping[str, Any], library: GrowingLibrary, where: str) -
         raise
     except PbconvError as error:
         cause = str(error)
-    except (AssertionError, LookupError, TypeError, ValueError, AttributeError) as error:
+    except _MISFITS as error:
         # jaxlib verifies neither custom calls and composites, nor the values of dynamic shapes.
         return printable(f"pbconv cannot translate it: {type(error).__name__}: {error}")
     raise PbconvError(printable(f"{where} has an invalid StableHLO module: {cause}"))

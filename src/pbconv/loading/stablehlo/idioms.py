@@ -16,7 +16,7 @@ from pbconv.base.dtypes import Array
 from pbconv.loading.stablehlo.draft import Draft, number, shortcut
 from pbconv.rewrite.builder import Value
 
-_PRODUCTS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "Conv2DBackpropInput", "MatMul")
+PRODUCTS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "Conv2DBackpropInput", "MatMul")
 _ERFC_OPS: dict[str, Any] = {
     **{"AddV2": np.add, "Sub": np.subtract, "Mul": np.multiply, "RealDiv": np.divide},
     **{"Neg": np.negative, "Abs": np.abs, "Exp": np.exp, "Less": np.less, "SelectV2": np.where},
@@ -80,7 +80,7 @@ def _relu6(b: Draft, x: Value, y: Value) -> Any:
 
 @shortcut("AddV2")
 def _bias(b: Draft, x: Value, y: Value) -> Any:
-    if y.fact.shape and y.rank == 1 and y.shape[0] and b.node_of(x).op in _PRODUCTS:
+    if y.fact.shape and y.rank == 1 and y.shape[0] and b.node_of(x).op in PRODUCTS:
         return b.BiasAdd(x, y) if x.shape[-1:] == y.shape else None
     return None
 
@@ -157,6 +157,16 @@ def _elu(b: Draft, condition: Value, x: Value, other: Value) -> Any:
     ):
         return b.Elu(x)
     return None
+
+
+@shortcut("SelectV2")
+def _softplus(b: Draft, is_nan: Value, unchanged: Value, total: Value) -> Any:
+    """logaddexp(x, 0): max(x, 0) + log1p(exp(-|x - 0|)), and x + 0 where x - 0 is NaN."""
+    terms, x = b.made_by(total, "AddV2"), _beside(b.made_by(unchanged, "AddV2"), 0)
+    if x is None or not terms or b.node_of(terms[1]).op != "Log1p":
+        return None
+    expected = b.NotEqual(x - 0, x - 0), b.Relu(x) + b.Log1p(b.Exp(-b.Abs(x - 0)))
+    return b.Softplus(x) if [y.ref for y in expected] == [is_nan.ref, total.ref] else None
 
 
 @shortcut("SelectV2")

@@ -83,11 +83,9 @@ def cholesky(b: Draft, op: Op, a: Operand) -> Any:
     return _factor(b, a.dense(), op.attrs.get("lower", False))
 
 
-def _status(b: Draft, a: Operand, result: Value | None = None) -> Any:
-    """LAPACK's info for each matrix: 0, or 1 if `result` has a NaN."""
-    if result is None:
-        return Operand.of(b.constant(0), a.sizes[:-2], ())
-    return b.Any(b.NotEqual(result, result), list(range(a.rank - 2, result.rank))).astype(INT32)
+def _status(b: Draft, a: Operand) -> Operand:
+    """LAPACK's info for each matrix, where it cannot fail."""
+    return Operand.of(b.constant(0), a.sizes[:-2], ())
 
 
 @translation("@lapack_potrf_ffi")
@@ -96,7 +94,10 @@ def lapack_cholesky(b: Draft, op: Op, a: Operand) -> list[Any]:
     is_lower, value = _letter(op, "uplo") == "L", a.dense()
     factor, places = _factor(b, value, is_lower), b.Range(0, a.size(a.rank - 1), 1)
     is_written = places <= places.expand(1) if is_lower else places >= places.expand(1)
-    return [b.where(is_written, factor, value), _status(b, a, factor)]
+    # Where TensorFlow fails it gives NaN, or zeros for complex numbers.
+    corner = factor[..., -1, -1]
+    has_failed = b.Equal(corner, 0) | b.NotEqual(corner, corner)
+    return [b.where(is_written, factor, value), has_failed.astype(INT32)]
 
 
 def _magnitudes(b: Draft, x: Value) -> Any:

@@ -48,6 +48,7 @@ class Translated(NamedTuple):
 def translate(attrs: Mapping[str, Any], library: GrowingLibrary) -> Translated:
     """`attrs` are the node's, with the defaults. The function is added to `library`."""
     require(not attrs["dim_args_spec"], "it has dim_args_spec, of JAX before 0.4.7")
+    require(not attrs["has_token_input_output"], "it has side effects")
     module = read_module(to_bytes(attrs["module"]))
     entry = attrs.get(ENTRY, "main")
     main, b = module.body(entry), Draft(library)

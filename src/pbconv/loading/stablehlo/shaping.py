@@ -108,6 +108,8 @@ def joined(b: Draft, parts: Sequence[Operand], axis: int) -> Operand:
     parts = [x for x in parts if x.shape[axis] != 0] or parts[:1]
     if len(parts) == 1:
         return parts[0]
+    if all(x.shape == (1,) for x in parts):  # As JAX makes every dynamic shape.
+        return Operand.of(b.Pack([x.laid_out(()) for x in parts]))
     sizes = [None if at == axis else size for at, size in enumerate(parts[0].known_sizes)]
     layout = parts[0].layout
     is_full = len(parts[0].stored) == sum(size != 1 for size in parts[0].known_sizes)

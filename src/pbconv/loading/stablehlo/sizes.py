@@ -70,7 +70,8 @@ def _scalars(b: Draft, x: Value, depth: int) -> list[Value]:
     if depth and all(None not in part.shape for part in inputs if part.fact.shape):
         if op in ("Reshape", "ExpandDims", "Squeeze", "Cast") and inputs[0].dtype.is_integer:
             return [item.astype(x.dtype) for item in _scalars(b, inputs[0], depth - 1)]
-        if op == "ConcatV2" and number(inputs.pop()) == 0:
+        is_listed = op == "Pack" and not b.node_of(x).attrs["axis"]
+        if is_listed or (op == "ConcatV2" and number(inputs.pop()) == 0):
             return [item for part in inputs for item in _scalars(b, part, depth - 1)]
         if op in ("AddV2", "Sub", "Mul", "Maximum", "Minimum") and x.rank == 1:
             parts = [_scalars(b, part, depth - 1) for part in inputs]

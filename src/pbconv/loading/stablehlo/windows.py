@@ -13,6 +13,7 @@ from pbconv.base.dtypes import FLOAT32
 from pbconv.formats.mlir.operations import Block
 from pbconv.loading.stablehlo.draft import Draft, number, shortcut
 from pbconv.loading.stablehlo.elementwise import widened
+from pbconv.loading.stablehlo.idioms import PRODUCTS
 from pbconv.loading.stablehlo.indexing import scattered
 from pbconv.loading.stablehlo.operands import Operand, counting, mapped
 from pbconv.loading.stablehlo.reductions import (
@@ -28,6 +29,8 @@ from pbconv.loading.stablehlo.slicing import Pads, padded
 from pbconv.loading.stablehlo.table import Op, Pointwise, translation
 from pbconv.rewrite.builder import Value
 
+_LAYERS = (*PRODUCTS, "BatchMatMulV2", "Einsum", "Relu", "Relu6", "MaxPool", "MaxPool3D")
+_MOST_TRACED = 64
 _ATTRS = ("window_dimensions", "window_strides", "base_dilations", "window_dilations")
 
 
@@ -160,6 +163,24 @@ def _scanned(
     return [x.broadcast_to(inputs[0].sizes) for x in results]
 
 
+def _is_activation(b: Draft, x: Value) -> bool:
+    """Whether `x` comes from a layer, and has not been masked with infinities since.
+
+    MaxPool is for those alone: it passes over NaN, and gives the least finite number for -inf.
+    """
+    pending, has_layer = [x], False
+    for _ in range(_MOST_TRACED):
+        if not pending:
+            return has_layer
+        y = pending.pop()
+        op = b.node_of(y).op
+        if y.dtype.kind == "float" and y.constant is not None and not np.isfinite(y.constant).all():
+            return False
+        has_layer |= op in _LAYERS
+        pending += [] if op in _LAYERS else b.made_by(y, op)
+    return has_layer
+
+
 def _pooled(
     b: Draft, reduction: str, x: Operand, slides: Sequence[Slide], moving: list[int]
 ) -> Operand | None:
@@ -168,6 +189,8 @@ def _pooled(
     if reduction not in ("Max", "Sum") or dtype.kind != "float" or not 1 <= len(moving) <= 3:
         return None
     if not all(are_known(s.size, s.stride) and s.dilation == 1 for s in slides):
+        return None
+    if reduction == "Max" and not _is_activation(b, x.value):
         return None
     others = [axis for axis in range(x.rank) if axis not in moving]
     while len(others) > 2 and len(moving) < 3:
