@@ -10,7 +10,7 @@ TF_VENV := .venv-tf/.installed
 PYTEST := pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
-	docs interface op-index op-methods mlir-ops proto proto-check opdefs goldens saved-models spellings digits \
+	docs interface op-index op-methods mlir-ops proto proto-check opdefs goldens saved-models spellings digits jax-model \
 	differential proto-compare check-tuned check-jax check-rewritten check-functional check-mlir bench bench-run bench-text bench-each \
 	releases check-releases check-saved-model check-onnx check-distilbert bench-onnx bench-tflite bench-jax
 
@@ -111,6 +111,9 @@ saved-models: $(TF_VENV)
 spellings: $(TF_VENV)
 	$(TF) tools/record_spellings.py
 
+jax-model: .venv-tf/.peers
+	$(TF) tools/make_jax_model.py
+
 digits: $(TF_VENV)
 	$(TF) tools/train_digits.py
 
@@ -146,7 +149,7 @@ check-mlir: $(TF_VENV)
 
 # Benchmarks. BENCH holds more flags for benchmarks/speed.py.
 
-bench: bench-run bench-text bench-each bench-onnx bench-tflite
+bench: bench-run bench-text bench-each bench-onnx bench-tflite bench-jax
 
 # An installed wheel has its bytecode too.
 bench-run: $(VENV) .venv-tf/.peers

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 CLEANING = (
     folding.drop_gradient_markers,
     folding.drop_no_ops,
+    folding.drop_passed_checks,
     cleanup.drop_neutral_operands,
     cleanup.drop_idle_dropout,
     cleanup.merge_transposes,

@@ -100,3 +100,14 @@ def drop_no_ops(node: Node, editor: Editor) -> Node | None:
         same = shapes.is_static(given.shape) and given.shape == made.shape
         same = same and editor.fact(node.inputs[1]).constant is not None
     return as_identity(node, node.inputs[:1]) if same else None
+
+
+@rule("EnsureShape", "Assert")
+def drop_passed_checks(node: Node, editor: Editor) -> Node | None:
+    """Remove an EnsureShape or an Assert that cannot fail."""
+    given = editor.fact(node.inputs[0])
+    if node.op == "Assert":
+        holds = given.shape == () and given.value is not None and bool(given.value)
+        return node.replace(op="NoOp", inputs=(), attrs={}) if holds else None
+    holds = given.shape is not None and given.shape == editor.fact(Ref(node.name)).shape
+    return as_identity(node, node.inputs) if holds else None
