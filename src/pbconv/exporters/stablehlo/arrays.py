@@ -106,12 +106,12 @@ def dynamic_update(out: Tape, x: HloValue, update: HloValue, begin: HloValue) ->
 
 def dimension_numbers(kind: str, **fields: int | Sequence[int]) -> str:
     """An attr such as `#stablehlo.gather<...>`, without its empty lists."""
-    spelt = [
+    parts = [
         f"{name} = {value if isinstance(value, int) else list(value)}"
         for name, value in fields.items()
         if isinstance(value, int) or len(value)
     ]
-    return f"#stablehlo.{kind}<{', '.join(spelt)}>"
+    return f"#stablehlo.{kind}<{', '.join(parts)}>"
 
 
 def gathered(

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 
 from pbconv.exporters.tflite.tape import LiteTensor, Op, Tape
 
-_VIEWS = frozenset({"RESHAPE", "EXPAND_DIMS", "BITCAST"})
+_VIEWS = frozenset({"RESHAPE", "EXPAND_DIMS", "SQUEEZE", "BITCAST"})
 _IN_PLACE = frozenset({"ADD", "SUB", "MUL", "DIV", "SOFTMAX", "DYNAMIC_UPDATE_SLICE"})
 
 

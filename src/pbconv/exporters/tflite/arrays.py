@@ -41,6 +41,16 @@ def reshape(out: Tape, x: LiteTensor, sizes: LiteTensor) -> LiteTensor:
     return out.op("RESHAPE", [x, out.indices(sizes)])
 
 
+@LITE.lowering("ExpandDims")
+def expand_dims(out: Tape, x: LiteTensor, axis: Ints) -> LiteTensor:
+    return out.op("EXPAND_DIMS", [x, out.ints(axis[0] % (x.rank + 1))])
+
+
+@LITE.lowering("Squeeze", when=lambda *, squeeze_dims: squeeze_dims)
+def squeeze(out: Tape, x: LiteTensor, *, squeeze_dims: Ints) -> LiteTensor:
+    return out.op("SQUEEZE", [x], squeezeDims=sorted({axis % x.rank for axis in squeeze_dims}))
+
+
 @LITE.lowering("Shape")
 def shape_of(out: Tape, x: LiteTensor, *, out_type: DType) -> LiteTensor:
     return out.op("SHAPE", [x], out_type, outType=out_type)

@@ -33,7 +33,7 @@ _CASTABLE = (
 )
 
 LITE.same(FLOAT, Ceil="CEIL", Floor="FLOOR", Round="ROUND", Exp="EXP", Log="LOG", Sqrt="SQRT")
-# There is no Rsqrt here: the default delegate makes NaN of that of zero.
+# Rsqrt is decomposed, and idioms.py restores it where that is safe.
 LITE.same(FLOAT, Square="SQUARE", Sin="SIN", Cos="COS", Tanh="TANH", Elu="ELU")
 LITE.same(FLOAT, Sigmoid="LOGISTIC", Relu="RELU", Relu6="RELU6", LogSoftmax="LOG_SOFTMAX")
 LITE.same(_WORDS, Abs="ABS")

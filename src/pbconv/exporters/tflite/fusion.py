@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from pbconv.base.dtypes import FLOAT32
+from pbconv.exporters.tflite.idioms import recognize_idioms
 from pbconv.exporters.tflite.tape import (
+    ACTIVATION,
     LiteTensor,
     Op,
     Tape,
@@ -23,7 +25,6 @@ BIASES = {
     "TRANSPOSE_CONV": 3,
 }
 _ACTIVATED = frozenset({*BIASES, "ADD", "SUB", "MUL", "DIV"})
-_ACTIVATION = "fusedActivationFunction"
 
 
 def fuse(tape: Tape) -> None:
@@ -43,6 +44,7 @@ def fuse(tape: Tape) -> None:
             kept.append(op)
             makers.update(dict.fromkeys(op.outputs, op))
     tape.ops = kept
+    recognize_idioms(tape)
     _prune(tape)
 
 
@@ -65,10 +67,10 @@ def _absorbs(chain: list[Op], op: Op, place: int) -> bool:
         if is_constant:
             chain[0].inputs[1] = op.inputs[1]
         return is_constant
-    if op.outputs[0].dtype is not FLOAT32 or _ACTIVATION in first.options:
+    if op.outputs[0].dtype is not FLOAT32 or ACTIVATION in first.options:
         return False
     if op.name in ("RELU", "RELU6") and first.name in _ACTIVATED:
-        first.options[_ACTIVATION] = op.name
+        first.options[ACTIVATION] = op.name
         return True
     return op.name == "ADD" and first.name in BIASES and _takes_bias(chain, op.inputs[1 - place])
 

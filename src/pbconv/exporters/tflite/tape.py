@@ -19,6 +19,7 @@ FLOAT = (dtypes.FLOAT32,)
 NUMBERS = (dtypes.FLOAT32, dtypes.INT32, dtypes.INT64)
 MOVABLE = (*NUMBERS, dtypes.UINT8, dtypes.INT8, dtypes.INT16, dtypes.BOOL)
 """The types that most kernels which only move elements take."""
+ACTIVATION = "fusedActivationFunction"
 _HIGHEST_RANK = 8
 
 

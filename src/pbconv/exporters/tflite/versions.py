@@ -32,38 +32,20 @@ _BY_TYPE: dict[str, dict[str, int]] = {
 _BY_HIGH_RANK = {"SLICE": 5, "STRIDED_SLICE": 4, "TRANSPOSE": 4, "PAD": 4, "PADV2": 4}
 _BY_HIGH_BROADCAST = {"SUB": 3, "DIV": 2, "MAXIMUM": 3, "MINIMUM": 3}
 _WITH_INT8_WEIGHTS = {"CONV_2D": 5, "DEPTHWISE_CONV_2D": 6, "FULLY_CONNECTED": 12}
-# Runtimes are named by the minor number of their TensorFlow 2 release.
-_OLDEST_TESTED = 7
+# Runtimes are named by the minor number of their TensorFlow 2 release. Those before 2.13 load
+# most files, but turn NaN into numbers and give some segment sums the wrong shape.
+_OLDEST_SOUND = 13
 # By op and version of it, the first runtime that has it, if that is a later one.
-_FIRST_RUNTIME = {
-    "ABS": {5: 12},
-    "ATAN2": {1: 10},
-    "BITCAST": {1: 13},
-    "BITWISE_XOR": {1: 13},
-    "CAST": {3: 8, 4: 9, 5: 12, 7: 17},
-    "CONV_2D": {6: 9},
-    "DYNAMIC_UPDATE_SLICE": {1: 9},
-    "FULLY_CONNECTED": {12: 17},
-    "GELU": {1: 9},
-    "RANDOM_STANDARD_NORMAL": {1: 8},
-    "RANDOM_UNIFORM": {1: 8},
-    "RANGE": {2: 14},
-    "TRANSPOSE": {6: 12},
-    "TRANSPOSE_CONV": {4: 13},
-    "UNSORTED_SEGMENT_MAX": {1: 10},
-    "UNSORTED_SEGMENT_MIN": {1: 11},
-    "UNSORTED_SEGMENT_PROD": {1: 10},
-    "UNSORTED_SEGMENT_SUM": {1: 10},
-}
+_FIRST_RUNTIME = {("RANGE", 2): 14, ("CAST", 7): 17, ("FULLY_CONNECTED", 12): 17}
 
 
 def min_runtime_version(ops: Iterable[Op]) -> str:
-    return f"2.{max([_OLDEST_TESTED, *(first for op in ops for first in _runtimes(op))])}.0"
+    return f"2.{max([_OLDEST_SOUND, *(first for op in ops for first in _runtimes(op))])}.0"
 
 
 def _runtimes(op: Op) -> Iterator[int]:
     """Some kernels were mended or extended without a new version of their op."""
-    yield _FIRST_RUNTIME.get(op.name, {}).get(version_of(op), 0)
+    yield _FIRST_RUNTIME.get((op.name, version_of(op)), 0)
     ranks = [x.rank for x in op.inputs if x]
     if op.name == "MUL" and max(ranks) > 4 and min(ranks) > 1:
         yield 17
