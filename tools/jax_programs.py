@@ -387,6 +387,8 @@ def convolutions(draw):
         rank = draw.pick((0, 1, 2, 2, 2, 3))
         dtype = draw.pick(("float32", "float32", draw.pick((*INEXACT, "int8", "int32"))))
         features, batches = draw.pick([(1, 1), (1, 1), (2, 1), (3, 1), (1, 2)])
+        if not rank:  # An older XLA ignores the groups then.
+            features = batches = 1
         inputs, outputs = draw.ints(2, 1, 2)
         shapes = (
             (batches * draw.pick((1, 2)), features * inputs, *draw.ints(rank, 4, 6)),

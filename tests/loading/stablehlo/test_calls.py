@@ -132,6 +132,7 @@ def test_checks_that_must_pass_are_dropped():
     """They would keep a batch from being split among threads."""
     graph = export(lambda x: -x, ROWS, shapes=("n, _",))
     for shape, ops in (((3, 2), set()), ((None, None), {"EnsureShape", "Assert"})):
+        graph.node[0].attr["shape"].Clear()
         encode_attr(ShapeAttr(shape), graph.node[0].attr["shape"])
         optimized = pbconv.optimize(graph, outputs=["y"], feeds={"x0": ROWS}).graph_def
         assert {node.op for node in optimized.node} & {"EnsureShape", "Assert"} == ops

@@ -10,7 +10,7 @@ from typing import Any
 from pbconv.base import shapes
 from pbconv.base.limits import check_time, current
 from pbconv.formats.mlir.node_attrs import AFTER, attrs_for, storable
-from pbconv.formats.mlir.operations import Argument, Block, Operation, Parser, Use, foreign_op
+from pbconv.formats.mlir.operations import Argument, Operation, Parser, Region, Use, foreign_op
 from pbconv.formats.mlir.scanning import Inexpressible
 from pbconv.formats.mlir.types import CONTROL, TOKEN, Type
 from pbconv.formats.text.faults import Fault
@@ -32,9 +32,9 @@ class Draft:
 
     op: str
     at: int
-    body: Body
+    body: FunctionBody
     types: list[Type] = field(default_factory=list)
-    inputs: list[Value] = field(default_factory=list)
+    inputs: list[SsaValue] = field(default_factory=list)
     controls: list[Draft] = field(default_factory=list)
     attrs: dict[str, Any] = field(default_factory=dict)
     attr_places: dict[str, int] = field(default_factory=dict)
@@ -45,23 +45,23 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class Value:
+class SsaValue:
     draft: Draft
     port: int
     type: Type = field(compare=False)
 
 
 @dataclass(eq=False)
-class Body:
+class FunctionBody:
     name: str
     at: int
     args: list[Draft] = field(default_factory=list)
     nodes: list[Draft] = field(default_factory=list)
-    results: list[Value] = field(default_factory=list)
+    results: list[SsaValue] = field(default_factory=list)
     awaited: list[Draft] = field(default_factory=list)
     """What must run whether or not the results need it."""
     attrs: dict[str, Any] = field(default_factory=dict)
-    captured: list[Value] = field(default_factory=list)
+    captured: list[SsaValue] = field(default_factory=list)
     """Of a region: the values from around it, which are its last arguments."""
 
     def add(self, op: str, at: int, **fields: Any) -> Draft:
@@ -76,13 +76,13 @@ class Module:
     parser: Parser
     defined: Container[str]
     new_name: Callable[[str], str]
-    bodies: list[Body] = field(default_factory=list)
+    bodies: list[FunctionBody] = field(default_factory=list)
     mismatches: list[tuple[int, str]] = field(default_factory=list)
     """Where a value is said to have another type than it has."""
     added_args: int = 0
     """Each region of an op gets all the values that any takes, so these can multiply."""
 
-    def compare(self, value: Value, said: Type, at: int, what: str) -> None:
+    def compare(self, value: SsaValue, said: Type, at: int, what: str) -> None:
         has = value.type
         if has.dtype is not said.dtype or not shapes.compatible(has.shape, said.shape):
             self.mismatches.append((at, f"{what} is declared as {said}, but it is a {has}"))
@@ -101,17 +101,17 @@ def has_effect(op: str) -> bool:
 class BodyReader:
     """Outside a `tf_executor.graph`, and within an island, the order of side effects is kept."""
 
-    def __init__(self, module: Module, body: Body, outer: BodyReader | None = None) -> None:
+    def __init__(self, module: Module, body: FunctionBody, outer: BodyReader | None = None) -> None:
         self._module = module
         self._body = body
-        self._scopes: list[dict[str, list[Value]]] = outer._scopes if outer else []
+        self._scopes: list[dict[str, list[SsaValue]]] = outer._scopes if outer else []
         self._effects: list[Draft] = []
         """Those with side effects that no other is known to wait for."""
         self._is_implied = False
         """Whether any of those was ordered by its place in the text."""
         self._by_hint: dict[str, Draft] = {}
 
-    def read(self, block: Block, terminator: str) -> Body:
+    def read(self, block: Region, terminator: str) -> FunctionBody:
         body = self._body
         with self._scope():
             for argument in block.arguments:
@@ -124,13 +124,13 @@ class BodyReader:
         self._module.bodies.append(body)
         return body
 
-    def _argument(self, argument: Argument) -> Value:
+    def _argument(self, argument: Argument) -> SsaValue:
         hint = self._module.parser.name_at(argument.location)
         draft = Draft("_Arg", argument.at, self._body, [argument.type], hint=hint)
         draft.attrs = argument.attrs
         self._body.args.append(draft)
         self._by_hint[hint] = draft
-        return Value(draft, 0, argument.type)
+        return SsaValue(draft, 0, argument.type)
 
     @contextmanager
     def _scope(self) -> Iterator[None]:
@@ -138,12 +138,12 @@ class BodyReader:
         yield
         self._scopes.pop()
 
-    def _define(self, name: str, values: list[Value], at: int) -> None:
+    def _define(self, name: str, values: list[SsaValue], at: int) -> None:
         if name in self._scopes[-1] and name not in ("", "%"):
             raise Fault(at, f"{name} is defined twice")
         self._scopes[-1][name] = values
 
-    def _value(self, use: Use) -> Value:
+    def _value(self, use: Use) -> SsaValue:
         values = next((scope[use.name] for scope in self._scopes[::-1] if use.name in scope), None)
         if values is None:
             raise Fault(use.at, f"{use.name} is not defined before this")
@@ -151,7 +151,7 @@ class BodyReader:
             raise Fault(use.at, f"{use.name} has {len(values)} results, so no #{use.number}")
         return values[use.number]
 
-    def _operands(self, op: Operation) -> list[Value]:
+    def _operands(self, op: Operation) -> list[SsaValue]:
         values = list(map(self._value, op.operands))
         for use, value, said in zip(op.operands, values, op.operand_types):
             if use.name != "%":
@@ -163,7 +163,7 @@ class BodyReader:
                 raise Inexpressible(use.at, "a region cannot wait for a token from outside it")
         return values
 
-    def _block(self, block: Block, terminator: str, at: int) -> list[Value]:
+    def _block(self, block: Region, terminator: str, at: int) -> list[SsaValue]:
         """Gives the terminator's operands. An executor's blocks may leave out an empty one."""
         operations = list(block.operations)
         end = operations.pop() if operations and operations[-1].name == terminator else None
@@ -180,7 +180,7 @@ class BodyReader:
                 start += count
         return self._operands(end) if end else []
 
-    def _operation(self, op: Operation) -> list[Value]:
+    def _operation(self, op: Operation) -> list[SsaValue]:
         if op.name in ("tf_executor.graph", "tf_executor.island"):
             if len(op.regions) != 1:
                 raise Fault(op.at, f"{op.name} needs one region")
@@ -214,7 +214,9 @@ class BodyReader:
         attrs["f"] = callee
         return "StatefulPartitionedCall"
 
-    def _node(self, name: str, op: Operation, attrs: dict[str, Any], inputs: list[Value]) -> Draft:
+    def _node(
+        self, name: str, op: Operation, attrs: dict[str, Any], inputs: list[SsaValue]
+    ) -> Draft:
         if name in _TWINNED and attrs.get("is_stateless") is True:
             name = f"Stateless{name}"
         types = [found for found in op.result_types if found not in (CONTROL, TOKEN)]
@@ -228,7 +230,7 @@ class BodyReader:
             draft.hint = old_name
         return draft
 
-    def _ordered(self, draft: Draft, op: Operation) -> list[Value]:
+    def _ordered(self, draft: Draft, op: Operation) -> list[SsaValue]:
         after = op.attrs.get(AFTER) if op.location and op.location.is_bare else None
         is_told = isinstance(after, tuple) and all(
             isinstance(name, str) and name in self._by_hint for name in after
@@ -243,9 +245,9 @@ class BodyReader:
                 sources = {value.draft for value in draft.inputs}
                 draft.controls += [effect for effect in self._effects if effect not in sources]
                 self._effects, self._is_implied = [draft], True
-        return [Value(draft, port, found) for port, found in enumerate(draft.types)]
+        return [SsaValue(draft, port, found) for port, found in enumerate(draft.types)]
 
-    def _graph(self, op: Operation) -> list[Value]:
+    def _graph(self, op: Operation) -> list[SsaValue]:
         """Its control edges say all there is to say of order, but for what is around it."""
         before, start = self._effects, len(self._body.nodes)
         with self._scope():
@@ -258,7 +260,7 @@ class BodyReader:
             self._effects, self._is_implied = [*before, *awaited], True
         return [value for value in fetched if value.type != CONTROL]
 
-    def _island(self, op: Operation) -> list[Value]:
+    def _island(self, op: Operation) -> list[SsaValue]:
         awaited = [value.draft for value in self._operands(op)]
         around, start = (self._effects, self._is_implied), len(self._body.nodes)
         self._effects, self._is_implied = [], False
@@ -272,18 +274,18 @@ class BodyReader:
         for index, value in enumerate(values):
             if awaited and value.draft not in inside:  # It is passed on only when all is done.
                 own.append(copy := copy_of(value, self._body, op.at))
-                values[index] = Value(copy, 0, value.type)
+                values[index] = SsaValue(copy, 0, value.type)
         if len(own) > 1 and len(awaited) > 1:
             awaited = [self._joined(awaited, op.at)]
         for draft in own:
             draft.controls += awaited
-        return [*values, Value(self._joined(own or awaited, op.at), 0, CONTROL)]
+        return [*values, SsaValue(self._joined(own or awaited, op.at), 0, CONTROL)]
 
     def _joined(self, drafts: Sequence[Draft], at: int) -> Draft:
         """A node that waits for these. It is in the body only once something waits for it."""
         return drafts[0] if len(drafts) == 1 else Draft("NoOp", at, self._body, controls=[*drafts])
 
-    def _routing(self, op: Operation) -> list[Value]:
+    def _routing(self, op: Operation) -> list[SsaValue]:
         kind, operands = op.name.removeprefix("tf_executor."), self._operands(op)
         data = [value for value in operands if value.type not in (CONTROL, TOKEN)]
         controls = [value.draft for value in operands if value.type == CONTROL]
@@ -300,9 +302,9 @@ class BodyReader:
             name = f"Ref{name}"
         draft = self._node(name, op, op.attrs, data)
         draft.controls += controls
-        return [Value(draft, port, found) for port, found in enumerate(op.result_types)]
+        return [SsaValue(draft, port, found) for port, found in enumerate(op.result_types)]
 
-    def _with_regions(self, op: Operation) -> list[Value]:
+    def _with_regions(self, op: Operation) -> list[SsaValue]:
         """Each region becomes a function, and all are passed what any takes from around it."""
         name, operands = _BRANCHING[op.name], self._operands(op)
         labels = {"If": ["then", "else"], "While": ["cond", "body"]}.get(name)
@@ -313,7 +315,7 @@ class BodyReader:
         for label, region in zip(labels, op.regions):
             told = op.attrs.get(f"_{label}_func_name")
             stem = told if isinstance(told, str) and told else f"{self._body.name[:60]}_{label}"
-            body = Body(self._module.new_name(storable(stem)), op.at)
+            body = FunctionBody(self._module.new_name(storable(stem)), op.at)
             bodies.append(BodyReader(self._module, body, self).read(region, "tf.Yield"))
         captured = list(dict.fromkeys(value for body in bodies for value in _foreign(body)))
         self._module.added_args += len(captured) * len(bodies)
@@ -340,11 +342,11 @@ class BodyReader:
         return self._ordered(self._node(name, op, attrs, [*operands, *captured]), op)[:count]
 
 
-def _foreign(body: Body) -> list[Value]:
+def _foreign(body: FunctionBody) -> list[SsaValue]:
     used = [value for draft in body.nodes for value in draft.inputs] + body.results
     return [value for value in used if value.draft.body is not body]
 
 
-def copy_of(value: Value, body: Body, at: int) -> Draft:
+def copy_of(value: SsaValue, body: FunctionBody, at: int) -> Draft:
     attrs = attrs_for("Identity", {}, [value.type], [value.type], at)
     return body.add("Identity", at, types=[value.type], inputs=[value], attrs=attrs)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pbconv.formats.graphdef import encode_node
-from pbconv.formats.mlir.bodies import Body, Draft, Value
+from pbconv.formats.mlir.bodies import Draft, FunctionBody, SsaValue
 from pbconv.formats.mlir.node_attrs import attrs_for, dtype_of, storable
 from pbconv.formats.mlir.types import Type
 from pbconv.graph import Node, Ref, ShapeAttr
@@ -33,7 +33,7 @@ def _legal(name: str) -> str:
     return re.sub(r"^[/>-]|[^A-Za-z0-9_./>-]", "_", name[:_LONGEST_NAME])
 
 
-def _entry_names(body: Body, side: str) -> list[Ref | None]:
+def _entry_names(body: FunctionBody, side: str) -> list[Ref | None]:
     entry = body.attrs.get("tf.entry_function")
     listed = entry.get(side) if isinstance(entry, dict) else None
     names = listed.split(",") if isinstance(listed, str) else []
@@ -41,7 +41,7 @@ def _entry_names(body: Body, side: str) -> list[Ref | None]:
     return [Ref(_legal(ref.node), ref.port) if ref.node else None for ref in refs]
 
 
-def _add_joins(body: Body) -> None:
+def _add_joins(body: FunctionBody) -> None:
     """Add the NoOps that turn out to be waited for."""
     present = {*body.args, *body.nodes}
     awaited = [control for draft in body.nodes for control in draft.controls] + body.awaited
@@ -52,7 +52,7 @@ def _add_joins(body: Body) -> None:
             awaited += draft.controls
 
 
-def _name_the_rest(body: Body, names: Names) -> None:
+def _name_the_rest(body: FunctionBody, names: Names) -> None:
     """First those with a location, so that no made-up name takes theirs."""
     for draft in (*body.args, *body.nodes):
         if not draft.name and draft.hint:
@@ -68,19 +68,19 @@ def _name_the_rest(body: Body, names: Names) -> None:
             del draft.attrs["_class"]
 
 
-def _node(draft: Draft, refs: Mapping[Value, Ref]) -> Node:
+def _node(draft: Draft, refs: Mapping[SsaValue, Ref]) -> Node:
     inputs = tuple(refs.get(value) or Ref(value.draft.name, value.port) for value in draft.inputs)
     controls = tuple(dict.fromkeys(control.name for control in draft.controls))
     return Node(draft.name, draft.op, inputs, draft.attrs, controls, draft.device)
 
 
-def _copy(body: Body, values: Sequence[Value], name: str = "") -> Draft:
+def _copy(body: FunctionBody, values: Sequence[SsaValue], name: str = "") -> Draft:
     op, types = "Identity" if len(values) == 1 else "IdentityN", [value.type for value in values]
     attrs = attrs_for(op, {}, types, types, body.at)
     return body.add(op, body.at, types=types, inputs=list(values), attrs=attrs, name=name)
 
 
-def _by_port(ports: Mapping[int, Value], most: int) -> list[Value]:
+def _by_port(ports: Mapping[int, SsaValue], most: int) -> list[SsaValue]:
     """With any of them in the gaps."""
     filler = next(iter(ports.values()))
     return [ports.get(port, filler) for port in range(min(max(ports), most) + 1)]
@@ -91,11 +91,11 @@ class GraphWriter:
 
     _MOST_PORTS = 1000
 
-    def __init__(self, body: Body) -> None:
+    def __init__(self, body: FunctionBody) -> None:
         self._body = body
         self._names = Names(())
-        self.inputs: list[Value] = [Value(arg, 0, arg.types[0]) for arg in body.args]
-        self.outputs: list[Value] = list(body.results)
+        self.inputs: list[SsaValue] = [SsaValue(arg, 0, arg.types[0]) for arg in body.args]
+        self.outputs: list[SsaValue] = list(body.results)
 
     def write(self, proto: GraphDef) -> None:
         body = self._body
@@ -114,7 +114,7 @@ class GraphWriter:
         for index, ref in zip(range(len(body.args)), _entry_names(body, "inputs")):
             if ref:
                 groups[ref.node].setdefault(ref.port, index)
-        moved: dict[Value, Value] = {}
+        moved: dict[SsaValue, SsaValue] = {}
         old_nodes = list(body.nodes)
         for name, places in groups.items():
             if max(places) == 0 or max(places) > self._MOST_PORTS:
@@ -125,7 +125,7 @@ class GraphWriter:
             copy = _copy(body, _by_port(ports, self._MOST_PORTS), self._names.new(name))
             for port, index in places.items():
                 body.args[index].hint = f"{name}_{port}"
-                moved[ports[port]] = self.inputs[index] = Value(copy, port, ports[port].type)
+                moved[ports[port]] = self.inputs[index] = SsaValue(copy, port, ports[port].type)
         for draft in old_nodes if moved else ():
             draft.inputs = [moved.get(value, value) for value in draft.inputs]
         self.outputs = [moved.get(value, value) for value in self.outputs]
@@ -135,7 +135,7 @@ class GraphWriter:
         wanted = dict(enumerate(_entry_names(body, "outputs")))
         groups: dict[tuple[str, int], list[tuple[int, int]]] = defaultdict(list)
         """By name: each result's index and port. Results without one are alone."""
-        claimed: dict[Ref, Value] = {}
+        claimed: dict[Ref, SsaValue] = {}
         for index, value in enumerate(self.outputs):
             ref = wanted.get(index)
             if ref and ref.port <= self._MOST_PORTS and claimed.setdefault(ref, value) == value:
@@ -155,7 +155,7 @@ class GraphWriter:
             copy = _copy(body, _by_port(ports, self._MOST_PORTS), name and self._names.new(name))
             copy.controls = list(body.awaited)
             for index, port in members:
-                self.outputs[index] = Value(copy, port, ports[port].type)
+                self.outputs[index] = SsaValue(copy, port, ports[port].type)
 
     def _after_effects(self) -> Callable[[Draft], bool]:
         """Tells whether a node waits for all that the function must run."""
@@ -184,10 +184,12 @@ def _make_placeholder(draft: Draft, producer: int) -> None:
         draft.device = storable(device)
 
 
-def write_function(body: Body, proto: FunctionDef, outputs: Mapping[str, Sequence[str]]) -> None:
+def write_function(
+    body: FunctionBody, proto: FunctionDef, outputs: Mapping[str, Sequence[str]]
+) -> None:
     """`outputs` has the names of every function's results."""
     _add_joins(body)
-    refs: dict[Value, Ref] = {}
+    refs: dict[SsaValue, Ref] = {}
     own_args = len(body.args)
     for value in body.captured:
         body.args.append(Draft("_Arg", body.at, body, [value.type]))
@@ -223,7 +225,7 @@ def _is_stateful(draft: Draft) -> bool:
     return not (op_def := opdefs.find(draft.op)) or op_def.stateful
 
 
-def result_names(body: Body) -> list[str]:
+def result_names(body: FunctionBody) -> list[str]:
     told = strings(body.attrs.get(RESULT_NAMES))
     if len(set(told)) == len(told) == len(body.results):
         return told

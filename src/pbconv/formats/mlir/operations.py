@@ -52,8 +52,8 @@ class Argument:
 
 
 @dataclass
-class Block:
-    """A region, which in a graph has only one block."""
+class Region:
+    """In a graph it has only one block."""
 
     arguments: list[Argument] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
@@ -68,7 +68,7 @@ class Operation:
     operands: list[Use] = field(default_factory=list)
     attrs: dict[str, Any] = field(default_factory=dict)
     attr_places: dict[str, int] = field(default_factory=dict)
-    regions: list[Block] = field(default_factory=list)
+    regions: list[Region] = field(default_factory=list)
     operand_types: list[Type] = field(default_factory=list)
     """As far as they are spelt out."""
     result_types: list[Type] = field(default_factory=list)
@@ -105,7 +105,7 @@ class Parser(AttributeParser):
                 found.append(self._operation())
         if len(found) == 1 and found[0].name == "builtin.module":
             return found[0]
-        return Operation("builtin.module", 0, regions=[Block([], found)])
+        return Operation("builtin.module", 0, regions=[Region([], found)])
 
     def knows(self, op: str) -> bool:
         return op.startswith(_DIALECTS) or op in _OTHER_OPS
@@ -164,8 +164,8 @@ class Parser(AttributeParser):
         self._attrs(op)
         self._signature(op)
 
-    def _region(self) -> Block:
-        block = Block()
+    def _region(self) -> Region:
+        block = Region()
         self.need(b"{")
         with self.nested():
             if self.take(_LABEL):
@@ -261,7 +261,7 @@ class Parser(AttributeParser):
         inner.results = [("%", count)]
         end = Operation("tf_executor.yield", op.at)
         end.operands = [Use("%", index, op.at) for index in range(count)]
-        op.regions = [Block([], [inner, end])]
+        op.regions = [Region([], [inner, end])]
         self._attrs(op)
 
     def _routing(self, op: Operation) -> None:

@@ -13,7 +13,7 @@ from pbconv.base.errors import Diagnostic, LimitError, PbconvError, UnsupportedE
 from pbconv.base.phrases import abridged
 from pbconv.formats.document import Document, Endpoints
 from pbconv.formats.mlir import constants, naming
-from pbconv.formats.mlir.bodies import Body, BodyReader, Draft, Module, Value
+from pbconv.formats.mlir.bodies import BodyReader, Draft, FunctionBody, Module, SsaValue
 from pbconv.formats.mlir.node_attrs import storable
 from pbconv.formats.mlir.operations import HloOp, Operation, Parser, foreign_op
 from pbconv.formats.mlir.scanning import Inexpressible
@@ -197,12 +197,14 @@ class _Module:
         signatures = {entry: ends} if writer.outputs else {}
         return dataclasses.replace(unread, message=proto, signatures=signatures, mlir=self._source)
 
-    def _body(self, name: str, module: Module) -> Body:
+    def _body(self, name: str, module: Module) -> FunctionBody:
         op = self.functions[name]
         block = op.regions[0]
         for argument, attrs in zip(block.arguments, _dictionaries(op.attrs.get("arg_attrs"))):
             argument.attrs = attrs
-        body = BodyReader(module, Body(name, op.at, attrs=op.attrs)).read(block, "func.return")
+        body = BodyReader(module, FunctionBody(name, op.at, attrs=op.attrs)).read(
+            block, "func.return"
+        )
         signature = op.attrs.get("function_type", op.attrs.get("type"))
         if not isinstance(signature, FunctionType):
             raise Fault(op.at, f"function {name} has no function_type")
@@ -214,7 +216,7 @@ class _Module:
             module.compare(value, said, at, f"result {index} of function {name}")
         return body
 
-    def _note(self, function: str | None, body: Body) -> None:
+    def _note(self, function: str | None, body: FunctionBody) -> None:
         source = self._source
         source.function_places[function] = body.at
         source.nodes[function] = {
@@ -245,7 +247,7 @@ def _dictionaries(value: Any) -> list[dict[str, Any]]:
     )
 
 
-def _by_key(values: Sequence[Value], attrs: Any) -> dict[str, str]:
+def _by_key(values: Sequence[SsaValue], attrs: Any) -> dict[str, str]:
     """A SavedModel's keys, where it gives one for each; else the tensors' own names."""
     tensors = [str(Ref(value.draft.name, value.port)) for value in values]
     paths = [naming.strings(own.get("tf_saved_model.index_path")) for own in _dictionaries(attrs)]

@@ -9,7 +9,7 @@ from typing import Any
 from pbconv.base import dtypes, limits
 from pbconv.base.collector import collector_paused
 from pbconv.base.errors import UnsupportedError, printable
-from pbconv.formats.mlir.operations import Block, Operation, Parser
+from pbconv.formats.mlir.operations import Operation, Parser, Region
 from pbconv.formats.mlir.types import Type, scalar_of
 from pbconv.formats.stablehlo.decoding import InvalidModule, generic_form
 from pbconv.formats.text.faults import Fault, TooDeep
@@ -61,7 +61,7 @@ class Module:
     parser: Parser
     """Knows the names of the locations."""
 
-    def body(self, function: str) -> Block:
+    def body(self, function: str) -> Region:
         if function not in self.functions:
             raise InvalidModule(f"function {function} has no body")
         return self.functions[function].regions[0]

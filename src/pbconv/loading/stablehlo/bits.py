@@ -28,7 +28,7 @@ def bitwise(b: Draft, op: Op, *values: Value) -> Any:
 
 
 @elementwise("shift_left", "shift_right_logical", "shift_right_arithmetic")
-def shift(b: Draft, op: Op, x: Value, count: Value) -> Any:
+def shift(b: Draft, op: Op, x: Value, count: Value) -> Value:
     """A count that is negative, or at least the width, shifts every bit out."""
     is_within = count.astype(integer_like(x.dtype, "uint")) < _width(x)
     if op.name == "shift_right_arithmetic":
@@ -44,12 +44,12 @@ def shift(b: Draft, op: Op, x: Value, count: Value) -> Any:
 
 
 @elementwise("popcnt")
-def count_ones(b: Draft, op: Op, x: Value) -> Any:
+def count_ones(b: Draft, op: Op, x: Value) -> Value:
     return b.PopulationCount(x).astype(x.dtype)
 
 
 @elementwise("count_leading_zeros")
-def count_leading_zeros(b: Draft, op: Op, x: Value) -> Any:
+def count_leading_zeros(b: Draft, op: Op, x: Value) -> Value:
     """Every bit below the highest one is set first."""
     bits = x.astype(integer_like(x.dtype, "uint"))
     for step in range(_width(x).bit_length() - 1):
@@ -58,7 +58,7 @@ def count_leading_zeros(b: Draft, op: Op, x: Value) -> Any:
 
 
 @translation("bitcast_convert")
-def bitcast(b: Draft, op: Op, x: Operand) -> Any:
+def bitcast(b: Draft, op: Op, x: Operand) -> Operand | Value:
     source, dtype = x.value.dtype, op.dtype
     if source is dtype:
         return x
@@ -71,7 +71,7 @@ def bitcast(b: Draft, op: Op, x: Operand) -> Any:
 
 
 @elementwise("reduce_precision")
-def reduce_precision(b: Draft, op: Op, x: Value) -> Any:
+def reduce_precision(b: Draft, op: Op, x: Value) -> Value:
     """Round to even, overflow to infinity, and flush what would be subnormal to zero."""
     require(x.dtype.name in _MANTISSA_BITS, f"its operand is {x.dtype}")
     mantissa = _MANTISSA_BITS[x.dtype.name]

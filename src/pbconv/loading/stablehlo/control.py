@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from pbconv.base.dtypes import BOOL, STRING
-from pbconv.formats.mlir.operations import Block
+from pbconv.formats.mlir.operations import Region
 from pbconv.graph.attrs import to_bytes
 from pbconv.loading.stablehlo.draft import Draft, number
 from pbconv.loading.stablehlo.operands import Operand
@@ -21,7 +21,7 @@ def call(b: Draft, op: Op, *operands: Any) -> list[Any]:
     return op.run(op.callee(), operands)
 
 
-def _dense_results(op: Op, region: Block, args: Sequence[Any] = ()) -> list[Value]:
+def _dense_results(op: Op, region: Region, args: Sequence[Any] = ()) -> list[Value]:
     return [x.dense() for x in op.run(region, args)]
 
 

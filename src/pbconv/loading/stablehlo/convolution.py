@@ -18,7 +18,9 @@ from pbconv.rewrite.builder import Value
 
 
 @translation("convolution", "dynamic_conv")
-def convolution(b: Draft, op: Op, lhs: Operand, rhs: Operand, given: Operand | None = None) -> Any:
+def convolution(
+    b: Draft, op: Op, lhs: Operand, rhs: Operand, given: Operand | None = None
+) -> Operand:
     rank = lhs.rank - 2
     spatial = list(map(str, range(rank)))
     wanted = ["b", *spatial, "f"], [*spatial, "i", "o"], ["b", *spatial, "f"]
@@ -76,7 +78,7 @@ def _forward(b: Draft, x: Value, weights: Value, slides: Sequence[Slide], groups
     return b.op(name, x, weights, strides=strides, dilations=dilations, padding=padding)
 
 
-def _transposed(b: Draft, x: Value, weights: Value, slides: Sequence[Slide]) -> Any:
+def _transposed(b: Draft, x: Value, weights: Value, slides: Sequence[Slide]) -> Value:
     """A convolution of a dilated input is the gradient of a strided one."""
     turned = flipped(b, Operand.of(weights), [0, 1]).picked([0, 1, 3, 2]).dense()
     # The padding of that strided one, which is what the full result loses.

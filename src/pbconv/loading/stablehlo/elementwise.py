@@ -79,22 +79,22 @@ def negate(b: Draft, op: Op, x: Value) -> Value:
 
 
 @elementwise("abs")
-def absolute(b: Draft, op: Op, x: Value) -> Any:
+def absolute(b: Draft, op: Op, x: Value) -> Value:
     return b.ComplexAbs(x, Tout=op.dtype) if x.dtype.kind == "complex" else b.Abs(x)
 
 
 @elementwise("sign")
-def sign(b: Draft, op: Op, x: Value) -> Any:
+def sign(b: Draft, op: Op, x: Value) -> Value:
     """NaN and a negative zero stay as they are."""
     return b.where(b.Abs(x) > 0, b.Sign(x), x) if x.dtype.kind == "float" else b.Sign(x)
 
 
 @elementwise("maximum", "minimum")
-def extreme(b: Draft, op: Op, x: Value, y: Value) -> Any:
+def extreme(b: Draft, op: Op, x: Value, y: Value) -> Value:
     return _extreme(b, op.name == "maximum", x, y)
 
 
-def _extreme(b: Draft, is_most: bool, x: Value, y: Value) -> Any:
+def _extreme(b: Draft, is_most: bool, x: Value, y: Value) -> Value:
     if x.dtype is BOOL:
         return x | y if is_most else x & y
     if x.dtype.kind == "complex":
@@ -104,18 +104,18 @@ def _extreme(b: Draft, is_most: bool, x: Value, y: Value) -> Any:
 
 
 @elementwise("clamp")
-def clamp(b: Draft, op: Op, low: Value, x: Value, high: Value) -> Any:
+def clamp(b: Draft, op: Op, low: Value, x: Value, high: Value) -> Value:
     return _extreme(b, False, _extreme(b, True, x, low), high)
 
 
 @elementwise("compare")
-def compare(b: Draft, op: Op, x: Value, y: Value) -> Any:
+def compare(b: Draft, op: Op, x: Value, y: Value) -> Value:
     if op.attrs.get("compare_type") == "TOTALORDER" and x.dtype.kind == "float":
         x, y = _in_total_order(b, x), _in_total_order(b, y)
     return compared(b, op.attrs["comparison_direction"], x, y)
 
 
-def compared(b: Draft, direction: str, x: Value, y: Value) -> Any:
+def compared(b: Draft, direction: str, x: Value, y: Value) -> Value:
     """Complex numbers go by their real parts first."""
     if direction not in ("EQ", "NE") and x.dtype.kind == "complex":
         reals, imags = zip(parts(b, x), parts(b, y))
@@ -123,7 +123,8 @@ def compared(b: Draft, direction: str, x: Value, y: Value) -> Any:
         return compared(b, f"{direction[0]}T", *reals) | tie
     if direction not in ("EQ", "NE") and x.dtype is BOOL:
         x, y = x.astype(INT32), y.astype(INT32)
-    return b.op(_COMPARISONS[direction], x, y)
+    verdict: Value = b.op(_COMPARISONS[direction], x, y)
+    return verdict
 
 
 def _in_total_order(b: Draft, x: Value) -> Value:
@@ -156,28 +157,28 @@ def _safe_divisor(b: Draft, x: Value, y: Value) -> Value:
 
 
 @elementwise("divide")
-def divide(b: Draft, op: Op, x: Value, y: Value) -> Any:
+def divide(b: Draft, op: Op, x: Value, y: Value) -> Value:
     """An integer over zero has all its bits set."""
     if not x.dtype.is_integer:
         return x / y
     divisor = _safe_divisor(b, x, y)
-    quotient = b.Div(x, divisor)
+    quotient = b.TruncateDiv(x, divisor)
     return quotient if divisor is y else b.where(b.Equal(y, 0), -1, quotient)
 
 
 @elementwise("remainder")
-def remainder(b: Draft, op: Op, x: Value, y: Value) -> Any:
+def remainder(b: Draft, op: Op, x: Value, y: Value) -> Value:
     """It has the sign of x. An integer's remainder by zero is itself."""
     require(x.dtype.kind != "complex", "complex numbers have no remainder")
     if x.dtype.kind == "float":
         return b.TruncateMod(widened(x), widened(y)).astype(x.dtype)
     divisor = _safe_divisor(b, x, y)
-    rest = x - b.Div(x, divisor) * divisor
+    rest = x - b.TruncateDiv(x, divisor) * divisor
     return rest if divisor is y else b.where(b.Equal(y, 0), x, rest)
 
 
 @elementwise("power")
-def power(b: Draft, op: Op, x: Value, y: Value) -> Any:
+def power(b: Draft, op: Op, x: Value, y: Value) -> Value:
     """An integer to a negative power is 0, unless it is 1 or -1."""
     if not x.dtype.is_integer:
         return b.Pow(x, y)
@@ -191,14 +192,14 @@ def power(b: Draft, op: Op, x: Value, y: Value) -> Any:
 
 
 @elementwise("atan2")
-def arc_tangent(b: Draft, op: Op, y: Value, x: Value) -> Any:
+def arc_tangent(b: Draft, op: Op, y: Value, x: Value) -> Value:
     if y.dtype.kind != "complex":
         return b.Atan2(y, x)
     return b.Log((x + y * 1j) / b.Sqrt(x * x + y * y)) * -1j
 
 
 @elementwise("cbrt")
-def cube_root(b: Draft, op: Op, x: Value) -> Any:
+def cube_root(b: Draft, op: Op, x: Value) -> Value:
     if x.dtype.kind == "complex":
         return b.Pow(x, 1 / 3)
     wide = widened(x)
@@ -212,7 +213,7 @@ def round_away(b: Draft, op: Op, x: Value) -> Value:
 
 
 @elementwise("chlo.next_after")
-def next_after(b: Draft, op: Op, x: Value, toward: Value) -> Any:
+def next_after(b: Draft, op: Op, x: Value, toward: Value) -> Value:
     require(not x.dtype.is_narrow_float, f"TensorFlow has no NextAfter of {x.dtype}")
     return b.NextAfter(x, toward)
 
@@ -225,16 +226,16 @@ def take_part(b: Draft, op: Op, z: Value) -> Any:
 
 
 @elementwise("complex")
-def join_parts(b: Draft, op: Op, real: Value, imag: Value) -> Any:
+def join_parts(b: Draft, op: Op, real: Value, imag: Value) -> Value:
     return b.Complex(real, imag, Tout=op.dtype)
 
 
 @elementwise("convert")
-def convert(b: Draft, op: Op, x: Value) -> Any:
+def convert(b: Draft, op: Op, x: Value) -> Value:
     return converted(b, x, op.dtype)
 
 
-def converted(b: Draft, x: Value, dtype: DType) -> Any:
+def converted(b: Draft, x: Value, dtype: DType) -> Value:
     """Floats become integers by saturating, with 0 for NaN."""
     if x.dtype is dtype:
         return x

@@ -46,12 +46,13 @@ def _reduced(b: Draft, y: Value, op: str, x: Value) -> list[int]:
     return list(inputs[1].constant.tolist())
 
 
-def _along(b: Draft, op: str, x: Value, axis: int) -> Any:
-    return b.op(op, x.moveaxis(axis, -1)).moveaxis(-1, axis)
+def _along(b: Draft, op: str, x: Value, axis: int) -> Value:
+    result: Value = b.op(op, x.moveaxis(axis, -1))
+    return result.moveaxis(-1, axis)
 
 
 @shortcut("Maximum")
-def _relu(b: Draft, x: Value, y: Value) -> Any:
+def _relu(b: Draft, x: Value, y: Value) -> Value | None:
     if (kept := _beside([x, y], -math.inf)) is not None:
         return kept
     if (kept := _beside([x, y], 0)) is None:
@@ -59,7 +60,7 @@ def _relu(b: Draft, x: Value, y: Value) -> Any:
     return b.Relu(kept) if (variance := _variance(b, kept)) is None else variance
 
 
-def _variance(b: Draft, x: Value) -> Any:
+def _variance(b: Draft, x: Value) -> Value | None:
     """Flax takes a variance as max(0, mean(x²) - mean(x)²)."""
     terms = b.made_by(x, "Sub")
     squares = _first(b, terms[0], "Mean") if terms else None
@@ -73,20 +74,20 @@ def _variance(b: Draft, x: Value) -> Any:
 
 
 @shortcut("Minimum")
-def _relu6(b: Draft, x: Value, y: Value) -> Any:
+def _relu6(b: Draft, x: Value, y: Value) -> Value | None:
     source = _first(b, _beside([x, y], 6), "Relu")
     return None if source is None else b.Relu6(source)
 
 
 @shortcut("AddV2")
-def _bias(b: Draft, x: Value, y: Value) -> Any:
+def _bias(b: Draft, x: Value, y: Value) -> Value | None:
     if y.fact.shape and y.rank == 1 and y.shape[0] and b.node_of(x).op in PRODUCTS:
         return b.BiasAdd(x, y) if x.shape[-1:] == y.shape else None
     return None
 
 
 @shortcut("RealDiv")
-def _sigmoid(b: Draft, x: Value, y: Value) -> Any:
+def _sigmoid(b: Draft, x: Value, y: Value) -> Value | None:
     """1 / (1 + exp(-x))."""
     growth = _beside(b.made_by(y, "AddV2"), 1) if number(x) == 1 else None
     source = _first(b, _first(b, growth, "Exp"), "Neg")
@@ -94,7 +95,7 @@ def _sigmoid(b: Draft, x: Value, y: Value) -> Any:
 
 
 @shortcut("RealDiv")
-def _mean(b: Draft, x: Value, count: Value) -> Any:
+def _mean(b: Draft, x: Value, count: Value) -> Value | None:
     inputs = b.made_by(x, "Sum")
     if not inputs or x.dtype.kind != "float" or (axes := inputs[1].constant) is None:
         return None
@@ -118,13 +119,13 @@ def _shifted(b: Draft, shifted: Value | None, total: Value) -> tuple[Value, int]
 
 
 @shortcut("RealDiv")
-def _softmax(b: Draft, x: Value, total: Value) -> Any:
+def _softmax(b: Draft, x: Value, total: Value) -> Value | None:
     found = _shifted(b, _first(b, x, "Exp"), total)
     return found and _along(b, "Softmax", *found)
 
 
 @shortcut("Sub")
-def _log_softmax(b: Draft, x: Value, y: Value) -> Any:
+def _log_softmax(b: Draft, x: Value, y: Value) -> Value | None:
     total = _first(b, y, "Log")
     found = None if total is None else _shifted(b, x, total)
     return found and _along(b, "LogSoftmax", *found)
@@ -142,7 +143,7 @@ def _decided(b: Draft, condition: Value, *choices: Value) -> Value | None:
 
 
 @shortcut("SelectV2")
-def _elu(b: Draft, condition: Value, x: Value, other: Value) -> Any:
+def _elu(b: Draft, condition: Value, x: Value, other: Value) -> Value | None:
     """where(x > 0, x, expm1(where(x > 0, 0, x)))."""
     compared = b.made_by(condition, "Greater")
     if not compared or compared[0].ref != x.ref or number(compared[1]) != 0:
@@ -160,7 +161,7 @@ def _elu(b: Draft, condition: Value, x: Value, other: Value) -> Any:
 
 
 @shortcut("SelectV2")
-def _softplus(b: Draft, is_nan: Value, unchanged: Value, total: Value) -> Any:
+def _softplus(b: Draft, is_nan: Value, unchanged: Value, total: Value) -> Value | None:
     """logaddexp(x, 0): max(x, 0) + log1p(exp(-|x - 0|)), and x + 0 where x - 0 is NaN."""
     terms, x = b.made_by(total, "AddV2"), _beside(b.made_by(unchanged, "AddV2"), 0)
     if x is None or not terms or b.node_of(terms[1]).op != "Log1p":
@@ -170,7 +171,7 @@ def _softplus(b: Draft, is_nan: Value, unchanged: Value, total: Value) -> Any:
 
 
 @shortcut("SelectV2")
-def _erfc(b: Draft, condition: Value, near: Value, far: Value) -> Any:
+def _erfc(b: Draft, condition: Value, near: Value, far: Value) -> Value | None:
     """JAX has XLA's polynomials for erfc: where(|x| < 1, 1 - erf(x), ...), in four branches.
 
     Their coefficients vary with the type and the version, so they are checked by their values.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pbconv.base.dtypes import BOOL, INT32
-from pbconv.formats.mlir.operations import Block
+from pbconv.formats.mlir.operations import Region
 from pbconv.loading.stablehlo.draft import Draft
 from pbconv.loading.stablehlo.operands import Operand, counting, mapped
 from pbconv.loading.stablehlo.reductions import in_body_types, reduction_of
@@ -148,7 +148,7 @@ def scatter(b: Draft, op: Op, *operands: Operand) -> list[Operand]:
 def scattered(
     b: Draft,
     op: Op,
-    body: Block,
+    body: Region,
     tables: Sequence[Value],
     rows: Value,
     updates: Sequence[Value],

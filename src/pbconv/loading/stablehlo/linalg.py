@@ -28,17 +28,17 @@ def _transposed(x: Value) -> Value:
     return x.moveaxis(-1, -2)
 
 
-def _conjugate(b: Draft, x: Value) -> Any:
+def _conjugate(b: Draft, x: Value) -> Value:
     return b.Conj(x) if x.dtype.kind == "complex" else x
 
 
-def _adjoint(b: Draft, x: Value) -> Any:
+def _adjoint(b: Draft, x: Value) -> Value:
     return _conjugate(b, _transposed(x))
 
 
 def _solved(
     b: Draft, a: Value, rhs: Value, *, is_left: bool, is_lower: bool, is_unit: bool, turn: str
-) -> Any:
+) -> Value:
     """`turn` is LAPACK's letter for what is done to `a` first: N, T or C."""
     matrix, wide = widened(a), widened(rhs)
     if is_unit:
@@ -54,7 +54,7 @@ def _solved(
 
 
 @translation("triangular_solve")
-def triangular_solve(b: Draft, op: Op, a: Operand, rhs: Operand) -> Any:
+def triangular_solve(b: Draft, op: Op, a: Operand, rhs: Operand) -> Value:
     attrs, turns = op.attrs, {"NO_TRANSPOSE": "N", "TRANSPOSE": "T", "ADJOINT": "C"}
     flags = {"is_left": "left_side", "is_lower": "lower", "is_unit": "unit_diagonal"}
     given = {flag: attrs[name] for flag, name in flags.items()}
@@ -66,20 +66,20 @@ def _letter(op: Op, name: str) -> str:
 
 
 @translation("@lapack_trsm_ffi")
-def lapack_solve(b: Draft, op: Op, a: Operand, rhs: Operand, alpha: Operand | None = None) -> Any:
+def lapack_solve(b: Draft, op: Op, a: Operand, rhs: Operand, alpha: Operand | None = None) -> Value:
     flags = {"is_left": ("side", "L"), "is_lower": ("uplo", "L"), "is_unit": ("diag", "U")}
     given = {flag: _letter(op, name) == letter for flag, (name, letter) in flags.items()}
     scaled = rhs.dense() if alpha is None else rhs.dense() * alpha.dense()
     return _solved(b, a.dense(), scaled, turn=_letter(op, "trans_x"), **given)
 
 
-def _factor(b: Draft, a: Value, is_lower: bool) -> Any:
+def _factor(b: Draft, a: Value, is_lower: bool) -> Value:
     factor = b.Cholesky(widened(a if is_lower else _adjoint(b, a))).astype(a.dtype)
     return factor if is_lower else _adjoint(b, factor)
 
 
 @translation("cholesky")
-def cholesky(b: Draft, op: Op, a: Operand) -> Any:
+def cholesky(b: Draft, op: Op, a: Operand) -> Value:
     return _factor(b, a.dense(), op.attrs.get("lower", False))
 
 
@@ -144,7 +144,7 @@ def lapack_svd(b: Draft, op: Op, a: Operand) -> list[Any]:
     if mode == "N":
         factors = [_unset(b, op, 2), _unset(b, op, 3)]
     else:
-        factors = [sides[0], _adjoint(b, sides[1])]
+        factors = [Operand.of(sides[0]), Operand.of(_adjoint(b, sides[1]))]
     return [a, values.astype(dtype_of(op.results[1])), *factors, _status(b, a)]
 
 
@@ -153,7 +153,7 @@ def _unset(b: Draft, op: Op, index: int) -> Operand:
     return Operand.of(b.constant(0, dtype_of(declared)), [n or 0 for n in declared.shape or ()], ())
 
 
-def _reflected(b: Draft, x: Value, vector: Value, scale: Value) -> Any:
+def _reflected(b: Draft, x: Value, vector: Value, scale: Value) -> Value:
     """(I - scale v v*) x, for a column v."""
     return x - vector * scale * b.Sum(_conjugate(b, vector) * x, [-2], keep_dims=True)
 

@@ -101,7 +101,7 @@ class Operand:
         """As a plain tensor."""
         if not self.stored and any(size != 1 for size in self.known_sizes):
             b = self.value.builder
-            return cast(Value, b.Fill(b.vector(self.sizes), self.laid_out(())))
+            return b.Fill(b.vector(self.sizes), self.laid_out(()))
         return self.filled().laid_out(range(self.rank))
 
 
@@ -132,7 +132,7 @@ def _squeezed(x: Value, axes: list[int]) -> Value:
     reduced = inputs[1].constant if inputs and inputs[0].rank == x.rank else None
     if reduced is not None and reduced.tolist() == axes:
         return cast(Value, b.op(b.node_of(x).op, *inputs))
-    return cast(Value, b.Squeeze(x, squeeze_dims=axes))
+    return b.Squeeze(x, squeeze_dims=axes)
 
 
 def mapped(function: Callable[..., Value], *operands: Operand) -> Operand:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import string
 from collections.abc import Sequence
-from typing import Any
 
 from pbconv.base.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
 from pbconv.loading.stablehlo.draft import Draft
@@ -99,7 +98,7 @@ def _by_matrix(
 
 
 @translation("einsum", "unary_einsum")
-def einsum(b: Draft, op: Op, *operands: Operand) -> Any:
+def einsum(b: Draft, op: Op, *operands: Operand) -> Value:
     values = [x.dense() for x in in_summing_type(b, operands, op.dtype)]
     equation = op.attrs["einsum_config"].removeprefix("," * (len(values) == 1))
     return converted(b, b.Einsum(values, equation=equation), op.dtype)

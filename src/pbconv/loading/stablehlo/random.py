@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from pbconv.base.dtypes import UINT32, UINT64
 from pbconv.loading.stablehlo.draft import Draft
@@ -22,7 +21,7 @@ def _halves(b: Draft, x: Value) -> list[Value]:
     return [x.astype(UINT32), b.RightShift(x, 32).astype(UINT32)]
 
 
-def _whole(b: Draft, low: Value, high: Value) -> Any:
+def _whole(b: Draft, low: Value, high: Value) -> Value:
     return b.BitwiseOr(low.astype(UINT64), b.LeftShift(high.astype(UINT64), 32))
 
 
@@ -52,7 +51,7 @@ def _philox(b: Draft, key: Sequence[Value], words: Sequence[Value]) -> Sequence[
     return words
 
 
-def _counters(b: Draft, start: Value, count: int) -> Any:
+def _counters(b: Draft, start: Value, count: int) -> Value:
     return b.Range(0, count, 1).astype(UINT64) + start
 
 
@@ -98,7 +97,7 @@ def random_bits(b: Draft, op: Op, state: Operand) -> list[Value]:
 
 
 @translation("rng")
-def random_values(b: Draft, op: Op, first: Operand, second: Operand, shape: Operand) -> Any:
+def random_values(b: Draft, op: Op, first: Operand, second: Operand, shape: Operand) -> Value:
     """The operands are the bounds of a uniform distribution, or a mean and a deviation."""
     x, y, sizes = first.dense(), second.dense(), shape.dense()
     if op.attrs["rng_distribution"] == "NORMAL":

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pbconv.base.dtypes import BOOL, INT32, DType
-from pbconv.formats.mlir.operations import Block
+from pbconv.formats.mlir.operations import Region
 from pbconv.loading.stablehlo.draft import Draft, number
 from pbconv.loading.stablehlo.elementwise import converted, widened
 from pbconv.loading.stablehlo.operands import Operand, mapped
@@ -23,7 +23,7 @@ _OF_BOOLS |= {"multiply": "All", "and": "All", "minimum": "All"}
 _MOST_IN_TURN = 16
 
 
-def reduction_of(body: Block) -> str | None:
+def reduction_of(body: Region) -> str | None:
     """TensorFlow's reduction with this body, if there is one."""
     if len(body.operations) != 2 or len(body.arguments) != 2:
         return None
@@ -47,7 +47,7 @@ def is_identity(reduction: str | None, value: Value) -> bool:
     return reduction in identities and number(value) == identities[reduction]
 
 
-def in_body_types(b: Draft, body: Block, operands: Sequence[Operand]) -> list[Operand]:
+def in_body_types(b: Draft, body: Region, operands: Sequence[Operand]) -> list[Operand]:
     """A body may compute in wider types than its op's operands have."""
     types = [dtype_of(arg.type) for arg in body.arguments]
     return [x.holding(converted(b, x.value, dtype)) for x, dtype in zip(operands, types)]
@@ -92,7 +92,7 @@ def folded(
 def reduced_by(
     b: Draft,
     op: Op,
-    body: Block,
+    body: Region,
     inputs: Sequence[Operand],
     initial: Sequence[Operand],
     axes: Sequence[int],
@@ -165,7 +165,7 @@ def _chooses(b: Draft, op: Op, reduction: str, dtype: DType) -> bool:
 
 
 @translation("map")
-def map_elements(b: Draft, op: Op, *operands: Operand) -> Any:
+def map_elements(b: Draft, op: Op, *operands: Operand) -> Value:
     (result,) = op.pointwise(op.regions[0])(*(x.dense() for x in operands))
     return result.broadcast_to(operands[0].sizes)
 
@@ -180,13 +180,13 @@ def _other_axes(op: Op, x: Operand) -> list[int]:
 
 
 @translation("batch_norm_inference")
-def batch_norm(b: Draft, op: Op, x: Operand, *vectors: Operand) -> Any:
+def batch_norm(b: Draft, op: Op, x: Operand, *vectors: Operand) -> Value:
     scale, offset, mean, variance = _by_feature(op, x, *vectors)
     return (x.dense() - mean) * (b.Rsqrt(variance + op.attrs["epsilon"]) * scale) + offset
 
 
 @translation("batch_norm_training")
-def batch_norm_training(b: Draft, op: Op, x: Operand, scale: Operand, offset: Operand) -> Any:
+def batch_norm_training(b: Draft, op: Op, x: Operand, scale: Operand, offset: Operand) -> list[Any]:
     value, axes = x.dense(), _other_axes(op, x)
     variance = b.Mean(b.SquaredDifference(value, b.Mean(value, axes, keep_dims=True)), axes)
     moments = [Operand.of(b.Mean(value, axes)), Operand.of(variance)]
@@ -194,7 +194,7 @@ def batch_norm_training(b: Draft, op: Op, x: Operand, scale: Operand, offset: Op
 
 
 @translation("batch_norm_grad")
-def batch_norm_gradient(b: Draft, op: Op, x: Operand, *others: Operand) -> Any:
+def batch_norm_gradient(b: Draft, op: Op, x: Operand, *others: Operand) -> list[Value]:
     scale, mean, variance = _by_feature(op, x, *others[:3])
     inverse, gradient = b.Rsqrt(variance + op.attrs["epsilon"]), others[3].dense()
     normal, axes = (x.dense() - mean) * inverse, _other_axes(op, x)

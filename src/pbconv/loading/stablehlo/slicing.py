@@ -32,7 +32,7 @@ def signed(b: Draft, index: Value) -> Value:
     return index.astype(INT64 if index.dtype in (UINT32, INT64, UINT64) else INT32)
 
 
-def clamped(b: Draft, start: Value, last: Size) -> Any:
+def clamped(b: Draft, start: Value, last: Size) -> Value:
     """XLA moves a slice to where it fits. The result is int32."""
     start = signed(b, start)
     bound = b.constant(last).astype(start.dtype)
@@ -131,13 +131,13 @@ def _updated(b: Draft, x: Operand, update: Operand, starts: Sequence[Size]) -> O
 
 
 @translation("pad", "dynamic_pad")
-def pad(b: Draft, op: Op, x: Operand, filler: Operand, *given: Operand) -> Any:
+def pad(b: Draft, op: Op, x: Operand, filler: Operand, *given: Operand) -> Value:
     names = ("edge_padding_low", "edge_padding_high", "interior_padding")
     low, high, gaps = [items(b, vector.dense()) for vector in given] or map(op.ints, names)
     return padded(b, x.dense(), filler.dense(), list(zip(low, high)), gaps)
 
 
-def padded(b: Draft, x: Value, filler: Any, pads: Pads, gaps: Sequence[Size] = ()) -> Any:
+def padded(b: Draft, x: Value, filler: Any, pads: Pads, gaps: Sequence[Size] = ()) -> Value:
     """With `gaps` between the elements, and `pads` around them. Negative ones crop."""
     filler = b.constant(filler, x.dtype)
     for axis, gap in enumerate(gaps):
@@ -157,7 +157,7 @@ def padded(b: Draft, x: Value, filler: Any, pads: Pads, gaps: Sequence[Size] = (
     return x[tuple(index)] if any(item != slice(None) for item in index) else x
 
 
-def _grown(b: Draft, x: Value, filler: Value, pads: Pads) -> Any:
+def _grown(b: Draft, x: Value, filler: Value, pads: Pads) -> Value:
     flat = [size for pair in pads for size in pair]
     if all(size == 0 for size in flat):
         return x

@@ -21,11 +21,11 @@ Key = tuple[Value, bool]
 """What to sort by, and whether the largest comes first."""
 
 
-def _taken(b: Draft, x: Value, order: Value) -> Any:
+def _taken(b: Draft, x: Value, order: Value) -> Value:
     return b.GatherV2(x, order, x.rank - 1, batch_dims=x.rank - 1)
 
 
-def _descending(b: Draft, key: Value, is_descending: bool) -> Any:
+def _descending(b: Draft, key: Value, is_descending: bool) -> Value:
     """Numbers that TopKV2 takes, with the first in order as the largest."""
     if key.dtype.kind == "float":
         return widened(key) if is_descending else -widened(key)
@@ -86,7 +86,7 @@ def _keys(b: Draft, precedes: Pointwise, values: Sequence[Value]) -> list[Key]:
     return keys
 
 
-def _ranks(b: Draft, precedes: Pointwise, values: Sequence[Value]) -> Any:
+def _ranks(b: Draft, precedes: Pointwise, values: Sequence[Value]) -> Value:
     """How many elements come before each, found by comparing all pairs."""
     own, other = [x.expand(-1) for x in values], [x.expand(-2) for x in values]
     (before,) = precedes(*(x for pair in zip(other, own) for x in pair))

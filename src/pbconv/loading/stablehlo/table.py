@@ -19,7 +19,7 @@ import numpy as np
 from pbconv.base import limits, shapes
 from pbconv.base.dtypes import DType
 from pbconv.base.errors import UnsupportedError, printable
-from pbconv.formats.mlir.operations import Block, Operation
+from pbconv.formats.mlir.operations import Operation, Region
 from pbconv.formats.mlir.types import Type
 from pbconv.formats.stablehlo.parsing import Module
 from pbconv.graph import Tensor
@@ -109,14 +109,14 @@ class Op:
         value = self.attrs.get(name, default)
         return list(map(int, np.ravel(value.array() if isinstance(value, Tensor) else value)))
 
-    def run(self, region: Block, args: Sequence[Any] = ()) -> list[Any]:
+    def run(self, region: Region, args: Sequence[Any] = ()) -> list[Any]:
         return self.walk.block(region, args, self.names, self.walk.apply)
 
-    def pointwise(self, region: Block) -> Pointwise:
+    def pointwise(self, region: Region) -> Pointwise:
         walk = self.walk
         return lambda *args: walk.block(region, args, self.names, walk.apply_pointwise)
 
-    def callee(self) -> Block:
+    def callee(self) -> Region:
         attrs = self.source.attrs
         ref = attrs.get("callee") or attrs.get("decomposition") or attrs["called_computations"][0]
         return self.walk.module.body(ref.name)
@@ -134,7 +134,7 @@ class Walk:
         self._count = 0
 
     def block(
-        self, block: Block, args: Sequence[Any], outer: Names, apply: Callable[..., list[Any]]
+        self, block: Region, args: Sequence[Any], outer: Names, apply: Callable[..., list[Any]]
     ) -> list[Any]:
         """What the block returns. Every call is inlined."""
         self._depth += 1

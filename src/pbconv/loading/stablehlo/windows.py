@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pbconv.base.dtypes import FLOAT32
-from pbconv.formats.mlir.operations import Block
+from pbconv.formats.mlir.operations import Region
 from pbconv.loading.stablehlo.draft import Draft, number, shortcut
 from pbconv.loading.stablehlo.elementwise import widened
 from pbconv.loading.stablehlo.idioms import PRODUCTS
@@ -113,7 +113,7 @@ def dynamic_reduce_window(b: Draft, op: Op, *operands: Operand) -> list[Any]:
 
 
 def _reduced(
-    b: Draft, op: Op, body: Block, operands: Sequence[Operand], slides: Sequence[Slide]
+    b: Draft, op: Op, body: Region, operands: Sequence[Operand], slides: Sequence[Slide]
 ) -> list[Any]:
     typed, count = in_body_types(b, body, operands), len(op.results)
     inputs, initial = typed[:count], typed[count:]
