@@ -12,7 +12,7 @@ PYTEST := pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 .PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index op-methods mlir-ops proto proto-check opdefs goldens saved-models spellings digits jax-model \
 	differential proto-compare check-tuned check-jax check-rewritten check-functional check-mlir bench bench-run bench-text bench-each \
-	releases check-releases check-saved-model check-onnx check-distilbert bench-onnx bench-tflite bench-jax
+	releases check-releases check-saved-model check-onnx export-coverage check-distilbert bench-onnx bench-tflite bench-jax
 
 # Every day
 
@@ -41,7 +41,7 @@ check-limits: $(VENV)
 	PYTHONPATH=tests $(BIN)/python tools/check_limits.py
 
 check-onnx: $(VENV)
-	PBCONV_THOROUGH=1 $(BIN)/python -m pytest -q tests/exporters/onnx
+	PBCONV_THOROUGH=1 $(BIN)/python -m pytest -q tests/exporters/onnx tests/exporters/test_random_programs.py
 
 check-distilbert: .venv-tf/.peers
 	$(TF) -m pip install --quiet "transformers==4.49.*"
@@ -71,6 +71,9 @@ install-check: $(VENV)
 
 docs: $(VENV)
 	PYTHONPATH=tests $(BIN)/python tools/document_ops.py
+
+export-coverage: $(VENV)
+	PYTHONPATH=tests $(BIN)/python tools/pin_exports.py
 
 interface: $(VENV)
 	$(BIN)/python tools/describe_interface.py

@@ -6,6 +6,7 @@ few graphs need are imported where they are used, which keeps start-up short.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
@@ -300,6 +301,8 @@ def _decompose(rewriter: Rewriter, objection: Objection, *rules: Rule) -> dict[s
         function, reasons = decompose(rewriter.function, rewriter.inferred, objection)
         rewriter.replace(function)
 
+    # Infer anew: a sweep does not pass on the shapes that its folded constants reveal.
+    rewriter.replace(dataclasses.replace(rewriter.function))
     simplify = sweep("simplify", *_EXPANDING, *rules)
     for between in (*[simplify] * (_MOST_ROUNDS - 1), sweep("fold", folding.fold_constants)):
         before = rewriter.function
