@@ -1,7 +1,9 @@
 """Hold the verdict of `check` to TensorFlow's importer, on graphs that are damaged at random.
 
 Small parts are cut from the graphs in the folders, and each one that TensorFlow imports gets one
-slip at a time. Nothing is run. Each kind of disagreement is listed, with an example.
+slip at a time. An error of `check` also covers what TensorFlow imports but cannot run, so where
+only `check` refuses a graph, a session is asked to prepare it. Nothing is run. Each kind of
+disagreement is listed, with an example.
 """
 
 import argparse
@@ -11,7 +13,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import tensorflow as tf
+from aborts import surviving
 from damage import damaged, small_parts
+from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
 import pbconv
 
@@ -28,6 +32,25 @@ def tensorflow_refusal(graph):
     except (ValueError, TypeError, tf.errors.OpError) as error:
         return str(error).split("\n")[0] or type(error).__name__
     return None
+
+
+def fails_before_running(graph):
+    """Whether a session cannot even make the graph's kernels. The importer does not try."""
+    stored = tf.compat.v1.GraphDef.FromString(graph.SerializeToString())
+    for node in stored.node:
+        node.ClearField("device")
+    config = tf.compat.v1.ConfigProto()
+    config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
+        tf.import_graph_def(stored, name="")
+        try:
+            session._make_callable_from_options(
+                CallableOptions(target=[n.name for n in stored.node])
+            )
+        except tf.errors.OpError:
+            return True
+    return False
 
 
 def pbconv_refusal(graph):
@@ -61,18 +84,18 @@ def main():
     sound = [part for parts in files for part in parts]
     doubted = [problem for problem in map(pbconv_refusal, sound) if problem]
     print(f"{len(sound):,} parts of {len(files):,} files; check refuses {len(doubted)} undamaged")
-    for problem in doubted:
+    for problem in dict.fromkeys(doubted):
         print(f"  {problem}")
     tally, kinds = Counter(), defaultdict(list)
-    for index in range(args.count):
-        name, graph = damaged(rng, rng.choice(rng.choice(files)))
-        theirs, ours = tensorflow_refusal(graph), pbconv_refusal(graph)
-        verdict = {
-            (1, 1): "both",
-            (0, 0): "neither",
-            (1, 0): "only TensorFlow",
-            (0, 1): "only check",
-        }[bool(theirs), bool(ours)]
+    slips = [damaged(rng, rng.choice(rng.choice(files))) for _ in range(args.count)]
+    graphs = [graph for _, graph in slips]
+    refusals = list(zip(surviving(tensorflow_refusal, graphs), map(pbconv_refusal, graphs)))
+    doubts = [graph for graph, (theirs, ours) in zip(graphs, refusals) if ours and not theirs]
+    failures = surviving(fails_before_running, doubts)
+    for index, ((name, graph), (theirs, ours)) in enumerate(zip(slips, refusals)):
+        verdict = ("both" if ours else "only TensorFlow") if theirs else "neither"
+        if ours and not theirs:
+            verdict = "check and a session" if next(failures) else "only check"
         tally[verdict] += 1
         if verdict.startswith("only"):
             kind = (
@@ -85,7 +108,9 @@ def main():
     for (verdict, _), cases in sorted(kinds.items()):
         print(f"{verdict}, {len(cases)} like {cases[0]}")
     print("Refused by:", ", ".join(f"{who} {count:,}" for who, count in sorted(tally.items())))
-    print(f"They agree on {(tally['both'] + tally['neither']) / args.count:.1%} of {args.count:,}")
+    agreed = tally["both"] + tally["neither"]
+    print(f"Of {args.count:,}, check agrees with the importer on {agreed / args.count:.1%},")
+    print(f"and with a session too on {(agreed + tally['check and a session']) / args.count:.1%}")
 
 
 if __name__ == "__main__":

@@ -99,8 +99,21 @@ def _fix_case(problem: Diagnostic, stored: NodeDef, _subject: Subject) -> str | 
     given, allowed = decode_attr(stored.attr[name]), op_def.attrs[name].allowed or ()
     if not isinstance(given, str):
         return None
-    alike = [value for value in allowed if value.lower() == given.lower()]
+    alike = [value for value in allowed if str(value).lower() == given.lower()]
     return _set(stored, name, alike[0]) if len(alike) == 1 else None
+
+
+def _find_impossible_shapes(subject: Subject) -> Iterator[Diagnostic]:
+    """A decoded shape has no trace of this."""
+    for stored in subject.opened.graph_def.node:
+        for name in ("shape", "element_shape"):
+            if (
+                name in stored.attr
+                and (shape := stored.attr[name].shape).unknown_rank
+                and shape.dim
+            ):
+                message = f"attr {name} has dims, but says unknown_rank; remove one or the other"
+                yield Diagnostic("attr-value", message, stored.name, stored.op, name)
 
 
 def _fix_window(problem: Diagnostic, stored: NodeDef, subject: Subject) -> str | None:
@@ -217,6 +230,7 @@ RULES = [
         """Strings are case-sensitive in a graph, though TensorFlow's Python API takes "same" for
         "SAME". `pbconv ops OP` lists the allowed values.""",
         node("MaxPool", *_POOL, _STRIDES, attr("padding", 's: "same"')),
+        find=_find_impossible_shapes,
         fix=_fix_case,
         fixes="corrects the letter case of a value.",
     ),

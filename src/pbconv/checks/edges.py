@@ -9,7 +9,11 @@ from pbconv.base.errors import Diagnostic
 from pbconv.checks.attrs import fix_missing_type
 from pbconv.checks.rule import FLOAT_T, Rule, attr, node
 from pbconv.checks.subject import Subject
+from pbconv.graph.attrs import NO_VALUE
 from pbconv.proto.graph_pb2 import NodeDef
+from pbconv.schema import opdefs
+from pbconv.schema.attr_checks import attr_fault
+from pbconv.schema.opdefs import Attr
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9._][A-Za-z0-9_./>-]*")
 _COLOCATED = "loc:@"
@@ -43,6 +47,24 @@ def _fix_order(_problem: Diagnostic, stored: NodeDef, _subject: Subject) -> str:
     return "move the control inputs to the end"
 
 
+def _find_values_for_refs(subject: Subject) -> Iterator[Diagnostic]:
+    """pbconv runs these, since old freezing left them behind."""
+    root = subject.instance()
+    nodes = root.function.body.nodes
+    for name, found in nodes.items():
+        op_def = opdefs.find(found.op)
+        if not op_def or name in root.broken or not any(arg.is_ref for arg in op_def.inputs):
+            continue
+        for arg, ref in zip(opdefs.spread(op_def.inputs, found.attrs), found.inputs):
+            source = nodes[ref.node]
+            source_def = None if ref.node in root.broken else opdefs.find(source.op)
+            outputs = opdefs.spread(source_def.outputs, source.attrs) if source_def else []
+            if arg.is_ref and ref.port < len(outputs) and not outputs[ref.port].is_ref:
+                message = f"input {arg.name} must be a reference, as a TF1 variable gives"
+                yield found.problem("input-dtype", f"{message}, but {ref} ({source.op}) is a value")
+                break
+
+
 def _gone(group: str, subject: Subject) -> str | None:
     other = group.removeprefix(_COLOCATED)
     return other if other != group and other not in subject.graph.nodes else None
@@ -50,9 +72,12 @@ def _gone(group: str, subject: Subject) -> str | None:
 
 def _find_lost_colocations(subject: Subject) -> Iterator[Diagnostic]:
     for found in subject.graph.nodes.values():
-        groups = found.attrs.get("_class")
-        groups = map(str, groups) if isinstance(groups, tuple) else ()
-        if gone := [other for group in groups if (other := _gone(group, subject)) is not None]:
+        groups = found.attrs.get("_class", NO_VALUE)
+        if groups is NO_VALUE:
+            continue
+        if fault := attr_fault(Attr("_class", "list(string)"), groups):
+            yield found.problem(*fault, "_class")
+        elif gone := [other for group in groups if (other := _gone(group, subject)) is not None]:
             message = f"attr _class ties it to {gone[0]}, which is not in the graph"
             yield found.warning("colocation", f"{message}; TensorFlow refuses that", "_class")
 
@@ -113,6 +138,7 @@ RULES = [
         """TensorFlow never converts a tensor by itself. Make the node's type attr, usually T, that
         of its input, or put a Cast between the two.""",
         node("Relu", attr("T", "type: DT_INT32")),
+        find=_find_values_for_refs,
         fix=fix_missing_type,
         fixes="adds the type attr, if it is absent and its default is not the inputs' type.",
     ),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
 from pbconv.base import shapes
 from pbconv.base.errors import Diagnostic
@@ -18,6 +20,32 @@ from pbconv.proto.graph_pb2 import NodeDef
 from pbconv.schema import opdefs
 
 _RECORDED = "_output_shapes"
+
+
+@cache
+def _input_ranks() -> dict[str, dict[str, int]]:
+    """By op and input. `make opdefs` writes the table."""
+    table = Path(__file__).with_name("input_ranks.tsv").read_text("ascii")
+    return {
+        op: {name: int(rank) for name, _, rank in (pair.partition("=") for pair in pairs)}
+        for op, *pairs in map(str.split, table.splitlines())
+    }
+
+
+def _find_wrong_ranks(subject: Subject) -> Iterator[Diagnostic]:
+    """The importer is stricter than many kernels, and looks into TF1 branches and loops too."""
+    root = subject.instance()
+    body = subject.bodies[root]
+    for name, found in root.function.body.nodes.items():
+        is_reported = name in body.inferred.problems and body.always_runs(name)
+        if not (ranks := _input_ranks().get(found.op)) or name in root.broken or is_reported:
+            continue
+        for arg, ref in zip(opdefs.spread(opdefs.get(found.op).inputs, found.attrs), found.inputs):
+            shape = body.inferred[ref].shape
+            if shape is not None and len(shape) != ranks.get(arg.name, len(shape)):
+                wanted = "a vector" if ranks[arg.name] else "a scalar"
+                message = f"{arg.name} must be {wanted}, but {ref} has shape {shapes.show(shape)}"
+                yield found.problem("shape", message)
 
 
 def _recorded(found: Node) -> list[shapes.Shape] | None:
@@ -56,7 +84,9 @@ def _find_stale(subject: Subject) -> Iterator[Diagnostic]:
         for port, (fact, shape) in enumerate(zip(facts, recorded)):
             if not _is_as_in_tensorflow(found, port, fact):
                 continue
-            if not shapes.compatible(fact.shape, shape):
+            if min(filter(None, shape or ()), default=0) < 0 or not shapes.compatible(
+                fact.shape, shape
+            ):
                 message = (
                     f"attr {_RECORDED} says that output {port} is {shapes.show(shape)}, "
                     f"but it is {shapes.show(fact.shape)}"
@@ -101,6 +131,7 @@ RULES = [
         """The node would fail on any input. `pbconv inspect --nodes` shows the shape of every
         tensor. In a branch or a loop, which may never run, this is a warning.""",
         node("MatMul", FLOAT_T, inputs=("x", "x")),
+        find=_find_wrong_ranks,
     ),
     Rule(
         "output-shapes",

@@ -19,7 +19,7 @@ from pbconv.formats.text.tree import Entry, Tree
 from pbconv.proto.graph_pb2 import GraphDef, NodeDef
 
 ATTR = fields_of(NodeDef.DESCRIPTOR)[b"attr"]
-_OF_THE_KEY = ("unknown-attr", "duplicate-attr")
+_OF_THE_KEY = ("unknown-attr", "duplicate-attr", "output-shapes")
 _OF_AN_INPUT = ("dangling-input", "output-index", "input-dtype", "input-order", "cycle")
 
 
