@@ -7,6 +7,7 @@ import struct
 import numpy as np
 from sketches import FLOAT, STRING, Sketch
 
+import pbconv
 from pbconv.base import dtypes
 from pbconv.formats.checkpoint.sorted_table import masked_crc
 from pbconv.graph import ShapeAttr
@@ -72,6 +73,17 @@ def read_csv(path):
 
 def read_lines(path):
     return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+
+
+def scored(model, data, **options):
+    out = model.parent / "out.jsonl"
+    pbconv.run_each(model, data, out, **options)
+    return read_lines(out)
+
+
+def of_text(model, text, name="in.csv", **options):
+    (path := model.parent / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return scored(model, path, **options)
 
 
 def record_bytes(rows=ROWS):

@@ -4,8 +4,9 @@ import wave
 
 import numpy as np
 import pytest
+import soundfile
 from command_line import DIGITS, MODEL, as_json, echo_graph, invoke, refusal
-from data_sets import read_csv, read_lines
+from data_sets import read_csv, read_lines, scored
 from PIL import Image
 from sketches import FLOAT, STRING, Sketch
 
@@ -119,6 +120,8 @@ def test_a_folder_of_mixed_kinds_is_refused(tmp_path):
         ((None,), "float32", [0.25, -0.5]),
         ((None, 3), "float32", [0.25, -0.5, 0]),
         ((None, 2), "float32", [[0.5, 0], [-0.5, -0.5]]),
+        ((None, 1, None), "float32", [[0.25, -0.5]]),
+        ((None, 2, None), "float32", [[0.5, -0.5], [0, -0.5]]),
         ((1, None, 1), "int16", [[8192], [-16384]]),
     ],
 )
@@ -128,6 +131,47 @@ def test_sounds(shape, dtype, expected, tmp_path):
         file.writeframes(np.array([2**14, 0, -(2**14), -(2**14)], "<i2").tobytes())
     pbconv.run_each(echo_graph(tmp_path, shape, dtype), path, out := tmp_path / "out.jsonl")
     assert read_lines(out) == [{"file": str(path), "y": expected}]
+
+
+@pytest.mark.parametrize(
+    ("form", "kind"), [("WAV", "PCM_24"), ("WAV", "FLOAT"), ("WAVEX", "PCM_16"), ("FLAC", "PCM_16")]
+)
+def test_mono_in_any_encoding_goes_to_each_channel(form, kind, tmp_path):
+    with soundfile.SoundFile(path := tmp_path / "a.wav", "w", 8000, 1, kind, format=form) as file:
+        file.title = "even"  # With its NUL, the tag needs a byte of padding.
+        file.write([0.25, 0.5, -0.25, -0.5])
+    (row,) = scored(echo_graph(tmp_path, (None, None, 2)), path)
+    assert row["y"] == [[0.25] * 2, [0.5] * 2, [-0.25] * 2, [-0.5] * 2]
+
+
+@pytest.mark.parametrize(
+    ("shape", "cut", "message"),
+    [
+        ((None, None, None), 0, "not samples and channels"),
+        ((None, 124, 129), 0, "not samples and channels"),
+        ((None, None, 2), 0, "has 3 channels, but must have 2"),
+        ((None, None), 60, "is cut short"),
+    ],
+)
+def test_a_sound_that_does_not_fit_is_refused(shape, cut, message, tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", np.zeros((100, 3)), 8000)
+    path.write_bytes(path.read_bytes()[: -cut or None])
+    with pytest.raises(pbconv.PbconvError, match=message):
+        scored(echo_graph(tmp_path, shape), path)
+
+
+@pytest.mark.parametrize(
+    ("out", "mine"), [("t.csv", "t_images/a.png"), ("t/", "t/a.png"), ("t/", "t/index.csv")]
+)
+def test_results_replace_only_the_results_of_an_earlier_run(out, mine, photo, tmp_path):
+    args = ("run", echo_graph(tmp_path), "--each", photo, "--save", f"{tmp_path}/{out}")
+    (mine := tmp_path / mine).parent.mkdir()
+    mine.write_bytes(photo.read_bytes())
+    assert "no earlier run" in refusal(*args)
+    assert mine.read_bytes() == photo.read_bytes()
+    mine.unlink()
+    invoke(*args)
+    invoke(*args)
 
 
 def test_sounds_must_have_one_rate(tmp_path):

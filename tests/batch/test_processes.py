@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from command_line import DIGITS, MODEL, invoke, refusal
-from data_sets import read_lines, shop, write_csv
+from data_sets import of_text, read_lines, shop, write_csv
 from distributed import Client, LocalCluster
+from sketches import FLOAT, Sketch
 
 import pbconv
 from pbconv.base.listening import Listener, listening
@@ -73,6 +74,29 @@ def test_local_workers(tmp_path):
     data, out = write_csv(tmp_path / "in.csv", ROWS), tmp_path / "out.jsonl"
     invoke("run", shop(tmp_path), "--each", data, "--save", out, "--workers", 1, "--batch", 100)
     assert read_lines(out) == EXPECTED
+
+
+def test_local_workers_are_private_and_leave_no_trace(monkeypatch):
+    def facts():
+        import signal
+
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, []) if os.name == "posix" else [2]
+        return os.environ["OPENBLAS_NUM_THREADS"], signal.SIGINT in blocked
+
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    before = dict(os.environ)
+    with dask.connected(1, None, threads=3) as client:
+        assert client.scheduler.address.startswith("tls://127.0.0.1:")
+        assert client.security.require_encryption
+        assert list(client.run(facts).values()) == [("3", True)]
+    assert dict(os.environ) == before
+
+
+def test_a_worker_finds_that_rows_depend_on_each_other(client, tmp_path):
+    sketch = Sketch()
+    sketch.add("Cumsum", sketch.feed("x", FLOAT, (None,)), 0, name="y")
+    rows = of_text(sketch.write(tmp_path), "x\n1\n2\n", scheduler=client.scheduler.address)
+    assert rows == [{"y": 1}, {"y": 2}]
 
 
 def test_a_pickled_model_keeps_its_weights_and_its_limits():

@@ -13,10 +13,12 @@ from command_line import DIGITS, MODEL, as_json, echo_graph, invoke, refusal
 from data_sets import (
     EXPECTED,
     ROWS,
+    of_text,
     parsing_shop,
     read_csv,
     read_lines,
     record_bytes,
+    scored,
     shop,
     write_csv,
 )
@@ -28,17 +30,6 @@ from pbconv.batch import delimited
 from pbconv.batch.numerals import read_number
 
 HEADER = "id,price,count,code\n"
-
-
-def scored(model, data, **options):
-    out = model.parent / "out.jsonl"
-    pbconv.run_each(model, data, out, **options)
-    return read_lines(out)
-
-
-def of_text(model, text, name="in.csv", **options):
-    (path := model.parent / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return scored(model, path, **options)
 
 
 def write_rows(path):
@@ -91,8 +82,7 @@ def test_a_folder_is_read_in_natural_order_and_names_its_files(batch, tmp_path):
     write_csv(folder / "part9.csv", ROWS[::-1])
     (folder / "README.txt").write_text("notes")
     out = folder / "out.jsonl"
-    for _ in range(2):  # The second run must not read what the first wrote.
-        pbconv.run_each(shop(tmp_path, batch), folder, out, keep="id")
+    pbconv.run_each(shop(tmp_path, batch), folder, out, keep="id")
     rows = read_lines(out)
     files = [row.pop("file") for row in rows]
     assert files == [str(folder / "part9.csv")] * 3 + [str(folder / "part10.parquet")] * 3
@@ -128,7 +118,7 @@ def test_files_as_people_save_them(text, tmp_path):
         (f"{HEADER}a,1e999,2,x\n", "'1e999' is too large"),
         (f"{HEADER}a,1,5,2,x\n", "row 2: it has 5 cells, but the header has 4"),
         (f"{HEADER}a,1,2\n", "row 2: it has 3 cells"),
-        (f'{HEADER}a,"1,234",2,x\n', "may mark decimals or thousands"),
+        (f'{HEADER}a,"1,234",2,x\n', "whether '1,234' has decimals or thousands"),
         (f'{HEADER}a,1.5,2,x\nb,"2,5",2,x\n', "row 3: .* decimal point, as the others"),
         (f'{HEADER}a,1,2,x\nb,1,2,"x\nc,1,2,x\n', "row 3: unexpected end of data"),
         (f"{HEADER}a,1,2,é\n".encode("cp1252"), "not UTF-8"),
@@ -173,7 +163,9 @@ def test_damaged_files(tmp_path):
         ("a.csv.gz", gzip.compress(f"{HEADER}a,1,2,x\n".encode())[:-9], "is damaged"),
         ("a.parquet", b"PAR1", "as Parquet"),
         ("a.npz", b"PK", "as a NumPy file"),
-        ("a.json", json.dumps(ROWS, indent=1).encode(), "not JSON Lines"),
+        ("a.json", json.dumps(ROWS, indent=1).encode()[:-1], "object 4: it is cut short"),
+        ("a.json", json.dumps(ROWS).encode()[:-9], "not valid JSON at object 3"),
+        ("a.json", b"[1, 2]", "has no rows of JSON"),
         ("a.xlsx", b"PK", "cannot tell what"),
     ]:
         with pytest.raises(pbconv.PbconvError, match=message):
@@ -236,11 +228,6 @@ def test_a_vector_in_one_cell_or_in_several(text, tmp_path):
     assert of_text(echo_graph(tmp_path, (None, 2)), text) == [{"y": [1, 2.5]}]
 
 
-def test_a_row_of_numbers_is_no_header(tmp_path):
-    with pytest.raises(pbconv.PbconvError, match="has no column 'x'"):
-        of_text(echo_graph(tmp_path, (None, 2)), "1,2.5\n3,4\n")
-
-
 def test_sequences_of_different_lengths_keep_their_order(tmp_path):
     rows = [[1], [1, 2], [], [3], [4, 5]]
     model, text = echo_graph(tmp_path, (None, None)), "\n".join(f'{{"x": {x}}}' for x in rows)
@@ -275,9 +262,7 @@ def test_an_input_without_a_batch_and_an_output_without_rows(tmp_path):
     sketch = Sketch()
     sketch.add("Sum", sketch.feed("x", FLOAT, (None, 2)), 0, name="y")
     model, text = sketch.write(tmp_path), "a,b\n1,2\n3,4\n"
-    with pytest.raises(pbconv.PbconvError, match="no row for each of the 2 items"):
-        of_text(model, text)
-    assert of_text(model, text, batch=1) == [{"y": [1, 2]}, {"y": [3, 4]}]
+    assert of_text(model, text) == [{"y": [1, 2]}, {"y": [3, 4]}]
 
 
 def test_arrays_and_the_best_classes(tmp_path):

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from pbconv.analysis.survey import Survey
-from pbconv.base import dtypes
 from pbconv.base.errors import PbconvError, printable
 from pbconv.base.limits import Limits, applied, current
-from pbconv.base.listening import progress
+from pbconv.base.listening import note, progress, without_repeats
 from pbconv.data.images import Pixels
 from pbconv.data.scores import TOP_FOR_LABELS
-from pbconv.data.values import ONLY_FOR_IMAGES, read_labels
+from pbconv.data.values import read_labels
 from pbconv.formats.files import PathLike
+from pbconv.formats.overwriting import protecting_inputs
 from pbconv.loading.opening import Opened, open_model
 from pbconv.model.model import Model, model_of
 from pbconv.model.parts import listed
@@ -24,14 +25,9 @@ from pbconv.runtime.feeds import dtype_of, to_tensor
 from pbconv.runtime.session import Options
 
 if TYPE_CHECKING:
-    from pbconv.batch.chunks import Block, Part
-    from pbconv.batch.intake import Intake
+    from pbconv.batch.chunks import ScoredChunk
     from pbconv.batch.jobs import Ranking
-    from pbconv.batch.sources import File
 
-_FEWEST_ROWS_IN_A_CHUNK = 8
-# Rows that come in such batches are small, and take less time to read several batches at once.
-_LARGE_BATCH, _FEWEST_SMALL_ROWS = 1024, 4096
 _STEPS = 1000
 
 
@@ -44,6 +40,8 @@ class Scored:
     failed: int
     """How many of the rows have an error in place of results."""
     first_error: str | None
+    left_out: dict[str, int] = field(default_factory=dict, repr=False)
+    """How many rows and files of the data got no row of results, by the reason."""
 
 
 def run_each(
@@ -91,6 +89,8 @@ def run_each(
     The rest are as for `load`.
     """
     from pbconv.batch import dask
+    from pbconv.batch.feeds import DataSet
+    from pbconv.batch.independence import StartAgain, batching_for
     from pbconv.batch.intake import Intake
     from pbconv.batch.jobs import Job
     from pbconv.batch.sources import MEDIA, find_files
@@ -102,9 +102,11 @@ def run_each(
     pixels = Pixels.of(mean, scale, bgr, crop)
     sources = _paths(data)
     target = Target(os.fspath(path))
-    with applied(limits), ExitStack() as held:
+    left_out: Counter[str] = Counter()
+    with applied(limits), protecting_inputs(), without_repeats(), ExitStack() as held:
         ranking = _ranking(top, labels, softmax)
-        files = find_files(sources, target.holds)
+        files = find_files(sources, left_out)
+        target.check()
         opened = source
         if isinstance(source, Model):
             raise PbconvError("run_each loads the model itself: give it what `load` was given")
@@ -121,36 +123,41 @@ def run_each(
         if not fetches:
             raise PbconvError("the graph has no likely outputs; name the tensors to fetch with -o")
         constants = {name: _constant(survey, name, x) for name, x in (feeds or {}).items()}
-        intake = Intake(survey, list(constants), fetches, files[0].kind)
-        batch = intake.batch(batch)
-        parts = _parts(files, intake, batch, listed(keep), columns or {}, pixels)
-        if workers and not threads:
-            threads = dask.threads_for(workers)
-        job = Job(
-            model=model_of(survey.opened, Options(optimize, threads), seed),
-            inputs=intake.inputs,
-            constants=constants,
-            fetches=fetches,
-            batch=batch,
-            unbatched=intake.unbatched,
-            is_fixed=intake.fixed_batch is not None,
-            whole_outputs=intake.whole_outputs,
-            ranking=ranking,
-            skips_bad=skip_bad,
-            limits=current(),
-        )
+        intake = Intake(survey, list(constants), fetches, files)
+        rows = DataSet(files, intake, batch, listed(keep), columns, pixels)
+        batching, client = batching_for(intake, constants), None
+        if (workers or scheduler) and not batching.is_sequential:
+            threads = threads or (dask.threads_for(workers) if workers else None)
+            client = held.enter_context(dask.connected(workers, scheduler, threads or 1))
         names_files = files[0].kind in MEDIA or [file.name for file in files] != sources[:1]
-        form = Form(names_files, skip_bad, intake.singles, pixels, pixel_range)
-        results = held.enter_context(writing(target, form))
-        done: Iterable[tuple[Sequence[Part], Iterable[Block]]]
-        if workers or scheduler:
-            client = held.enter_context(dask.connected(workers, scheduler))
-            done = dask.spread(client, job, parts)
-        else:
-            done = (([part], job.blocks(part)) for part in parts)
-        for block in _followed(done):
-            results.add(block)
-    return Scored(results.rows, results.columns, results.failed, results.first_error)
+        while True:
+            job = Job(
+                model=model_of(survey.opened, Options(optimize, threads), seed),
+                constants=constants,
+                fetches=fetches,
+                batch=rows.batch,
+                batcher=rows.batcher,
+                batching=batching,
+                ranking=ranking,
+                skips_bad=skip_bad,
+                limits=current(),
+            )
+            form = Form(names_files, skip_bad, intake.singles(batching.axes), pixels, pixel_range)
+            parts = rows.parts()
+            done = dask.spread(client, job, parts) if client else map(job.score, parts)
+            try:
+                with writing(target, form) as results:
+                    for chunk in _followed(done):
+                        results.add(chunk)
+            except StartAgain as again:
+                if not batching.is_alone:
+                    note(f"The rows run one at a time, because {again.args[1]}")
+                batching = again.args[0]
+            else:
+                counts = dict(left_out + rows.left_out)
+                return Scored(
+                    results.rows, results.columns, results.failed, results.first_error, counts
+                )
 
 
 def _check_counts(**counts: int | None) -> None:
@@ -194,47 +201,13 @@ def _constant(survey: Survey, name: str, value: Any) -> Any:
     return to_tensor(value, name, fact.dtype or dtype_of(value, name), fact.shape)
 
 
-def _parts(
-    files: Sequence[File],
-    intake: Intake,
-    batch: int,
-    keep: Sequence[str],
-    renamed: Mapping[str, str],
-    pixels: Pixels | None,
-) -> Iterator[Part]:
-    from pbconv.batch.matching import Wanted
-    from pbconv.batch.media import MediaReader
-    from pbconv.batch.reading import table_parts
-    from pbconv.batch.sources import MEDIA
-
-    kind, field = files[0].kind, intake.inputs[0]
-    if pixels and kind != "image":
-        raise PbconvError(ONLY_FOR_IMAGES)
-    if kind not in MEDIA:
-        fewest = _FEWEST_SMALL_ROWS if batch >= _LARGE_BATCH else _FEWEST_ROWS_IN_A_CHUNK
-        size = batch * max(fewest // batch, 1)
-        return table_parts(files, Wanted(intake.inputs, intake.features, keep, renamed), size)
-    if keep or renamed:
-        raise PbconvError(f"--keep and --column need columns, which {kind} files do not have")
-    if pixels and field.dtype is dtypes.STRING:
-        hint = "--bgr, --crop, --mean and --scale do not apply"
-        raise PbconvError(f"the model decodes its images itself, so {hint}")
-    is_batched = field.name not in intake.unbatched
-    reader = MediaReader(field, kind, is_batched, pixels or Pixels(), intake.takes_base64(field))
-    return reader.parts(files, batch)
-
-
-def _followed(done: Iterable[tuple[Sequence[Part], Iterable[Block]]]) -> Iterator[Block]:
-    """The blocks, while a bar shows how much of the data they cover."""
+def _followed(chunks: Iterable[ScoredChunk]) -> Iterator[ScoredChunk]:
+    """The chunks, while a bar shows how much of the data they cover."""
     steps = iter(progress(range(_STEPS), "Running"))
-    shown, before = next(steps), 0.0
-    for parts, blocks in done:
-        rows, total, after = 0, sum(part.rows for part in parts), parts[-1].progress
-        for block in blocks:
-            yield block
-            rows += len(block)
-            while shown < min(int((before + (after - before) * rows / total) * _STEPS), _STEPS - 1):
-                shown = next(steps)
-        before = after
+    shown = next(steps)
+    for chunk in chunks:
+        yield chunk
+        while shown < min(int(chunk.progress * _STEPS), _STEPS - 1):
+            shown = next(steps)
     for _ in steps:
         pass

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 Item = TypeVar("Item")
@@ -21,6 +22,17 @@ _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
     token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+@contextmanager
+def without_repeats() -> Iterator[None]:
+    """Each note is given only once."""
+    listener = _listener.get()
+    token = _listener.set(listener and listener._replace(note=cache(listener.note)))
     try:
         yield
     finally:

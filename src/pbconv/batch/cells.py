@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import math
+import re
+import warnings
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -17,13 +20,14 @@ from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError
 from pbconv.base.shapes import Shape
 from pbconv.batch.chunks import Chunk, Column, Field
-from pbconv.batch.numerals import quoted, read_number, read_truth
+from pbconv.batch.numerals import EITHER_MARK, quoted, read_number, read_truth
 from pbconv.runtime.feeds import converted
 
 Values = Array | list[Array | None]
 """One array if all rows are alike. In a list, None is a faulty row or an absent feature."""
 
 ARROW_ERRORS = (pa.ArrowException, ValueError, OverflowError)
+_QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
 
 
 def values_of(field: Field, chunk: Chunk) -> Values:
@@ -85,7 +89,7 @@ def _all_at_once(column: Column, field: Field, decimal_mark: str | None) -> Arra
 
 
 def is_list(column: Any) -> bool:
-    return isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
+    return type(column) in (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)  # No maps.
 
 
 def is_text_column(column: Any) -> bool:
@@ -104,11 +108,12 @@ def _texts(column: Any, field: Field) -> Array | None:
 
 def _numbers(column: Any, field: Field, decimal_mark: str | None) -> Array | None:
     if isinstance(column, pa.StringArray | pa.LargeStringArray):
-        if decimal_mark == ",":
+        if decimal_mark in (",", EITHER_MARK):
             if pc.any(pc.match_substring(column, ".")).as_py():
                 return None
-            column = pc.replace_substring(column, ",", ".")
-        column = column.cast(pa.float64())
+            column = pc.replace_substring(column, ",", ".") if decimal_mark == "," else column
+        is_truth = len(column) and column[0].as_py().lower() in ("true", "false")
+        column = column.cast(pa.bool_() if is_truth else pa.float64())
     elif not isinstance(column, pa.IntegerArray | pa.FloatingPointArray | pa.BooleanArray):
         return None
     numbers = column.to_numpy(zero_copy_only=False)
@@ -133,11 +138,13 @@ def _cell(cell: Any, field: Field, decimal_mark: str | None) -> Array | None:
         if cell is None or not is_text:
             raise ValueError("it is empty")
     if isinstance(cell, str) and cell.lstrip().startswith("["):
-        if not is_text:
+        if not is_text or (
+            _takes_lists(field) and re.fullmatch(r"(?s)[\s\[]+b?['\"].*\]\s*", cell)
+        ):
             cell = _listed(cell)
         elif _takes_lists(field):
             with suppress(ValueError):
-                cell = _listed(cell)
+                cell = json.loads(cell)
     if not isinstance(cell, np.ndarray | np.generic):
         cell = _parsed(cell, field, decimal_mark)
     array = converted(cell, field.dtype)
@@ -145,10 +152,14 @@ def _cell(cell: Any, field: Field, decimal_mark: str | None) -> Array | None:
 
 
 def _listed(text: str) -> Any:
-    try:
+    """JSON, or a list as pandas writes one. Python would join NumPy's ['a' 'b'] into one string."""
+    with suppress(ValueError):
         return json.loads(text)
-    except ValueError:
-        raise ValueError(f"{quoted(text)} is not a list such as [1, 2]") from None
+    if not re.search(r'"\s*b?"', _QUOTED.sub('"', text)):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # About backslashes.
+            return ast.literal_eval(text.strip())
+    raise ValueError(f"{quoted(text)} is not a list with commas, such as [1, 2] or ['a', 'b']")
 
 
 def _parsed(value: Any, field: Field, decimal_mark: str | None) -> Any:

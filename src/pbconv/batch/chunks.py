@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from pbconv.base.dtypes import Array, DType
+from pbconv.base.errors import printable
 from pbconv.base.shapes import Shape
 
 Column = Any
@@ -44,19 +46,26 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.files)
 
-    def place(self, index: int) -> str:
-        if not self.numbers:
-            return self.files[index]
-        return f"{self.files[index]}, {self.unit} {self.numbers[index]}"
+    def errors(self) -> Faults:
+        """The faults, each with its place."""
+
+        def place(row: int) -> str:
+            return f", {self.unit} {self.numbers[row]}" if self.numbers else ""
+
+        return {i: printable(f"{self.files[i]}{place(i)}: {x}") for i, x in self.faults.items()}
 
 
 class Part(NamedTuple):
     """A piece of work, which any process can do."""
 
-    read: Callable[[], Iterable[Chunk]]
+    read: Callable[[], Chunk]
     rows: int
     progress: float
     """The share of the whole that is done once this is."""
+
+    @classmethod
+    def of(cls, chunk: Chunk, progress: float) -> Part:
+        return cls(partial(replace, chunk), len(chunk), progress)
 
 
 class Piece(NamedTuple):
@@ -67,7 +76,7 @@ class Piece(NamedTuple):
 
 
 @dataclass
-class Block:
+class ScoredChunk:
     """What came of a chunk. Each row is in one piece, or else has an error."""
 
     files: Sequence[str]
@@ -75,6 +84,7 @@ class Block:
     """Arrow arrays."""
     pieces: list[Piece]
     errors: Faults
+    progress: float
 
     def __len__(self) -> int:
         return len(self.files)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -48,14 +49,36 @@ def gathered(pieces: Sequence[Piece], arrays: Sequence[Array], count: int) -> An
 
 
 def carried(column: Column) -> Any:
-    """A column of the data, to be written as it is. Values of mixed types become text."""
+    """A column of the data, to be written as it is. Objects and mixed types stay JSON."""
     if isinstance(column, np.ndarray):
         return nested(column)
     if isinstance(column, pa.Array):
         return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
     with suppress(*ARROW_ERRORS):
-        return pa.array(column)
-    return strings([x if x is None or isinstance(x, str) else _dumped(x) for x in column])
+        typed = pa.array(column)
+        if "struct" not in str(typed.type) and typed.to_pylist() == column:
+            return typed
+    return strings([None if x is None else _dumped(x) for x in column]).cast(pa.json_())
+
+
+def as_plain(column: Any) -> Any:
+    """With text in place of times and UUIDs, and without extension types."""
+    if isinstance(column.type, pa.UuidType):
+        return strings([x and str(x) for x in column.to_pylist()])
+    if isinstance(column, pa.ExtensionArray):
+        return as_plain(column.storage)
+    return column.cast(_without_times(column.type))
+
+
+def _without_times(kind: Any) -> Any:
+    """Python's own times have no nanoseconds."""
+    if pa.types.is_map(kind):
+        return pa.map_(_without_times(kind.key_type), _without_times(kind.item_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_times(field.type)) for field in kind])
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return pa.list_(_without_times(kind.value_type))
+    return pa.string() if pa.types.is_temporal(kind) else kind
 
 
 def strings(texts: Sequence[str | None]) -> Any:
@@ -88,6 +111,9 @@ def with_text(column: Any) -> Any:
 
 def as_json(column: Any) -> Any:
     """Each cell as strict JSON. NaN and the infinities are strings, as in `--json`."""
+    if isinstance(column.type, pa.JsonType):
+        return pc.replace_substring_regex(column.storage, r"[\r\n]", " ").fill_null("null")
+    column = as_plain(column)
     if is_list(column):
         lengths = pc.list_value_length(column).fill_null(0).to_numpy()
         offsets = pa.array(np.concatenate([[0], lengths.cumsum()]), pa.int32())
@@ -101,8 +127,10 @@ def as_json(column: Any) -> Any:
         texts = column.cast(pa.string())
         if pa.types.is_floating(column.type) and not pc.all(pc.is_finite(column)).as_py():
             texts = strings([_JSON_WORDS.get(text, text) for text in texts.to_pylist()])
+    elif pa.types.is_decimal(column.type):
+        texts = column.cast(pa.string())
     else:
-        texts = strings(list(map(_dumped, column.to_pylist())))
+        texts = strings(list(map(_dumped, column.to_pylist(maps_as_pydicts="lossy"))))
     return texts.fill_null("null")
 
 
@@ -110,7 +138,10 @@ def as_csv_cells(column: Any) -> Any:
     """Numbers stay, lists are JSON, and what a spreadsheet would compute gets a ' before it."""
     if _is_number(column) or pa.types.is_temporal(column.type) or pa.types.is_decimal(column.type):
         return column
-    if not is_text_column(column):
+    if isinstance(column.type, pa.JsonType):  # A string among other types needs no quotes.
+        cells = column.storage.to_pylist()
+        column = strings([json.loads(x) if x and x[0] == '"' else x for x in cells])
+    if not is_text_column(column := as_plain(column)):
         return pc.if_else(column.is_null(), pa.scalar(None, pa.string()), as_json(column))
     texts = _decoded(column)
     is_formula = pc.match_substring_regex(texts, _FORMULA)
@@ -136,7 +167,13 @@ def _any_match(column: Any, pattern: str) -> bool:
 
 
 def _dumped(value: Any) -> str:
-    def text(other: Any) -> str:
-        return other.decode(errors="backslashreplace") if isinstance(other, bytes) else str(other)
+    def strict(x: Any) -> Any:
+        if isinstance(x, dict):
+            return {key if isinstance(key, str) else str(strict(key)): strict(x[key]) for key in x}
+        if isinstance(x, list):
+            return list(map(strict, x))
+        if isinstance(x, bytes):
+            return x.decode(errors="backslashreplace")
+        return json.dumps(x) if isinstance(x, float) and not math.isfinite(x) else x
 
-    return json.dumps(value, ensure_ascii=False, default=text)
+    return json.dumps(strict(value), ensure_ascii=False, default=str)

@@ -4,26 +4,27 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from typing import Any
 
-from pbconv.base import extras
+from pbconv.base import blas, extras
 from pbconv.base.errors import PbconvError, printable
 from pbconv.base.listening import note
 from pbconv.base.version import __version__
-from pbconv.batch.chunks import Block, Part
+from pbconv.batch.chunks import Part, ScoredChunk
 from pbconv.batch.jobs import Job
-
-Done = tuple[Sequence[Part], list[Block]]
 
 _MOST_PARTS_IN_A_TASK = 8
 _ROWS_IN_A_TASK = 4096
 _TASKS_FOR_A_THREAD = 3
 _LOOPBACK = "127.0.0.1"
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 def _distributed() -> Any:
@@ -31,7 +32,7 @@ def _distributed() -> Any:
 
 
 @contextmanager
-def connected(workers: int | None, scheduler: str | None) -> Iterator[Any]:
+def connected(workers: int | None, scheduler: str | None, threads: int) -> Iterator[Any]:
     """A client of the scheduler at that address, or of new processes on this machine."""
     distributed = _distributed()
     if scheduler:
@@ -41,17 +42,7 @@ def connected(workers: int | None, scheduler: str | None) -> Iterator[Any]:
             message = f"{scheduler!r} is not an address like tcp://HOST:8786: {error}"
             raise PbconvError(printable(message)) from None
     with ExitStack() as held:
-        cluster = scheduler or held.enter_context(
-            distributed.LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
-                host=_LOOPBACK,
-                dashboard_address=f"{_LOOPBACK}:0",
-                scheduler_kwargs={"dashboard": False},
-                memory_limit=0,
-                silence_logs=logging.CRITICAL,
-            )
-        )
+        cluster = scheduler or _local_cluster(workers or 1, threads, held)
         try:
             client = held.enter_context(distributed.Client(cluster, set_as_default=False))
         except OSError as error:
@@ -62,6 +53,56 @@ def connected(workers: int | None, scheduler: str | None) -> Iterator[Any]:
             client.wait_for_workers(1)
         _check_versions(client)
         yield client
+
+
+def _local_cluster(workers: int, threads: int, held: ExitStack) -> Any:
+    """Only this process has its key, since a scheduler runs any code that it is sent."""
+    extras.require("cryptography", package="cryptography", extra="dask")
+    settings = {
+        "distributed.nanny.pre-spawn-environ": dict.fromkeys(_THREAD_VARIABLES, threads),
+        # The status pages would be open to every user of the machine.
+        "distributed.scheduler.http.routes": [],
+        "distributed.worker.http.routes": [],
+    }
+    held.enter_context(extras.require("dask", package="dask", extra="dask").config.set(settings))
+    held.callback(_restore_environment, dict(os.environ))
+    with _hidden_from_ctrl_c():
+        return held.enter_context(
+            _distributed().LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host=_LOOPBACK,
+                security=True,
+                dashboard_address=f"{_LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=0,
+                silence_logs=logging.CRITICAL,
+            )
+        )
+
+
+@contextmanager
+def _hidden_from_ctrl_c() -> Iterator[None]:
+    """A terminal sends it to the workers too. Those started meanwhile inherit that it is blocked,
+    and are stopped by this process, which gets it afterwards.
+    """
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    resource_tracker.ensure_running()  # Starting it would unblock the signal.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _restore_environment(before: dict[str, str]) -> None:
+    """Dask passes variables to its workers by setting them in this process."""
+    for name in (*_THREAD_VARIABLES, "PYTHONHASHSEED"):
+        os.environ.pop(name, None)
+        if name in before:
+            os.environ[name] = before[name]
 
 
 def _check_versions(client: Any) -> None:
@@ -81,11 +122,11 @@ def _check_versions(client: Any) -> None:
 
 
 def threads_for(workers: int) -> int:
-    return max((os.cpu_count() or 1) // workers, 1)
+    return max(blas.usable_cores() // workers, 1)
 
 
-def spread(client: Any, job: Job, parts: Iterable[Part]) -> Iterator[Done]:
-    """Each task's parts and its blocks, in order. Only a few tasks are under way at once."""
+def spread(client: Any, job: Job, parts: Iterable[Part]) -> Iterator[ScoredChunk]:
+    """The results, in order. Only a few tasks are under way at once."""
     try:
         yield from _spread(client, job, parts)
     except _distributed().KilledWorker:
@@ -95,21 +136,21 @@ def spread(client: Any, job: Job, parts: Iterable[Part]) -> Iterator[Done]:
         raise PbconvError(printable(f"the Dask cluster was lost: {error}")) from None
 
 
-def _spread(client: Any, job: Job, parts: Iterable[Part]) -> Iterator[Done]:
+def _spread(client: Any, job: Job, parts: Iterable[Part]) -> Iterator[ScoredChunk]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         # Scattered data is gone with the worker that had it, but a task's result is made again.
         shared = client.submit(_same, job, pure=False)
     most = _TASKS_FOR_A_THREAD * max(sum(client.nthreads().values()), 1)
-    pending: deque[tuple[Sequence[Part], Any]] = deque()
+    pending: deque[Any] = deque()
     for task in _tasks(parts):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            pending.append((task.parts, client.submit(_blocks, shared, task, pure=False)))
+            pending.append(client.submit(_scored, shared, task, pure=False))
         if len(pending) >= most:
-            yield _awaited(*pending.popleft())
+            yield from pending.popleft().result()
     while pending:
-        yield _awaited(*pending.popleft())
+        yield from pending.popleft().result()
 
 
 class _Task:
@@ -134,9 +175,5 @@ def _same(job: Job) -> Job:
     return job
 
 
-def _blocks(job: Job, task: _Task) -> list[Block]:
-    return [block for part in task.parts for block in job.blocks(part)]
-
-
-def _awaited(parts: Sequence[Part], future: Any) -> Done:
-    return parts, future.result()
+def _scored(job: Job, task: _Task) -> list[ScoredChunk]:
+    return list(map(job.score, task.parts))

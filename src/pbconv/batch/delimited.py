@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import csv
-import io
-import json
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import chain, islice
-from operator import itemgetter
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,17 +17,17 @@ from pbconv.base.collector import collector_paused
 from pbconv.base.errors import PbconvError, printable
 from pbconv.base.listening import note
 from pbconv.base.phrases import counted
+from pbconv.batch import sources
 from pbconv.batch.cells import ARROW_ERRORS
 from pbconv.batch.chunks import Chunk, Part
 from pbconv.batch.matching import Match, Wanted
-from pbconv.batch.numerals import decimal_mark_of, is_ambiguous
-from pbconv.batch.sources import File, opened
+from pbconv.batch.numerals import EITHER_MARK, decimal_mark_of, is_value
+from pbconv.batch.sources import SAMPLE_CHARACTERS, SAMPLE_ROWS, File, some
 
 _DELIMITERS = ",;\t|"
 _HEAD_LINES = 50
-_SAMPLE_LINES = 1000
-_LONGEST_CELL = 2**27
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
+_QUOTING = 'a cell with a " in it must be in quotes, with that " doubled'
 
 
 class _Layout(NamedTuple):
@@ -40,88 +36,132 @@ class _Layout(NamedTuple):
     rows_before: int
     is_spaced: bool
     """Whether a space follows each delimiter."""
+    has_quoting: bool = True
 
     def reader(self, lines: Any, strict: bool = True) -> Any:
         return csv.reader(
-            lines, delimiter=self.delimiter, skipinitialspace=self.is_spaced, strict=strict
+            lines,
+            delimiter=self.delimiter,
+            skipinitialspace=self.is_spaced,
+            strict=strict,
+            quoting=csv.QUOTE_MINIMAL if self.has_quoting else csv.QUOTE_NONE,
         )
 
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.header if cell.strip()]
 
-def csv_parts(file: File, wanted: Wanted, size: int) -> Iterator[Part]:
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    with opened(file) as (stream, progress):
-        encoding = json.detect_encoding(stream.read(4))
-        stream.seek(0)
-        text = io.TextIOWrapper(stream, encoding, newline="")
+
+def csv_parts(file: File, wanted: Wanted) -> Iterator[Part]:
+    csv.field_size_limit(max(csv.field_size_limit(), min(sources.longest_row(), 2**31 - 1)))
+    with sources.opened_as_text(file) as (text, progress):
+        lines = sources.lines_of(text, file)
+        head = some(lines, SAMPLE_ROWS, SAMPLE_CHARACTERS)
+        if not any(map(str.strip, head)):
+            raise PbconvError(printable(f"{file.name} is empty"))
+        lines = chain(head, lines)
         try:
-            head = list(islice(text, _SAMPLE_LINES))
-            layout = _layout(head[:_HEAD_LINES], wanted, file)
-            for chunk in _chunks(file, layout, wanted, head, chain(head, text), size):
-                yield Part(partial(list, [chunk]), len(chunk), progress())
-        except UnicodeError:
-            message = f"{file.name} is not UTF-8 text; save it again as CSV UTF-8"
-            raise PbconvError(printable(message)) from None
+            layout = _layout(head, wanted, file)
+            match = wanted.match(layout.header, file)
+            mark = _decimal_mark(head, layout, match)
+            for _ in islice(layout.reader(lines, strict=False), layout.rows_before + 1):
+                pass
+        except csv.Error as error:
+            raise PbconvError(printable(f"{file.name} is not a CSV file: {error}")) from None
+        if layout.rows_before:
+            note(f"{file.name}: the header is taken from row {layout.rows_before + 1}")
+            wanted.left_out["rows above the header"] += layout.rows_before
+        first = layout.rows_before + 2
+        while block := some(lines, wanted.chunk_rows):
+            if columns := _plain_columns(block, layout):
+                count = len(block)
+                chunk = Chunk([file.name] * count, range(first, first + count))
+            else:
+                chunk, columns, count = _row_by_row(file, layout, block, lines, first)
+            first += count
+            wanted.left_out["empty rows"] += count - len(chunk)
+            if chunk:
+                chunk.decimal_mark = mark
+                yield Part.of(match.fill(chunk, columns.__getitem__), progress())
 
 
 def _layout(lines: Sequence[str], wanted: Wanted, file: File) -> _Layout:
-    """The header is the first of the rows that name the most of what is wanted."""
-    if not any(line.strip() for line in lines):
-        raise PbconvError(printable(f"{file.name} is empty"))
     hint = _EXCEL_HINT.fullmatch(lines[0])
     usual = "\t" if file.suffix == ".tsv" else ","
-    candidates = []
+    tables = []
     for delimiter in hint[1] if hint else dict.fromkeys(usual + _DELIMITERS):
-        plain = _Layout(delimiter, [], 0, False)
+        readers = [
+            _Layout(delimiter, [], 0, s).reader(lines[:_HEAD_LINES], False) for s in (False, True)
+        ]
+        tables.append(
+            [
+                _Layout(delimiter, trimmed, index, {cell[:1] for cell in cells[1:]} == {" "})
+                for index, (cells, trimmed) in enumerate(zip(*readers))
+            ]
+        )
+    layout = _named_header(tables, wanted) or _unnamed_header(tables, file)
+    # Many programs write tab-separated text with no quoting, so a quote there is only a character.
+    tabs = {line.count("\t") for line in lines if line.strip()}
+    if layout.delimiter == "\t" and len(tabs) == 1 and tabs != {0}:
         try:
-            rows = zip(*(plain._replace(is_spaced=s).reader(lines, False) for s in (False, True)))
-            for index, (cells, trimmed) in enumerate(rows):
-                is_spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
-                candidates.append(_Layout(delimiter, trimmed, index, is_spaced))
-        except csv.Error as error:
-            raise PbconvError(printable(f"{file.name} is not a CSV file: {error}")) from None
-
-    def likeness(layout: _Layout) -> tuple[int, int]:
-        named = wanted.count_named(layout.header)
-        filled = sum(bool(cell.strip()) for cell in layout.header)
-        # An index column has no name, which must not make the row below seem the header.
-        is_indexed = filled > 1 and not layout.header[0] and all(layout.header[1:])
-        return named, filled + is_indexed
-
-    best = max(candidates, key=likeness)
-    if likeness(best)[0]:  # Decimal commas can make a later row the widest, so names come first.
-        return best
-    firsts = [
-        max((found for found in candidates if found.delimiter == delimiter), key=likeness)
-        for delimiter in dict.fromkeys(found.delimiter for found in candidates)
-    ]
-    wide = [found for found in firsts if likeness(found)[1] > 1] or firsts
-    return min(wide, key=lambda found: (found.rows_before, -likeness(found)[1]))
+            for line in lines:
+                list(layout.reader([line]))
+        except csv.Error:
+            return layout._replace(has_quoting=False)
+    return layout
 
 
-def _chunks(
-    file: File, layout: _Layout, wanted: Wanted, head: list[str], lines: Iterator[str], size: int
-) -> Iterator[Chunk]:
-    match = wanted.match(layout.header, file.name)
-    sample = islice(layout.reader(head, strict=False), layout.rows_before + 1, None)
-    mark = _decimal_mark(list(sample), layout, match, file)
-    if layout.rows_before:
-        note(f"{file.name}: the header is taken from row {layout.rows_before + 1}")
-    for _ in islice(layout.reader(lines, strict=False), layout.rows_before + 1):
-        pass
-    first = layout.rows_before + 2
-    while block := list(islice(lines, size)):
-        if columns := _plain_columns(block, layout):
-            count = len(block)
-            chunk = Chunk([file.name] * count, range(first, first + count))
-            match.fill(chunk, columns.__getitem__)
-        else:
-            # A row takes one line or more, so as many rows use up the block.
-            reader = islice(layout.reader(chain(block, lines)), size)
-            chunk, count = _row_by_row(file, layout, match, reader, first)
-        first += count
-        if chunk:
-            chunk.decimal_mark = mark
-            yield chunk
+def _named_header(tables: Sequence[Sequence[_Layout]], wanted: Wanted) -> _Layout | None:
+    """The first row that names the most of what is wanted, unless it lies within the data."""
+    has_text = any(field.dtype is dtypes.STRING for field in wanted.fields)
+    best, most = None, (0, False)
+    for rows in tables:
+        alike = 0
+        for above, row in zip([None, *rows], rows):
+            is_alike = above and len(above.filled) == len(row.filled) == len(above.header)
+            alike = alike + 1 if is_alike else 0
+            is_data = (alike and any(map(is_value, row.filled))) or (alike > 1 and has_text)
+            # A title may be just the name of an input.
+            likeness = wanted.count_named(row.header), len(row.filled) > 1
+            if likeness[0] and not is_data and likeness > most:
+                best, most = row, likeness
+    return best
+
+
+def _unnamed_header(tables: Sequence[Sequence[_Layout]], file: File) -> _Layout:
+    """For columns that are taken by position: the row of words above the first numbers."""
+    wide = [found for rows in tables if (found := [row for row in rows if len(row.filled) > 1])]
+    for rows in wide:
+        for row, below in pairwise(rows):
+            if len(row.header) == len(below.header) and any(map(is_value, below.filled)):
+                # Pandas numbers the columns that have no names.
+                is_counting = row.filled == list(map(str, range(len(row.filled))))
+                has_decimals = not all(cell.strip().isdigit() for cell in below.filled)
+                if is_counting and (has_decimals or not row.header[0]):
+                    return row
+                if not any(map(is_value, row.filled)):
+                    return row
+            if all(map(is_value, row.filled)):
+                break
+    firsts = [rows[0] for rows in wide] or [row for row in tables[0] if row.filled] or tables[0]
+    first = min(firsts, key=lambda row: (row.rows_before, -len(row.filled)))
+    if cell := next(filter(is_value, first.filled), None):
+        where = f"row {first.rows_before + 1} has the value {cell[:60]!r}"
+        message = f"{file.name} seems to have no header: {where}; add a row of column names"
+        raise PbconvError(printable(message))
+    return first
+
+
+def _decimal_mark(head: Sequence[str], layout: _Layout, match: Match) -> str | None:
+    numeric = {
+        n for f, names in match.fields.items() if f.dtype is not dtypes.STRING for n in names
+    }
+    rows = islice(layout.reader(head, strict=False), layout.rows_before + 1, None)
+    whole = (zip(layout.header, row) for row in rows if len(row) == len(layout.header))
+    cells = (cell for row in whole for name, cell in row if name in numeric)
+    mark = decimal_mark_of(cell for cell in cells if "," in cell or "." in cell)
+    # Semicolons come from the countries where a point may set off thousands.
+    return mark or (EITHER_MARK if layout.delimiter == ";" else None)
 
 
 def _plain_columns(lines: Sequence[str], layout: _Layout) -> dict[str, Any] | None:
@@ -129,13 +169,15 @@ def _plain_columns(lines: Sequence[str], layout: _Layout) -> dict[str, Any] | No
     if layout.is_spaced or layout.delimiter not in _DELIMITERS or lines[0][0] == "\ufeff":
         return None
     data, names = "".join(lines).encode(), list(map(str, range(len(layout.header))))
-    if b"\0" in data or not _has_tidy_quotes(data, layout.delimiter):
+    if b"\0" in data or (layout.has_quoting and not _has_tidy_quotes(data, layout.delimiter)):
         return None
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(data),
             arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-            arrow_csv.ParseOptions(delimiter=layout.delimiter),
+            arrow_csv.ParseOptions(
+                delimiter=layout.delimiter, quote_char=layout.has_quoting and '"'
+            ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except ARROW_ERRORS:
@@ -156,59 +198,37 @@ def _has_tidy_quotes(data: bytes, delimiter: str) -> bool:
 
 @collector_paused()
 def _row_by_row(
-    file: File, layout: _Layout, match: Match, reader: Iterator[list[str]], first: int
-) -> tuple[Chunk, int]:
-    """Also gives the number of rows read, with the empty ones."""
-    rows: list[list[str]] = []
-    try:
-        rows.extend(reader)
-    except csv.Error as error:
-        hint = 'a cell with a " in it must be in quotes, with that " doubled'
-        message = f"{file.name}, row {first + len(rows)}: {error}; {hint}"
-        raise PbconvError(printable(message)) from None
-    return _chunk(file, layout, match, rows, first), len(rows)
-
-
-def _decimal_mark(
-    rows: Sequence[Sequence[str]], layout: _Layout, match: Match, file: File
-) -> str | None:
-    numeric = [
-        layout.header.index(name)
-        for field, names in match.fields.items()
-        for name in names
-        if field.dtype is not dtypes.STRING
-    ]
-    whole = (row for row in rows if len(row) == len(layout.header))
-    cells = (row[index] for row in whole for index in numeric)
-    marked = [cell for cell in cells if "," in cell or "." in cell]
-    mark = decimal_mark_of(marked)
-    # Semicolons come from the countries where a point may set off thousands.
-    if (
-        mark is None
-        and layout.delimiter == ";"
-        and (cell := next(filter(is_ambiguous, marked), ""))
-    ):
-        raise PbconvError(
-            printable(f"{file.name}: no number shows whether {cell!r} has decimals or thousands; ")
-            + "save it with commas between the cells, decimal points and no thousands separators"
-        )
-    return mark
-
-
-def _chunk(file: File, layout: _Layout, match: Match, rows: list[list[str]], first: int) -> Chunk:
+    file: File, layout: _Layout, block: Sequence[str], rest: Iterator[str], first: int
+) -> tuple[Chunk, dict[str, Any], int]:
+    """The rows that start in `block`, their columns, and their number with the empty ones."""
     width = len(layout.header)
-    numbers: Sequence[int] = range(first, first + len(rows))
+    named = max(index for index, name in enumerate(layout.header) if name.strip()) + 1
+    reader, number = layout.reader(chain(block, rest)), first
+    rows: dict[int, list[str]] = {}
     faults = {}
-    if set(map(len, rows)) != {width} or not all(map(str.strip, map(itemgetter(0), rows))):
-        numbers = [number for number, row in zip(numbers, rows) if "".join(row).strip()]
-        rows = [rows[number - first] for number in numbers]
-        named = max(index for index, name in enumerate(layout.header) if name.strip()) + 1
-        for index, row in enumerate(rows):
-            if len(row) < named or any(cell.strip() for cell in row[width:]):
-                faults[index] = f"it has {counted(len(row), 'cell')}, but the header has {named}"
-            rows[index] = (row + [""] * width)[:width]
-    chunk = Chunk([file.name] * len(rows), numbers, faults=faults)
-    if not rows:
-        return chunk
-    columns = dict(zip(layout.header, zip(*rows)))
-    return match.fill(chunk, lambda name: pa.array(columns[name], pa.string()))
+    try:
+        while (start := reader.line_num) < len(block):
+            row = next(reader)
+            if reader.line_num > start + 1 and _may_be_several(row, layout, file):
+                raise csv.Error("a quote joins several lines, which may be rows of their own")
+            if '"' in block[start] or "".join(row).strip():
+                if len(row) != width:
+                    if len(row) < named or "".join(row[width:]).strip():
+                        has = counted(len(row), "cell")
+                        faults[len(rows)] = f"it has {has}, but the header has {named}"
+                    row = (row + [""] * width)[:width]
+                rows[number] = row
+            number += 1
+    except csv.Error as error:
+        raise PbconvError(printable(f"{file.name}, row {number}: {error}; {_QUOTING}")) from None
+    columns = {
+        name: pa.array(x, pa.string()) for name, x in zip(layout.header, zip(*rows.values()))
+    }
+    return Chunk([file.name] * len(rows), list(rows), faults=faults), columns, number - first
+
+
+def _may_be_several(row: Sequence[str], layout: _Layout, file: File) -> bool:
+    """Where quoting is not the rule, two stray quotes look like one cell of several lines."""
+    if len(layout.header) == 1:
+        return file.suffix != ".csv"
+    return layout.delimiter == "\t" and any("\t" in cell for cell in row)

@@ -8,16 +8,18 @@ from functools import cached_property
 
 from pbconv.analysis.channels import with_channels
 from pbconv.analysis.consumers import Content, Use
+from pbconv.analysis.dimensions import Dimensions
 from pbconv.analysis.features import features
 from pbconv.analysis.needs import Needs, hinted_shape
 from pbconv.analysis.survey import Survey
 from pbconv.base import dtypes, shapes
+from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
 from pbconv.base.phrases import abridged
 from pbconv.base.shapes import Shape
 from pbconv.batch.chunks import Field
 from pbconv.batch.media import has_batch_dimension
-from pbconv.batch.sources import MEDIA
+from pbconv.batch.sources import MEDIA, File, check_one_kind
 from pbconv.kernel.facts import Fact
 
 _ROW_VALUES = 64
@@ -31,11 +33,13 @@ _FILE_VALUES = 2**17
 
 class Intake:
     def __init__(
-        self, survey: Survey, given: Sequence[str], fetches: Sequence[str], kind: str
+        self, survey: Survey, given: Sequence[str], fetches: Sequence[str], files: Sequence[File]
     ) -> None:
-        """`given` are the inputs that are the same for all items, and `kind` is the files'."""
+        """`given` are the inputs that are the same for all items."""
         self._survey = survey
-        self._kind = kind
+        check_one_kind(files)
+        self._first_file = files[0]
+        self._kind = kind = files[0].kind
         self._fetched = {name: survey.ref(name, is_output=True) for name in fetches}
         refs = list(self._fetched.values())
         names = survey.needed_inputs([survey.ref(name) for name in given], refs)
@@ -63,7 +67,7 @@ class Intake:
     def _is_batched(self, name: str) -> bool:
         fact = self._facts[name]
         if self._kind in MEDIA and fact.dtype is not dtypes.STRING:
-            return has_batch_dimension(self._kind, name, fact)
+            return has_batch_dimension(self._first_file, name, fact)
         return fact.shape != ()
 
     def _field(self, name: str) -> Field:
@@ -131,28 +135,26 @@ class Intake:
             return _FILE_VALUES
         return math.prod(size or _OPEN_SIZE for size in field.shape or ())
 
+    def dimensions(self, constants: Mapping[str, Array]) -> Dimensions:
+        given = {name: Fact.of(value) for name, value in constants.items()} | self._facts
+        return Dimensions(self._survey, list(given), list(self._fetched.values()), given)
+
     @cached_property
-    def _output_shapes(self) -> Mapping[str, Shape]:
+    def output_shapes(self) -> Mapping[str, Shape]:
         return {name: hinted_shape(self._survey, ref) for name, ref in self._fetched.items()}
 
-    @cached_property
-    def whole_outputs(self) -> set[str]:
-        """Those whose first dimension, if they have one, does not count the items."""
+    def likely_batch_axis(self, output: str) -> int | None:
+        """The first, unless its size rules that out. Runs show whether it is right."""
+        if not (shape := self.output_shapes[output]):
+            return 0 if shape is None else None
+        return (
+            0 if shape[0] in ((1,) if self.unbatched else (None, self.fixed_batch or 1)) else None
+        )
 
-        def counts_items(shape: Shape) -> bool:
-            if not shape:
-                return shape is None
-            if self.unbatched:
-                return shape[0] == 1
-            return shape[0] in (None, self.fixed_batch or 1)
-
-        return {name for name, shape in self._output_shapes.items() if not counts_items(shape)}
-
-    @property
-    def singles(self) -> set[str]:
+    def singles(self, axes: Mapping[str, int | None]) -> set[str]:
         """The outputs that have one value for each item."""
         return {
             name
-            for name, shape in self._output_shapes.items()
-            if shape and shapes.size(shape if name in self.whole_outputs else shape[1:]) == 1
+            for name, shape in self.output_shapes.items()
+            if shape and all(size == 1 for axis, size in enumerate(shape) if axis != axes[name])
         }

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pbconv.base import shapes
 from pbconv.base.dtypes import Array, in_numpy_type
-from pbconv.base.errors import PbconvError, UnsupportedError, printable
+from pbconv.base.errors import PbconvError, UnsupportedError
 from pbconv.base.limits import Limits, applied
-from pbconv.batch.batching import batches
-from pbconv.batch.chunks import Block, Chunk, Field, Part, Piece
+from pbconv.batch.chunks import Chunk, Part, Piece, ScoredChunk
 from pbconv.batch.columns import carried
+from pbconv.batch.feeds import Arrays, Batcher
+from pbconv.batch.independence import Batching, StartAgain, is_close, likely_to_differ
 from pbconv.data import scores
 from pbconv.model.model import Model
 
-Arrays = Mapping[str, Array]
+_CHECKED_AT_FIRST = 8
 
 
 @dataclass(frozen=True)
@@ -60,49 +60,39 @@ def _classes(array: Array) -> int:
     return sizes[0] if is_score and len(sizes) == 1 else 0
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
     model: Model
-    inputs: Sequence[Field]
     constants: Arrays
     """The feeds that are the same for every item."""
     fetches: Sequence[str]
     batch: int
-    unbatched: Collection[str]
-    """The inputs that take one item, without a dimension that counts items."""
-    is_fixed: bool
-    """Whether a short batch must be filled up."""
-    whole_outputs: Collection[str]
-    """The outputs without a dimension that counts items."""
+    batcher: Batcher
+    batching: Batching
     ranking: Ranking | None
     skips_bad: bool
     limits: Limits
+    checked_batches: int = 0
 
-    def blocks(self, part: Part) -> Iterator[Block]:
-        chunks = iter(part.read())
-        while True:
-            with applied(self.limits):
-                if (chunk := next(chunks, None)) is None:
-                    return
-                block = self._block(chunk)
-            yield block
+    def score(self, part: Part) -> ScoredChunk:
+        with applied(self.limits):
+            chunk, pieces = part.read(), []
+            for rows, batch in self.batcher.batches(
+                chunk, 1 if self.batching.is_alone else self.batch
+            ):
+                pieces += self._pieces(chunk, rows, batch)
+            if (errors := chunk.errors()) and not self.skips_bad:
+                hint = "Nothing was written. To record bad rows and go on, give --skip-bad"
+                raise PbconvError(f"{errors[min(errors)]}\n{hint}")
+            kept = {name: carried(column) for name, column in chunk.kept.items()}
+        return ScoredChunk(chunk.files, kept, pieces, errors, part.progress)
 
-    def _block(self, chunk: Chunk) -> Block:
-        pieces = []
-        for rows, feeds in batches(chunk, self.inputs, self.batch):
-            pieces += self._pieces(chunk, rows, feeds)
-        errors = {row: printable(f"{chunk.place(row)}: {why}") for row, why in chunk.faults.items()}
-        if errors and not self.skips_bad:
-            raise PbconvError(f"{errors[min(errors)]}\nNothing was written. --skip-bad goes on")
-        kept = {name: carried(column) for name, column in chunk.kept.items()}
-        return Block(chunk.files, kept, pieces, errors)
-
-    def _pieces(self, chunk: Chunk, rows: Array, feeds: Arrays) -> list[Piece]:
+    def _pieces(self, chunk: Chunk, rows: Array, batch: Arrays) -> list[Piece]:
         """A batch that fails is halved, until the rows at fault stand alone."""
         if chunk.faults and not self.skips_bad and min(chunk.faults) < rows[0]:
             return []
         try:
-            outputs = self.model.run({**self.constants, **self._fed(feeds)}, self.fetches)
+            outputs = self._run(batch)
         except UnsupportedError:
             raise
         except PbconvError as error:
@@ -111,28 +101,29 @@ class Job:
                 return []
             pieces = []
             for half in (slice(len(rows) // 2), slice(len(rows) // 2, None)):
-                pieces += self._pieces(chunk, rows[half], {k: x[half] for k, x in feeds.items()})
+                pieces += self._pieces(chunk, rows[half], {k: x[half] for k, x in batch.items()})
             return pieces
-        outputs = {name: self._by_item(name, x, len(rows)) for name, x in outputs.items()}
-        return [Piece(rows, self.ranking.columns(outputs) if self.ranking else outputs)]
+        cells = self._cells(outputs, len(rows))
+        # The proof says nothing of empty inputs.
+        if len(rows) > 1 and not (self.batching.is_proven and all(map(np.size, batch.values()))):
+            self._check(batch, cells)
+        return [Piece(rows, self.ranking.columns(cells) if self.ranking else cells)]
 
-    def _fed(self, feeds: Arrays) -> dict[str, Array]:
-        fed = {}
-        for name, array in feeds.items():
-            if name in self.unbatched:
-                array = array[0, ...]
-            elif self.is_fixed and len(array) < self.batch:
-                array = array.take(np.arange(self.batch), 0, mode="clip")
-            fed[name] = array
-        return fed
+    def _run(self, batch: Arrays) -> Arrays:
+        return self.model.run({**self.constants, **self.batcher.fed(batch)}, self.fetches)
 
-    def _by_item(self, name: str, array: Array, count: int) -> Array:
-        fed = self.batch if self.is_fixed else count
-        if name not in self.whole_outputs and array.shape[:1] == (fed,):
-            return array[:count]
-        if self.batch == 1:
-            return array[None]
-        raise PbconvError(
-            f"output {printable(name)} has shape {shapes.show(array.shape)}, so no row for each of "
-            f"the {fed} items in a batch; choose others with -o, or give --batch 1"
-        )
+    def _cells(self, outputs: Arrays, rows: int) -> Arrays:
+        size = self.batcher.fixed_batch or rows
+        return {name: self.batching.by_row(name, x, rows, size) for name, x in outputs.items()}
+
+    def _check(self, batch: Arrays, cells: Arrays) -> None:
+        alone = replace(self.batching, is_alone=True)
+        self.checked_batches += 1
+        for row in likely_to_differ(batch, _CHECKED_AT_FIRST if self.checked_batches == 1 else 0):
+            try:
+                outputs = self._run({name: x[row : row + 1] for name, x in batch.items()})
+            except PbconvError:
+                raise StartAgain(alone, "a row fails alone, but not in a batch") from None
+            for name, cell in self._cells(outputs, 1).items():
+                if not is_close(cells[name][row : row + 1], cell, cells[name]):
+                    raise StartAgain(alone, f"output {name} depends on the other rows in a batch")

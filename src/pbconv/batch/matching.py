@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import pyarrow as pa
 
 from pbconv.base import dtypes, shapes
 from pbconv.base.errors import PbconvError, did_you_mean, printable
 from pbconv.base.listening import note
 from pbconv.base.phrases import abridged, counted
 from pbconv.batch.chunks import Chunk, Column, Field
+from pbconv.batch.sources import File
 
 _MOST_LISTED = 20
 _NUMBERED = re.compile(r"(.*?)[_.\[]?([0-9]{1,9})\]?")
+_PANDAS_INDEX = re.compile(r"\s*|Unnamed: \d+(\.\d+)?|__index_level_\d+__|index|level_0")
 
 
 @lru_cache(4096)
@@ -32,40 +35,46 @@ class Match(NamedTuple):
 
     fields: dict[Field, list[str]]
     kept: dict[str, str]
+    partition: Mapping[str, str | None]
+    """The columns that are in the file's path, with their values."""
 
     @property
     def columns(self) -> list[str]:
         used = [name for names in self.fields.values() for name in names]
-        return list(dict.fromkeys([*used, *self.kept.values()]))
+        return [n for n in dict.fromkeys([*used, *self.kept.values()]) if n not in self.partition]
 
     def fill(self, chunk: Chunk, column: Callable[[str], Column]) -> Chunk:
         found = {name: column(name) for name in self.columns}
+        found |= {k: pa.array([x] * len(chunk), pa.string()) for k, x in self.partition.items()}
         for field, names in self.fields.items():
             chunk.fields[field] = {name: found[name] for name in names}
         chunk.kept = {name: found[stored] for name, stored in self.kept.items()}
         return chunk
 
 
-@dataclass(frozen=True)
 class Wanted:
-    inputs: Sequence[Field]
-    features: Mapping[str, Sequence[Field]]
-    """Of each input that is an Example."""
-    keep: Sequence[str]
-    renamed: Mapping[str, str]
-    """The column for a field, where it is not named like it."""
+    """What to read from each file."""
 
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        inputs: Sequence[Field],
+        features: Mapping[str, Sequence[Field]],
+        keep: Sequence[str],
+        renamed: Mapping[str, str],
+        chunk_rows: int,
+    ) -> None:
+        """`features` are those of each input that is an Example. `renamed` is `--column`."""
+        self.inputs, self.features, self.keep, self.renamed = inputs, features, keep, renamed
+        self.fields = [*inputs, *(field for fields in features.values() for field in fields)]
+        self.chunk_rows = chunk_rows
+        self.left_out: Counter[str] = Counter()
+        self._by_position: Sequence[str] = ()
         names = [field.name for field in self.fields]
         for name in self.renamed:
             if name not in names:
                 hint = did_you_mean(name, names) or f"; it takes {abridged(names, _MOST_LISTED)}"
                 message = f"--column names {name!r}, which the model does not take{hint}"
                 raise PbconvError(printable(message))
-
-    @property
-    def fields(self) -> list[Field]:
-        return [*self.inputs, *(field for fields in self.features.values() for field in fields)]
 
     def spellings(self, field: Field) -> list[str]:
         if field.name in self.renamed:
@@ -75,28 +84,44 @@ class Wanted:
 
     def count_named(self, cells: Iterable[str]) -> int:
         """How many of a row's cells name a column that is wanted."""
-        names = [*self.keep, *(name for field in self.fields for name in self.spellings(field))]
-        return len(set(map(_loose, cells)) & set(map(_loose, names)))
+        stems = {_loose(name) for field in self.fields for name in self.spellings(field)}
+        names = set(map(_loose, cells))
+        numbered = {m[0] for m in map(_NUMBERED.fullmatch, names) if m and m[1] in stems}
+        return len(
+            names & {*stems, *map(_loose, self.keep), *(numbered if len(numbered) > 1 else ())}
+        )
 
-    def match(self, columns: Sequence[str], file: str, *, any_name: bool = False) -> Match:
-        """With `any_name`, a file's only column is the only input's, whatever it is called."""
-        header = _Header(columns, file)
-        kept = self.kept_among(columns, file)
-        found: dict[Field, list[str]] = {}
+    def match(
+        self,
+        columns: Sequence[str],
+        file: File,
+        *,
+        index: Sequence[Any] = (),
+        found: dict[Field, list[str]] | None = None,
+    ) -> Match:
+        """`index` are columns that only number the rows. With `found`, only --keep is matched."""
+        partition = {key: value for key, value in file.partition.items() if key not in columns}
+        header = _Header([*columns, *partition], file.name)
+        kept = {name: column for name in self.keep if (column := header.find(name)) is not None}
+        if lacking := [name for name in self.keep if name not in kept]:
+            raise header.lacks(lacking, ". --keep asks for it")
+        if found:
+            return Match(found, kept, partition)
+        found = {}
         for field in self.inputs:
             parts = self.features.get(field.name, ())
             names = {part: header.columns_for(part, self.spellings(part)) for part in parts}
             own = [] if any(names.values()) else header.columns_for(field, self.spellings(field))
             found |= names if parts and not own else {field: own}
 
-        rest = [name for name in columns if name.strip() and name not in kept.values()]
         if len(found) == 1 and not any(found.values()) and not self.renamed:
             (field,) = found
-            if any_name and len(rest) == 1:
+            others = [*kept.values(), *index]
+            rest = [n for n in columns if n not in others and not _PANDAS_INDEX.fullmatch(n)]
+            if file.kind == "NumPy" and len(rest) == 1:  # Its only array, whatever it is called.
                 found[field] = rest
-            elif len(rest) > 1 and _are_numbers_of(field, header.unique(rest)):
-                note(f"{field.name}: taken from the columns {abridged(rest, _MOST_LISTED)}")
-                found[field] = rest
+            elif field.dtype is not dtypes.STRING and shapes.size(field.shape) == len(rest) > 1:
+                found[field] = self._in_first_order(field, rest, header)
 
         missing = [field for field, names in found.items() if not names]
         needed = [f for f in missing if f.is_required or f.name in self.renamed]
@@ -106,22 +131,17 @@ class Wanted:
         if missing:
             listed = abridged([field.name for field in missing], _MOST_LISTED)
             note(f"warning: {file} has no column for these optional features: {listed}")
-        return Match({field: names for field, names in found.items() if names}, kept)
+        return Match({field: names for field, names in found.items() if names}, kept, partition)
 
-    def kept_among(self, columns: Sequence[str], file: str) -> dict[str, str]:
-        header = _Header(columns, file)
-        found = {name: header.find(name) for name in self.keep}
-        if missing := [name for name, column in found.items() if column is None]:
-            raise header.lacks(missing, ". --keep asks for it")
-        return {name: column for name, column in found.items() if column is not None}
-
-
-def _are_numbers_of(field: Field, columns: Sequence[str]) -> bool:
-    """Whether the columns can be all the values of a field. Numbers are data, not a header."""
-    is_data = all(re.fullmatch(r"[-+0-9.,eE ]+", name) for name in columns)
-    is_counting = list(columns) == [str(index) for index in range(len(columns))]
-    fits = field.dtype is not dtypes.STRING and shapes.size(field.shape) == len(columns)
-    return fits and (is_counting or not is_data)
+    def _in_first_order(self, field: Field, columns: Sequence[str], header: _Header) -> list[str]:
+        """The first file gives the positions, and the others must have the same names."""
+        if not self._by_position:
+            self._by_position = columns
+            note(f"{field.name}: taken from the columns {abridged(columns, _MOST_LISTED)}")
+        found = [header.find(name) for name in self._by_position]
+        if lacking := [name for name, own in zip(self._by_position, found) if own is None]:
+            raise header.lacks(lacking, f". The first file gave {field.name} those columns")
+        return list(filter(None, found))
 
 
 class _Header:
@@ -139,11 +159,6 @@ class _Header:
             message = f"{self._file} has {len(found)} columns named {name!r}; rename all but one"
             raise PbconvError(printable(message))
         return found[0] if found else None
-
-    def unique(self, names: Sequence[str]) -> Sequence[str]:
-        for name in names:
-            self.find(name)
-        return names
 
     def columns_for(self, field: Field, spellings: Sequence[str]) -> list[str]:
         """The one with its name, or else one for each of its values: x_0, x_1 and so on."""

@@ -14,6 +14,9 @@ _GROUPED = {
     ",": re.compile(r"[-+]?[1-9][0-9]{0,2}([. '\u2019][0-9]{3})+(,[0-9]*)?"),
 }
 _TYPESET = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " "})
+_WORDS = ("true", "false", "na", "n/a", "#n/a", "null", "none", "-", "?")
+EITHER_MARK = "?"
+"""Like no decimal mark, but 1.234 is in doubt as well as 1,234."""
 _MARK_NAMES = {".": "point", ",": "comma"}
 
 
@@ -25,12 +28,16 @@ def read_truth(text: str) -> bool:
 
 def read_number(text: str, decimal_mark: str | None) -> int | float:
     """A whole number is exact, however it is written. Without a mark, either may be meant."""
+    if (word := text.strip().lower()) in ("true", "false"):
+        return _TRUTHS[word]
     readings = _readings(text)
-    if decimal_mark is None and "," in text and is_ambiguous(text):
+    is_in_doubt = decimal_mark == EITHER_MARK or (decimal_mark is None and "," in text)
+    if is_in_doubt and len(set(readings.values())) > 1:
         raise ValueError(
-            f"the comma in {quoted(text)} may mark decimals or thousands; "
-            "save the numbers with a decimal point and no thousands separators"
+            f"no number in the first rows shows whether {quoted(text)} has decimals or thousands; "
+            "save the file with commas between cells, decimal points and no thousands separators"
         )
+    decimal_mark = None if is_in_doubt else decimal_mark
     plain = readings.get(decimal_mark) if decimal_mark else next(iter(readings.values()), None)
     if plain is None and readings and decimal_mark:
         mark = _MARK_NAMES[decimal_mark]
@@ -56,9 +63,9 @@ def _readings(text: str) -> dict[str, str]:
     return found
 
 
-def is_ambiguous(text: str) -> bool:
-    """1,234 and 1.234 are each a thousand times more in one country than in another."""
-    return len(set(_readings(text).values())) > 1
+def is_value(text: str) -> bool:
+    """Whether a cell is a number, or a word that stands in a column of numbers."""
+    return bool(_readings(text)) or text.strip().lower() in _WORDS
 
 
 def decimal_mark_of(cells: Iterable[str]) -> str | None:

@@ -124,6 +124,8 @@ class _Spool:
 
     def _array(self, column: Any) -> Array:
         shape = [len(column)]
+        if isinstance(column, pa.ExtensionArray):
+            column = columns.as_plain(column)
         while is_list(column):
             lengths = pc.unique(pc.list_value_length(column)).to_pylist() or [0]
             self._check_shapes((*shape[1:], lengths[0]), (*shape[1:], lengths[-1]))
@@ -133,7 +135,8 @@ class _Spool:
             return np.array(column.fill_null("").to_pylist(), str).reshape(shape)
         values = column.to_numpy(zero_copy_only=False)
         if values.dtype == object and not is_text_column(column):
-            values = np.array(list(map(str, values)))
+            texts = columns.as_csv_cells(column).cast(pa.string())
+            values = np.array(texts.fill_null("").to_pylist(), str)
         return storable(self._name, values).reshape(shape)
 
     def _check_shapes(self, first: shapes.Shape, second: shapes.Shape) -> None:

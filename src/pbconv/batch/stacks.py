@@ -61,7 +61,7 @@ class _Stack:
             return decode_array(piece)
 
 
-def array_parts(file: File, wanted: Wanted, size: int) -> Iterator[Part]:
+def array_parts(file: File, wanted: Wanted) -> Iterator[Part]:
     with opened(file) as (stream, _), ExitStack() as held:
         members: Mapping[str, Callable[[], IO[bytes]]] = {"array": lambda: stream}
         if file.suffix == ".npz":
@@ -72,16 +72,16 @@ def array_parts(file: File, wanted: Wanted, size: int) -> Iterator[Part]:
                 for name in archive.namelist()
                 if name.endswith(".npy")
             }
-        match = wanted.match(list(members), file.name, any_name=True)
+        match = wanted.match(list(members), file)
         with explained(file.name):
             streams = {name: held.enter_context(members[name]()) for name in match.columns}
         stacks = {name: _Stack(stream, file.name) for name, stream in streams.items()}
         total = _count_items(stacks, match, file)
-        for start in range(0, total, size):
-            count = min(size, total - start)
+        for start in range(0, total, wanted.chunk_rows):
+            count = min(wanted.chunk_rows, total - start)
             chunk = Chunk([file.name] * count, range(start, start + count), "index")
             match.fill(chunk, {name: stack.take(count) for name, stack in stacks.items()}.get)
-            yield Part(partial(list, [chunk]), count, (start + count) / total)
+            yield Part.of(chunk, (start + count) / total)
 
 
 def _count_items(stacks: Mapping[str, _Stack], match: Match, file: File) -> int:
@@ -94,7 +94,10 @@ def _count_items(stacks: Mapping[str, _Stack], match: Match, file: File) -> int:
         may_be_many = wanted[-1:] == (1,) and shape[-1] != 1
         return shapes.compatible(shape, wanted) and not may_be_many
 
-    if all(is_one(stacks[names[0]].shape, field.shape) for field, names in match.fields.items()):
+    stored = {
+        field: stacks[names[0]] for field, names in match.fields.items() if names[0] in stacks
+    }
+    if all(is_one(stack.shape, field.shape) for field, stack in stored.items()):
         for stack in stacks.values():
             stack.as_one_item()
     counts = {stack.shape[:1] for stack in stacks.values()}

@@ -1,15 +1,14 @@
-"""Files whose values have types: JSON Lines, Parquet and TFRecord."""
+"""Files whose values have types: JSON, Parquet and TFRecord."""
 
 from __future__ import annotations
 
-import io
 import json
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
-from itertools import count, islice
-from operator import itemgetter
-from typing import Any
+from itertools import chain
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,96 +16,110 @@ import pyarrow as pa
 from pbconv.base import dtypes
 from pbconv.base.collector import collector_paused
 from pbconv.base.errors import PbconvError, printable
+from pbconv.batch import sources
 from pbconv.batch.cells import ARROW_ERRORS
 from pbconv.batch.chunks import Chunk, Faults, Part
 from pbconv.batch.examples import columns_of, feature_names
 from pbconv.batch.matching import Match, Wanted
-from pbconv.batch.sources import File, opened
+from pbconv.batch.sources import SAMPLE_CHARACTERS, SAMPLE_ROWS, File, some
 from pbconv.formats.records import records
 
-_SAMPLE_ROWS = 1000
-"""The rows in which a file without a header shows its columns."""
-_PARQUET_BUFFER = 2**20
+_BUFFER = 2**20
+# An array of objects, or objects that are indented one after another.
+_NOT_BY_LINE = re.compile(r"\s*(?:(\[)\s*[{\]]|\{[ \t]*[\r\n])")
+_BETWEEN_OBJECTS = re.compile(r"[\s,]*")
+_decode = json.JSONDecoder().raw_decode
 
 
-def json_parts(file: File, wanted: Wanted, size: int) -> Iterator[Part]:
-    with opened(file) as (stream, progress):
-        encoding = json.detect_encoding(stream.read(4))
-        stream.seek(0)
-        text = io.TextIOWrapper(stream, encoding)
+def json_parts(file: File, wanted: Wanted) -> Iterator[Part]:
+    with sources.opened_as_text(file) as (text, progress):
+        start = _NOT_BY_LINE.match(text.read(2**12))
+        text.seek(0)
+        unit = "object" if start else "line"
+        rows = _object_texts(text, file, start) if start else sources.lines_of(text, file)
+        head = some(rows, SAMPLE_ROWS, SAMPLE_CHARACTERS)
+        reader, first, rows = None, 1, chain(head, rows)
+        while lines := some(rows, wanted.chunk_rows):
+            numbers: Sequence[int] = range(first, first := first + len(lines))
+            if blank := sum(map(str.isspace, lines)):
+                wanted.left_out["empty rows"] += blank
+                numbers = [number for number, line in zip(numbers, lines) if not line.isspace()]
+                lines = [line for line in lines if not line.isspace()]
+            if lines:
+                reader = reader or _json_reader([*filter(str.strip, head)] or lines, file, wanted)
+                chunk = Chunk([file.name] * len(lines), numbers, unit)
+                yield Part(partial(reader, chunk, lines), len(lines), progress())
+
+
+def _object_texts(text: IO[str], file: File, start: re.Match[str]) -> Iterator[str]:
+    """Each item of an array, which need not fit in memory, as a line of JSON Lines."""
+    is_open = bool(start[1])
+    buffer, at, count = text.read(_BUFFER), max(start.end(1), 0), 0
+    while True:
+        at = _BETWEEN_OBJECTS.match(buffer, at).end()  # type: ignore[union-attr]
+        if is_open and buffer.startswith("]", at):
+            is_open, at = False, at + 1
+            continue
         try:
-            head = list(islice(filter(str.strip, text), _SAMPLE_ROWS))
-            if not head:
+            end = _decode(buffer, at)[1]
+        except (ValueError, RecursionError) as error:
+            if len(buffer) - at > sources.longest_row():
+                raise sources.too_long(file) from None
+            if more := text.read(max(len(buffer) - at, _BUFFER)):
+                buffer, at = buffer[at:] + more, 0
+                continue
+            if at == len(buffer) and not is_open:
                 return
-            faults: Faults = {}
-            objects = _objects(head, faults)
-            if len(faults) == len(head):
-                hint = 'each line must be one JSON object, such as {"x": 1}'
-                raise PbconvError(printable(f"{file.name} is not JSON Lines: {hint}"))
-            match = wanted.match(list({key: 0 for row in objects for key in row}), file.name)
-            schema = _json_schema(objects, match)
-            text.seek(0)
-            for first in count(1, size):
-                if not (lines := list(islice(text, size))):
-                    return
-                read = partial(_json_chunks, file.name, match, schema, lines, first)
-                yield Part(read, len(lines), progress())
-        except UnicodeError:
-            message = f"{file.name} is not UTF-8 text; save it again as UTF-8"
+            fault = "it is cut short" if at == len(buffer) else getattr(error, "msg", error)
+            message = f"{file.name} is not valid JSON at object {count + 1:,}: {fault}"
             raise PbconvError(printable(message)) from None
+        yield buffer[at:end].replace("\n", " ").replace("\r", " ") + "\n"
+        at, count = end, count + 1
 
 
-def _json_schema(rows: Sequence[dict[str, Any]], match: Match) -> Any:
-    """The types that the first rows have, if Arrow can read the rest as those without loss."""
-    try:
-        types = {name: pa.array([row.get(name) for row in rows]).type for name in match.columns}
-    except ARROW_ERRORS:
-        return None
+def _json_reader(head: Sequence[str], file: File, wanted: Wanted) -> partial[Chunk]:
+    """Arrow is given the types of the first rows, if it can read the rest as those without loss."""
+    faults: Faults = {}
+    rows = _objects(head, faults)
+    if len(faults) == len(head):
+        hint = 'it must be an array of objects such as {"x": 1}, or have one on each line'
+        raise PbconvError(printable(f"{file.name} has no rows of JSON: {hint}"))
+    match = wanted.match(list({key: 0 for row in rows for key in row}), file)
     exact = [
-        name
-        for field, names in match.fields.items()
-        if field.dtype.kind != "float"
-        for name in names
+        n for field, names in match.fields.items() if field.dtype.kind != "float" for n in names
     ]
-    return None if any("double" in str(types[name]) for name in exact) else pa.schema(types)
-
-
-def _typed_json(lines: Sequence[str], schema: Any) -> Any:
-    from pyarrow import json as arrow_json
-
-    data = "".join(lines).encode()
-    return arrow_json.read_json(
-        pa.BufferReader(data),
-        arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-        arrow_json.ParseOptions(schema, unexpected_field_behavior="ignore"),
-    )
+    with suppress(*ARROW_ERRORS):
+        types = {name: pa.array([row.get(name) for row in rows]).type for name in match.columns}
+        rounds = any("double" in str(types.get(name)) for name in [*exact, *match.kept.values()])
+        if not rounds and "struct" not in str(list(types.values())):
+            return partial(_json_chunk, match, pa.schema(types))
+    return partial(_json_chunk, match, None)
 
 
 @collector_paused()
-def _json_chunks(
-    name: str, match: Match, schema: Any, lines: Sequence[str], first: int
-) -> list[Chunk]:
-    numbers: Sequence[int] = range(first, first + len(lines))
-    if (starts := set(map(itemgetter(0), lines))) != {"{"}:
-        numbers = [number for number, line in zip(numbers, lines) if not line.isspace()]
-        starts = {lines[number - first][0] for number in numbers}
-    chunk = Chunk([name] * len(numbers), numbers, "line")
-    if schema is not None and starts == {"{"}:
+def _json_chunk(match: Match, schema: Any, chunk: Chunk, lines: Sequence[str]) -> Chunk:
+    from pyarrow import json as arrow_json
+
+    if schema is not None and {line[0] for line in lines} == {"{"}:
         with suppress(*ARROW_ERRORS):  # A row is not like the first ones, so each is looked at.
-            if len(table := _typed_json(lines, schema)) == len(chunk) > 0:
-                return [match.fill(chunk, lambda key: table[key].combine_chunks())]
-    rows = _objects([lines[number - first] for number in numbers], chunk.faults)
-    return [match.fill(chunk, lambda key: [row.get(key) for row in rows])] if rows else []
+            table = arrow_json.read_json(
+                pa.BufferReader(data := "".join(lines).encode()),
+                arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+                arrow_json.ParseOptions(schema, unexpected_field_behavior="ignore"),
+            )
+            if len(table) == len(chunk):
+                return match.fill(chunk, lambda key: table[key].combine_chunks())
+    rows = _objects(lines, chunk.faults)
+    return match.fill(chunk, lambda key: [row.get(key) for row in rows])
 
 
 def _objects(lines: Sequence[str], faults: Faults) -> list[dict[str, Any]]:
     rows = []
-    decode = json.JSONDecoder().raw_decode
     for index, line in enumerate(map(str.strip, lines)):
         try:
-            row, end = decode(line)
+            row, end = _decode(line)
             if end != len(line) or type(row) is not dict:
-                raise ValueError("a line must hold one object")
+                raise ValueError("a row must be one object")
         except (ValueError, RecursionError) as error:
             row = {}
             faults[index] = f"it is not a JSON object: {getattr(error, 'msg', error)}"
@@ -114,69 +127,47 @@ def _objects(lines: Sequence[str], faults: Faults) -> list[dict[str, Any]]:
     return rows
 
 
-def parquet_parts(file: File, wanted: Wanted, size: int) -> Iterator[Part]:
-    with _parquet(file) as table:
-        match = wanted.match(table.schema_arrow.names, file.name)
-        counts = [table.metadata.row_group(i).num_rows for i in range(table.num_row_groups)]
-    done, total = 0, sum(counts)
-    for group, rows in enumerate(counts):
-        if rows:
-            read = partial(_parquet_chunks, file, match, group, done + 1, size)
-            done += rows
-            yield Part(read, rows, done / total)
-
-
-def _parquet_chunks(file: File, match: Match, group: int, first: int, size: int) -> Iterator[Chunk]:
-    with _parquet(file) as table:
-        for batch in table.iter_batches(size, [group], match.columns, use_threads=False):
-            numbers = range(first, first + len(batch))
-            yield match.fill(Chunk([file.name] * len(batch), numbers), batch.column)
-            first += len(batch)
-
-
-@contextmanager
-def _parquet(file: File) -> Iterator[Any]:
+def parquet_parts(file: File, wanted: Wanted) -> Iterator[Part]:
     import pyarrow.parquet as pq
 
-    with opened(file) as (stream, _):
+    with sources.opened(file) as (stream, _):
         try:
-            yield pq.ParquetFile(stream, buffer_size=_PARQUET_BUFFER, pre_buffer=False)
-        except (pa.ArrowException, UnicodeError) as error:
+            table = pq.ParquetFile(stream, buffer_size=_BUFFER, pre_buffer=False)
+            schema, done = table.schema_arrow, 0
+            index = (schema.pandas_metadata or {}).get("index_columns", ())
+            match = wanted.match(schema.names, file, index=index)
+            for rows in table.iter_batches(wanted.chunk_rows, None, match.columns, False):
+                numbers = range(done + 1, (done := done + len(rows)) + 1)
+                chunk = match.fill(Chunk([file.name] * len(rows), numbers), rows.column)
+                yield Part.of(chunk, done / table.metadata.num_rows)
+        except (pa.ArrowException, ValueError) as error:
             raise PbconvError(printable(f"cannot read {file.name} as Parquet: {error}")) from None
 
 
-def record_parts(file: File, wanted: Wanted, size: int) -> Iterator[Part]:
-    with opened(file) as (stream, progress):
-        head = list(islice(records(stream, file.name), min(size, _SAMPLE_ROWS)))
-        if not head:
-            return
-        match = _record_match(feature_names(head), wanted, file)
-        stream.seek(0)
-        rest = records(stream, file.name)
-        for first in count(1, size):
-            if not (found := list(islice(rest, size))):
-                return
-            read = partial(_record_chunks, file.name, match, found, first)
-            yield Part(read, len(found), progress())
+def record_parts(file: File, wanted: Wanted) -> Iterator[Part]:
+    with sources.opened(file) as (stream, progress):
+        match, first, rest = None, 1, records(stream, file.name)
+        while found := some(rest, wanted.chunk_rows, 2**27):
+            match = match or _record_match(feature_names(found[:SAMPLE_ROWS]), wanted, file)
+            numbers = range(first, first := first + len(found))
+            chunk = Chunk([file.name] * len(found), numbers, "record")
+            yield Part(partial(_record_chunk, match, chunk, found), len(found), progress())
 
 
 def _record_match(names: Sequence[str], wanted: Wanted, file: File) -> Match:
     """A model's only input takes whole records, unless it is text that a feature is named for."""
     field = wanted.inputs[0]
     is_only_text = len(wanted.inputs) == 1 and field.dtype is dtypes.STRING
-    is_feature = field.name not in wanted.features and not {*names}.isdisjoint(
-        wanted.spellings(field)
-    )
+    is_feature = field.name not in wanted.features and {*names} & {*wanted.spellings(field)}
     if is_only_text and not (is_feature or wanted.renamed):
-        return Match({field: []}, wanted.kept_among(names, file.name))
-    return wanted.match(names, file.name)
+        return wanted.match(names, file, found={field: []})
+    return wanted.match(names, file)
 
 
 @collector_paused()
-def _record_chunks(name: str, match: Match, found: Sequence[bytes], first: int) -> list[Chunk]:
-    chunk = Chunk([name] * len(found), range(first, first + len(found)), "record")
+def _record_chunk(match: Match, chunk: Chunk, found: Sequence[bytes]) -> Chunk:
     match.fill(chunk, columns_of(found, match.columns, chunk.faults).__getitem__)
     for columns in chunk.fields.values():
         if not columns:
             columns["record"] = np.array(found, object)
-    return [chunk]
+    return chunk

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +17,12 @@ import pyarrow as pa
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
 from pbconv.batch import columns
-from pbconv.batch.chunks import Block
+from pbconv.batch.chunks import ScoredChunk
 from pbconv.batch.sinks import SINKS, Write, sink
 from pbconv.data.images import Pixels
 from pbconv.data.pictures import Painter, Range, looks_like_an_image
 from pbconv.formats.drafts import draft_contents
+from pbconv.formats.overwriting import check_replaceable
 
 _MOST_FAILING_FIRST = 1000
 _TEXT_SUFFIXES = (".csv", ".jsonl", ".ndjson")
@@ -41,11 +43,28 @@ class Target:
             )
         beside = self.table.with_name(f"{self.table.stem}_images")
         self.images = Path(path) if self.is_folder else beside
-        self._real = os.path.realpath(self.table), os.path.realpath(self.images)
+        self.comment = f"pbconv result for {quote(os.fsencode(self.table.name))}."
+        """Each image has it, so that a later run knows which ones it may replace."""
 
-    def holds(self, file: str) -> bool:
-        path = os.path.realpath(file)
-        return path == self._real[0] or os.path.dirname(path) == self._real[1]
+    def check(self) -> None:
+        check_replaceable(self.table)
+        is_foreign = self.is_folder and os.path.lexists(self.table)
+        if is_foreign and not any(map(self._has_written, self.images.glob("*.png"))):
+            raise self._replacing(self.table)
+
+    def check_image(self, name: str) -> None:
+        check_replaceable(path := self.images / name)
+        if os.path.lexists(path) and not self._has_written(path):
+            raise self._replacing(path)
+
+    def _has_written(self, image: Path) -> bool:
+        with suppress(OSError), open(image, "rb") as file:
+            return self.comment.encode() in file.read(1024)
+        return False
+
+    def _replacing(self, path: Path) -> PbconvError:
+        what = f"the results would replace {path}, which no earlier run of this command wrote"
+        return PbconvError(printable(f"{what}; give --save another name"))
 
 
 @dataclass(frozen=True)
@@ -66,7 +85,7 @@ class Results:
         self._target = target
         self._form = form
         self._held = held
-        self._waiting: list[Block] = []
+        self._waiting: list[ScoredChunk] = []
         self._ranks: dict[str, int] = {}
         self._types: dict[str, Any] = {}
         self._painters: dict[str, Painter] = {}
@@ -77,17 +96,17 @@ class Results:
         table = self._draft / _INDEX if target.is_folder else target.table
         self._write: Write = held.enter_context(sink(table))
 
-    def add(self, block: Block) -> None:
+    def add(self, chunk: ScoredChunk) -> None:
         """Until some row succeeds, the columns are not known."""
-        self.failed += len(block.errors)
-        if block.errors and self.first_error is None:
-            self.first_error = block.errors[min(block.errors)]
+        self.failed += len(chunk.errors)
+        if chunk.errors and self.first_error is None:
+            self.first_error = chunk.errors[min(chunk.errors)]
         if self._ranks:
-            self._add(block)
+            self._add(chunk)
             return
-        self._waiting.append(block)
-        if block.pieces:
-            self._settle(block)
+        self._waiting.append(chunk)
+        if chunk.pieces:
+            self._settle(chunk)
             while self._waiting:
                 self._add(self._waiting.pop(0))
         elif self.failed >= _MOST_FAILING_FIRST:
@@ -100,9 +119,9 @@ class Results:
         if not self._ranks:
             raise PbconvError("the data has no rows, so nothing is written")
 
-    def _settle(self, block: Block) -> None:
+    def _settle(self, chunk: ScoredChunk) -> None:
         target, form = self._target, self._form
-        for name, array in block.pieces[0].outputs.items():
+        for name, array in chunk.pieces[0].outputs.items():
             self._ranks[name] = array.ndim
             is_image = looks_like_an_image(array[0, ...]) or (target.is_folder and array.ndim == 3)
             if is_image and target.suffix in _TEXT_SUFFIXES:
@@ -115,45 +134,46 @@ class Results:
         if self._painters and not target.is_folder:
             self._draft = self._held.enter_context(draft_contents(target.images))
 
-    def _add(self, block: Block) -> None:
-        results = {name: self._output(name, block) for name in self._ranks}
+    def _add(self, chunk: ScoredChunk) -> None:
+        results = {name: self._output(name, chunk) for name in self._ranks}
         found: dict[str, Any] = {}
         if self._form.has_errors:
-            errors = columns.strings([block.errors.get(row) for row in range(len(block))])
+            errors = columns.strings([chunk.errors.get(row) for row in range(len(chunk))])
             results[_unused("error", results, "run_")] = errors
         if self._form.names_files:
-            found[_unused("file", results, "input_")] = columns.strings(block.files)
-        for name, column in block.kept.items():
+            found[_unused("file", results, "input_")] = columns.strings(chunk.files)
+        for name, column in chunk.kept.items():
             found[_unused(name, {*found, *results}, "input_")] = column
         self.columns = [*found, *results]
         self._write(found | results)
-        self.rows += len(block)
+        self.rows += len(chunk)
 
-    def _output(self, name: str, block: Block) -> Any:
-        arrays = [piece.outputs[name] for piece in block.pieces]
+    def _output(self, name: str, chunk: ScoredChunk) -> Any:
+        arrays = [piece.outputs[name] for piece in chunk.pieces]
         if any(array.ndim != self._ranks[name] for array in arrays):
             message = f"output {name} changes its rank from item to item, so it is no column"
             raise PbconvError(printable(f"{message}; choose others with -o"))
         if name in self._painters:
-            return self._painted(name, block, arrays)
+            return self._painted(name, chunk, arrays)
         if not arrays:
-            return pa.nulls(len(block), self._types[name])
-        return columns.gathered(block.pieces, [self._cells(name, x) for x in arrays], len(block))
+            return pa.nulls(len(chunk), self._types[name])
+        return columns.gathered(chunk.pieces, [self._cells(name, x) for x in arrays], len(chunk))
 
     def _cells(self, name: str, array: Array) -> Array:
         if name in self._form.singles and self._target.suffix != ".npz":
             return array.reshape(len(array))
         return array
 
-    def _painted(self, name: str, block: Block, arrays: Sequence[Array]) -> Any:
+    def _painted(self, name: str, chunk: ScoredChunk, arrays: Sequence[Array]) -> Any:
         """It writes the images, and gives their paths from the table's folder."""
-        paths: list[str | None] = [None] * len(block)
-        rows = np.concatenate([piece.rows for piece in block.pieces] or [np.zeros(0, int)])
+        paths: list[str | None] = [None] * len(chunk)
+        rows = np.concatenate([piece.rows for piece in chunk.pieces] or [np.zeros(0, int)])
         images = dict(zip(rows.tolist(), (image for array in arrays for image in array)))
         for row in sorted(images):
-            file = self._image_name(name, block.files[row], self.rows + row)
+            file = self._image_name(name, chunk.files[row], self.rows + row)
+            self._target.check_image(file)
             with open(self._draft / file, "xb") as stream:
-                self._painters[name].write(images[row], stream)
+                self._painters[name].write(images[row], stream, self._target.comment)
             paths[row] = file if self._target.is_folder else f"{self._target.images.name}/{file}"
         return columns.strings(paths)
 

@@ -34,6 +34,8 @@ def run(survey: Survey, fetches: Sequence[str], flags: Mapping[str, Any]) -> Non
         optimize=not flags["no_optimize"],
         **{name: flags[name] for name in _PASSED_ON},
     )
+    for reason, count in done.left_out.items():
+        note(f"Left out: {reason} ({count:,})")
     if done.failed:
         note(f"warning: {counted(done.failed, 'row')} failed. The first: {done.first_error}")
     if flags["as_json"]:

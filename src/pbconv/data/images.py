@@ -18,7 +18,7 @@ from pbconv.formats.files import read_bytes
 from pbconv.kernel.facts import Fact
 
 IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".png", ".bmp", ".gif"),
+    *(".jpg", ".jpeg", ".jfif", ".jpe", ".png", ".bmp", ".gif"),
     *(".webp", ".tif", ".tiff", ".pgm", ".ppm"),
 )
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}

@@ -49,7 +49,7 @@ class Painter:
         self._ends = None if values is None else np.array(values).reshape(2, 1)
         self._is_guessed = values is None
 
-    def write(self, array: Array, stream: IO[bytes]) -> None:
+    def write(self, array: Array, stream: IO[bytes], comment: str = "") -> None:
         values = _channels_last(in_numpy_type(array))
         is_image = values.ndim == 3 and values.shape[-1] in _CHANNELS and min(values.shape[:2]) > 1
         if not is_image or values.dtype.kind not in "biuf":
@@ -68,7 +68,10 @@ class Painter:
             levels = levels[..., 0]
         elif self._pixels.bgr:
             levels = swapped_red_and_blue(levels)
-        pillow_module("Image").fromarray(levels).save(stream, "PNG")
+        texts = pillow_module("PngImagePlugin").PngInfo()
+        if comment:
+            texts.add_text("Comment", comment)
+        pillow_module("Image").fromarray(levels).save(stream, "PNG", pnginfo=texts)
 
     def _guess(self, values: Array) -> Array:
         """Black and white: of the input if they fit, else of the narrowest usual range."""
