@@ -161,6 +161,14 @@ def test_a_huge_sparse_constant_is_not_stored_in_full():
         pbconv.read_graph(module("[[5]], [1.0]"))
 
 
+def test_the_flags_of_run_are_under_headings():
+    text = invoke("run", "--help").stdout
+    assert text.index("Data sets:") < text.index("  --workers") < text.index("Debugging:")
+    limits = [line.split()[0] for line in text.partition("Limits:")[2].splitlines()[1:]]
+    flags = {word for word in limits if word.startswith("--") and not word.startswith("--max-")}
+    assert flags == {"--timeout", "--follow-links"}
+
+
 def test_the_top_help_is_not_cut_short():
     text = invoke("--help").stdout
     assert "export" in text.partition("Examples")[0]

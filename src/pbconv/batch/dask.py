@@ -65,7 +65,7 @@ def _local_cluster(workers: int, threads: int, held: ExitStack) -> Any:
         "distributed.worker.http.routes": [],
     }
     held.enter_context(extras.require("dask", package="dask", extra="dask").config.set(settings))
-    held.callback(_restore_environment, dict(os.environ))
+    held.callback(_restore_environment, set(os.environ))
     with _hidden_from_ctrl_c():
         return held.enter_context(
             _distributed().LocalCluster(
@@ -97,12 +97,11 @@ def _hidden_from_ctrl_c() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _restore_environment(before: dict[str, str]) -> None:
-    """Dask passes variables to its workers by setting them in this process."""
-    for name in (*_THREAD_VARIABLES, "PYTHONHASHSEED"):
-        os.environ.pop(name, None)
-        if name in before:
-            os.environ[name] = before[name]
+def _restore_environment(before: set[str]) -> None:
+    """Dask passes variables to its workers by setting those that are unset in this process."""
+    for name in os.environ.keys() - before:
+        if name in (*_THREAD_VARIABLES, "PYTHONHASHSEED") or "DASK" in name:
+            del os.environ[name]
 
 
 def _check_versions(client: Any) -> None:

@@ -56,7 +56,7 @@ class Batcher:
         if uneven and most > 1:  # Single rows stay in order, which a model with state needs.
             alike = defaultdict(list)
             for row in good:
-                alike[tuple(np.shape(column[row]) for column in uneven)].append(row)
+                alike[tuple(getattr(column[row], "shape", None) for column in uneven)].append(row)
             groups = list(map(np.array, alike.values()))
         for group in groups:
             for start in range(0, len(group), most):

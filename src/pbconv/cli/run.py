@@ -33,6 +33,16 @@ if TYPE_CHECKING:
 _ONLY_WITH_EACH = ("batch", "keep", "columns", "skip_bad", "workers", "scheduler")
 _NOT_WITH_EACH = ("random", "save_all", "expect", "check_finite", "profile", "repeat")
 _ONE_OUTPUT = {".npy": "one array", ".png": "one image"}
+_HEADINGS = {
+    "Inputs": "--input --random --seed --input-shape",
+    "Image inputs": "--mean --scale --bgr --crop",
+    "Outputs": "--output --top --labels --softmax --save --range --json",
+    "Data sets": "--each --batch --keep --column --skip-bad --workers --scheduler",
+    "Debugging": "--save-all --expect --tolerance --check-finite --no-optimize",
+    "Speed": "--profile --repeat --threads",
+    "Loading the model": "--signature --tags --checkpoint --moving-averages",
+    "Help": "--help",
+}
 
 
 def _numbers(text: str) -> tuple[float, ...]:
@@ -72,7 +82,19 @@ _POSITIVE = click.IntRange(min=1)
 _option = click.option
 
 
-@click.command("run", cls=options.Command)
+class _Command(options.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Under headings. What has none is a limit."""
+        records = {
+            max(param.opts, key=len): param.get_help_record(ctx) for param in self.get_params(ctx)
+        }
+        sections = {title: [*map(records.pop, flags.split())] for title, flags in _HEADINGS.items()}
+        for title, found in (sections | {"Limits": list(records.values())}).items():
+            with formatter.section(title):
+                formatter.write_dl(list(filter(None, found)))
+
+
+@click.command("run", cls=_Command)
 @click.argument("model", type=options.PATH)
 @_option(
     "-i",
@@ -87,15 +109,15 @@ _option = click.option
 @_option(
     "-o", "--output", "fetches", multiple=True, metavar="NAME", help="Fetch a tensor. Repeatable."
 )
-@_option("--random", is_flag=True, help="Make up the inputs that -i does not give.")
+@_option("--random", is_flag=True, help="Generate the inputs that -i does not give.")
 @_option(
     "--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Seed --random and random ops."
 )
 @options.input_shape_option
-@_option("--mean", type=_numbers, metavar="R,G,B", help="Subtract from an image's 0 to 255.")
+@_option("--mean", type=_numbers, metavar="R,G,B", help="Subtract from each pixel (0 to 255).")
 @_option("--scale", type=_numbers, metavar="R,G,B", help="Then multiply, such as by 1/255.")
 @_option("--bgr", is_flag=True, help="Give an image's channels as blue, green, red.")
-@_option("--crop", is_flag=True, help="Cut an image to the input's proportions at its centre.")
+@_option("--crop", is_flag=True, help="Centre-crop to the input's aspect ratio.")
 @_option("--top", type=_POSITIVE, metavar="K", help="Print the K highest scores of each row.")
 @_option("--labels", type=options.PATH, metavar="FILE", help="Names for --top, one a line.")
 @_option("--softmax", is_flag=True, help="Show the scores of --top as probabilities.")
@@ -118,21 +140,23 @@ _option = click.option
     multiple=True,
     type=options.PATH,
     metavar="SOURCE",
-    help="Run on every row of a CSV, JSON Lines, Parquet, TFRecord or NumPy file, or on a folder "
-    "or pattern of these, of images or of sounds. Repeatable.",
+    help="Run on every row of a CSV, JSON, Parquet, TFRecord or NumPy file, or on a folder or "
+    "pattern of these, of images or of sounds. The flags below need it. Repeatable.",
 )
-@_option("--batch", type=_POSITIVE, metavar="N", help="With --each: the items in one run.")
-@_option("--keep", multiple=True, metavar="COLUMN", help="With --each: copy a column. Repeatable.")
+@_option("--batch", type=_POSITIVE, metavar="N", help="The most rows in one batch.")
+@_option(
+    "--keep", multiple=True, metavar="COLUMN", help="Copy a column to the results. Repeatable."
+)
 @_option(
     "--column",
     "columns",
     multiple=True,
     metavar="INPUT=COLUMN",
-    help="With --each: feed an input from a column of another name. Repeatable.",
+    help="Feed an input from a column of another name. Repeatable.",
 )
-@_option("--skip-bad", is_flag=True, help="With --each: note a failure in its row, and go on.")
-@_option("--workers", type=_POSITIVE, metavar="N", help="With --each: use N local processes.")
-@_option("--scheduler", metavar="ADDRESS", help="With --each: use that Dask cluster.")
+@_option("--skip-bad", is_flag=True, help="Record a failure in its row, and go on.")
+@_option("--workers", type=_POSITIVE, metavar="N", help="Use N local processes.")
+@_option("--scheduler", metavar="ADDRESS", help="Use the Dask cluster at that address.")
 @_option(
     "--save-all",
     type=options.PATH,
