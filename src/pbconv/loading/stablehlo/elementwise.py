@@ -225,6 +225,11 @@ def take_part(b: Draft, op: Op, z: Value) -> Any:
     return b.op(op.name.title(), z, Tout=op.dtype)
 
 
+@elementwise("chlo.conj")
+def conjugate(b: Draft, op: Op, z: Value) -> Value:
+    return b.Conj(z) if z.dtype.kind == "complex" else z
+
+
 @elementwise("complex")
 def join_parts(b: Draft, op: Op, real: Value, imag: Value) -> Value:
     return b.Complex(real, imag, Tout=op.dtype)
