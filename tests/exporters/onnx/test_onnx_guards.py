@@ -76,6 +76,14 @@ def test_a_resize_keeps_flat_regions_where_it_is_rounded(attrs, tmp_path):
     assert ops_in(exported(s, [s.add("ArgMax", resized, 3)], tmp_path))["Resize"] == 1
 
 
+def test_so_does_a_resize_by_a_constant_factor(tmp_path):
+    s = Sketch()
+    resized = s.add("ResizeBilinear", s.feed("x", FLOAT, (None, 3, 4, 2)), [21, 6])
+    outputs = [s.add("Floor", resized), resized]
+    assert_agrees(s, outputs, tmp_path, [np.ones((2, 3, 4, 2))], [normal(1, 3, 4, 2)])
+    assert "Shape" not in assert_agrees(s, [resized], tmp_path, [normal(2, 3, 4, 2)])
+
+
 def windowed(s, op, x, taps=4, stride=4):
     window = {"strides": (1, stride, 1, 1), "padding": "VALID"}
     if op.endswith("Pool"):

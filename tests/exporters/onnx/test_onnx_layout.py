@@ -102,6 +102,33 @@ def test_a_scale_and_shift_of_channels_is_a_batch_normalization(tmp_path):
     assert assert_agrees(network("scale"), ["y"], tmp_path, *feeds)["BatchNormalization"] == 1
 
 
+def clipped(s, x, shift=3.0):
+    return s.add("Relu6", s.add("AddV2", x, shift))
+
+
+HARD = {
+    "sigmoid": (lambda s, x: s.add("Mul", 1 / 6, clipped(s, x)), "HardSigmoid"),
+    "gate first": (lambda s, x: s.add("Mul", s.add("RealDiv", clipped(s, x), 6.0), x), "HardSwish"),
+    "sixth last": (lambda s, x: s.add("RealDiv", s.add("Mul", x, clipped(s, x)), 6.0), "HardSwish"),
+    "other shift": (lambda s, x: s.add("RealDiv", clipped(s, x, 2.0), 6.0), "Clip"),
+    "reciprocal": (lambda s, x: s.add("RealDiv", 6.0, clipped(s, s.add("Abs", x))), "Clip"),
+    "other factor": (
+        lambda s, x: s.add("RealDiv", s.add("Mul", s.add("Neg", x), clipped(s, x)), 6.0),
+        "Clip",
+    ),
+}
+
+
+@pytest.mark.parametrize("spelling", HARD)
+@pytest.mark.parametrize("opset", [13, 14])
+def test_hard_activations_are_onnxs_own(spelling, opset, tmp_path):
+    s, (write, op) = Sketch(), HARD[spelling]
+    y = write(s, s.feed("x", FLOAT, (None,)))
+    ops = assert_agrees(s, [y], tmp_path, [np.arange(-5, 5, 0.25)], opset=opset)
+    assert ops[op if opset == 14 else op.replace("Swish", "Sigmoid")]
+    assert op == "Clip" or "Clip" not in ops
+
+
 def test_a_channel_shuffle_is_one_more(tmp_path):
     s = Sketch()
     conv(s, shuffled(s, conv(s, s.feed("x", FLOAT, (None, 8, 6, 4)))), name="y")

@@ -92,7 +92,7 @@ def test_sizes_reach_a_reshape_without_casts(tmp_path):
     )
     s.add("Reshape", "x", s.add("Pack", batch, length, 2, 3, N=4), name="y")
     ops = assert_agrees(s, ["y"], tmp_path, [normal(2, 5, 6)], [normal(3, 0, 6)])
-    assert ops == {"Shape": 2, "Concat": 1, "Reshape": 1}
+    assert ops == {"Shape": 1, "Gather": 2, "Concat": 1, "Reshape": 1}
 
 
 def test_a_list_that_a_loop_fills_in_part(tmp_path):

@@ -29,7 +29,7 @@ FOLDS: dict[str, Callable[..., Any]] = {
 ELEMENTWISE = frozenset(FOLDS) | frozenset(
     """
     Acos Acosh Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast Cos
-    Cosh Elu Erf Exp Gelu HardSigmoid IsInf LeakyRelu Log PRelu Pow Reciprocal Relu Selu Sigmoid
-    Sin Sinh Softplus Softsign StringConcat Tan Tanh
+    Cosh Elu Erf Exp Gelu HardSigmoid HardSwish IsInf LeakyRelu Log PRelu Pow Reciprocal Relu Selu
+    Sigmoid Sin Sinh Softplus Softsign StringConcat Tan Tanh
     """.split()  # noqa: SIM905
 )

@@ -131,9 +131,13 @@ def _tanh(step: Step) -> OnnxValue:
 def _bilinear(step: Step) -> OnnxValue:
     """With TensorFlow's arithmetic, which keeps a flat region exactly as it is."""
     x, mode = step.input(0), step.attrs["coordinate_transformation_mode"]
-    out, new_sizes = x.tape, sizes.entries(step.input(3), 4)
+    out, scales = x.tape, step.inputs[2]
     for axis in (3, 2):
-        old, new = sizes.dim(x, axis), new_sizes[axis]
+        old = sizes.dim(x, axis)
+        if scales:
+            new = (old.cast(scales.dtype) * tensors.taken(scales, axis)).cast(INT64)
+        else:
+            new = sizes.entries(step.input(3), 4)[axis]
         places = tensors.source_pixels(old, new, mode == "align_corners", mode == "half_pixel")
         places = places - 0.5 if mode == "half_pixel" else places
         floor = out.op("Floor", [places])

@@ -7,7 +7,7 @@ from functools import cache
 import onnx
 
 from pbconv.base import extras
-from pbconv.base.dtypes import FLOAT32, INT64
+from pbconv.base.dtypes import FLOAT32
 from pbconv.base.errors import PbconvError
 from pbconv.exporters.onnx import tensors
 from pbconv.exporters.onnx.encoding import ML_OPS, described, empty_model
@@ -53,8 +53,8 @@ def runtime_has(opset: int) -> bool:
 
 
 def fit_to_opset(out: Tape) -> None:
-    if out.opset < 15:
-        out.rewrite(_in_older_ops)
+    if out.opset < 12:
+        out.rewrite(_in_opset_11)
     drop_unread(out.body)
     refusals = []
     for step in (step for body in out.body.nested() for step in body.steps):
@@ -67,12 +67,8 @@ def fit_to_opset(out: Tape) -> None:
         raise Refused(refusals)
 
 
-def _in_older_ops(step: Step) -> OnnxValue | None:
-    x = step.inputs[0]
-    if x and step.op == "Shape" and step.attrs:
-        whole = x.tape.op("Shape", [x], dtype=INT64, shape=(None,))
-        return tensors.taken(whole, x.tape.ints([step.attrs["start"]]))
-    if not x or x.tape.opset >= 12:
+def _in_opset_11(step: Step) -> OnnxValue | None:
+    if not (x := step.inputs[0]):
         return None
     if step.op in _STRICT:
         return x.tape.op(_STRICT[step.op], step.inputs) | x.equals(step.input(1))

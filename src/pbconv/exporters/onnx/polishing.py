@@ -10,6 +10,7 @@ import numpy as np
 from pbconv.base import dtypes
 from pbconv.base.dtypes import Array
 from pbconv.exporters.onnx.guards import add_guards
+from pbconv.exporters.onnx.idioms import hard_activation
 from pbconv.exporters.onnx.pruning import drop_unread
 from pbconv.exporters.onnx.tape import SMALL, OnnxGraph, OnnxValue, Step, Tape
 
@@ -20,6 +21,8 @@ def polish(out: Tape) -> None:
     for body in main.nested():
         for step in body.steps:
             step.inputs = [x and _beyond_identity(x) for x in step.inputs]
+    if any(step.op == "Clip" for body in main.nested() for step in body.steps):
+        out.rewrite(hard_activation)
     drop_unread(main)
     readers = Counter(main.reads())
     for body in main.nested():

@@ -22,9 +22,9 @@ def dim(x: OnnxValue, axis: int) -> OnnxValue:
         return x.tape.ints([size])
     if turn := x.made_by("Transpose"):
         return dim(turn.input(0), turn.attrs["perm"][axis])
-    axis = axis % len(x.shape) if x.shape else axis
-    attrs = {"start": axis} if axis == -1 else {"start": axis, "end": axis + 1}
-    return x.tape.op("Shape", [x], attrs, dtype=INT64, shape=(1,))
+    out, rank = x.tape, None if x.shape is None else x.rank
+    whole = out.op("Shape", [x], dtype=INT64, shape=(rank,))  # OpenCV ignores `start` and `end`.
+    return out.op("Gather", [whole, out.ints([axis % rank if rank else axis])], shape=(1,))
 
 
 def dims(x: OnnxValue, axes: Iterable[int] | None = None) -> list[OnnxValue]:

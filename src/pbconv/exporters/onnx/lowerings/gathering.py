@@ -9,7 +9,6 @@ import numpy as np
 from pbconv.base import dtypes
 from pbconv.base.dtypes import INT64, DType
 from pbconv.exporters.onnx import flow, sizes, tensors
-from pbconv.exporters.onnx.lowerings.slicing import item
 from pbconv.exporters.onnx.table import ONNX, of_tensors
 from pbconv.exporters.onnx.tape import OnnxValue, Tape
 from pbconv.exporters.onnx.tensors import all_true
@@ -20,38 +19,21 @@ from pbconv.rewrite.builder import require
 _REDUCTIONS = {"Add": "add", "Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}
 
 
-@ONNX.lowering("GatherV2", when=of_tensors)
-def gather(out: Tape, x: OnnxValue, indices: OnnxValue, axis: int, *, batch_dims: int) -> OnnxValue:
-    if x.entries is not None and indices.array is not None and indices.rank <= 1:
-        if indices.rank == 0:
-            return item(x, indices, 0)
-        return sizes.from_entries(out, [x.entries[at] for at in indices.array.tolist()], x.dtype)
-    if batch_dims < 0:
-        batch_dims += indices.rank
-    if batch_dims == 0:
+def _has_no_batch(*, batch_dims: int) -> bool:
+    return batch_dims == 0
+
+
+@ONNX.lowering("GatherV2", when=_has_no_batch)
+def gather(out: Tape, x: OnnxValue, indices: OnnxValue, axis: int) -> OnnxValue:
+    if x.entries is None or indices.array is None or indices.rank > 1:
         return tensors.taken(x, indices, axis)
-    # TensorFlow takes axis 0 to mean the first axis after the batch.
-    axis = axis % x.rank or batch_dims
-    between = range(batch_dims, axis)
-    moved = tensors.moved_axis(x, axis, batch_dims)
-    # The batch and the axis become one, so that each index is offset by its batch's start.
-    leading, rest = sizes.dims(moved, range(batch_dims + 1)), sizes.dims(moved)[batch_dims + 1 :]
-    rows = tensors.reshaped(moved, [sizes.product(out, leading), *rest])
-    starts = tensors.counting(out, sizes.product(out, leading[:-1])) * leading[-1]
-    inner = indices.rank - batch_dims
-    starts = tensors.reshaped(starts, [*leading[:-1], *[1 for _ in range(inner)]])
-    found = tensors.taken(rows, indices.cast(INT64) + starts)
-    for place in between:
-        found = tensors.moved_axis(found, place + inner, place)
-    return found
+    items = [x.entries[at] for at in indices.array.ravel().tolist()]
+    return sizes.from_entries(out, items, x.dtype, is_scalar=indices.rank == 0)
 
 
-@ONNX.lowering("GatherV2", when=of_tensors)
-def gather_as_fed(
-    out: Tape, x: OnnxValue, indices: OnnxValue, axis: OnnxValue, *, batch_dims: int
-) -> OnnxValue:
-    first = batch_dims + indices.rank if batch_dims < 0 else batch_dims
-    return flow.for_axis(axis, x.rank, partial(gather, out, x, indices, batch_dims=first), first)
+@ONNX.lowering("GatherV2", when=_has_no_batch)
+def gather_as_fed(out: Tape, x: OnnxValue, indices: OnnxValue, axis: OnnxValue) -> OnnxValue:
+    return flow.for_axis(axis, x.rank, partial(gather, out, x, indices))
 
 
 def _depth(indices: OnnxValue) -> int:

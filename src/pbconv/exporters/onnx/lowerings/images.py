@@ -69,5 +69,17 @@ def resize_bilinear(
         "mode": "linear",
         "coordinate_transformation_mode": "align_corners" if align_corners else mode,
     }
-    target = sizes.vector(out, [*sizes.dims(images, (0, 1)), *sizes.entries(size, 2)])
-    return out.op("Resize", [images.cast(FLOAT32), None, None, target], attrs)
+    olds, news = sizes.dims(images, (2, 3)), sizes.entries(size, 2)
+    images, scales = images.cast(FLOAT32), list(map(_exact_scale, olds, news))
+    if None not in scales:  # Unlike sizes, these need no batch size, so more runtimes take them.
+        return out.op("Resize", [images, None, out.array([1, 1, *scales], FLOAT32)], attrs)
+    target = sizes.vector(out, [*sizes.dims(images, (0, 1)), *news])
+    return out.op("Resize", [images, None, None, target], attrs)
+
+
+def _exact_scale(old: OnnxValue, new: OnnxValue) -> float | None:
+    """The ratio of two constant sizes, if float32 holds it."""
+    if old.array is None or new.array is None or not old.array.item():
+        return None
+    scale = new.array.item() / old.array.item()
+    return scale if float(np.float32(scale)) == scale else None

@@ -184,24 +184,3 @@ def cumsum(
 ) -> OnnxValue:
     attrs = {"exclusive": int(exclusive), "reverse": int(reverse)}
     return out.op("CumSum", [x, axis], attrs)
-
-
-@ONNX.lowering("Cumprod", types=(*FLOATS, *INTEGERS))
-def cumprod(out: Tape, x: OnnxValue, axis: int, *, exclusive: bool, reverse: bool) -> OnnxValue:
-    """Each turn multiplies by a copy that is shifted twice as far as the last."""
-    axis %= x.rank
-    wide = x.cast(dtypes.FLOAT32) if x.dtype.is_narrow_float else x
-    length = sizes.dim(x, axis)
-
-    def shifted(y: OnnxValue, by: sizes.Size) -> OnnxValue:
-        pairs: list[tuple[sizes.Size, sizes.Size]] = [(0, 0)] * x.rank
-        pairs[axis] = (0, by) if reverse else (by, 0)
-        longer = tensors.padded(y, pairs, 1)
-        return tensors.part(longer, axis, by) if reverse else tensors.part(longer, axis, 0, length)
-
-    def turn(_: OnnxValue, y: OnnxValue, by: OnnxValue) -> list[OnnxValue]:
-        return [sizes.as_scalar(by * 2 < length), y * shifted(y, by), by * 2]
-
-    initial = [shifted(wide, 1) if exclusive else wide, out.ints([1])]
-    going = sizes.as_scalar(length > 1)
-    return flow.loop(out, initial, turn, going=going)[0].cast(x.dtype)

@@ -10,9 +10,9 @@ from pbconv.exporters.onnx import sizes, tensors
 from pbconv.exporters.onnx.kernels import computable
 from pbconv.exporters.onnx.table import ONNX, of_tensors
 from pbconv.exporters.onnx.tape import OnnxValue, Tape
+from pbconv.exporters.table import INTEGERS
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints
-from pbconv.rewrite.builder import require
 
 _SIZE_TYPES = (dtypes.INT32, dtypes.INT64)
 
@@ -117,19 +117,11 @@ def broadcast_to(out: Tape, x: OnnxValue, target: OnnxValue) -> OnnxValue:
     return tensors.expanded(x, [sizes.as_vector(target)])
 
 
-@ONNX.lowering("Range")
-def arange(out: Tape, start: OnnxValue, limit: OnnxValue, delta: OnnxValue) -> OnnxValue:
-    ends = [sizes.as_scalar(x) for x in (start, limit, delta)]
-    if start.dtype.is_integer:
-        require(start.dtype is not dtypes.UINT64, "ONNX has no Range of uint64")
-        ends = [sizes.as_scalar(sizes.as_vector(x)) for x in ends]  # Their span may not fit int32.
-        return out.op("Range", ends, shape=(None,)).cast(start.dtype)
-    # ONNX Runtime would add the steps up, and their errors with them.
-    wide = dtypes.FLOAT32 if start.dtype.is_narrow_float else start.dtype
-    first, last, step = (x.cast(wide) for x in ends)
-    count = out.op("Ceil", [abs((last - first) / step)])
-    steps = tensors.counting(out, sizes.as_vector(count.cast(dtypes.INT64)))
-    return (first + steps.cast(wide) * step).cast(start.dtype)
+@ONNX.lowering("Range", types=[dtype for dtype in INTEGERS if dtype is not dtypes.UINT64])
+def arange(out: Tape, *ends: OnnxValue) -> OnnxValue:
+    """In int64, since the span may not fit int32. Of floats, ONNX Runtime's would drift."""
+    wide = [sizes.as_scalar(sizes.as_vector(x)) for x in ends]
+    return out.op("Range", wide, shape=(None,)).cast(ends[0].dtype)
 
 
 @ONNX.lowering("Tile", when=of_tensors)
@@ -174,16 +166,10 @@ def pad(out: Tape, x: OnnxValue, paddings: OnnxValue, value: OnnxValue | None = 
     return tensors.padded(x, _pairs(paddings), value)
 
 
-@ONNX.lowering("MirrorPad", when=of_tensors)
-def mirror_pad(out: Tape, x: OnnxValue, paddings: OnnxValue, *, mode: str) -> OnnxValue:
-    pairs = _pairs(paddings)
-    if mode == "REFLECT" and x.dtype is not dtypes.STRING and 0 not in (x.shape or ()):
-        return tensors.padded(x, pairs, mode="reflect")
-    edge = 1 if mode == "SYMMETRIC" else 0
-    for axis, (before, after) in enumerate(pairs):
-        if sizes.known(sizes.vector(out, [before, after])) != (0, 0):
-            length = sizes.dim(x, axis)
-            at = tensors.counting(out, before + length + after) - before
-            at = tensors.where(at < 0, -at - edge, at)
-            x = tensors.taken(x, tensors.where(at < length, at, 2 * length - 2 + edge - at), axis)
-    return x
+def _reflects(x: Fact, *, mode: str) -> bool:
+    return mode == "REFLECT" and 0 not in (x.shape or ())
+
+
+@ONNX.lowering("MirrorPad", types=computable("Pad"), when=_reflects)
+def mirror_pad(out: Tape, x: OnnxValue, paddings: OnnxValue) -> OnnxValue:
+    return tensors.padded(x, _pairs(paddings), mode="reflect")

@@ -15,11 +15,6 @@ ONNX.same(SINGLE, Tan="Tan", Asin="Asin", Acos="Acos", Atan="Atan", Erf="Erf")
 ONNX.same(SINGLE, Sinh="Sinh", Cosh="Cosh", Asinh="Asinh", Acosh="Acosh", Atanh="Atanh")
 
 
-@ONNX.lowering("Tan", types=[FLOAT64])
-def tangent(out: Tape, x: OnnxValue) -> OnnxValue:
-    return out.op("Sin", [x]) / out.op("Cos", [x])
-
-
 @ONNX.lowering("Atan", types=[FLOAT64])
 def arctangent(out: Tape, x: OnnxValue) -> OnnxValue:
     """The float32 angle, and the tangent of what it misses by, which is as good as that angle."""
