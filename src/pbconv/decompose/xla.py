@@ -96,6 +96,7 @@ def general_dot(
         sizes = [math.prod(map(x.size, axes)) for axes in (batch, free, summed)]
         matrices.append(x.transpose([*batch, *free, *summed]).reshape(sizes))
     product = b.BatchMatMulV2(*matrices, adj_y=True)
+    assert results[0].dtype
     return product.reshape([*map(lhs.size, batches[0]), *free_sizes]).astype(results[0].dtype)
 
 
@@ -128,7 +129,7 @@ def general_conv(
     gaps = [spread - 1 for spread in factors(lhs_dilation, rank, "lhs dilations")]
     x = _padded(b, x, 0, [(0, 0), *pad_pairs(padding, rank), (0, 0)], [0, *gaps, 0])
     leading = (1, 1) if rank == 1 else (1,)
-    window = {
+    window: dict[str, Any] = {
         "strides": (*leading, *factors(strides, rank, "strides"), 1),
         "dilations": (*leading, *factors(rhs_dilation, rank, "rhs dilations"), 1),
         "padding": "VALID",
@@ -137,4 +138,5 @@ def general_conv(
         y = b.Conv2D(x.expand(1), filters.expand(0), **window)[:, 0]
     else:
         y = b.op(f"Conv{rank}D", x, filters, **window)
+    assert results[0].dtype
     return y.transpose(np.argsort(result_axes).tolist()).astype(results[0].dtype)
