@@ -1,12 +1,13 @@
 """Giving each row the result that the model gives for it alone.
 
 Rows share a batch if the graph proves that they cannot affect each other. Where it does not, the
-rows of each batch that are most likely to differ are also run alone. If one differs, the whole data
-set is run again, one row at a time.
+rows that are most likely to differ are also run alone. If one differs, the whole data set is run
+again, one row at a time.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -25,6 +26,8 @@ from pbconv.schema.functions import normalize_function
 
 _TABLE_WRITERS = ("LookupTableInsert", "LookupTableInsertV2", "LookupTableRemoveV2")
 _ROUNDING = 1e-5
+_FULL = 2
+_FIRST_BATCHES, _BATCHES_BETWEEN_CHECKS, _SPREAD_ROWS = 2, 64, 8
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,35 @@ def _depends_on_earlier_runs(node: Node) -> bool:
     return op.writes_variable or is_random or node.op in _TABLE_WRITERS
 
 
-def likely_to_differ(batch: Mapping[str, Array], spread: int) -> list[int]:
+class Sampler:
+    """Checks the first batches, one in so many, and each in which an input varies in a new way:
+    rows that are all alike would hide a dependence.
+    """
+
+    def __init__(self) -> None:
+        self._batches = 0
+        self._variety: Counter[str] = Counter()
+
+    def rows_to_check(self, batch: Mapping[str, Array]) -> list[int]:
+        self._batches += 1
+        is_due = self._batches <= _FIRST_BATCHES or not self._batches % _BATCHES_BETWEEN_CHECKS
+        for name, array in batch.items():
+            if self._variety[name] < _FULL and (found := _variety(array)) > self._variety[name]:
+                self._variety[name], is_due = found, True
+        return _likely_to_differ(batch, _SPREAD_ROWS if self._batches == 1 else 1) if is_due else []
+
+
+def _variety(array: Array) -> int:
+    """0 if the rows are alike, 1 if texts vary in length, and full if words or numbers vary."""
+    if array.dtype != object:
+        return 0 if (array == array[0]).all() else _FULL
+    first, whole = (b"".join(x.ravel().tolist()) for x in (array[:1], array))
+    if b" " in whole and whole.count(b" ") != first.count(b" ") * len(array):
+        return _FULL
+    return int(len(whole) != len(first) * len(array))
+
+
+def _likely_to_differ(batch: Mapping[str, Array], spread: int) -> list[int]:
     """The rows that padding or scaling to fit the others would change most: the shortest and the
     smallest. With them come `spread` rows at even steps.
     """
@@ -96,8 +127,9 @@ def likely_to_differ(batch: Mapping[str, Array], spread: int) -> list[int]:
     for array in batch.values():
         values = in_numpy_type(array).reshape(count, array.size // count)
         if array.dtype == object:
-            words += [sum(len(text.split()) for text in row) for row in values.tolist()]
-            sizes += [sum(map(len, row)) for row in values.tolist()]
+            texts = values.ravel().tolist()
+            words += np.reshape([*map(len, map(bytes.split, texts))], values.shape).sum(1)
+            sizes += np.reshape([*map(len, texts)], values.shape).sum(1)
         else:
             words += np.count_nonzero(values, 1)
             sizes += abs(values).max(1, initial=0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,11 +13,9 @@ from pbconv.base.limits import Limits, applied
 from pbconv.batch.chunks import Chunk, Part, Piece, ScoredChunk
 from pbconv.batch.columns import carried
 from pbconv.batch.feeds import Arrays, Batcher
-from pbconv.batch.independence import Batching, StartAgain, is_close, likely_to_differ
+from pbconv.batch.independence import Batching, Sampler, StartAgain, is_close
 from pbconv.data import scores
 from pbconv.model.model import Model
-
-_CHECKED_AT_FIRST = 8
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ class Job:
     ranking: Ranking | None
     skips_bad: bool
     limits: Limits
-    checked_batches: int = 0
+    sampler: Sampler = field(default_factory=Sampler)
 
     def score(self, part: Part) -> ScoredChunk:
         with applied(self.limits):
@@ -118,8 +116,7 @@ class Job:
 
     def _check(self, batch: Arrays, cells: Arrays) -> None:
         alone = replace(self.batching, is_alone=True)
-        self.checked_batches += 1
-        for row in likely_to_differ(batch, _CHECKED_AT_FIRST if self.checked_batches == 1 else 0):
+        for row in self.sampler.rows_to_check(batch):
             try:
                 outputs = self._run({name: x[row : row + 1] for name, x in batch.items()})
             except PbconvError:
