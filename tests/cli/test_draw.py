@@ -31,7 +31,7 @@ def blocks(folder, count):
 def test_weights_are_folded_and_edges_have_shapes():
     source = dot(MODEL)
     assert "weights 3x3x8x16" in source
-    assert " ?x4x4x8 " in source
+    assert " [batch, 4, 4, 8] " in source
     assert "Const" not in source
     assert " 5x10 " in dot(MODEL, "--input-shape", "5,8,8,1")
 

@@ -7,6 +7,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from pbconv.analysis.costs import READS, VARIABLES, weights
+from pbconv.analysis.dimensions import Dimensions
 from pbconv.analysis.survey import Survey
 from pbconv.graph import Node, Ref
 from pbconv.graph.order import MEASURES, SWITCHES, reachable
@@ -25,6 +26,7 @@ class Dataflow:
     nodes: dict[str, Node]
     """In order of execution. Some of their inputs are not among them."""
     inferred: Inferred
+    dimensions: Dimensions
     held: dict[str, list[Node]]
     """The constants and variables that are folded into each node."""
     inputs: dict[str, str]
@@ -67,6 +69,7 @@ def dataflow(survey: Survey, around: str | None = None) -> Dataflow:
     return Dataflow(
         {name: node for name, node in nodes.items() if name in shown},
         survey.main.inferred,
+        Dimensions.of_model(survey, [name for name in nodes if name in shown]),
         held,
         inputs,
         {name: ref for name, ref in outputs.items() if ref.node in shown},

@@ -11,7 +11,7 @@ from pbconv.base import shapes
 Key = TypeVar("Key")
 
 
-def show_type(dtype: object, shape: shapes.Shape) -> str:
+def show_type(dtype: object, shape: shapes.NamedShape) -> str:
     return f"{dtype or '?'}{shapes.show(shape)}"
 
 

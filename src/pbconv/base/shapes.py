@@ -10,14 +10,17 @@ from pbconv.base.errors import PbconvError
 Dim = int | None
 Ranked = tuple[Dim, ...]
 Shape = Ranked | None
+NamedShape = tuple[int | str | None, ...] | None
+"""With a name or a formula for a dynamic dimension, where one is known."""
 
 MAX_RANK = 254
 
 
-def show(shape: Sequence[Dim] | None) -> str:
+def show(shape: Sequence[Dim | str] | None) -> str:
     if shape is None:
         return "[*]"
-    return f"[{','.join('?' if dim is None else str(dim) for dim in shape)}]"
+    separator = ", " if any(isinstance(dim, str) for dim in shape) else ","
+    return f"[{separator.join('?' if dim is None else str(dim) for dim in shape)}]"
 
 
 def is_static(shape: Shape) -> TypeGuard[tuple[int, ...]]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from pbconv.base.dtypes import RESOURCE, Array, DType
 from pbconv.base.errors import PbconvError, printable
 from pbconv.base.limits import Limits, applied, current
 from pbconv.base.phrases import abridged, show_type
-from pbconv.base.shapes import Shape
+from pbconv.base.shapes import NamedShape, Shape, is_static
 from pbconv.graph import Graph, Ref, ShapeAttr
 from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.forward import Inference, Inferred
@@ -25,6 +25,9 @@ from pbconv.runtime.feeds import dtype_of, to_tensor
 from pbconv.runtime.run import Observer
 from pbconv.runtime.session import Callee, Options, Session
 from pbconv.schema.normalize import Normalized, normalize, normalize_alone
+
+if TYPE_CHECKING:
+    from pbconv.analysis.dimensions import GraphDimensions
 
 Kind = TypeVar("Kind", bound="Model")
 
@@ -38,6 +41,15 @@ class TensorSpec:
     """The dtype of the arrays that `run` takes and gives, or None if the graph does not say."""
     shape: Shape
     """None for an unknown rank, else a tuple with None for each unknown size."""
+
+    @cached_property
+    def dims(self) -> NamedShape:
+        """`shape`, with a name or a formula for each size that the inputs' shapes decide."""
+        find: Callable[[], NamedShape] | None = vars(self).pop("_find_dims", None)
+        return find() if find else self.shape
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"dims": self.dims, **vars(self)}
 
 
 @dataclass(frozen=True)
@@ -65,6 +77,7 @@ class Model:
         self._signature_keys = signature_keys
         self._limits = limits
         self._session = Session(graph, state, options)
+        self._dimensions: GraphDimensions | None = None
         # Caches of bound methods would be a cycle, and keep a dropped model's memory.
         this = weakref.proxy(self)
         self._request = lru_cache(_MOST_REQUESTS)(partial(Model._make_request, this))
@@ -96,7 +109,28 @@ class Model:
         fact = holder._inferred[ref]
         if fact.dtype is RESOURCE and fact.content:  # Fetching a variable gives its value.
             fact = fact.content
-        return TensorSpec(name, fact.dtype.numpy if fact.dtype else None, fact.shape)
+        spec = TensorSpec(name, fact.dtype.numpy if fact.dtype else None, fact.shape)
+        if not is_static(fact.shape):  # Few callers want the names, so the others do not pay.
+            vars(spec)["_find_dims"] = partial(self._named, ref, fact.shape)
+        return spec
+
+    def _named(self, ref: Ref, shape: Shape) -> NamedShape:
+        from pbconv.analysis.dimensions import GraphDimensions
+
+        fed = [self._names.ref(name) for name in self._names.inputs]
+        fetched = [self._names.ref(name, is_output=True) for name in self._names.outputs]
+        others = [] if ref in fed + fetched else [ref.node]
+        with applied(self._limits):
+            if others or self._dimensions is None:
+                holder = self._holding([*fed, *fetched, ref])
+                facts = {x: holder._inferred[x] for x in fed}
+                found = GraphDimensions(
+                    holder._graph, self._session.functions, facts, fetched, others
+                )
+                if others:
+                    return found.named(ref, shape)
+                self._dimensions = found
+            return self._dimensions.named(ref, shape)
 
     def run(
         self, feeds: Mapping[str, Any] | None = None, fetches: Iterable[str] | None = None
@@ -206,8 +240,8 @@ class Model:
         rows = []
         for side, names in (("input", self._names.inputs), ("output", self._names.outputs)):
             for name, tensor in names.items():
-                fact = self._inferred[Ref.parse(tensor)]
-                rows.append([side, name, show_type(fact.dtype, fact.shape)])
+                fact = self._inferred[ref := Ref.parse(tensor)]
+                rows.append([side, name, show_type(fact.dtype, self._named(ref, fact.shape))])
         signature = self._names.signature
         return html_table(f"Model, signature {signature.key}" if signature else "Model", rows)
 

@@ -15,10 +15,9 @@ from pbconv.base.errors import printable
 from pbconv.base.phrases import counted
 from pbconv.graph import Ref
 from pbconv.graph.order import NEXT_ITERATIONS, TF1_CONTROL_FLOW
-from pbconv.kernel.facts import Fact
 from pbconv.report.scopes import Box, Path
 
-Edges = Mapping[tuple[str, str], Mapping[Ref, Fact]]
+Edges = Mapping[tuple[str, str], Mapping[Ref, str]]
 
 _HEAD = """\
 digraph model {
@@ -54,14 +53,14 @@ _LONGEST_COLUMN = 12
 def to_dot(flow: Dataflow, boxes: Sequence[Box]) -> str:
     ids = {box: f"n{number}" for number, box in enumerate(boxes)}
     id_of = {node.name: ids[box] for box in boxes for node in box.nodes}
-    edges: dict[tuple[str, str], dict[Ref, Fact]] = defaultdict(dict)
+    edges: dict[tuple[str, str], dict[Ref, str]] = defaultdict(dict)
     for name, node in flow.nodes.items():
         for ref in node.inputs:
             if id_of.get(ref.node, id_of[name]) != id_of[name]:
-                edges[id_of[ref.node], id_of[name]][ref] = flow.inferred[ref]
+                edges[id_of[ref.node], id_of[name]][ref] = _type(flow, ref)
     ends = {f"out{number}": name for number, name in enumerate(flow.outputs)}
     for end, ref in zip(ends, flow.outputs.values()):
-        edges[id_of[ref.node], end][ref] = flow.inferred[ref]
+        edges[id_of[ref.node], end][ref] = _type(flow, ref)
 
     order = [*ids.values(), *ends]
     is_chain = len(order) > _LONGEST_COLUMN and edges.keys() == set(pairwise(order))
@@ -167,23 +166,25 @@ def _in_rows(order: Sequence[str], edges: Edges) -> Iterator[str]:
             yield f"{tail} -> {order[below]} [weight=100 style=invis]"
 
 
-def _label(tensors: Mapping[Ref, Fact]) -> str:
-    texts = list(dict.fromkeys(filter(None, map(_type, tensors.values()))))
+def _label(tensors: Mapping[Ref, str]) -> str:
+    texts = list(dict.fromkeys(filter(None, tensors.values())))
     if len(texts) > 2:
         texts[2:] = ["..."]
     lines = [f" {_text(text)} " for text in texts]
     return f"label=<{'<br/>'.join(lines)}>" if lines else ""
 
 
-def _type(fact: Fact) -> str:
+def _type(flow: Dataflow, ref: Ref) -> str:
     """Most tensors are float32, so that goes without saying."""
+    fact = flow.inferred[ref]
+    shape = flow.dimensions.named(ref, fact.shape)
     dtype = "" if fact.dtype in (dtypes.FLOAT32, None) else str(fact.dtype)
-    return f"{dtype} {'' if fact.shape is None else _dims(fact.shape)}".strip()
+    return f"{dtype} {'' if shape is None else _dims(shape)}".strip()
 
 
-def _dims(shape: shapes.Ranked) -> str:
+def _dims(shape: Sequence[int | str | None]) -> str:
     text = shapes.show(shape)
-    return text if len(shape) == 1 else text[1:-1].replace(",", _TIMES) or "scalar"
+    return text if len(shape) == 1 or " " in text else text[1:-1].replace(",", _TIMES) or "scalar"
 
 
 def _text(text: str) -> str:

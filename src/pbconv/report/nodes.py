@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import Any
 
 from pbconv.analysis.costs import READS, weights
+from pbconv.analysis.dimensions import Dimensions
 from pbconv.analysis.survey import Survey
 from pbconv.base import shapes
 from pbconv.base.dtypes import in_numpy_type
@@ -46,10 +47,28 @@ def list_nodes(survey: Survey, pattern: str) -> list[Record]:
     stored = Weights(survey)
     records = [_record(survey, stored, *pair, with_defaults=False) for pair in found]
     paths = _call_paths(survey)
+    _add_dims(survey, records, paths)
     for record in records:
         if path := paths.get(record["function"]):
             _qualify(record, partial(survey.names.shortest, path))
     return records
+
+
+def _add_dims(survey: Survey, records: list[Record], paths: Mapping[str | None, list[str]]) -> None:
+    """Name the dynamic dimensions, in the graph and in the functions that it plainly calls."""
+    tensors = [
+        (tensor, Ref.parse("/".join([*paths[record["function"]], tensor["name"]])))
+        for record in records
+        if record["function"] in paths
+        for tensor in (*record["inputs"], *record["outputs"])
+        if not shapes.is_static(tensor["shape"])
+    ]
+    if tensors:
+        holder = survey.holding(ref for _, ref in tensors)
+        nodes = [ref.node for _, ref in tensors if ref.node in holder.graph.nodes]
+        dimensions = Dimensions.of_model(holder, nodes)
+        for tensor, ref in tensors:
+            tensor["dims"] = dimensions.named(ref, tensor["shape"])
 
 
 def _call_paths(survey: Survey) -> dict[str | None, list[str]]:
@@ -86,10 +105,12 @@ def describe_node(survey: Survey, name: str, state: State) -> list[Record]:
         hint = did_you_mean(name, names)
         raise PbconvError(f"the graph has no node {name!r}{hint or '; --nodes lists them'}")
     stored = Weights(survey, state)
-    return [
+    records = [
         _record(survey, stored, *pair, with_defaults=True) | _details(stored, *pair)
         for pair in found
     ]
+    _add_dims(survey, records, {None: []})
+    return records
 
 
 def _record(survey: Survey, stored: Weights, body: Body, node: Node, with_defaults: bool) -> Record:
@@ -129,7 +150,7 @@ def _details(stored: Weights, body: Body, node: Node) -> Record:
 
 
 def _tensor(ref: Ref, fact: Fact) -> Record:
-    return {"name": str(ref), "dtype": fact.dtype, "shape": fact.shape}
+    return {"name": str(ref), "dtype": fact.dtype, "shape": fact.shape, "dims": fact.shape}
 
 
 def _attr(value: Any) -> Any:
@@ -190,7 +211,7 @@ def node_lines(record: Record) -> Iterator[str]:
 
 
 def _type(tensor: Mapping[str, Any]) -> str:
-    return show_type(tensor["dtype"], tensor["shape"])
+    return show_type(tensor["dtype"], tensor.get("dims", tensor["shape"]))
 
 
 def _some(items: Sequence[str], most: int) -> str:

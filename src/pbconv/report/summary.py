@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pbconv.analysis.consumers import Content
 from pbconv.analysis.costs import weights
+from pbconv.analysis.dimensions import Dimensions
 from pbconv.analysis.features import features
 from pbconv.analysis.needs import Needs
 from pbconv.analysis.survey import Survey
@@ -28,6 +29,12 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 20
 _WIDTH = 100
+_VERDICTS = {
+    True: "The items are independent",
+    False: "The items can affect each other",
+    None: "The items are not proven independent",
+}
+_NO_MIXING = "each gets the same results in any batch"
 
 
 def summarize(survey: Survey) -> dict[str, Any]:
@@ -55,6 +62,7 @@ def summarize(survey: Survey) -> dict[str, Any]:
         counts = [(shapes.size(shape) or 0, dtype.itemsize) for _, dtype, shape in variables]
         held = [(count, count * itemsize) for count, itemsize in counts]
     types = {key: (dtype, shape) for key, dtype, shape in variables}
+    dimensions = Dimensions.of_model(survey)
     return {
         "file": opened.document.name,
         "kind": opened.document.kind,
@@ -70,9 +78,10 @@ def summarize(survey: Survey) -> dict[str, Any]:
             for key, s in opened.signatures.items()
         },
         "traced_functions": {name: _trace(trace) for name, trace in opened.traces.items()},
-        "inputs": _with_contents(_tensors(survey.inputs, survey), survey),
+        "inputs": _with_contents(_tensors(survey.inputs, survey, dimensions), survey),
         "optional_inputs": _tensors(dict(zip(optional, optional)), survey),
-        "outputs": _tensors(survey.outputs, survey),
+        "outputs": _tensors(survey.outputs, survey, dimensions),
+        "batch": _batch(dimensions, survey),
         "variables": [
             {"name": name, "key": key, "dtype": types[key][0], "shape": types[key][1]}
             for key, name in names.items()
@@ -104,14 +113,36 @@ def _tensorflow_version(survey: Survey) -> str | None:
     return (meta.meta_info_def.tensorflow_version or None) if meta else None
 
 
-def _tensors(names: Mapping[str, str], survey: Survey) -> list[dict[str, Any]]:
+def _tensors(
+    names: Mapping[str, str], survey: Survey, dimensions: Dimensions | None = None
+) -> list[dict[str, Any]]:
     found = []
     for name, tensor in names.items():
         fact = survey.fact(ref := Ref.parse(tensor))
         node = survey.graph.nodes.get(ref.node)
         place = {"name": name, "tensor": str(ref), "op": node and node.op}
-        found.append(place | {"dtype": fact.dtype, "shape": fact.shape})
+        dims = dimensions.named(ref, fact.shape) if dimensions else fact.shape
+        found.append(place | {"dtype": fact.dtype, "shape": fact.shape, "dims": dims})
     return found
+
+
+def _batch(dimensions: Dimensions, survey: Survey) -> dict[str, Any] | None:
+    """None unless some input's first dimension is dynamic, and looks like a batch's."""
+    outputs = [name for name in survey.outputs if survey.find(name, is_output=True)]
+    if not outputs or not dimensions.has_names:
+        return None
+    if "batch" not in (symbol.name for symbol in dimensions.dims.symbols):
+        return None
+    inputs, axes, obstacle = dimensions.independence()
+    if all(axis is None for axis in inputs):
+        return None
+    return {
+        "independent": True if obstacle is None else False if obstacle.mixes else None,
+        "input_axes": dict(zip(dimensions.names, inputs)),
+        "output_axes": dict(zip(outputs, axes)),
+        "node": (obstacle.node or None) if obstacle else None,
+        "reason": str(obstacle) if obstacle else None,
+    }
 
 
 def _trace(trace: Trace) -> dict[str, Any]:
@@ -187,6 +218,9 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
             yield from _section(f"Features of {tensor['name']}", rows)
     outputs = [_row(tensor, None if of else tensor["op"]) for tensor in summary["outputs"]]
     yield from _section(f"Outputs{of}" if of else "Likely outputs", outputs)
+    if batch := summary["batch"]:
+        verdict = _VERDICTS[batch["independent"]]
+        yield from ("", "Batch", f"  {verdict}: {batch['reason'] or _NO_MIXING}.")
     if summary["variables"]:
         yield from _section("Variables", [_row(variable) for variable in summary["variables"]])
     yield from _averages_lines(summary)
@@ -251,7 +285,7 @@ def _sizes(summary: Mapping[str, Any]) -> str:
 
 
 def _row(tensor: Mapping[str, Any], remark: str | None = None) -> list[str | None]:
-    return [tensor["name"], show_type(tensor["dtype"], tensor["shape"]), remark]
+    return [tensor["name"], show_type(tensor["dtype"], tensor.get("dims", tensor["shape"])), remark]
 
 
 def _signature_rows(signature: Mapping[str, Any]) -> list[list[str | None]]:

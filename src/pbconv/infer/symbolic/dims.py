@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, count
 
+from pbconv.base.shapes import NamedShape
 from pbconv.graph import Function, Node, Ref
 from pbconv.infer.symbolic.equations import Equations
 from pbconv.infer.symbolic.expressions import Size, Symbol, atom_of, from_inputs, symbols_of
@@ -15,7 +16,6 @@ from pbconv.kernel.facts import Fact
 from pbconv.schema.functions import Functions
 
 GivenNames = Mapping[str, Sequence[str | None]]
-DimNames = tuple[int | str | None, ...]
 
 
 class Dims:
@@ -59,7 +59,7 @@ class Dims:
         """The flat elements of a small integer tensor."""
         return self._resolved(traced.values) if (traced := self.traced(ref)) else None
 
-    def names(self, ref: Ref) -> DimNames | None:
+    def names(self, ref: Ref) -> NamedShape:
         """Each size as a number or as text, or None if the inputs' shapes do not decide it."""
         if (shape := self.shape(ref)) is None:
             return None

@@ -66,6 +66,6 @@ def _batch_axis(dims: Dims, function: Function, ref: Ref) -> int | Obstacle | No
         return Obstacle.at(node, "gives no tensor")
     if isinstance(batch := traced.batch, Batched):
         shape, items = dims.shape(ref), dims.equations.batch
-        is_plain = shape and items and shape[batch.axis] == items.size
+        is_plain = batch.outer == 1 and shape and items and shape[batch.axis] == items.size
         return batch.axis if is_plain else Obstacle.at(node, "has several rows for each item")
     return batch if batch is None or batch.node else batch._replace(node=node.name, op=node.op)

@@ -19,6 +19,7 @@ from pbconv.graph import Node
 from pbconv.infer.symbolic.equations import Equations
 from pbconv.infer.symbolic.expressions import (
     Size,
+    atom_of,
     by_batch,
     exact_quotient,
     from_inputs,
@@ -49,13 +50,13 @@ _LARGEST = 2**63
 RULES: dict[str, AxisRule] = {}
 
 
-def axes_of(ops: str) -> Callable[[Decorated], Decorated]:
+def axes_of(ops: str, table: dict[str, AxisRule] = RULES) -> Callable[[Decorated], Decorated]:
     """Register the axis rule of the ops with these names."""
 
     def register(rule: Decorated) -> Decorated:
         for op in ops.split():
-            assert opdefs.find(op) and op not in RULES, op
-            RULES[op] = rule
+            assert opdefs.find(op) and op not in table, op
+            table[op] = rule
         return rule
 
     return register
@@ -63,6 +64,11 @@ def axes_of(ops: str) -> Callable[[Decorated], Decorated]:
 
 class NotKnown(Exception):
     """The rule needs a rank or a value that is not known, or does not cover these attrs."""
+
+
+def expect(condition: object) -> None:
+    if not condition:
+        raise NotKnown
 
 
 class Axis(NamedTuple):
@@ -74,6 +80,7 @@ class Axis(NamedTuple):
 
 
 Axes = Sequence["Axis | Size | None"]
+"""A list: a tuple is taken for several outputs."""
 
 
 @dataclass
@@ -290,6 +297,8 @@ class Site:
         if batch is None and not varying:
             return None
         if batch and varying == [batch.axis] and (items := self.scope.equations.batch):
+            if atom_of(batch.outer) and sizes[batch.axis] == batch.outer != items.size:
+                return Batched(batch.axis, batch.outer)
             rest = exact_quotient(sizes[batch.axis], items.size * batch.outer)
             if rest is not None and not by_batch(rest) and not by_batch(batch.outer):
                 return Batched(batch.axis, batch.outer)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from pbconv.infer.symbolic.expressions import Size
 from pbconv.infer.symbolic.rules import rule_of
 from pbconv.infer.symbolic.rules.lists import either_list
+from pbconv.infer.symbolic.rules.sparse import SPARSE_RULES
 from pbconv.infer.symbolic.site import NotKnown, Site
 from pbconv.infer.symbolic.tensors import HOLDS_BATCH_SIZE, Obstacle, Traced
 from pbconv.infer.symbolic.values import with_values
@@ -17,15 +19,17 @@ from pbconv.kernel.registry import Op
 
 def explained(site: Site, op: Op | None) -> list[Traced] | None:
     """The outputs by the op's axis rule, or None if there is none that covers this node."""
-    if op is None or (rule := rule_of(op)) is None:
+    if op is None:
         return None
-    try:
-        given = rule(site, *site.operands)
-    # As in shape rules, a missing axis or a zero divisor is left to Python to find.
-    except (NotKnown, ArithmeticError, LookupError, ValueError):
+    special = SPARSE_RULES.get(op.name) if site.scope.equations.batch else None
+    for rule in filter(None, (special, rule_of(op))):
+        # As in shape rules, a missing axis or a zero divisor is left to Python to find.
+        with suppress(NotKnown, ArithmeticError, LookupError, ValueError):
+            given = rule(site, *site.operands)
+            break
+    else:
         return None
-    is_axes = not isinstance(given, tuple) or not all(isinstance(x, list | Traced) for x in given)
-    given = [given] if is_axes or not given else given
+    given = given if isinstance(given, tuple) else [given]
     outputs = [x if isinstance(x, Traced) else site.output(i, x) for i, x in enumerate(given)]
     rest = range(len(outputs), len(site.facts))
     outputs += [site.made(port, None, site.unexplained()) for port in rest]

@@ -18,10 +18,21 @@ class Batched(NamedTuple):
     """Each item has a part of the tensor that depends on no other item, nor on the batch's size.
 
     The axis splits into [outer, batch, the rest], and no other axis's size depends on the batch.
+    Or the items have any number of rows each, and `outer` is the symbol for the axis's size.
     """
 
     axis: int
     outer: Size = 1
+
+
+class Pointers(NamedTuple):
+    """Indices whose first column names rows of the same item. Any others are as in `Batched`."""
+
+    rows: Size
+    target: Size
+    """The sizes of its own first axis, and of the one that it indexes."""
+    is_full: bool = False
+    """They are sorted, and leave no row of the target out."""
 
 
 class Obstacle(NamedTuple):
@@ -67,6 +78,7 @@ class Traced:
     values: Sizes | None = None
     """The flat elements of a small tensor, such as a shape."""
     listed: Listed | None = None
+    pointers: Pointers | None = None
     array: Hashable = None
     """For a TensorArray's handle: where it was made."""
 
@@ -74,4 +86,4 @@ class Traced:
         """Equal for a loop's variable that has come to rest."""
         fact = self.fact
         plain = fact.shape, fact.constant is None, fact.content and fact.content.key()
-        return plain, self.shape, self.batch, self.values, self.listed, self.array
+        return plain, self.shape, self.batch, self.values, self.listed, self.pointers, self.array

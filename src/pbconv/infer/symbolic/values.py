@@ -152,8 +152,9 @@ def _computed(site: Site, output: Traced) -> list[list[Size | None]] | None:
         value = None
         if name in _SELECTS and isinstance(row[0], int):
             value = row[1] if row[0] else row[2]
-        elif is_covered and name in _ARITHMETIC and all(map(_is_exact, row)):
-            value = _ARITHMETIC[name](*row)
+        elif is_covered and name in _ARITHMETIC and None not in row:
+            is_safe = name in ("Maximum", "Minimum") or all(map(_is_exact, row))
+            value = _ARITHMETIC[name](*row) if is_safe else None
         if value is None and any(map(by_batch, row)):
             value = site.unknown(("computed", index), varies=True, least=-math.inf)
         results.append(value)

@@ -37,7 +37,8 @@ Guards = frozenset[tuple[Ref, int]]
 
 _DEEPEST = 40
 _MOST_TURNS = 30
-_MOST_STEPS = 200_000
+_MOST_STEPS = 60_000
+_MOST_UNKNOWN_OUTPUTS = 16
 _DECIDES = "lets the batch as a whole decide what runs"
 # Stateful to TensorFlow, but they change nothing that a result could show.
 _HARMLESS = frozenset(
@@ -180,8 +181,9 @@ class Walk:
         raise GaveUp
 
     def _node(self, here: Activation, node: Node, scope: Scope) -> Outputs:
-        if node.dtypes is None:
-            raise GaveUp
+        if node.dtypes is None:  # It is broken, or of an unknown op.
+            self.effect = self.effect or Obstacle.at(node, "cannot be followed")
+            return [Traced(Fact(), None, self.effect)] * _MOST_UNKNOWN_OUTPUTS
         if here.guards and (guards := self._guards(here, node)):
             here.guards[node.name] = guards
             scope = replace(scope, guard=scope.guard or Obstacle.at(node, _DECIDES, True))
@@ -207,8 +209,8 @@ class Walk:
         if node.name in here.inferred.problems:
             self.problems.add(node.name)
             return steps.unexplained(site, None, Obstacle.at(node, "cannot take these shapes"))
-        if op and not op.module.startswith("pbconv.ops."):  # A user's kernel may do anything.
-            op = None
+        if node.op in registry.USER_OPS:  # It may do anything.
+            return self._plain(site, None)
         return self._plain(site, op)
 
     def _plain(self, site: Site, op: registry.Op | None) -> Outputs:

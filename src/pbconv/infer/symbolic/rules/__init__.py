@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from pbconv.infer.symbolic.rules import arrays, layers, lists, slices
+from pbconv.infer.symbolic.rules import arrays, layers, lists, slices, sparse
 from pbconv.infer.symbolic.site import RULES, AxisRule
 from pbconv.kernel.registry import Op
 
-__all__ = ["arrays", "layers", "lists", "rule_of", "slices"]
+__all__ = ["arrays", "layers", "lists", "rule_of", "slices", "sparse"]
 
 
 def rule_of(op: Op) -> AxisRule | None:

@@ -9,7 +9,7 @@ from pbconv.infer.symbolic.expressions import (
     lowest,
     product,
 )
-from pbconv.infer.symbolic.site import Axes, Axis, NotKnown, Operand, Site, axes_of
+from pbconv.infer.symbolic.site import Axes, Axis, NotKnown, Operand, Site, axes_of, expect
 from pbconv.infer.symbolic.tensors import Batched, Obstacle, Traced
 
 
@@ -35,6 +35,11 @@ def compare(site: Site, x: Operand, y: Operand) -> Axes:
     if may_clash and not site.attrs["incompatible_shape_error"]:  # The result may be a scalar.
         raise NotKnown
     return elementwise(site, x, y)
+
+
+@axes_of("AddN")
+def identical(site: Site, *inputs: Operand) -> Axes:
+    return [site.same(*column) for column in zip(*(x.axes for x in inputs), strict=True)]
 
 
 @axes_of("Select")
@@ -91,7 +96,7 @@ def fill(_: Site, shape: Operand, value: Operand) -> Axes:
     StatelessRandomUniform StatelessRandomUniformV2 StatelessRandomNormal StatelessRandomNormalV2
     StatelessTruncatedNormal StatelessTruncatedNormalV2""")
 def of_shape(_: Site, shape: Operand, *settings: Operand) -> Axes:
-    return shape.values
+    return list(shape.values)
 
 
 @axes_of("Range")
@@ -134,6 +139,9 @@ def reshape(site: Site, x: Operand, shape: Operand) -> Axes:
     if len(missing) < 2:
         _equate_products(site, list(x.shape), sizes.copy())
     if isinstance(batch := x.traced.batch, Batched):
+        if by_batch(batch.outer):  # Any number of rows for each item.
+            is_kept = batch.axis == 0 and sizes[:1] == [x.shape[0]]
+            return [x.axes[0], *sizes[1:]] if is_kept else sizes
         before = product(x.shape[: batch.axis]) * batch.outer
         for i, size in enumerate(sizes):
             if by_batch(size) and (outer := exact_quotient(before, product(sizes[:i]))):
@@ -244,6 +252,31 @@ def look_up(site: Site, table: Operand, keys: Operand, default: Operand | None =
     elif default and not default.rank and len(site.facts[0].shape or ()) == keys.rank:
         return keys.axes
     raise NotKnown
+
+
+@axes_of("DenseBincount")
+def count_bins(site: Site, x: Operand, size: Operand, weights: Operand) -> Axes:
+    expect(x.rank == 2 and (0 in weights.shape or weights.shape == x.shape))
+    return [site.same(x.axes[0], *weights.axes[: 0 not in weights.shape]), *size.values]
+
+
+@axes_of("LowerBound UpperBound")
+def search(site: Site, rows: Operand, x: Operand) -> Axes:
+    return [site.same(rows.axes[0], x.axes[0]), x.axes[1]]
+
+
+@axes_of("SparseToDense")
+def densify(_: Site, indices: Operand, shape: Operand, *values: Operand) -> Axes:
+    return list(shape.values)
+
+
+@axes_of("ParseExample ParseExampleV2")
+def parse(site: Site, examples: Operand, *settings: Operand) -> tuple[Axes, ...]:
+    count = len(site.attrs["sparse_types"])
+    dense = site.facts[3 * count :][: len(site.attrs["dense_shapes"])]
+    expect(examples.rank == 1 and dense and all(fact.shape for fact in dense))
+    shapes = [[examples.shape[0], *(fact.shape or ())[1:]] for fact in dense]
+    return (*[[None, 2]] * count, *[[None]] * count, *[[2]] * count, *shapes)
 
 
 @axes_of("TopKV2")
