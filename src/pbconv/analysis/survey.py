@@ -23,7 +23,7 @@ from pbconv.schema.functions import Functions, Instance, normalize_function
 from pbconv.schema.normalize import normalize_alone
 
 if TYPE_CHECKING:
-    from pbconv.infer.bodies import Body
+    from pbconv.infer.bodies import InferredFunction
 
 
 class Survey:
@@ -123,7 +123,7 @@ class Survey:
         return [name for ref, name in others.items() if ref in used] + rest
 
     @cached_property
-    def bodies(self) -> list[Body]:
+    def bodies(self) -> list[InferredFunction]:
         """The main graph and then each function that it calls, normalized and inferred."""
         from pbconv.infer.bodies import infer_bodies
 
@@ -133,16 +133,16 @@ class Survey:
         return list(infer_bodies(root, self.functions, focus).values())
 
     @property
-    def main(self) -> Body:
+    def main(self) -> InferredFunction:
         return self.bodies[0]
 
-    def nodes(self) -> Iterator[tuple[Body, Node]]:
+    def nodes(self) -> Iterator[tuple[InferredFunction, Node]]:
         for body in self.bodies:
             for node in body.instance.function.body.nodes.values():
                 yield body, node
 
     @cached_property
-    def _for_one_example(self) -> dict[Instance, Body]:
+    def _for_one_example(self) -> dict[Instance, InferredFunction]:
         """The bodies again, where an input's unknown first dimension is 1."""
         found = {name: self.fact(Ref.parse(tensor)).shape for name, tensor in self.inputs.items()}
         fixed = {name: (1, *dims[1:]) for name, dims in found.items() if dims and dims[0] is None}
@@ -152,7 +152,7 @@ class Survey:
             return {}
         return {body.instance: sized for body, sized in zip(self.bodies, bodies)}
 
-    def flops(self, body: Body, node: Node) -> int | None:
+    def flops(self, body: InferredFunction, node: Node) -> int | None:
         """For one example, of the node itself, without the functions that it calls."""
         from pbconv.analysis.costs import flops
 
@@ -163,7 +163,7 @@ class Survey:
         return flops(node, inputs, [fact.shape for fact in body.inferred.facts[node.name]])
 
     @cached_property
-    def needed(self) -> list[tuple[Body, Node]]:
+    def needed(self) -> list[tuple[InferredFunction, Node]]:
         """The nodes between the inputs and the outputs, or all if there are no outputs."""
         if not self.outputs:
             return list(self.nodes())

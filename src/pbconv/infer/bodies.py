@@ -19,7 +19,7 @@ _MOST_EXTRA_INSTANCES = 10_000
 
 
 @dataclass
-class Body:
+class InferredFunction:
     """A function with the facts that hold in all its calls."""
 
     instance: Instance
@@ -32,9 +32,12 @@ class Body:
         return self.always_called and node not in self.conditional
 
 
+Body = InferredFunction
+
+
 def infer_bodies(
     root: Instance, functions: Functions, focus: Container[str] = ()
-) -> dict[Instance, Body]:
+) -> dict[Instance, InferredFunction]:
     """`root` and all that it calls, callers first.
 
     Where the nodes of `root` in `focus` lead to a function, other calls of it are disregarded.
@@ -53,7 +56,9 @@ def infer_bodies(
         given = {name: fact for name, fact in zip(function.args, facts) if fact.dtype}
         inferred = inference.graph(function.body, given, instance.broken)
         conditional = find_frames(function.body.nodes).conditional
-        body = bodies[instance] = Body(instance, inferred, instance in always_called, conditional)
+        body = bodies[instance] = InferredFunction(
+            instance, inferred, instance in always_called, conditional
+        )
         for node, callee in _calls(instance, functions):
             passed = _passed(node, inferred, functions)
             if len(passed) != len(callee.function.args) or node.name in inferred.problems:

@@ -18,7 +18,7 @@ from pbconv.base.dtypes import in_numpy_type
 from pbconv.base.errors import PbconvError, did_you_mean, printable
 from pbconv.base.phrases import show_type
 from pbconv.graph import Node, Ref, ShapeAttr, Tensor
-from pbconv.infer.bodies import Body
+from pbconv.infer.bodies import InferredFunction
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.state import State
 from pbconv.report.encoding import plain
@@ -113,7 +113,9 @@ def describe_node(survey: Survey, name: str, state: State) -> list[Record]:
     return records
 
 
-def _record(survey: Survey, stored: Weights, body: Body, node: Node, with_defaults: bool) -> Record:
+def _record(
+    survey: Survey, stored: Weights, body: InferredFunction, node: Node, with_defaults: bool
+) -> Record:
     op_def = opdefs.find(node.op)
     defaults = op_def.defaults if op_def else {}
     held = [] if node.op in READS else stored.holders(body, node)
@@ -137,7 +139,7 @@ def _record(survey: Survey, stored: Weights, body: Body, node: Node, with_defaul
     }
 
 
-def _details(stored: Weights, body: Body, node: Node) -> Record:
+def _details(stored: Weights, body: InferredFunction, node: Node) -> Record:
     nodes = body.instance.function.body.nodes.values()
     problems = [p for p in body.instance.problems if p.node == node.name]
     problems += filter(None, [body.inferred.problems.get(node.name)])

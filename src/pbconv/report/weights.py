@@ -9,7 +9,7 @@ from pbconv.analysis.costs import READS, weights
 from pbconv.analysis.survey import Survey
 from pbconv.base import dtypes
 from pbconv.graph import Node, Tensor
-from pbconv.infer.bodies import Body, called
+from pbconv.infer.bodies import InferredFunction, called
 from pbconv.kernel.state import State, Variable, resource_key
 from pbconv.report.statistics import statistics
 
@@ -26,7 +26,7 @@ class Weights:
             if node.name not in body.instance.broken:
                 self._follow_calls(body, node)
 
-    def holders(self, body: Body, node: Node) -> list[Node]:
+    def holders(self, body: InferredFunction, node: Node) -> list[Node]:
         """The constants and variables with parameters that a node is, or reads."""
         names = [ref.node for ref in node.inputs] or [node.name]
         sources = (self._source(body, name) for name in names)
@@ -46,7 +46,7 @@ class Weights:
         figures = statistics(stored, math.prod(shape))
         return {"name": holder.name, "dtype": dtype, "shape": shape} | figures
 
-    def _source(self, body: Body, name: str) -> Node | None:
+    def _source(self, body: InferredFunction, name: str) -> Node | None:
         function = body.instance.function
         source = function.body.nodes.get(name)
         for _ in range(_LONGEST_READ):
@@ -54,7 +54,7 @@ class Weights:
                 source = function.body.nodes.get(source.inputs[0].node)
         return source and self._passed.get((function.name, source.name), source)
 
-    def _follow_calls(self, body: Body, node: Node) -> None:
+    def _follow_calls(self, body: InferredFunction, node: Node) -> None:
         functions = self._survey.functions
         for ref in called(node, functions):
             args = callee.args if (callee := functions.library.get(ref.name)) else ()

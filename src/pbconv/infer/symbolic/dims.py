@@ -43,7 +43,7 @@ class Dims:
         ]
         try:
             self._outputs = self.walk.run(function, self._args, scope).outputs
-        except (GaveUp, OverflowError):
+        except (GaveUp, ArithmeticError, RecursionError):
             self.is_complete = False
             self._outputs = {name: [arg] for name, arg in zip(function.args, self._args)}
         self._name_symbols()
@@ -133,12 +133,13 @@ def infer_dims(
 
 def _likely_names(symbol: Symbol, shape: Sizes, axis: int) -> Iterator[str]:
     """A name is only a label: nothing is concluded from it."""
-    stem = ""
-    is_picture = len(shape) == 3 and shape[2] == 3 and not isinstance(shape[1], int)
-    if is_picture or (len(shape) == 4 and axis > 0):
-        is_first = len(shape) == 4 and shape[1] in (1, 3)
-        stem = ("height", "width", "channels")[axis - (not is_picture) - is_first]
-    elif axis == 0 and symbol.least == 1:
-        stem = "batch"
+    pattern = "".join("#" if isinstance(size, int) else "?" for size in shape)
+    stem = "batch" if axis == 0 and symbol.least == 1 else ""
+    if pattern == "??#" and shape[2] == 3:
+        stem = ("height", "width")[axis]
+    elif axis > 0 and pattern[1:] in ("??#", "???"):
+        stem = ("height", "width", "channels")[axis - 1]
+    elif axis > 0 and pattern[1:] == "#??" and shape[1] in (1, 3):
+        stem = ("height", "width")[axis - 2]
     first = [stem] if stem else ["n", "m", "k"]
     return chain(first, (f"{first[0]}{number}" for number in count(2)))

@@ -48,10 +48,14 @@ class Equations:
         if isinstance(size, int):
             return size
         if size not in self._resolved:
-            self._resolved[size] = substituted(
-                size, lambda s: self.resolve(self._solved[s]) if s in self._solved else s.size
-            )
+            try:
+                self._resolved[size] = substituted(size, self._replacement)
+            except (ArithmeticError, RecursionError):  # It is no less true as it is.
+                self._resolved[size] = size
         return self._resolved[size]
+
+    def _replacement(self, symbol: Symbol) -> Size:
+        return self.resolve(self._solved[symbol]) if symbol in self._solved else symbol.size
 
     def equate(self, a: Size, b: Size) -> None:
         a, b = self.resolve(a), self.resolve(b)

@@ -17,6 +17,8 @@ Atom: TypeAlias = "Symbol | Compound"
 Product: TypeAlias = "tuple[Atom, ...]"
 Interval = tuple[float, float]
 
+_MOST_TERMS = 500
+
 
 @dataclass(eq=False)
 class Symbol:
@@ -93,6 +95,8 @@ class Expr:
     def __mul__(self, other: Size) -> Size:
         if other == 1:
             return self
+        if len(self.terms) * len(terms_of(other)) > _MOST_TERMS:
+            raise OverflowError("the product has too many terms")
         return _sum(
             (tuple(sorted(a + b, key=hash)), m * n)
             for a, m in self.terms.items()

@@ -21,7 +21,10 @@ class Independence(NamedTuple):
 
     @property
     def proven(self) -> bool:
-        """An item gets the same results in any batch, up to rounding, and no state changes."""
+        """An item gets the same results in any batch, up to rounding, and no state changes.
+
+        A node whose values reach no result, such as an Assert, may still refuse some batches.
+        """
         return self.obstacle is None
 
 

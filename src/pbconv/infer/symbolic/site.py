@@ -250,7 +250,8 @@ class Site:
         }
         for place, axis in enumerate(axes):
             if isinstance(axis, Axis) and not batched and not axis.sources and by_batch(axis.size):
-                return Batched(place)
+                is_ragged = atom_of(axis.size) not in (None, self.scope.equations.batch)
+                return Batched(place, axis.size if is_ragged else 1)
             if isinstance(axis, Axis) and axis.sources & batched:
                 if axis.sources > batched:
                     return Obstacle.at(self.node, "ties the batch to the size of another tensor")
@@ -277,6 +278,8 @@ class Site:
         sizes = []
         for axis, (size, plain) in enumerate(zip(shape, fact.shape or (None,) * len(shape))):
             if plain is not None:
+                if by_batch(size) and isinstance(batch, Batched):
+                    batch, varies = Obstacle.at(self.node, "fixes the batch size"), True
                 size = plain if size is None or size == plain else self.equal(plain, size)
             elif size is None or not _is_handy(size := self.resolve(size)) or highest(size) < 0:
                 size = self.unknown((port, axis), size, varies=varies)

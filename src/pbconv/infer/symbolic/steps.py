@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from pbconv.base.errors import UnsupportedError
 from pbconv.infer.symbolic.expressions import Size
 from pbconv.infer.symbolic.rules import rule_of
 from pbconv.infer.symbolic.rules.lists import either_list
@@ -24,7 +25,7 @@ def explained(site: Site, op: Op | None) -> list[Traced] | None:
     special = SPARSE_RULES.get(op.name) if site.scope.equations.batch else None
     for rule in filter(None, (special, rule_of(op))):
         # As in shape rules, a missing axis or a zero divisor is left to Python to find.
-        with suppress(NotKnown, ArithmeticError, LookupError, ValueError):
+        with suppress(NotKnown, ArithmeticError, LookupError, ValueError, UnsupportedError):
             given = rule(site, *site.operands)
             break
     else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pbconv.graph import Node
 from pbconv.infer.symbolic.expressions import Size
@@ -33,6 +33,8 @@ class Pointers(NamedTuple):
     """The sizes of its own first axis, and of the one that it indexes."""
     is_full: bool = False
     """They are sorted, and leave no row of the target out."""
+    form: Literal["indices", "lengths", "ends", "splits"] = "indices"
+    """A ragged tensor's row splits say the same as indices of the items, and are made in steps."""
 
 
 class Obstacle(NamedTuple):

@@ -29,6 +29,7 @@ from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions
+from pbconv.schema.op_sets import TABLE_READERS, TABLES
 
 Outputs = Sequence[Traced | None]
 """None is a tensor that is dead in every run."""
@@ -41,10 +42,8 @@ _MOST_STEPS = 60_000
 _MOST_UNKNOWN_OUTPUTS = 16
 _DECIDES = "lets the batch as a whole decide what runs"
 # Stateful to TensorFlow, but they change nothing that a result could show.
-_HARMLESS = frozenset(
-    """Assert Print PrintV2 VarHandleOp Variable VariableV2 IsVariableInitialized HashTable
-    HashTableV2 MutableHashTable MutableHashTableV2 MutableHashTableOfTensorsV2
-    MutableDenseHashTableV2 LookupTableFind LookupTableFindV2 LookupTableSize LookupTableSizeV2
+_HARMLESS = (TABLES | TABLE_READERS).union(
+    """Assert Print PrintV2 VarHandleOp Variable VariableV2 IsVariableInitialized
     TensorArrayCloseV2 TensorArrayCloseV3 BoostedTreesEnsembleResourceHandleOp BoostedTreesPredict
     BoostedTreesQuantileStreamResourceHandleOp
     BoostedTreesQuantileStreamResourceGetBucketBoundaries""".split()  # noqa: SIM905

@@ -39,7 +39,7 @@ def _declared_or_default(default: Shape, *, shape: Shape) -> Shape:
 
 
 @op("PlaceholderWithDefault", shape=_declared_or_default)
-@op("Identity", "Snapshot", "StopGradient", shape=forwarded, by_item=1)
+@op("Identity", "Snapshot", "StopGradient", shape=forwarded)
 @op("LoopCond", "DeepCopy", shape=forwarded)
 @op("RefIdentity", "DebugGradientIdentity", "GuaranteeConst", shape=forwarded)
 @op("PreventGradient", shape=forwarded, ignores=["message"])

@@ -35,7 +35,7 @@ def _deepened(x: Shape, *, block_size: int, data_format: str) -> Shape:
     return _in_format((batch, height, width, shapes.size((depth, block_size**2))), data_format)
 
 
-@op("SpaceToDepth", shape=_deepened, by_item=4, images=[0])
+@op("SpaceToDepth", shape=_deepened, images=[0])
 def space_to_depth(x: Array, *, block_size: int, data_format: str) -> Array:
     size = block_size
     if data_format == "NCHW":
@@ -54,7 +54,7 @@ def _widened(x: Shape, *, block_size: int, data_format: str) -> Shape:
     return _in_format((batch, height, width, depth), data_format)
 
 
-@op("DepthToSpace", shape=_widened, by_item=4, images=[0])
+@op("DepthToSpace", shape=_widened, images=[0])
 def depth_to_space(x: Array, *, block_size: int, data_format: str) -> Array:
     size = block_size
     if data_format == "NCHW":

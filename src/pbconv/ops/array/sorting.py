@@ -28,7 +28,7 @@ def _top(x: Shape, k: int | None) -> Shape:
 
 
 # With sorted=False any order is right, so this one is too.
-@op("TopKV2", shape=_top, widen=True, ignores=["sorted"], by_item=2)
+@op("TopKV2", shape=_top, widen=True, ignores=["sorted"])
 def top_k(x: Array, k: int, *, index_type: DType | None = None) -> tuple[Array, Array]:
     if index_type and x.shape[-1] - 1 > np.iinfo(index_type.numpy).max:
         raise PbconvError(f"index_type {index_type} cannot count {x.shape[-1]} elements")

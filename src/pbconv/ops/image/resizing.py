@@ -66,7 +66,7 @@ def nearest_pixels(old: int, new: int, align_corners: bool, half_pixel_centers: 
     return (round_half_away(sources) if align_corners else sources).astype(np.intp)
 
 
-@op("ResizeNearestNeighbor", shape=resized, by_item=4)
+@op("ResizeNearestNeighbor", shape=resized)
 def resize_nearest(
     images: Array, size: Vector, *, align_corners: bool, half_pixel_centers: bool
 ) -> Array:
@@ -116,7 +116,7 @@ def bilinear(
     return _blend(_blend(images, 2, *_neighbours(xs, width)), 1, above, below, down)
 
 
-@op("ResizeBilinear", shape=resized, by_item=4)
+@op("ResizeBilinear", shape=resized)
 def resize_bilinear(
     images: Array, size: Vector, *, align_corners: bool, half_pixel_centers: bool
 ) -> Array:
@@ -165,7 +165,7 @@ def bicubic_taps(old: int, new: int, align_corners: bool, half_pixel_centers: bo
     return pixels, _normalized(_bicubic_table(-0.5)[steps] * ((pixels >= 0) & (pixels < old)))
 
 
-@op("ResizeBicubic", shape=resized, by_item=4)
+@op("ResizeBicubic", shape=resized)
 def resize_bicubic(
     images: Array, size: Vector, *, align_corners: bool, half_pixel_centers: bool
 ) -> Array:
@@ -191,7 +191,7 @@ def _area_taps(old: int, new: int, align_corners: bool) -> Taps:
     return pixels, (covered * real / scale).astype(np.float32)
 
 
-@op("ResizeArea", shape=resized, by_item=4)
+@op("ResizeArea", shape=resized)
 def resize_area(images: Array, size: Vector, *, align_corners: bool) -> Array:
     taps = partial(_area_taps, align_corners=align_corners)
     return _resample(images, *map(taps, images.shape[1:3], size))

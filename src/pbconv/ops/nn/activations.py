@@ -44,7 +44,7 @@ def by_pixel(vector: Array, shape: tuple[int, ...], data_format: str) -> Array:
     return vector[None].repeat(shape[-2], 0)
 
 
-@op("BiasAdd", "BiasAddV1", shape=biased, by_item=2, images=[0], cost=costs.per_input(1))
+@op("BiasAdd", "BiasAddV1", shape=biased, images=[0], cost=costs.per_input(1))
 def bias_add(x: Array, bias: Array, *, data_format: str = "NHWC") -> Array:
     return x + by_pixel(bias, x.shape, data_format)
 
@@ -98,7 +98,7 @@ def _has_short_rows(logits: Array) -> bool:
     return 0 < logits.shape[-1] <= _MOST_FEW_CLASSES and logits.size >= _LEAST_TRANSPOSED_VALUES
 
 
-@op("Softmax", shape=_over_last_axis, widen=True, by_item=2, cost=costs.per_input(5))
+@op("Softmax", shape=_over_last_axis, widen=True, cost=costs.per_input(5))
 def softmax(logits: Array) -> Array:
     if _has_short_rows(logits):
         by_class = logits.reshape(-1, logits.shape[-1]).T.copy()
@@ -112,7 +112,7 @@ def softmax(logits: Array) -> Array:
     return powers
 
 
-@op("LogSoftmax", shape=_over_last_axis, widen=True, by_item=2, cost=costs.per_input(5))
+@op("LogSoftmax", shape=_over_last_axis, widen=True, cost=costs.per_input(5))
 def log_softmax(logits: Array) -> Array:
     shifted = _shifted(logits)
     shifted -= np.log(total(np.exp(shifted), (-1,), keep_dims=True))

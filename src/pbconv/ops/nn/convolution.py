@@ -65,7 +65,6 @@ def convolve(x: Array, filters: Array, window: Window) -> Array:
     shape=convolved,
     widen=True,
     ignores=["use_cudnn_on_gpu"],
-    by_item=4,
     images=[0],
     cost=costs.convolution,
 )
@@ -84,7 +83,6 @@ def convolved_by_channel(x: Shape, filters: Shape, *, window: Window) -> Shape:
     "DepthwiseConv2dNative",
     shape=convolved_by_channel,
     widen=True,
-    by_item=4,
     images=[0],
     cost=costs.depthwise,
 )

@@ -140,7 +140,6 @@ def _register_convolution(
         shape=fused_rule,
         widen=True,
         ignores=["use_cudnn_on_gpu", "num_args"],
-        by_item=4,
         cost=cost,
     )
     def fused_conv(

@@ -46,7 +46,7 @@ def _normalized(x: Shape, scale: Shape, offset: Shape) -> Shape:
     return x
 
 
-@op("_LayerNorm", shape=_normalized, widen=True, by_item=2, cost=costs.per_input(7))
+@op("_LayerNorm", shape=_normalized, widen=True, cost=costs.per_input(7))
 def layer_norm(x: Array, scale: Array, offset: Array, *, epsilon: float) -> Array:
     x = np.ascontiguousarray(x)  # NumPy sums pairwise only along contiguous values.
     count = x.shape[-1]

@@ -111,7 +111,7 @@ def _locally_normalized(x: Shape, *, depth_radius: int) -> Shape:
     return shapes.with_rank(x, 4, "the input")
 
 
-@op("LRN", shape=_locally_normalized, widen=True, by_item=4)
+@op("LRN", shape=_locally_normalized, widen=True)
 def local_response_norm(
     x: Array, *, depth_radius: int, bias: float, alpha: float, beta: float
 ) -> Array:

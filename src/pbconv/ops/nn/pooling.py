@@ -70,7 +70,7 @@ def cell_counts(sizes: Sizes, window: Window) -> Array:
     return np.asarray(reduce(np.multiply.outer, counts))[..., None]
 
 
-@op("MaxPool", "MaxPool3D", shape=pooled, widen=True, by_item=4, images=[0], cost=costs.pool)
+@op("MaxPool", "MaxPool3D", shape=pooled, widen=True, images=[0], cost=costs.pool)
 def max_pool(x: Array, *, window: Window, T: DType | None = None) -> Array:
     x = channels_last(x, window)
     if window.depth > 1:
@@ -88,7 +88,7 @@ def max_pool(x: Array, *, window: Window, T: DType | None = None) -> Array:
     return in_layout(maxima, window)
 
 
-@op("AvgPool", "AvgPool3D", shape=pooled, widen=True, by_item=4, images=[0], cost=costs.pool)
+@op("AvgPool", "AvgPool3D", shape=pooled, widen=True, images=[0], cost=costs.pool)
 def average_pool(x: Array, *, window: Window) -> Array:
     x = channels_last(x, window)
     sizes = x.shape[1:-1]
@@ -169,7 +169,7 @@ def _patched(x: Shape, *, window: Window) -> Shape:
     return slid_shape(x, window.size, channels, window)
 
 
-@op("ExtractImagePatches", shape=_patched, by_item=4)
+@op("ExtractImagePatches", shape=_patched)
 def extract_patches(x: Array, *, window: Window) -> Array:
     view = patches(x, window.size, window)
     return view.reshape(*view.shape[: x.ndim - 1], math.prod(view.shape[x.ndim - 1 :]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,9 @@ from pbconv.graph import Function, Node, Ref, Tensor
 from pbconv.graph.order import MERGES, ancestors, unused_name
 from pbconv.infer.forward import Inferred
 from pbconv.kernel import registry
+from pbconv.kernel.binding import is_pure
 from pbconv.kernel.facts import Fact
-from pbconv.rewrite.editor import as_constant
-from pbconv.tuned.passes.items import is_repeatable, keeps_items_apart
+from pbconv.rewrite.editor import FUSED, as_constant
 from pbconv.tuned.passes.nodes import with_remark
 
 LEAST_SPLIT_VALUES = 2**19
@@ -90,14 +91,14 @@ def _sorted_out(
         outputs = inferred.facts[name][: len(node.dtypes or ())]
         flags = [ref.node in batched for ref in node.inputs]
         is_free = (
-            name not in inferred.problems and is_repeatable(node, inputs) and not node.controls
+            name not in inferred.problems and _is_repeatable(node, inputs) and not node.controls
         )
         if is_free and not any(flags):
             continue
         if (
             is_free
             and name not in awaited
-            and keeps_items_apart(node, inputs, outputs, flags, size)
+            and _keeps_items_apart(node, inputs, outputs, flags, size)
         ):
             batched.add(name)
             values[name] = sum(shapes.size(fact.shape) or 0 for fact in outputs) // size
@@ -106,6 +107,36 @@ def _sorted_out(
         else:
             others[name] = node
     return values, others
+
+
+def _is_repeatable(node: Node, inputs: Sequence[Fact]) -> bool:
+    op = registry.find(node.op) if node.op != FUSED else None
+    return node.op in (FUSED, "_Arg") or (op is not None and is_pure(op, inputs))
+
+
+def _keeps_items_apart(
+    node: Node, inputs: list[Fact], outputs: Sequence[Fact], flags: list[bool], items: int
+) -> bool:
+    """`flags` marks the batched inputs: those whose first axis has as many rows for each item."""
+    for fact in (*outputs, *compress(inputs, flags)):
+        if not fact.shape or not shapes.size(fact.shape) or (fact.shape[0] or 0) % items:
+            return False
+    if not outputs or not registry.USER_OPS.keys().isdisjoint((node.op, "Reshape")):
+        return False
+    if node.op == FUSED:
+        made, size = outputs[0].shape or (), shapes.size(outputs[0].shape) or 0
+        for fact, is_batched in zip(inputs[1:], flags[1:]):
+            # An operand as large as the result may still have the shape from before a Reshape.
+            shape = made if shapes.size(fact.shape) == size else fact.shape
+            rows = None if shape is None else shape[0] if len(shape) == len(made) else 1
+            if rows != (made[0] if is_batched else 1):
+                return False
+        return flags[0] and bool(node.attrs["kernel"].keeps_apart(size // items))
+    if (op := registry.find(node.op)) and op.reshapes:  # It will be given -1 for the batch.
+        return all(fact.constant for fact in inputs[1:])
+    from pbconv.infer.symbolic.parts import keeps_first_axis
+
+    return keeps_first_axis(node, inputs, outputs, flags, items)
 
 
 def _with_nodes(function: Function, nodes: dict[str, Node]) -> Function:

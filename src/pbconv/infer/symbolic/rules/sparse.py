@@ -32,8 +32,8 @@ def _rows(site: Site, x: Operand) -> Size:
     return batch.outer if by_batch(batch.outer) else _items(site)
 
 
-def _pointers(x: Operand) -> Pointers:
-    if x.traced.pointers is None:
+def _pointers(x: Operand, form: str = "indices") -> Pointers:
+    if x.traced.pointers is None or x.traced.pointers.form != form:
         raise NotKnown
     return x.traced.pointers
 
@@ -48,7 +48,12 @@ def _by_rows(site: Site, port: int, rows: Size, *sizes: Size | None) -> Traced:
 
 def _pointing(site: Site, port: int, pointers: Pointers, *columns: Size) -> Traced:
     blame = Obstacle.at(site.node, "gives positions within the whole batch")
-    return replace(site.made(port, [pointers.rows, *columns], blame), pointers=pointers)
+    size = pointers.rows if pointers.form == "indices" else None
+    return replace(site.made(port, [size, *columns], blame), pointers=pointers)
+
+
+def _padded(site: Site) -> Obstacle:
+    return Obstacle.at(site.node, "pads the items to the longest one", True)
 
 
 def _new_rows(site: Site, label: int = 0) -> Size:
@@ -58,11 +63,10 @@ def _new_rows(site: Site, label: int = 0) -> Size:
 def _sparse_tensor(site: Site, *ports: int) -> list[Traced]:
     """The indices, values and shape of one with a row for each item, as long as the longest."""
     rows, longest = _new_rows(site, ports[0]), site.unknown(("longest", ports[0]), varies=True)
-    blame = Obstacle.at(site.node, "pads the items to the longest one", True)
     return [
         _pointing(site, ports[0], Pointers(rows, _items(site)), 2),
         _by_rows(site, ports[1], rows),
-        site.made(ports[2], [2], blame, [_items(site), longest]),
+        site.made(ports[2], [2], _padded(site), [_items(site), longest]),
     ]
 
 
@@ -75,8 +79,7 @@ def parse(site: Site, examples: Operand, *settings: Operand) -> tuple[Traced, ..
     outputs = [tensor[part] for part in range(3) for tensor in sparse]
     for port, shape in enumerate(site.attrs["dense_shapes"], len(outputs)):
         if shape.dims is None or None in shape.dims:
-            blame = Obstacle.at(site.node, "pads the items to the longest one", True)
-            outputs.append(site.made(port, None, blame))
+            outputs.append(site.made(port, None, _padded(site)))
         else:
             outputs.append(_by_rows(site, port, _items(site), *shape.dims))
     expect(outputs)
@@ -113,31 +116,33 @@ def with_columns(site: Site, first: Operand, *others: Operand) -> Traced:
 @rows_of("Cast")
 def cast(site: Site, x: Operand) -> Traced:
     expect(site.attrs["DstT"].name in ("int32", "int64"))
-    return _pointing(site, 0, _pointers(x), *x.shape[1:])
+    if x.traced.pointers is None:
+        raise NotKnown
+    return _pointing(site, 0, x.traced.pointers, *x.shape[1:])
 
 
 @rows_of("Reshape Squeeze StridedSlice")
 def first_column(site: Site, x: Operand, *settings: Operand) -> Traced:
     pointers = _pointers(x)
-    expect(x.rank == 2 and len(site.facts[0].shape or ()) == 1)
+    expect(len(site.facts[0].shape or ()) == 1 and (x.rank == 2 or site.node.op == "Reshape"))
     if site.node.op == "StridedSlice":
         begin, _, strides = (setting.ints for setting in settings)
         whole, column = slice_entries(len(begin), site.node)
         expect(whole == ("range", True, True) and strides[0] == 1)
         expect(column.kind == "shrink" and begin[1] == 0)
     else:
-        expect(x.shape[1] == 1 and site.attrs.get("squeeze_dims", (1,)) in ((1,), (-1,)))
+        expect(x.shape[1:] in ((), (1,)) and site.attrs.get("squeeze_dims", (1,)) in ((1,), (-1,)))
     return _pointing(site, 0, pointers)
 
 
 @rows_of("Gather GatherV2 GatherNd")
 def gather_own(site: Site, x: Operand, indices: Operand, axis: Operand | None = None) -> Traced:
-    rows, target, _ = _pointers(indices)
+    rows, target, *_ = _pointers(indices)
     is_nd = site.node.op == "GatherNd"
     expect(indices.rank == 1 + is_nd and not site.attrs.get("batch_dims"))
     expect(not axis or axis.ints == [0])
     if x.traced.pointers and not is_nd:
-        expect(x.traced.pointers.rows == target)
+        expect(_pointers(x).rows == target)
         return _pointing(site, 0, Pointers(rows, x.traced.pointers.target), *x.shape[1:])
     depth = indices.shape[1] if is_nd else 1
     if _rows(site, x) != target or not isinstance(depth, int):
@@ -181,18 +186,18 @@ def fill_rows(
 def to_dense(
     site: Site, indices: Operand, shape: Operand, values: Operand, default: Operand
 ) -> Traced:
-    rows, target, _ = _pointers(indices)
+    rows, target, *_ = _pointers(indices)
     expect(target == shape.values[0] == _items(site))
     expect(_rows(site, values) == rows if values.rank else values.traced.batch is None)
     _shared(default)
     if any(map(by_batch, shape.values[1:])):
-        return site.made(0, None, Obstacle.at(site.node, "pads the items to the longest one", True))
+        return site.made(0, None, _padded(site))
     return _by_rows(site, 0, *shape.values)
 
 
 @rows_of("SparseSegmentSum SparseSegmentMean SparseSegmentSqrtN SegmentSum SegmentMean")
 def segments(site: Site, x: Operand, *others: Operand) -> Traced:
-    rows, target, is_full = _pointers(others[-1])
+    rows, target, is_full, _ = _pointers(others[-1])
     expect(is_full and target == _items(site))  # Or the last item's row may be missing.
     if len(others) == 1:
         expect(_rows(site, x) == rows)
@@ -201,3 +206,55 @@ def segments(site: Site, x: Operand, *others: Operand) -> Traced:
     else:
         expect(_pointers(others[0])[:2] == (rows, _rows(site, x)))
     return _by_rows(site, 0, target, *x.shape[1:])
+
+
+@rows_of("Bincount DenseBincount")
+def row_lengths(site: Site, x: Operand, size: Operand, weights: Operand) -> Traced:
+    pointers = _pointers(x)
+    expect(x.rank == 1 and size.values == (pointers.target,) == (_items(site),))
+    expect(weights.shape == (0,) and not site.attrs.get("binary_output"))
+    expect(site.attrs["T"].name in ("int32", "int64"))
+    return _pointing(site, 0, pointers._replace(form="lengths"))
+
+
+@rows_of("Cumsum")
+def row_ends(site: Site, x: Operand, axis: Operand) -> Traced:
+    expect(not site.attrs["exclusive"] and not site.attrs["reverse"])
+    return _pointing(site, 0, _pointers(x, "lengths")._replace(form="ends"))
+
+
+@rows_of("ConcatV2")
+def row_splits(site: Site, *inputs: Operand) -> Traced:
+    zero, ends, _ = inputs
+    expect(zero.values == (0,))
+    return _pointing(site, 0, _pointers(ends, "ends")._replace(form="splits"))
+
+
+@rows_of("StringNGrams")
+def ngrams(site: Site, x: Operand, splits: Operand) -> tuple[Traced, ...]:
+    expect(_pointers(splits, "splits").rows == _rows(site, x))
+    pointers = Pointers(_new_rows(site), _items(site), form="splits")
+    return _by_rows(site, 0, pointers.rows), _pointing(site, 1, pointers)
+
+
+@rows_of("RaggedBincount")
+def ragged_bins(site: Site, splits: Operand, x: Operand, size: Operand, weights: Operand) -> Traced:
+    expect(_pointers(splits, "splits").rows == _rows(site, x) and weights.shape == (0,))
+    _shared(size)
+    return _by_rows(site, 0, _items(site), *size.values)
+
+
+@rows_of("RaggedTensorToTensor")
+def pad_rows(site: Site, shape: Operand, x: Operand, default: Operand, *parts: Operand) -> Traced:
+    if site.attrs["row_partition_types"] == ("FIRST_DIM_SIZE", "VALUE_ROWIDS"):
+        expect(parts[0].values == (_items(site),) and parts[1].rank == 1)
+        pointers = _pointers(parts[1])
+    else:
+        expect(site.attrs["row_partition_types"] == ("ROW_SPLITS",))
+        pointers = _pointers(parts[0], "splits")
+    expect(pointers[:2] == (_rows(site, x), _items(site)) and x.rank == 1)
+    _shared(default)
+    if not shape.rank or shape.ints[1] < 0:
+        return site.made(0, None, _padded(site))
+    expect(shape.ints[0] == -1)
+    return _by_rows(site, 0, _items(site), *shape.ints[1:])

@@ -1,0 +1,208 @@
+import pickle
+import random
+
+import numpy as np
+import pytest
+from sketches import FLOAT, INT, STRING, Sketch, float_function
+from soundness import Subject
+
+import pbconv
+from pbconv.base import dtypes
+from pbconv.graph import ShapeAttr
+from pbconv.infer.symbolic import expressions
+from pbconv.infer.symbolic.expressions import Symbol, highest, lowest, substituted
+from pbconv.infer.symbolic.sizes import fitting_sizes
+
+ROWS = (FLOAT, (None, 4))
+
+
+def subject(g, fetch, *functions, **shapes):
+    return Subject(g.wire(*functions), shapes, [fetch])
+
+
+def size(g, x, axis=0):
+    return g.add("GatherV2", g.add("Shape", x), axis, 0)
+
+
+def test_expressions_and_their_bounds_agree_with_integers():
+    chance = random.Random(0)
+    symbols = [Symbol(1, 1, name="a"), Symbol(2, 0, 5, name="b")]
+    ways = ["{} + {}", "{} - {}", "{} * {}", "max({}, {})", "min({}, {})", "{} // 2", "{} % 3"]
+
+    def text(depth):
+        if not depth:
+            return chance.choice("aab123")
+        return f"({chance.choice(ways).format(text(depth - 1), text(chance.randrange(depth)))})"
+
+    names = {"max": expressions.maximum, "min": expressions.minimum}
+    for _ in range(300):
+        formula = text(4)
+        found = eval(formula, names | {symbol.name: symbol.size for symbol in symbols})
+        for a, b in ((1, 0), (2, 5), (7, 3), (12, 1)):
+            real = eval(formula, {"a": a, "b": b})
+            assert substituted(found, dict(zip(symbols, (a, b))).get) == real, formula
+            assert eval(str(found), {"a": a, "b": b}) == real, formula
+            assert lowest(found) <= real <= highest(found), formula
+
+
+def decoder():
+    g = Sketch()
+    shapes = {"x": (None, None, 4), "cache": (2, None, None, 4), "mask": (None, None, None)}
+    x, cache, mask = (g.feed(name, FLOAT, shape) for name, shape in shapes.items())
+    keys = g.add("ConcatV2", g.add("GatherV2", cache, 0, 0), x, 1)
+    g.add("AddV2", g.add("BatchMatMulV2", x, keys, adj_y=True), mask, name="scores")
+    return g
+
+
+def test_inspect_names_a_decoders_sizes_and_finds_its_batch(tmp_path):
+    summary = pbconv.inspect(decoder().write(tmp_path))
+    assert {x["name"]: x["dims"] for x in summary["inputs"] + summary["outputs"]} == {
+        "x": ["batch", "n", 4],
+        "cache": [2, "batch", "m", 4],
+        "mask": ["batch", "n", "n + m"],
+        "scores": ["batch", "n", "n + m"],
+    }
+    assert summary["outputs"][0]["shape"] == [None] * 3
+    assert summary["batch"]["independent"]
+    assert summary["batch"]["input_axes"] == {"x": 0, "cache": 1, "mask": 0}
+    assert "float32[batch, n, n + m]" in repr(summary)
+
+
+def test_the_run_line_works_for_a_decoder(tmp_path):
+    words = pbconv.inspect(decoder().write(tmp_path))["run"].split()
+    pairs = (word.split("=") for word in words if "=" in word)
+    feeds = {name: np.ones([*map(int, sizes.split(","))], np.float32) for name, sizes in pairs}
+    assert decoder().load().run(feeds)["scores"].shape == feeds["mask"].shape
+
+
+def test_specs_have_names_beside_their_shapes():
+    spec = decoder().load().outputs[0]
+    assert spec.shape == (None,) * 3
+    assert pickle.loads(pickle.dumps(spec)).dims == spec.dims == ("batch", "n", "n + m")
+
+
+def test_sizes_that_only_broadcast_are_not_forced_to_be_equal():
+    g = Sketch()
+    x, y = g.feed("x", *ROWS), g.feed("y", *ROWS)
+    added, joined = g.add("AddV2", x, y), g.add("ConcatV2", x, y, 1)
+    assert len(set(subject(g, added, x=ROWS, y=ROWS).dims.input_shapes)) == 2
+    assert len(set(subject(g, joined, x=ROWS, y=ROWS).dims.input_shapes)) == 1
+
+
+def test_a_branch_forces_nothing():
+    def halves(body, x):
+        return body.add("Reshape", x, [2, 4])
+
+    g = Sketch()
+    x = g.feed("x", *ROWS)
+    chosen = g.choose(g.add("Equal", size(g, x), 2), x, "halves", "same")
+    found = subject(g, chosen, float_function("halves", halves), float_function("same"), x=ROWS)
+    assert not isinstance(found.dims.input_shapes[0][0], int)
+    assert not found.analysis.independence({"x": 0}).proven
+
+
+def test_a_window_sets_a_lower_bound():
+    g, audio = Sketch(), (FLOAT, (None, 1, None, 1))
+    kernel = np.ones((1, 400, 1, 2))
+    frames = g.add("Conv2D", g.feed("x", *audio), kernel, strides=(1, 1, 320, 1), padding="VALID")
+    found = subject(g, frames, x=audio).analysis
+    assert found.dims.names(found.function.results[0])[2] == "(n - 400) // 320 + 1"
+    assert fitting_sizes(found.dims) == [(1, 1, 400, 1)]
+
+
+def written(g, x):
+    handle = g.add("VarHandleOp", dtype=FLOAT, shape=ShapeAttr(None), shared_name="v")
+    return g.add("Identity", x, after=[g.add("AssignVariableOp", handle, x, dtype=FLOAT)])
+
+
+def own_entry(g, x):
+    places = g.add(
+        "Pack", g.add("Range", 0, size(g, x), 1), g.add("ArgMax", x, 1, output_type=INT), axis=1
+    )
+    return g.add("GatherNd", x, places)
+
+
+def rows_again(g, x):
+    halves = g.add("Transpose", g.add("Reshape", x, [-1, 2]), [1, 0])
+    return g.add("Reshape", g.add("Tanh", halves), g.add("Pack", 2, size(g, x), 2))
+
+
+@pytest.mark.parametrize(
+    ("build", "expected"),
+    [
+        (lambda g, x: g.add("Softmax", x), 0),
+        (rows_again, 1),
+        (own_entry, 0),
+        (lambda g, x: g.add("Fill", g.add("Pack", 3, size(g, x)), 1.0), 1),
+        (lambda g, x: g.add("Sub", x, g.add("Mean", x, 0)), "mixes the items"),
+        (lambda g, x: g.add("Reshape", x, [4, -1]), "mixes the items"),
+        (lambda g, x: g.add("MatMul", x, x, transpose_b=True), "mixes the items"),
+        (lambda g, x: g.add("GatherV2", x, g.add("ArgMax", x, 1), 0), "mixes the items"),
+        (lambda g, x: g.add("Reshape", x, [-1, 2]), "has several rows for each item"),
+        (lambda g, x: g.add("AddV2", x, np.ones((3, 4))), "ties the batch"),
+        (lambda g, x: g.add("Mul", x, g.add("Cast", size(g, x), DstT=FLOAT)), "as a number"),
+        (lambda g, x: g.add("Range", 0, size(g, x), 1), "positions"),
+        (lambda g, x: g.add("RandomUniform", g.add("Shape", x), dtype=FLOAT), "is random"),
+        (written, "state"),
+    ],
+)
+def test_the_batch_axis_or_the_obstacle(build, expected):
+    g = Sketch()
+    found = subject(g, build(g, g.feed("x", *ROWS)), x=ROWS)
+    answer = found.analysis.independence()
+    if isinstance(expected, str):
+        assert expected in answer.obstacle.reason
+        return
+    assert answer.proven
+    assert answer.outputs == [expected]
+    feeds = {"x": np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32)}
+    found.check_items(answer, feeds, found.run(feeds))
+
+
+def words(g, x):
+    split = g.add("StringSplitV2", x, np.array(b" ", object))
+    return split, g.add("StringToHashBucketFast", f"{split}:1", num_buckets=5)
+
+
+def item_of(g, indices):
+    masks = {"begin_mask": 1, "end_mask": 1, "shrink_axis_mask": 2}
+    return g.add("Cast", g.add("StridedSlice", indices, [0, 0], [0, 1], [1, 1], **masks), DstT=INT)
+
+
+def embedded(g, x, fill=True):
+    indices, ids = words(g, x)
+    if fill:
+        zero = g.add("Cast", 0, DstT=dtypes.INT64)
+        indices = g.add("SparseFillEmptyRows", indices, ids, f"{indices}:2", zero)
+        ids = f"{indices}:1"
+    unique = g.add("Unique", ids)
+    rows = g.add("GatherV2", np.arange(10.0).reshape(5, 2), unique, 0)
+    return g.add("SparseSegmentMean", rows, f"{unique}:1", item_of(g, indices))
+
+
+def vectorized(g, x, length=3):
+    indices, ids = words(g, x)
+    lengths = g.add("Bincount", item_of(g, indices), size(g, x), np.zeros(0, int))
+    splits = g.add("ConcatV2", [0], g.add("Cumsum", lengths, 0), 0)
+    zero, forms = g.add("Cast", 0, DstT=dtypes.INT64), {"row_partition_types": ("ROW_SPLITS",)}
+    return g.add("RaggedTensorToTensor", [-1, length], ids, zero, splits, **forms)
+
+
+@pytest.mark.parametrize(
+    ("build", "is_proven"),
+    [
+        (embedded, True),
+        (lambda g, x: embedded(g, x, fill=False), False),
+        (vectorized, True),
+        (lambda g, x: vectorized(g, x, -1), False),
+        (lambda g, x: words(g, x)[1], False),
+    ],
+)
+def test_sparse_and_ragged_text(build, is_proven):
+    g, texts = Sketch(), (STRING, (None,))
+    found = subject(g, build(g, g.feed("x", *texts)), x=texts)
+    answer = found.analysis.independence()
+    assert answer.proven == is_proven
+    if is_proven:
+        feeds = {"x": np.array([b"a b a", b"", b"c d e f g", b"b", b""], object)}
+        found.check_items(answer, feeds, found.run(feeds))
