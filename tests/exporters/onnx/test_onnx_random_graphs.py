@@ -11,6 +11,8 @@ import pytest
 from onnx_files import assert_agrees, normal
 from sketches import FLOAT, INT, Sketch
 
+from pbconv.graph import ShapeAttr
+
 SEEDS = range(300 if os.environ.get("PBCONV_THOROUGH") else 12)
 STEPS = 12
 
@@ -75,7 +77,38 @@ class Chain:
         bounds = [[index] * 3, [0] * 3, [1] * 3]
         masks = {"begin_mask": 7 ^ 1 << axis, "end_mask": 7, "shrink_axis_mask": 1 << axis}
         row = self.activation(self.add("StridedSlice", x, *bounds, **masks))
-        return self.add("Pack", row, self.add("Neg", row), axis=self.rng.randrange(3), N=2)
+        return self.add("Pack", row, self.add("Square", row), axis=self.rng.randrange(3), N=2)
+
+    def sliced(self, x):
+        """By a constant or a computed start, after an ellipsis or before the channels."""
+        start = self.rng.choice(
+            [[0, 0, 0], self.add("Mul", self.add("Slice", self.add("Shape", x), [0], [3]), 0)]
+        )
+        masks = self.rng.choice([{"end_mask": 7}, {"ellipsis_mask": 1, "end_mask": 6}])
+        return self.add(
+            "StridedSlice", x, start, [0, 0, 0], [1, self.rng.choice([1, 2]), 1], **masks
+        )
+
+    def restacked(self, x):
+        parts = self.add("Unpack", x, num=self.channels, axis=self.rng.choice([3, -1]))
+        self.channels = 2
+        return self.add("Pack", parts, self.add("Tanh", parts), axis=-1, N=2)
+
+    def along_an_axis(self, x):
+        axis = self.rng.choice([0, 1, 2, -2])
+        op, *inputs = self.rng.choice([("Cumsum", x, axis), ("GatherV2", x, [0, 0], axis)])
+        return self.add(op, *inputs)
+
+    def by_its_own_shape(self, x):
+        cells = self.add("Mul", self.add("FloorMod", self.add("Shape", x), 2), [0, 1, 1, 0])
+        if self.rng.random() < 0.5:
+            return self.add("Tile", x, self.add("AddV2", cells, 1))
+        padded = self.add("Pad", x, self.add("Pack", cells, cells, axis=1, N=2))
+        return self.add("EnsureShape", padded, shape=ShapeAttr((None, None, None, self.channels)))
+
+    def resized(self, x):
+        op = self.rng.choice(["ResizeBilinear", "ResizeNearestNeighbor"])
+        return self.add(op, x, [self.rng.choice([3, 10]), 6])
 
     def flattened(self, x):
         rows = self.add("Reshape", x, [-1, self.channels])
@@ -91,7 +124,7 @@ class Chain:
 
 KINDS = """
     conv conv conv pad padded_pool activation with_constant with_summary joined turned one_row
-    flattened masked
+    flattened masked sliced restacked along_an_axis by_its_own_shape resized
 """
 
 
@@ -103,5 +136,5 @@ def test_a_random_chain(seed, tmp_path):
     for kind in rng.choices(KINDS.split(), k=STEPS):
         tensors.append(getattr(chain, kind)(tensors[-1]))
     outputs = [rng.choice(tensors[1:-1]), tensors[-1]]
-    opset = rng.choice([17, 20, 22])
+    opset = rng.choice([11, 13, 17, 20, 22])
     assert_agrees(chain.s, outputs, tmp_path, [normal(*shape)], tolerance=1e-4, opset=opset)

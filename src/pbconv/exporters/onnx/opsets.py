@@ -46,7 +46,9 @@ def runtime_has(opset: int) -> bool:
     model.graph.node.add(op_type="Identity", input=["x"], output=["y"])
     model.graph.output.append(described("y", FLOAT32, ()))
     try:
-        runtime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+        runtime.InferenceSession(
+            model.SerializeToString(), providers=["CPUExecutionProvider"], enable_fallback=False
+        )
     except Exception:  # Its errors have no class in common.
         return False
     return bool(opset <= onnx.defs.onnx_opset_version())
@@ -113,7 +115,7 @@ def _type_name(x: OnnxValue) -> str:
 
 @cache
 def _takes(op: str, types: tuple[str | None, ...], opset: int) -> bool:
-    if not onnx.defs.has(op, opset):
+    if not onnx.defs.has(op, opset, ""):
         return False
     formal = onnx.defs.get_schema(op, opset).inputs
     return all(t in (None, *formal[min(at, len(formal) - 1)].types) for at, t in enumerate(types))

@@ -37,7 +37,7 @@ class List:
     is_set: OnnxValue
     length: OnnxValue
     declared: OnnxValue | None = None
-    """The shape that the list was made with, in which -1 stands for an open size."""
+    """The shape that the list was made with, in which -1 stands for a dynamic size."""
     is_blank: bool = False
     """No item is set."""
     writes: Writes | None = None
@@ -88,7 +88,7 @@ class List:
         return flow.branch(is_set, lambda: [self.at(index, shape)], lambda: [zeros()])[0]
 
     def zeros(self, asked: OnnxValue | None, known: Shape) -> OnnxValue:
-        """What an item that was never set reads as. Open sizes are those of a set item."""
+        """What an item that was never set reads as. Dynamic sizes are those of a set item."""
         out = self.length.tape
         if shapes.is_static(known):
             return tensors.filled(out, known, self.dtype)

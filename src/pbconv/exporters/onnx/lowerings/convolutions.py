@@ -83,7 +83,7 @@ def _convolved(x: OnnxValue, filters: OnnxValue, groups: int, window: Window) ->
 
 @ONNX.lowering("Conv2D", "Conv3D", types=SINGLE, when=_filter_is_sized)
 def conv(out: Tape, x: OnnxValue, filters: OnnxValue, *, window: Window) -> OnnxValue:
-    """Where the number of channels is open, it is taken to be the filter's."""
+    """Where the number of channels is dynamic, it is taken to be the filter's."""
     assert shapes.is_static(filters.shape)
     taken = filters.shape[-2]
     channels = (x.shape and x.shape[1]) or taken
@@ -125,12 +125,12 @@ def _transposed_conv(
         spares.append((out.ints([0]), tensors.maximum(before + size - whole, 0)))
     attrs = {"strides": window.strides, "dilations": window.dilations, "group": groups}
     inputs = [x, _output_first(filters)]
-    open_shape = (None, None, *[None for _ in kernel])
+    any_shape = (None, None, *[None for _ in kernel])
     cut, spare = _as_attr(cuts), _as_attr(spares)
     if cut is not None and spare is not None:
         attrs |= {"pads": cut, "output_padding": spare[len(kernel) :]}
-        return out.op("ConvTranspose", inputs, attrs, shape=open_shape)
-    whole = _padded(out.op("ConvTranspose", inputs, attrs, shape=open_shape), spares)
+        return out.op("ConvTranspose", inputs, attrs, shape=any_shape)
+    whole = _padded(out.op("ConvTranspose", inputs, attrs, shape=any_shape), spares)
     starts: list[Size] = [before for before, _ in cuts]
     stops: list[Size] = [before + size for (before, _), size in zip(cuts, extents)]
     return tensors.sliced(whole, range(2, len(kernel) + 2), starts, stops)

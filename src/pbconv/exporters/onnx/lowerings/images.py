@@ -31,7 +31,7 @@ def _repeats(old: OnnxValue, pixels: OnnxValue) -> int | None:
 
 
 def _doubling(old: OnnxValue, new: OnnxValue) -> int | None:
-    """The factor, if an open size is multiplied by a power of two, which rounds no coordinate."""
+    """The factor, if a dynamic size is multiplied by a power of two, which rounds no coordinate."""
     step = new.made_by("Mul")
     others = [x for x in step.inputs if x is not old] if step else []
     factor = (
