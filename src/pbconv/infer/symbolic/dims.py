@@ -137,7 +137,7 @@ def _likely_names(symbol: Symbol, shape: Sizes, axis: int) -> Iterator[str]:
     stem = "batch" if axis == 0 and symbol.least == 1 else ""
     if pattern == "??#" and shape[2] == 3:
         stem = ("height", "width")[axis]
-    elif axis > 0 and pattern[1:] in ("??#", "???"):
+    elif axis > 0 and pattern[1:] in ("??#", "???") and (pattern[0] == "?" or shape[0] == 1):
         stem = ("height", "width", "channels")[axis - 1]
     elif axis > 0 and pattern[1:] == "#??" and shape[1] in (1, 3):
         stem = ("height", "width")[axis - 2]
