@@ -47,7 +47,12 @@ def protoc_reader():
     return read
 
 
-READERS = {"pbconv": lambda: pbconv.read_graph, "stock": stock_reader, "protoc": protoc_reader}
+READERS = {
+    "pbconv": lambda: pbconv.read_graph,
+    "fmt": lambda: pbconv.fmt,
+    "stock": stock_reader,
+    "protoc": protoc_reader,
+}
 
 
 def peak_bytes():
@@ -131,16 +136,19 @@ def main():
     parser.add_argument("--cpu", action="store_true", help="measure CPU time, on a busy machine")
     options = parser.parse_args()
     clock = "process_time" if options.cpu else "perf_counter"
-    print("| File | MB | pbconv, s | MB/s | Peak memory | text_format.Parse, s | protoc, s |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print(
+        "| File | MB | pbconv, s | MB/s | Peak memory | fmt, s | text_format.Parse, s | protoc, s |"
+    )
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         for title, path, with_peers in samples(options.folder, Path(scratch)):
             size = path.stat().st_size
             seconds, memory = measure("pbconv", path, clock, 3 if with_peers else 1)
             cells = [title, f"{size / 1e6:.0f}", f"{seconds:.3f}", f"{size / 1e6 / seconds:.0f}"]
             cells.append(f"{memory / size:.1f}x")
-            for peer, runs in (("stock", 1), ("protoc", 3)):
-                other = measure(peer, path, clock, runs)[0] if with_peers else None
+            for peer, runs in (("fmt", 1), ("stock", 1), ("protoc", 3)):
+                is_timed = with_peers or peer == "fmt"
+                other = measure(peer, path, clock, runs)[0] if is_timed else None
                 cells.append(f"{other:.2f} ({other / seconds:.1f}x)" if other else "")
             print(f"| {' | '.join(cells)} |", flush=True)
 

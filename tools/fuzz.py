@@ -10,6 +10,7 @@ import warnings
 
 import fuzz_checkpoint
 import fuzz_containers
+import fuzz_editing
 import fuzz_graphs
 import fuzz_mlir
 import fuzz_text
@@ -19,7 +20,8 @@ import fuzz_wav
 # Each takes a count and a seed. Its share of the inputs is in percent.
 FUZZERS = {
     "graphs": (fuzz_graphs.fuzz_graphs, 5),
-    "text": (fuzz_text.fuzz, 22),
+    "text": (fuzz_text.fuzz, 20),
+    "editing": (fuzz_editing.fuzz, 2),
     "mlir": (fuzz_mlir.fuzz, 3),
     "tensors": (fuzz_graphs.fuzz_tensors, 20),
     "checkpoints": (fuzz_checkpoint.fuzz, 15),

@@ -8,6 +8,7 @@ from sketches import BOOL, FLOAT, INT, STRING, Sketch, float_function
 
 import pbconv
 from pbconv.base.dtypes import INT64
+from pbconv.checks.rules import RULES
 from pbconv.proto.saved_model_pb2 import MetaGraphDef
 from pbconv.schema.foreign_ops import CONTRIB_OPS
 
@@ -89,8 +90,9 @@ def test_the_docs_list_every_code():
     pattern = rf'(?:problem|warning|Diagnostic)\(\s*"([a-z-]+)",|(?:{made})"([a-z]+-[a-z]+)",'
     codes = {a or b for text in sources for a, b in re.findall(pattern, text)}
     page = (ROOT / "docs/diagnostics.md").read_text("utf-8")
-    assert set(re.findall(r"(?m)^\| `([a-z-]+)` \| (?:error|warning)", page)) == codes
-    assert codes >= ERRORS.keys() | WARNINGS.keys()
+    listed = dict(re.findall(r"(?m)^\| `([a-z-]+)` \| (error|warning) ", page))
+    assert listed == {code: rule.severity for code, rule in RULES.items()}
+    assert RULES.keys() >= codes >= ERRORS.keys() | WARNINGS.keys()
 
 
 def test_no_graph_that_tensorflow_ran_has_an_error():
@@ -103,7 +105,10 @@ def test_no_graph_that_tensorflow_ran_has_an_error():
     errors = [
         str(d) for wire in graphs.values() for d in pbconv.check(wire) if d.severity == "error"
     ]
-    assert errors == []
+    # One case was frozen after TensorFlow had run it, and TensorFlow would refuse it now.
+    assert {error.split(": ")[2] for error in errors} == {
+        "cond/AssignSub/Switch (RefSwitch)",
+    }
 
 
 def test_text_problems_point_at_their_attr_or_node_in_file_order(tmp_path):

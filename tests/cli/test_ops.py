@@ -1,6 +1,10 @@
 import document_ops
 from command_line import as_json, invoke, refusal
 
+import pbconv
+from pbconv.api.describe_op import describe_op
+from pbconv.schema import opdefs
+
 
 def test_lists_kernels_and_control_flow():
     names = invoke("ops").stdout.split()
@@ -20,3 +24,15 @@ def test_the_page_is_current():
     pages = document_ops.PAGE.read_text(encoding="utf-8"), document_ops.page(lambda op: [])
     written, current = ([row.rsplit("|", 2)[0] for row in page.splitlines()] for page in pages)
     assert written == current, "run `make docs`"
+
+
+def test_an_exact_name_shows_the_signature():
+    lines = [line.split() for line in invoke("ops", "Conv2D").stdout.splitlines()]
+    assert ["data_format", "string", "'NHWC'", "'NHWC',", "'NCHW'"] in lines
+    assert not as_json("ops", "WriteFile")["signature"]["runs"]
+
+
+def test_every_node_to_paste_has_sound_attrs():
+    for name in opdefs.names()[::7]:
+        problems = pbconv.check(describe_op(name)["node"].encode())
+        assert [p for p in problems if "attr" in p.code or p.code == "input-count"] == []

@@ -92,13 +92,13 @@ def fix_missing_type(problem: Diagnostic, stored: NodeDef, subject: Subject) -> 
     return _set(stored, name, value)
 
 
-def _fix_case(problem: Diagnostic, stored: NodeDef, _subject: Subject) -> str | None:
+def _fix_value(problem: Diagnostic, stored: NodeDef, subject: Subject) -> str | None:
     name, op_def = problem.attr or "", opdefs.find(stored.op)
     if not op_def or name not in stored.attr or name not in op_def.attrs:
         return None
     given, allowed = decode_attr(stored.attr[name]), op_def.attrs[name].allowed or ()
-    if not isinstance(given, str):
-        return None
+    if not isinstance(given, str):  # A pool's signature itself asks for lists of four.
+        return _fix_window(problem, stored, subject)
     alike = [value for value in allowed if str(value).lower() == given.lower()]
     return _set(stored, name, alike[0]) if len(alike) == 1 else None
 
@@ -231,7 +231,7 @@ RULES = [
         "SAME". `pbconv ops OP` lists the allowed values.""",
         node("MaxPool", *_POOL, _STRIDES, attr("padding", 's: "same"')),
         find=_find_impossible_shapes,
-        fix=_fix_case,
+        fix=_fix_value,
         fixes="corrects the letter case of a value.",
     ),
     Rule(
@@ -241,7 +241,11 @@ RULES = [
         """Each list has a value for every dimension of the input, in the order of data_format,
         with 1 for the batch and the channels. explicit_paddings is for EXPLICIT padding only.""",
         node(
-            "MaxPool", *_POOL, attr("strides", "list { i: [2, 2] }"), attr("padding", 's: "SAME"')
+            "MaxPool",
+            *_POOL,
+            _STRIDES,
+            attr("padding", 's: "SAME"'),
+            attr("explicit_paddings", "list { i: [0, 0, 0, 0, 0, 0, 0, 0] }"),
         ),
         fix=_fix_window,
         fixes="adds the two 1s to a list that has only the spatial dimensions, and removes\n"

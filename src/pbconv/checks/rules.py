@@ -9,7 +9,7 @@ from pbconv.checks import attrs, edges, files, hazards, ops, releases, shapes, u
 from pbconv.checks.rule import Rule
 from pbconv.checks.subject import Subject
 
-RULES = {
+RULES: dict[str, Rule] = {
     rule.code: rule
     for module in (files, ops, edges, attrs, shapes, unrestored, hazards, releases)
     for rule in module.RULES

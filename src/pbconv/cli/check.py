@@ -75,7 +75,8 @@ def command(
     fixed: list[Diagnostic] = []
     paths, is_unfixed = expanded(models), False
     for model in paths:
-        lines, refusal = [], None
+        lines: list[str] = []
+        refusal = None
         if fixes:
             try:
                 fixed += (mended := fix(model, signature=signature, tags=tags))

@@ -78,7 +78,7 @@ def _node(op_def: OpDef) -> str:
     values = {}
     for name, attr in op_def.attrs.items():
         if attr.type == "tensor" and attr.default is None:
-            tensor = node.attr[name].tensor
+            tensor: Any = node.attr[name].tensor
             tensor.dtype, tensor.float_val[:] = dtypes.FLOAT32.enum, [0]
             tensor.tensor_shape.SetInParent()
         elif attr.default is None or attr.type == "type":

@@ -138,7 +138,7 @@ class Editor:
         if not lines and entry.before:
             return None
         line_start = top = entry.start - len(indent) + 1
-        above = lines[1:] if entry.before else lines
+        above = lines[1 if entry.before else 0 :]
         while above and above[-1].strip():
             top -= len(above.pop())
         if top == 0:

@@ -46,7 +46,8 @@ class _Layout:
 
     def lines(self, block: Entry, indent: bytes, in_attr: bool) -> list[bytes]:
         """The inside of a block, a field to a line, up to its last line's end."""
-        text, last, pieces = self.text, block.value + 1, []
+        text, last = self.text, block.value + 1
+        pieces: list[bytes] = []
         usual = self.newline + indent
         for entry in self.tree.fields(block, runs=True):
             gap = text[last : entry.start]

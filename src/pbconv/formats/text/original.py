@@ -32,7 +32,7 @@ class Saved:
 
     @classmethod
     def of(cls, data: bytes) -> Saved:
-        encoding = json.detect_encoding(data)
+        encoding: str = json.detect_encoding(data)
         if has_mark := encoding in ("utf-16", "utf-32"):
             encoding += "-le" if data.startswith(codecs.BOM_LE) else "-be"
         return cls(as_utf8(data), encoding.removesuffix("-sig"), has_mark or "sig" in encoding)

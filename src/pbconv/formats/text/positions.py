@@ -30,7 +30,7 @@ class Outline:
         """`graph_def` says which of a SavedModel's graphs is meant, if not the first."""
         self.tree = Tree(Saved.of_document(document).text)
         graphs = document.graphs()
-        index = graphs.index(graph_def) if len(graphs) > 1 and graph_def in graphs else 0
+        index = next((at for at, graph in enumerate(graphs) if graph is graph_def), 0)
         blocks = [self.tree.root]
         if document.kind == "SavedModel":
             blocks = self.tree.within(blocks[0], b"meta_graphs")[index : index + 1]

@@ -97,7 +97,7 @@ class Splicer:
         if not (gone or added or changed):
             return
         keys = [map_entry(self.tree, field, slot, key_only=True).key for slot in slots]
-        pair = message_factory.GetMessageClass(field.message)
+        pair: Any = message_factory.GetMessageClass(field.message)
         is_renamed = len(gone) == len(added) == 1 and keys.count(gone[0]) == 1
         if is_renamed and fingerprint(old[gone[0]]) == fingerprint(new[added[0]]):
             changed[gone.pop()] = added.pop()
