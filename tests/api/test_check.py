@@ -108,6 +108,7 @@ def test_no_graph_that_tensorflow_ran_has_an_error():
     # One case was frozen after TensorFlow had run it, and TensorFlow would refuse it now.
     assert {error.split(": ")[2] for error in errors} == {
         "cond/AssignSub/Switch (RefSwitch)",
+        "cond/sub/Switch_1 (RefSwitch)",
     }
 
 

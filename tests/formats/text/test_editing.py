@@ -198,8 +198,8 @@ def test_new_fields_follow_their_neighbours(tmp_path):
 
 def test_printed_text_stays_as_the_printer_would_write_it(tmp_path):
     flags = "--strip-defaults", "--readable", "--no-weights"
-    pbconv.write_graph(pbconv.read_graph(MODEL), spliced := tmp_path / "a.pbtxt")
-    invoke("convert", spliced, spliced, *flags)
+    pbconv.write_graph(pbconv.read_graph(MODEL), printed := tmp_path / "printed.pbtxt")
+    invoke("convert", printed, spliced := tmp_path / "a.pbtxt", *flags)
     invoke("convert", MODEL, binary := tmp_path / "b.pb", *flags)
     assert spliced.read_text() == invoke("convert", binary, "-").stdout
 
