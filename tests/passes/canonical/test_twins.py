@@ -13,6 +13,7 @@ from sketches import BOOL, FLOAT, STRING, Sketch
 
 import pbconv
 from pbconv.decompose.driver import superseded_ops
+from pbconv.graph import ShapeAttr
 from pbconv.graph.order import TF1_CONTROL_FLOW
 from pbconv.passes import pipelines
 from pbconv.passes.canonical.layout import CHANNELS_FIRST
@@ -146,3 +147,15 @@ def test_a_target_lowers_canonical_ops_only(target, table):
     """Add of strings is no twin."""
     backend = importlib.import_module(f"pbconv.exporters.{target}.backend")
     assert getattr(backend, table).lowerings.keys() & NOT_CANONICAL <= {"Add"}
+
+
+def test_a_sum_that_moves_to_another_layout_does_not_get_its_old_shape_back():
+    g, shape, rng = Sketch(), (2, 3, 4, 5), np.random.default_rng(0)
+    x = g.feed("x", FLOAT, shape)
+    window = {"strides": (1, 1, 1, 1), "padding": "SAME", "data_format": "NCHW"}
+    terms = [g.add("Conv2D", x, rng.normal(size=(1, 1, 3, 3)), **window) for _ in range(2)]
+    g.add("AccumulateNV2", *terms, name="y", shape=ShapeAttr(shape))
+    feeds = {"x": rng.normal(size=shape)}
+    expected = g.load(optimize=False).run(feeds)["y"]
+    for model in (g.load(), pbconv.load(pbconv.optimize(g.proto(), layout="NHWC").graph_def)):
+        np.testing.assert_allclose(model.run(feeds)["y"], expected, 1e-5, 1e-5)

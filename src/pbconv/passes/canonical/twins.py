@@ -49,7 +49,7 @@ def restore_twins(rewriter: Rewriter) -> None:
         types = (node.dtypes or ())[:count]
         if node.op == "IdentityN":  # It may pass on the output that only the canonical op has.
             new = node.replace(inputs=node.inputs[:count], attrs={"T": types})
-        elif op_as_written(node) == origin.op and _fits(origin.op, node):
+        elif op_as_written(node) == origin.op and _fits(origin, node):
             new = node.replace(
                 op=origin.op, attrs=_attrs_for(origin.op, node, origin.attrs, shared)
             )
@@ -74,9 +74,11 @@ def _is_only_a_name(node: Node, inferred: Inferred) -> bool:
     return not allowed or (node.dtypes or (None,))[0] in allowed
 
 
-def _fits(op: str, node: Node) -> bool:
-    """Whether `op` can do without the attrs that it lacks."""
-    declared, defaults = opdefs.get(op).attrs, opdefs.get(node.op).defaults
+def _fits(twin: Node, node: Node) -> bool:
+    """Whether the twin can do without the attrs that it lacks, and its own still hold."""
+    if "shape" in twin.attrs and node.name != twin.name:  # A copy may work in another layout.
+        return False
+    declared, defaults = opdefs.get(twin.op).attrs, opdefs.get(node.op).defaults
     return all(name in declared or node.attrs[name] == value for name, value in defaults.items())
 
 
