@@ -6,6 +6,7 @@ cases probe edges, such as NaN and overflow, where releases differ; those that d
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -23,6 +24,8 @@ from pbconv.graph import Ref
 from pbconv.proto.saved_model_pb2 import SavedModel
 
 RUNNER = Path(__file__).with_name("tensorflow_release.py")
+# oneDNN, where a build has it, hides what the plain CPU kernels lack.
+PLAIN_KERNELS = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "0"}
 
 
 def save_ends(folder, feeds, outputs):
@@ -82,7 +85,9 @@ def check(jobs, version, python, is_verbose=False):
                     print(f"refused by pbconv: {name}:", *str(error)[:300].split())
         pending = list(written)
         while pending:  # After a crash, go on with the next.
-            subprocess.run([python, RUNNER, "run", *pending], capture_output=True)
+            subprocess.run(
+                [python, RUNNER, "run", *pending], capture_output=True, env=PLAIN_KERNELS
+            )
             pending = [f for f in pending if not [*f.glob("*.txt"), *f.glob("results.npz")]][1:]
         for folder, (name, expected) in written.items():
             word, detail = outcome(folder, *expected)

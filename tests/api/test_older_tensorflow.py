@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from command_line import invoke
@@ -6,7 +8,7 @@ from sketches import FLOAT, STRING, Sketch
 
 import pbconv
 from pbconv import PbconvError, UnsupportedError
-from pbconv.base.dtypes import BOOL
+from pbconv.base.dtypes import BOOL, INT64
 from pbconv.proto.saved_model_pb2 import SavedModel
 from pbconv.schema.releases import Release
 
@@ -60,6 +62,15 @@ def test_select_and_product_still_broadcast(sizes):
     assert ops(lowered(sketch, "1.15", **feeds)) == {"SelectV2", "BatchMatMulV2"}
 
 
+def test_sizes_that_are_provably_equal_need_no_broadcast():
+    sketch = Sketch()
+    x = sketch.feed("x", FLOAT, (None, None, 2))
+    product = sketch.add("BatchMatMulV2", x, x, T=FLOAT, adj_y=True)
+    chosen = sketch.add("Greater", product, 0.0), product, sketch.add("Neg", product)
+    sketch.add("SelectV2", *chosen, name="y", T=FLOAT)
+    assert ops(lowered(sketch, x=values(3, 4, 2))) == {"BatchMatMul", "Greater", "Neg", "Select"}
+
+
 def test_explicit_padding_and_a_new_batch_norm():
     sketch, pads = Sketch(), (0, 0, 1, 2, 0, 1, 0, 0)
     x, norm = sketch.feed("x", FLOAT, (None, 5, 5, 2)), [np.abs(values(2)) for _ in range(4)]
@@ -81,6 +92,56 @@ def test_what_old_kernels_lack_is_decomposed(op, filters, dilations):
     x = sketch.feed("x", FLOAT, (1, 5, 5, 2))
     sketch.add(op, x, values(*filters), name="y", T=FLOAT, **window)
     assert ops(lowered(sketch, x=values(1, 5, 5, 2))) != {op}
+
+
+@pytest.mark.parametrize("version", ["1.15", "2.15"])
+@pytest.mark.parametrize(
+    ("op", "image", "filters"),
+    [
+        ("Conv2D", (1, 3, 3, 4), (2, 2, 2, 4)),
+        ("Conv2D", (1, 3, 3, 80), (2, 2, 1, 160)),
+        ("Conv3D", (1, 3, 3, 3, 4), (2, 2, 2, 2, 4)),
+        ("Conv2DBackpropInput", (1, 3, 3, 4), (2, 2, 2, 2)),
+    ],
+)
+def test_no_grouped_convolution_is_written(version, op, image, filters):
+    """TensorFlow 1.15 ignores the groups of the last two, and 2.15 fails on those of the first."""
+    sketch, window = Sketch(), {"strides": (1,) * len(image), "padding": "SAME"}
+    shape = (*image[:-1], filters[-1]) if op == "Conv2DBackpropInput" else image
+    inputs = [sketch.feed("x", FLOAT, shape), values(*filters)]
+    if op == "Conv2DBackpropInput":
+        inputs = [np.int32(image), *inputs[::-1]]
+    sketch.add(op, *inputs, name="y", T=FLOAT, **window)
+    assert [p.code for p in pbconv.check(sketch.proto(), for_tensorflow=version)] == [
+        "no-cpu-kernel"
+    ]
+    assert ops(lowered(sketch, version, x=values(*shape))) & {"ConcatV2", "DepthwiseConv2dNative"}
+
+
+def test_int64_paddings_which_crash_old_releases_become_int32():
+    sketch = Sketch()
+    x, paddings = sketch.feed("x", FLOAT, (2,)), sketch.add("Cast", [[1, 2]], DstT=INT64)
+    sketch.add("PadV2", x, paddings, 0.5, name="y", T=FLOAT, Tpaddings=INT64)
+    assert INT64.enum not in {n.attr["Tpaddings"].type for n in lowered(sketch, "2.3", x=values(2))}
+
+
+def test_functions_lose_newer_fields_and_keep_their_assertions():
+    branch = Sketch()
+    x = branch.arg(FLOAT)
+    branch.add("Assert", branch.add("Greater", x, 0.0), x, name="check")
+    function = replace(branch.function("f", [x], [FLOAT]), control_results=("check",))
+    sketch = Sketch()
+    sketch.choose(sketch.feed("c", BOOL), sketch.feed("x", FLOAT), "f", "f", name="y")
+    proto = sketch.proto(function)
+    proto.library.function[0].signature.input_arg[0].handle_data.add(dtype=FLOAT.enum)
+    feeds = {"c": True, "x": 1.0}
+    old = pbconv.optimize(proto, feeds=feeds, for_tensorflow="1.13").graph_def
+    assert not any(field in str(old) for field in ("control_ret", "control_output", "handle_data"))
+    with pytest.raises(PbconvError, match="assertion failed"):
+        pbconv.load(old).run({"c": True, "x": -1.0})
+    assert "control_ret" in str(
+        pbconv.optimize(proto, feeds=feeds, for_tensorflow="1.15").graph_def
+    )
 
 
 def test_an_attr_that_matters_is_not_just_dropped():

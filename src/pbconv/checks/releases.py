@@ -25,7 +25,8 @@ def release_problems(subject: Subject, release: Release) -> Iterator[Diagnostic]
             if name in instance.broken or found.op == "_Arg" or found.op in functions:
                 continue
             inputs = [body.inferred[ref].shape for ref in found.inputs]
-            for lack in release.lacks(found, inputs, written.get(name, found).attrs):
+            outputs = [fact.shape for fact in body.inferred.facts[name]]
+            for lack in release.lacks(found, inputs, outputs, written.get(name, found).attrs):
                 rule = _NO_KERNEL if lack.kind == "kernel" else _TOO_NEW
                 problem = found.problem(rule.code, lack.message, lack.attr)
                 yield replace(problem, function=function, severity=rule.severity)

@@ -55,6 +55,16 @@ def batched_product(b: Builder, x: Value, y: Value, *, node: Node) -> Any:
     return restated(b, "BatchMatMul", node, *_broadcast(b, [x, y], kept=2))
 
 
+def depthwise(b: Builder, x: Value, filters: Value, *, node: Node) -> Any:
+    """A grouped convolution that has a group for each channel."""
+    height, width, taken, made = filters.dims
+    require(node.attrs["data_format"] == "NHWC", "it is channels-first")
+    require(taken == 1 < x.dim(-1), "it does not have a group for each channel")
+    require(len({*node.attrs["strides"][1:3]}) == 1, "its strides differ")
+    filters = filters.reshape([height, width, x.dim(-1), made // x.dim(-1)])
+    return restated(b, "DepthwiseConv2dNative", node, x, filters)
+
+
 def batch_norm(b: Builder, x: Value, *statistics: Value, node: Node) -> Any:
     require(x.rank == 4, "its input does not have rank 4")
     op = "FusedBatchNorm" if x.dtype is dtypes.FLOAT32 else "FusedBatchNormV2"
@@ -83,6 +93,10 @@ def int32_segments(
     b: Builder, x: Value, indices: Value, ids: Value, *rest: Value, node: Node
 ) -> Any:
     return b.op(node.op, x, indices, ids.astype(dtypes.INT32), *rest)
+
+
+def int32_paddings(b: Builder, x: Value, paddings: Value, fill: Value) -> Any:
+    return b.PadV2(x, paddings.astype(dtypes.INT32), fill)
 
 
 def int32_top(b: Builder, x: Value, k: Value, *, sorted: bool, index_type: DType) -> list[Value]:
@@ -129,6 +143,7 @@ def case_with_state(b: Builder, index: Value, inputs: list[Value], *, node: Node
 OLDER: dict[str, Sequence[Decomposition]] = {
     "SelectV2": [select],
     "BatchMatMulV2": [product_with_one_matrix, batched_product],
+    "Conv2D": [depthwise],
     "FusedBatchNormV3": [batch_norm],
     "ParseExampleV2": [parse_example],
     **{
@@ -136,6 +151,7 @@ OLDER: dict[str, Sequence[Decomposition]] = {
         for how in ("Sum", "Mean", "SqrtN")
         for counted in ("", "WithNumSegments")
     },
+    "PadV2": [int32_paddings],
     "TopKV2": [int32_top],
     "MatrixDiagPartV3": [main_diagonal],
     "MatrixSetDiagV3": [set_main_diagonal],

@@ -33,8 +33,12 @@ def is_default(op: str, name: str, value: AttrValue) -> bool:
 
 
 def _nodes_of_known_ops(graph_def: GraphDef) -> Iterator[NodeDef]:
+    return (node for node in _nodes(graph_def) if opdefs.find(node.op))
+
+
+def _nodes(graph_def: GraphDef) -> Iterator[NodeDef]:
     for nodes in (graph_def.node, *(function.node_def for function in graph_def.library.function)):
-        yield from (node for node in nodes if opdefs.find(node.op))
+        yield from nodes
 
 
 @cache
@@ -57,12 +61,8 @@ def spell_for(graph_def: GraphDef, release: Release) -> None:
     It drops the attrs that `release` lacks and that make no difference, spells out those for which
     it has another default, and clears the fields that its text parser would refuse.
     """
-    graph_def.ClearField("debug_info")
-    for function in graph_def.library.function:
-        function.ClearField("arg_attr")
+    _clear_newer_fields(graph_def, release)
     for node in _nodes_of_known_ops(graph_def):
-        node.ClearField("experimental_debug_info")
-        node.ClearField("experimental_type")
         if node.op == "AddV2" and release.recorded < (2, 0):
             node.op = "Add"  # Builds for phones left the newer one out.
         if node.op in ("StatelessIf", "StatelessWhile") and release.recorded < (1, 15):
@@ -75,3 +75,21 @@ def spell_for(graph_def: GraphDef, release: Release) -> None:
         for name in release.attrs_needed(node.op):
             if name in defaults and name not in node.attr:
                 node.attr[name].MergeFromString(defaults[name])
+
+
+def _clear_newer_fields(graph_def: GraphDef, release: Release) -> None:
+    graph_def.ClearField("debug_info")
+    for node in _nodes(graph_def):
+        node.ClearField("experimental_debug_info")
+        node.ClearField("experimental_type")
+    for function in graph_def.library.function:
+        signature = function.signature
+        function.ClearField("arg_attr")
+        function.ClearField("resource_arg_unique_id")
+        signature.ClearField("is_distributed_communication")
+        for arg in (*signature.input_arg, *signature.output_arg):
+            arg.ClearField("handle_data")
+            arg.ClearField("experimental_full_type")
+        if release.recorded < (1, 15):  # It runs every stateful node of a function.
+            function.ClearField("control_ret")
+            signature.ClearField("control_output")

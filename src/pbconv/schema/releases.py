@@ -14,7 +14,7 @@ from importlib.resources import files
 from typing import Any, Literal
 
 from pbconv.base.errors import PbconvError
-from pbconv.base.shapes import Shape
+from pbconv.base.shapes import Shape, compatible
 from pbconv.graph import Node
 from pbconv.graph.attrs import show
 from pbconv.schema import opdefs
@@ -32,18 +32,22 @@ HINTS = frozenset(
 )
 _CONVOLUTIONS = ("Conv2D", "Conv2DBackpropInput", "Conv3D", "Conv3DBackpropInputV2")
 _DEPTHWISE = ("DepthwiseConv2dNative", "DepthwiseConv2dNativeBackpropInput")
-_CHANNELS_LAST_ONLY = (*_CONVOLUTIONS, *_DEPTHWISE, "MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D")
+_CHANNELS_LAST_ONLY = (
+    *(*_CONVOLUTIONS, *_DEPTHWISE, "MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D"),
+    *("DepthToSpace", "SpaceToDepth"),
+)
 # The first recorded release whose kernel has none of the faults that `_kernel_limit` names.
 _MENDED_IN = {
     **dict.fromkeys(("TensorScatterAdd", "TensorScatterSub", "TensorScatterUpdate"), (1, 15)),
-    "MaxPoolWithArgmax": (1, 15),
+    **dict.fromkeys(("MaxPoolWithArgmax", "LeakyRelu", "BroadcastTo"), (1, 15)),
     **dict.fromkeys(("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"), (2, 3)),
     "Conv2DBackpropInput": (2, 3),
     "MatrixTriangularSolve": (2, 3),
     "AudioSpectrogram": (2, 3),
+    **dict.fromkeys(("ArgMax", "ArgMin"), (2, 3)),
+    **dict.fromkeys(("BiasAdd", "ImageProjectiveTransformV2", "TensorStridedSliceUpdate"), (2, 10)),
+    "PadV2": (2, 10),
     "LookupTableImportV2": (2, 15),
-    "LeakyRelu": (2, 10),
-    "Conv2D": (2, 10),
 }
 
 
@@ -84,7 +88,9 @@ class Release:
     def __str__(self) -> str:
         return f"TensorFlow {_dotted(self.recorded)}"
 
-    def lacks(self, node: Node, inputs: Sequence[Shape], written: Container[str]) -> Iterator[Lack]:
+    def lacks(
+        self, node: Node, inputs: Sequence[Shape], outputs: Sequence[Shape], written: Container[str]
+    ) -> Iterator[Lack]:
         """For a normalized node that is no function call. `written` holds the attrs in its file."""
         op, old = opdefs.find(node.op), self._definition(node.op)
         if old is None:
@@ -113,7 +119,8 @@ class Release:
                     "definition", f"{self} does not allow {name}={show(node.attrs[name])}", name
                 )
                 return
-        if missing := _missing_kernel(node, old["kernels"]) or self._kernel_limit(node, inputs):
+        missing = _missing_kernel(node, old["kernels"]) or self._kernel_limit(node, inputs, outputs)
+        if missing:
             yield Lack("kernel", f"{self} has no CPU kernel for {missing}")
 
     def attrs_lacking(self, op: str, names: Iterable[str]) -> list[str]:
@@ -128,18 +135,28 @@ class Release:
     def _definition(self, op: str) -> dict[str, Any] | None:
         return _definitions(self.recorded).get(op)
 
-    def _kernel_limit(self, node: Node, inputs: Sequence[Shape]) -> str | None:
+    def _kernel_limit(
+        self, node: Node, inputs: Sequence[Shape], outputs: Sequence[Shape]
+    ) -> str | None:
         """What the definitions allow, but the plain CPU kernels refuse or, worse, ignore."""
         if node.op in _CHANNELS_LAST_ONLY and node.attrs["data_format"].startswith("NC"):
             return "channels-first data"
         if node.op in (*_CONVOLUTIONS[1:], *_DEPTHWISE) and max(node.attrs["dilations"]) > 1:
             return "dilations in this op"
+        if node.op in _CONVOLUTIONS:
+            # Newer releases run a grouped Conv2D, but not once they have fused it with a BiasAdd.
+            image, filters = (inputs if node.op in ("Conv2D", "Conv3D") else outputs)[0], inputs[1]
+            if image and filters and not compatible(image[-1:], filters[-2:-1]):
+                return "a grouped convolution"
         if self.recorded >= _MENDED_IN.get(node.op, RECORDED[0]):
             return None
         first, second = (*inputs, None)[:2]
         match node.op:
-            case "Conv2D" if first and second and first[-1] not in (None, second[-2]):
-                return "a grouped convolution"
+            case "ArgMax" | "ArgMin" | "BiasAdd" | "BroadcastTo":
+                if max(len(first or ()), len(outputs[0] or ())) > 5:
+                    return "more than 5 dimensions"
+            case "ImageProjectiveTransformV2" if node.attrs["fill_mode"] != "CONSTANT":
+                return f"fill_mode={node.attrs['fill_mode']}"
             case "Conv2DBackpropInput" if first == (2,):
                 return "sizes without the batch and the channels"
             case "MatrixTriangularSolve" if first and second and first[:-2] != second[:-2]:
@@ -153,6 +170,16 @@ class Release:
             case "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3":
                 if node.attrs["is_training"] and inputs[3] != (0,):
                     return "training with a given mean"
+                if node.attrs["data_format"] != "NHWC":
+                    return "channels-first data"
+            case "TensorStridedSliceUpdate" if first and (value := inputs[4]) is not None:
+                if (
+                    1 in value
+                    or len(value) < len(first) - node.attrs["shrink_axis_mask"].bit_count()
+                ):
+                    return "a value that broadcasts"
+            case "PadV2" if node.attrs["Tpaddings"].name == "int64":
+                return "int64 paddings"
             case "LookupTableImportV2" if len(inputs[2] or ()) > 1:
                 return "values that are vectors"
             case "TensorScatterAdd" | "TensorScatterSub" | "TensorScatterUpdate":
