@@ -12,7 +12,7 @@ PYTEST := pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 .PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index op-methods mlir-ops proto proto-check opdefs goldens saved-models spellings digits jax-model \
 	differential proto-compare check-tuned check-jax check-rewritten check-functional check-mlir bench bench-run bench-text bench-each \
-	releases check-releases check-saved-model check-onnx export-coverage check-distilbert bench-onnx bench-tflite bench-jax
+	compare-importer releases check-releases check-saved-model check-onnx export-coverage check-distilbert bench-onnx bench-tflite bench-jax
 
 # Every day
 
@@ -95,6 +95,7 @@ proto-check: $(VENV)
 
 opdefs: $(TF_VENV)
 	$(TF) tools/extract_opdefs.py
+	$(TF) tools/list_input_ranks.py
 	$(TF) tools/extract_scripts.py
 
 CONDA ?= micromamba
@@ -146,6 +147,9 @@ check-saved-model: $(TF_VENV)
 
 check-releases: $(VENV) $(RELEASES:%=.venv-tf-%/.release)
 	PYTHONPATH=tests $(BIN)/python tools/check_releases.py $(call pythons,$(RELEASES))
+
+compare-importer: $(TF_VENV)
+	$(TF) tools/compare_importer.py $(MODELS) --seed $(SEED)
 
 check-mlir: $(TF_VENV)
 	$(TF) tools/check_mlir.py $(MODELS)

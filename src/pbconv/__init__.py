@@ -15,9 +15,13 @@ with _collector_paused():  # Importing makes many objects, and no garbage.
 
 if TYPE_CHECKING:
     from pbconv.api.check import check
+    from pbconv.api.describe_op import describe_op
     from pbconv.api.draw import draw
     from pbconv.api.edit import edit
+    from pbconv.api.explain import explain
     from pbconv.api.export import Exported, export
+    from pbconv.api.fix import fix
+    from pbconv.api.fmt import fmt
     from pbconv.api.freeze import freeze
     from pbconv.api.inspect import inspect
     from pbconv.api.load_image import load_image
@@ -25,10 +29,11 @@ if TYPE_CHECKING:
     from pbconv.api.register_op import register_op
     from pbconv.api.rewriting import Rewritten
     from pbconv.api.run_each import Scored, run_each
+    from pbconv.api.without_weights import without_weights
 else:
     _FUNCTIONS = (
         *("check", "draw", "edit", "export", "freeze", "inspect", "load_image", "optimize"),
-        *("register_op", "run_each"),
+        *("register_op", "run_each", "describe_op", "explain", "fix", "fmt", "without_weights"),
     )
     _LAZY = {name: name for name in _FUNCTIONS} | {
         "Exported": "export",
@@ -58,9 +63,13 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "check",
+    "describe_op",
     "draw",
     "edit",
+    "explain",
     "export",
+    "fix",
+    "fmt",
     "freeze",
     "inspect",
     "load",
@@ -69,5 +78,6 @@ __all__ = [
     "read_graph",
     "register_op",
     "run_each",
+    "without_weights",
     "write_graph",
 ]
