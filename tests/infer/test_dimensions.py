@@ -206,3 +206,11 @@ def test_sparse_and_ragged_text(build, is_proven):
     if is_proven:
         feeds = {"x": np.array([b"a b a", b"", b"c d e f g", b"b", b""], object)}
         found.check_items(answer, feeds, found.run(feeds))
+
+
+def test_a_table_that_is_written_is_state():
+    g, keys = Sketch(), (dtypes.INT64, (None,))
+    x = g.feed("x", *keys)
+    table = g.add("MutableHashTable", key_dtype=dtypes.INT64, value_dtype=dtypes.INT64)
+    after = g.add("Identity", x, after=[g.add("LookupTableInsert", table, x, x)])
+    assert "state" in subject(g, after, x=keys).analysis.independence().obstacle.reason

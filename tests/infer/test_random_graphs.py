@@ -88,8 +88,8 @@ def grown(chance):
             return g.add("Merge", g.add("Neg", sides[0]), f"{sides[1]}:1"), rank
         places = g.add("Where", g.add("Greater", x, 0.0))
         shape = g.add("Shape", chance.choice([x, other]), out_type=dtypes.INT64)
-        values = g.add("Unique", g.add("GatherNd", x, places))
-        values = g.add("GatherV2", g.add("Tanh", values), f"{values}:1", 0)
+        values = g.add("Unique", g.add("Cast", g.add("GatherNd", x, places), DstT=INT))
+        values = g.add("GatherV2", g.add("Cast", values, DstT=FLOAT), f"{values}:1", 0)
         return g.add("SparseToDense", places, shape, values, 0.0), rank
 
     for _ in range(chance.randint(1, 3)):

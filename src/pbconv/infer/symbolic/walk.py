@@ -20,12 +20,14 @@ from pbconv.graph.order import (
     forward_sources,
     reachable,
 )
+from pbconv.graph.subgraph import PLACEHOLDERS
 from pbconv.infer.calls import CASES, IFS, WHILES, branches, check_call
 from pbconv.infer.forward import Inference, Inferred
 from pbconv.infer.symbolic import steps
 from pbconv.infer.symbolic.site import Scope, Site
-from pbconv.infer.symbolic.tensors import Obstacle, Traced
+from pbconv.infer.symbolic.tensors import NOT_KNOWN, Obstacle, Traced
 from pbconv.kernel import registry
+from pbconv.kernel.binding import is_pure
 from pbconv.kernel.facts import Fact
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions
@@ -43,7 +45,7 @@ _MOST_UNKNOWN_OUTPUTS = 16
 _DECIDES = "lets the batch as a whole decide what runs"
 # Stateful to TensorFlow, but they change nothing that a result could show.
 _HARMLESS = (TABLES | TABLE_READERS).union(
-    """Assert Print PrintV2 VarHandleOp Variable VariableV2 IsVariableInitialized
+    """Assert Print PrintV2 RefIdentity VarHandleOp Variable VariableV2 IsVariableInitialized
     TensorArrayCloseV2 TensorArrayCloseV3 BoostedTreesEnsembleResourceHandleOp BoostedTreesPredict
     BoostedTreesQuantileStreamResourceHandleOp
     BoostedTreesQuantileStreamResourceGetBucketBoundaries""".split()  # noqa: SIM905
@@ -96,6 +98,8 @@ class _Layout:
 
     def _always_before(self, name: str) -> list[str]:
         node = self.nodes.get(name)
+        if node and node.op == "ControlTrigger":
+            return []
         return (
             node.sources() if node and (node.op not in MERGES or self.is_loop_merge(node)) else []
         )
@@ -216,10 +220,11 @@ class Walk:
         node, inputs = site.node, [operand.traced for operand in site.operands]
         outputs = steps.explained(site, op) if inputs else None
         op_def = opdefs.find(node.op)
-        is_stateful = not op_def or op_def.stateful or bool(op and op.writes_variable)
         is_array = node.op.startswith("TensorArray")
-        if not is_stateful or node.op in _HARMLESS or (op and op.reads_variable):
-            if node.op in ("Placeholder", "PlaceholderV2") or list(node.function_refs()):
+        takes_ref = bool(op_def and any(arg.is_ref for arg in op_def.inputs))
+        is_stateless = op and (op.reads_variable or (is_pure(op, ()) and not takes_ref))
+        if is_stateless or node.op in _HARMLESS:
+            if node.op in PLACEHOLDERS:
                 return steps.unexplained(site, None, Obstacle.at(node, "cannot be followed"))
             return outputs or steps.unexplained(site, op)
         if is_array and outputs:
@@ -227,11 +232,12 @@ class Walk:
         if is_array:
             for key, held in site.scope.arrays.items():
                 site.scope.arrays[key] = replace(held, listed=None)
-        has_handle = any(x.fact.is_ref or x.fact.dtype is dtypes.RESOURCE for x in inputs)
+        has_handle = takes_ref or any(x.fact.dtype is dtypes.RESOURCE for x in inputs)
         if op_def and "seed" in op_def.attrs and not has_handle:
             obstacle = Obstacle.at(node, "is random")
         else:
-            obstacle = Obstacle.at(node, "may change the model's state")
+            reason = "may change the model's state" if op and has_handle else NOT_KNOWN
+            obstacle = Obstacle.at(node, reason)
             self.effect = self.effect or obstacle
         if outputs:
             return [site.made(port, x.shape, obstacle) for port, x in enumerate(outputs)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pbconv.infer.symbolic.rules import arrays, layers, lists, slices, sparse
 from pbconv.infer.symbolic.site import RULES, AxisRule
 from pbconv.kernel.registry import Op
+from pbconv.kernel.rules import same
 
 __all__ = ["arrays", "layers", "lists", "rule_of", "slices", "sparse"]
 
@@ -15,6 +16,8 @@ def rule_of(op: Op) -> AxisRule | None:
         return RULES[op.name]
     if op.elementwise:
         return arrays.elementwise
+    if op.rule is same:
+        return arrays.same_shape
     if op.pads:
         return slices.pad
     return layers.batch_matmul if op.by_matrix else None

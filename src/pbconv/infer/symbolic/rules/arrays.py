@@ -54,6 +54,13 @@ def unchanged(_: Site, x: Operand) -> Axes:
     return x.axes
 
 
+@axes_of("""XlaDynamicUpdateSlice TensorScatterUpdate TensorScatterAdd TensorStridedSliceUpdate
+    MatrixSetDiagV3""")
+def same_shape(site: Site, x: Operand, *others: Operand) -> Traced:
+    """For an op of which only the shape is known, and not which axes it mixes."""
+    return site.made(0, x.shape, site.unexplained())
+
+
 @axes_of("Shape ShapeN Size")
 def measure(site: Site, *inputs: Operand) -> tuple[Traced, ...]:
     found = []
@@ -131,7 +138,7 @@ def reshape(site: Site, x: Operand, shape: Operand) -> Axes:
     missing = [i for i, size in enumerate(sizes) if size == -1]
     missing = missing or [i for i, size in enumerate(sizes) if lowest(size) < 0]
     if x.traced.shape is None:
-        return [None if i in missing else size for i, size in enumerate(sizes)]
+        return [site.unknown(i, *sizes) if i in missing else n for i, n in enumerate(sizes)]
     total, given = product(x.shape), product(n for i, n in enumerate(sizes) if i not in missing)
     rest = total // given if missing else 1
     for i in missing:
@@ -249,7 +256,8 @@ def look_up(site: Site, table: Operand, keys: Operand, default: Operand | None =
     if default is None and not site.attrs["batch_dims"] and (rows := table.traced.fact.content):
         if rows.shape:
             return [*keys.axes, *rows.shape[1:]]
-    elif default and not default.rank and len(site.facts[0].shape or ()) == keys.rank:
+    elif default and not default.rank and (shape := site.facts[0].shape) is not None:
+        expect(len(shape) == keys.rank)
         return keys.axes
     raise NotKnown
 

@@ -153,6 +153,7 @@ def gather_own(site: Site, x: Operand, indices: Operand, axis: Operand | None = 
 @rows_of("Unique")
 def unique(site: Site, x: Operand) -> tuple[Traced, ...]:
     """The distinct values are no one item's, but all that reaches an item again is what it gave."""
+    expect(site.attrs["T"].kind != "float")  # Which of 0.0 and -0.0 stays depends on the others.
     rows, distinct = _rows(site, x), _new_rows(site)
     return _by_rows(site, 0, distinct), _pointing(site, 1, Pointers(rows, distinct))
 
