@@ -56,6 +56,10 @@ def constant(
     return make(name, "Const", (), [dtype], controls, value=tensor, dtype=dtype)
 
 
+def argument(name: str, dtype: DType | None, index: int) -> Node:
+    return make(name, "_Arg", (), [dtype], T=dtype, index=index)
+
+
 def copy_of(
     name: str, sources: Sequence[Ref], types: Sequence[DType | None], controls: Iterable[str] = ()
 ) -> Node:

@@ -10,10 +10,14 @@ def _ops(names: str) -> frozenset[str]:
     return frozenset(names.split())
 
 
-TABLES = _ops("""
-    HashTable HashTableV2 MutableHashTable MutableHashTableV2 MutableHashTableOfTensors
-    MutableHashTableOfTensorsV2 MutableDenseHashTable MutableDenseHashTableV2 AnonymousHashTable
-    AnonymousMutableHashTable AnonymousMutableHashTableOfTensors AnonymousMutableDenseHashTable
+NAMED_MUTABLE_TABLES = _ops("""
+    MutableHashTable MutableHashTableV2 MutableHashTableOfTensors MutableHashTableOfTensorsV2
+    MutableDenseHashTable MutableDenseHashTableV2
+""")
+NAMED_TABLES = NAMED_MUTABLE_TABLES | {"HashTable", "HashTableV2"}
+TABLES = NAMED_TABLES | _ops("""
+    AnonymousHashTable AnonymousMutableHashTable AnonymousMutableHashTableOfTensors
+    AnonymousMutableDenseHashTable
 """)
 TABLE_FILLERS = _ops("""
     LookupTableImport LookupTableImportV2 InitializeTable InitializeTableV2

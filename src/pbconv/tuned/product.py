@@ -126,7 +126,3 @@ class Sliding(Product):
         if window not in self._bands:
             self._bands[window] = replace(self, window=window)
         return slice(max(start, 0), min(stop, shape[axis])), self._bands[window]
-
-
-def with_length(shape: Sizes, axis: int, span: slice) -> Sizes:
-    return (*shape[:axis], span.stop - span.start, *shape[axis + 1 :])

@@ -12,7 +12,7 @@ from pbconv.graph.fresh_names import Names
 from pbconv.graph.order import ENTERS, SWITCHES, ancestors
 from pbconv.passes.control_flow.tidying import tidied
 from pbconv.rewrite.library import GrowingLibrary
-from pbconv.rewrite.nodes import has_effect, make, refusal
+from pbconv.rewrite.nodes import argument, has_effect, refusal
 
 _LARGEST_COPIED_CONSTANT = 64
 _PASSING = ENTERS | SWITCHES | {"Identity"}
@@ -79,7 +79,7 @@ class Outliner:
         nodes: dict[str, Node] = {}
         for index, ref in enumerate(args):
             name, dtype = names.new(f"arg{index}"), self.dtype(ref)
-            nodes[name] = make(name, "_Arg", (), [dtype], T=dtype, index=index)
+            nodes[name] = argument(name, dtype, index)
             inside[ref] = Ref(name)
         arg_names = list(nodes)
         for ref in _outside(part.nodes, part.results):

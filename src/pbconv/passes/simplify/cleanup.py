@@ -61,12 +61,6 @@ def _noise_of_full_mask(mask: Ref, editor: Editor) -> Node | None:
     return None
 
 
-@rule("PlaceholderWithDefault")
-def use_defaults(node: Node, editor: Editor) -> Node | None:
-    """Take an optional input's default. Valid only once it is known not to be fed."""
-    return as_identity(node, node.inputs)
-
-
 @rule("CheckNumerics", "Print")
 def drop_debugging(node: Node, editor: Editor) -> Node | None:
     """Remove CheckNumerics and Print."""
