@@ -127,6 +127,8 @@ class Wanted:
         needed = [f for f in missing if f.is_required or f.name in self.renamed]
         if needed or len(missing) == len(found):
             hint = ". Name another with --column INPUT=COLUMN"
+            if len(found) == 1 and (size := shapes.size(missing[0].shape) or 0) > 1:
+                hint += f". To take {size} columns by position, name all others with --keep"
             raise header.lacks([self.spellings(field)[0] for field in needed or missing], hint)
         if missing:
             listed = abridged([field.name for field in missing], _MOST_LISTED)
