@@ -142,7 +142,7 @@ def _computed(site: Site, output: Traced) -> list[list[Size | None]] | None:
         elements, own = _elements(operand), operand.traced.fact.shape
         if elements is None or not shapes.is_static(own) or not shapes.is_static(shape):
             return None
-        if shapes.broadcast(own, shape) != shape or (name == "Select" and own not in ((), shape)):
+        if (name == "Select" and own not in ((), shape)) or shapes.broadcast(own, shape) != shape:
             return None
         columns.append(np.broadcast_to(np.array(elements, object).reshape(own), shape).flat)
     on_integers = all(x.traced.fact.dtype in _INTEGERS for x in site.operands)
