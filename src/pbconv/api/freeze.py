@@ -17,9 +17,9 @@ from pbconv.graph import Node, Ref
 from pbconv.graph.order import reached_nodes, unused_name
 from pbconv.loading.opening import Opened, Signature, open_model
 from pbconv.model.parts import End, Part, part_of
+from pbconv.passes.pipelines import before_freezing
 from pbconv.passes.resources import Freezer
 from pbconv.passes.simplify.flatten import flatten
-from pbconv.passes.unread_writes import drop_unread_writes
 from pbconv.passes.variables import writes_variables
 from pbconv.rewrite.editor import as_identity
 from pbconv.rewrite.passes import Rewriter
@@ -97,9 +97,9 @@ def _freeze(part: Part, expose_state: bool) -> Freezer:
         _expose_state(part)
     elif writes_variables(node for _, node in reached_nodes(part.function.body, part.end_nodes)):
         rewriter = Rewriter(part.function, part.survey.functions, keep=part.end_nodes)
-        rewriter.run(flatten())
-        part.function, count = drop_unread_writes(rewriter.function)
-        part.changes += rewriter.applied + Counter(drop_unread_writes=count)
+        before_freezing(rewriter)
+        part.function = rewriter.function
+        part.changes += rewriter.applied
     freezer = Freezer(part.survey.functions, part.state)
     part.function = freezer.frozen(part.function, keep=part.end_nodes)
     part.changes += freezer.applied

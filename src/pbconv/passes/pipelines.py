@@ -153,6 +153,15 @@ def _numpy_sweeps() -> tuple[Pass, Pass, Pass]:
     return simplify, fuse, sweep("chain_layers", chaining.chain_layers)
 
 
+# `freeze`, for a graph that writes to variables.
+
+
+def before_freezing(rewriter: Rewriter) -> None:
+    from pbconv.passes.unread_writes import drop_unread_writes
+
+    rewriter.run(flatten(), drop_unread_writes)
+
+
 # `optimize`: standard ops in, standard ops out.
 
 _OPTIMIZING = (cleanup.drop_debugging, *SIMPLIFYING)

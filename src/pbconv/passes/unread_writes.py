@@ -7,16 +7,19 @@ from __future__ import annotations
 
 import dataclasses
 
-from pbconv.graph import Function, Node
+from pbconv.graph import Node
 from pbconv.graph.order import SWITCHES, reachable
 from pbconv.kernel import registry
 from pbconv.kernel.state import resource_key
 from pbconv.passes.variables import VARIABLES
 from pbconv.rewrite.editor import as_identity
+from pbconv.rewrite.passes import Rewriter, graph_pass
 
 
-def drop_unread_writes(function: Function) -> tuple[Function, int]:
-    """For a function that is run alone, with its calls inlined. Also gives how many went."""
+@graph_pass
+def drop_unread_writes(rewriter: Rewriter) -> None:
+    """For a function that is run alone, with its calls inlined."""
+    function = rewriter.function
     nodes = function.body.nodes
     # Through control edges, a TF1 branch's predicate decides values too.
     roots = [name for name, node in nodes.items() if node.op in SWITCHES]
@@ -38,4 +41,5 @@ def drop_unread_writes(function: Function) -> tuple[Function, int]:
         if (op := registry.find(node.op)) and op.writes_variable and is_unread(node)
     }
     body = function.body.with_nodes(nodes | dropped)
-    return dataclasses.replace(function, body=body), len(dropped)
+    rewriter.replace(dataclasses.replace(function, body=body))
+    rewriter.applied["drop_unread_writes"] += len(dropped)
