@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import recordings
 from recorded_graphs import cases_with, declared
+from sketches import Sketch
 
 import pbconv
+from pbconv.base import dtypes
 from pbconv.passes.variables import VARIABLES
 from pbconv.verify.loaders import LOADERS
 
@@ -35,6 +37,23 @@ def needs_runtime(target):
 
 def run_file(target, path, *args):
     return LOADERS[target](path).run([np.asarray(x) for x in args])
+
+
+def check_program(target, folder, build, *args, dynamic=(), exact=False, **options):
+    """Hold the file to pbconv's run of `build(sketch, *inputs)`, and give its path.
+
+    dynamic: the axes that each input leaves dynamic.
+    """
+    sketch, feeds = Sketch(), {}
+    for index, x in enumerate(args):
+        shape = [None if axis in dynamic else size for axis, size in enumerate(x.shape)]
+        feeds[sketch.feed(f"x{index}", dtypes.from_numpy(x.dtype), tuple(shape))] = x
+    y, path = build(sketch, *feeds), folder / "model"
+    ends = {"inputs": list(feeds), "outputs": [y]}
+    pbconv.export(sketch.wire(), path, to=target, verify=False, **ends, **options)
+    (found,), expected = run_file(target, path, *args), sketch.load().run(feeds, [y])[y]
+    recordings.assert_close(found, expected, 0 if exact else None)
+    return path
 
 
 def is_comparable(target, recording):

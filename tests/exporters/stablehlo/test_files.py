@@ -37,7 +37,7 @@ def test_a_convolution_is_one_op(tmp_path):
         assert attr in text
 
 
-def test_open_sizes_are_asked_for(tmp_path):
+def test_dynamic_dimensions_are_asked_for(tmp_path):
     with pytest.raises(pbconv.PbconvError, match=r"image has shape \[\?,8,8,1\].*--input-shape"):
         pbconv.export(MODEL, tmp_path / "model.mlir")
 
@@ -78,3 +78,16 @@ def test_random_values(tmp_path):
 def test_random_networks(seed, tmp_path):
     net = Network(seed).grow(8)
     assert not written(net, net.tensors[-1:], tmp_path)[1].unverified
+
+
+def test_arithmetic_is_left_to_xla_where_no_threshold_follows(tmp_path):
+    net = Network(0, (2, 8))
+    y = net.add("AddV2", net.add("Mul", net.add("RealDiv", "x", 41.0), "x"), 1.0)
+    text, _ = written(net, [y], tmp_path)
+    assert "optimization_barrier" not in text and "select" not in text
+
+
+def test_more_bits_than_a_type_has_change_nothing(tmp_path):
+    net = Network(0, (2, 8))
+    y = net.add("XlaReducePrecision", "x", exponent_bits=2**40, mantissa_bits=2**31)
+    assert not written(net, [y], tmp_path)[1].unverified

@@ -117,7 +117,7 @@ def test_buffers_are_aligned(net, written):
     file = written(net, net.conv(net.conv("x", (1, 1), 3), (3, 1), 5))
     start = np.frombuffer(file.data, np.uint8).ctypes.data
     offsets = [x.data.ctypes.data - start for x in file.model.buffers if x.data is not None]
-    assert len(offsets) == 4 and not any(offset % 16 for offset in offsets)
+    assert len(offsets) == 5 and not any(offset % 16 for offset in offsets)
 
 
 @pytest.mark.parametrize(
@@ -194,3 +194,111 @@ def test_a_loop_variable_may_start_empty(written):
 
     starts, fixed = [net.const(0), net.const(np.zeros((0, 2)))], [row, *map(net.const, (1, 3, 0))]
     assert "WHILE" in written(net, net.tf1_loop("loop", starts, fixed, goes_on, step)[1]).ops
+
+
+def min_runtime_version(file):
+    (entry,) = file.model.metadata
+    assert entry.name == b"min_runtime_version"
+    version = file.model.buffers[entry.buffer].data.tobytes().rstrip(b"\0").decode()
+    assert version == file.done.min_runtime_version
+    return version
+
+
+def test_the_oldest_runtime_is_written_and_reported(net, written):
+    y = dense(net, "x", 128)
+    assert min_runtime_version(written(net, y)) == "2.13.0"
+    assert min_runtime_version(written(net, y, weights="int8")) == "2.17.0"
+
+
+def test_a_product_that_broadcasts_rank_5_needs_a_newer_runtime(net, written):
+    groups = net.add("Reshape", "x", [-1, 12, 12, 4, 4])
+    y = net.add("Mul", groups, net.add("Max", groups, [1, 2, 4], keep_dims=True))
+    assert min_runtime_version(written(net, y)) == "2.17.0"
+
+
+def ranks_of(file, name):
+    graph = file.model.subgraphs[0]
+    ops = [op for op, found in zip(graph.operators, file.ops) if found == name]
+    return {len(graph.tensors[place].shape) for op in ops for place in op.inputs}
+
+
+@pytest.mark.parametrize("op", ["Mul", "FloorMod"])
+def test_integers_of_rank_5_are_not_multiplied_since_old_runtimes_abort(net, written, op):
+    x = net.add("Cast", net.add("Reshape", "x", [-1, 12, 12, 4, 4]), DstT=INT)
+    assert ranks_of(written(net, net.add(op, x, [3, 4, 5, 6])), "MUL") == {1}
+
+
+@pytest.mark.parametrize(("dilation", "op"), [(1, "CONV_3D"), (2, "CONV_2D")])
+def test_conv_3d_is_never_dilated_since_old_runtimes_abort(net, written, dilation, op):
+    x, filters = net.add("Reshape", "x", [-1, 12, 12, 4, 4]), net.values(2, 2, 2, 4, 3)
+    window = {"strides": (1,) * 5, "dilations": (1, *[dilation] * 3, 1), "padding": "SAME"}
+    ops = written(net, net.add("Conv3D", x, filters, **window)).ops
+    assert {name for name in ops if name.startswith("CONV")} == {op}
+
+
+@pytest.mark.parametrize(("largest", "expanded"), [(1, 2), (7e4, 0)])
+def test_a_filter_and_its_bias_are_float16_together(net, written, largest, expanded):
+    y = net.add("BiasAdd", net.conv("x", (3, 3), 8), np.array([largest, *[1.0] * 7]))
+    assert written(net, y, weights="float16").ops == ["DEQUANTIZE"] * expanded + ["CONV_2D"]
+
+
+def gate(net, x="x", shift=3.0):
+    return net.add("Relu6", net.add("AddV2", x, shift))
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        lambda net: net.add("RealDiv", net.add("Mul", "x", gate(net)), 6.0),
+        lambda net: net.add("Mul", "x", net.add("Mul", gate(net), 1 / 6)),
+        lambda net: net.add("Mul", net.add("RealDiv", gate(net), 6.0), "x"),
+    ],
+)
+def test_hard_swish_is_one_op(net, written, spelling):
+    assert written(net, spelling(net)).ops == ["HARD_SWISH"]
+
+
+@pytest.mark.parametrize(
+    "near_miss",
+    [
+        lambda net: net.add("RealDiv", net.add("Mul", "x", gate(net)), 5.0),
+        lambda net: net.add("RealDiv", net.add("Mul", "x", gate(net, shift=2.0)), 6.0),
+        lambda net: net.add("RealDiv", net.add("Mul", "x", gate(net, net.add("Neg", "x"))), 6.0),
+        lambda net: net.add("Relu", net.add("RealDiv", net.add("Mul", "x", gate(net)), 6.0)),
+    ],
+)
+def test_what_is_not_hard_swish_stays(net, written, near_miss):
+    assert "HARD_SWISH" not in written(net, near_miss(net)).ops
+
+
+@pytest.mark.parametrize(("epsilon", "op"), [(1e-5, "RSQRT"), (0.0, "SQRT")])
+def test_rsqrt_is_one_op_where_its_input_cannot_be_zero(net, written, epsilon, op):
+    variance = net.add("Mean", net.add("Square", "x"), [3])
+    assert op in written(net, net.add("Rsqrt", net.add("AddV2", variance, epsilon))).ops
+
+
+def test_a_tied_embedding_is_stored_once(written):
+    net = Network(0, (2, 3))
+    table = net.const(net.values(500, 16))
+    ids = net.add("Cast", net.add("Greater", "x", 0.0), DstT=INT)
+    logits = net.add("BatchMatMulV2", net.add("GatherV2", table, ids, 0), table, adj_y=True)
+    assert len(written(net, logits).data) < 1.1 * 500 * 16 * 4
+
+
+def test_roots_and_averages_stay_built_in_where_no_threshold_follows(net, written):
+    y = net.add("Sqrt", net.add("Mean", net.add("Abs", net.add("Sin", "x")), [3]))
+    assert {"SQRT", "MEAN"} <= {*written(net, net.add("Greater", net.add("Tanh", y), 0.5)).ops}
+
+
+def test_a_window_is_guarded_only_where_its_result_can_be_empty(written):
+    net = Network(0)
+    image = net.feed("image", FLOAT, (1, None, None, 2))
+
+    def conv(x):
+        return net.add("Conv2D", x, net.values(3, 3, 2, 2), strides=(1,) * 4, padding="VALID")
+
+    guarded = ["PAD", "CONV_2D", "STRIDED_SLICE"]
+    padded = net.add("Pad", image, [[0, 0], [1, 1], [1, 1], [0, 0]])
+    assert written(net, conv(conv(image))).ops == ["CONV_2D", *guarded]
+    assert written(net, conv(padded)).ops == ["PAD", "CONV_2D"]
+    assert written(net, conv(image), input_shapes={image: (1, 5, 5, 2)}).ops == ["CONV_2D"]

@@ -16,6 +16,7 @@ from pbconv.base.dtypes import Array, DType
 from pbconv.decompose.array.reshaping import zero
 from pbconv.decompose.driver import decomposition
 from pbconv.decompose.fallbacks import require_wide
+from pbconv.decompose.sizes import items_of
 from pbconv.decompose.twins import divide
 from pbconv.graph import Node
 from pbconv.rewrite.builder import Builder, Value, require
@@ -209,6 +210,15 @@ def densify(b: Builder, indices: Value, sizes: Value, values: Value, default: Va
 @decomposition("InvertPermutation")
 def invert_permutation(b: Builder, order: Value) -> Any:
     return b.UnsortedSegmentSum(b.arange(order.size(0)), order, order.size(0)).astype(order.dtype)
+
+
+@decomposition("UnravelIndex")
+def unravel_index(b: Builder, indices: Value, dims: Value) -> Any:
+    sizes, digits = items_of(dims), []
+    for size in (b.constant(size).astype(indices.dtype) for size in reversed(sizes)):
+        digits.append(indices % size)
+        indices = indices // size
+    return b.Pack(digits[::-1])
 
 
 @decomposition("DynamicPartition")

@@ -89,11 +89,6 @@ def pad(
     return out.pad(x, value, list(zip(low, high)), interior)
 
 
-@HLO.lowering("XlaBroadcastHelper")
-def align(out: Tape, x: HloValue, y: HloValue, *, results: Sequence[Fact]) -> list[HloValue]:
-    return [out.reshape(z, fact.shape) for z, fact in zip((x, y), results)]
-
-
 @HLO.lowering("XlaOptimizationBarrier")
 def barrier(out: Tape, values: list[HloValue]) -> list[HloValue]:
     made = [out.new(value.dtype, value.shape) for value in values]

@@ -174,8 +174,9 @@ def _reordered(out: Tape, vector: LiteTensor, order: list[int], spare: int) -> L
     return out.op("GATHER", [longer, out.ints(order)], shape=(len(order),))
 
 
-@LITE.lowering("ReverseV2", types=MOVABLE)
+@LITE.lowering("ReverseV2", types=MOVABLE, when=lambda x: shapes.size(x.shape))
 def reverse(out: Tape, x: LiteTensor, axes: Vector) -> LiteTensor:
+    """The kernel crashes on an empty tensor, so dynamic shapes are gathered."""
     for axis in axes if x.rank else ():
         x = out.op("REVERSE_V2", [x, out.ints([axis % x.rank])])
     return x

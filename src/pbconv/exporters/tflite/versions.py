@@ -49,6 +49,8 @@ def _runtimes(op: Op) -> Iterator[int]:
     ranks = [x.rank for x in op.inputs if x]
     if op.name == "MUL" and max(ranks) > 4 and min(ranks) > 1:
         yield 17
+    if op.name == "BITCAST" and None in op.outputs[0].shape:
+        yield 21
 
 
 def version_of(op: Op) -> int:
