@@ -20,6 +20,8 @@ for op, ways in all_decompositions().items():
 # The others are of pbconv's own ops, which have no recorded cases and are tested with their passes.
 OF_TENSORFLOW = {way: ops for way, ops in WAYS.items() if {*ops} & {"", *opdefs.names()}}
 UNCOMMON = recordings.load("array/uncommon")
+# No recorded case fits these. test_dynamic_shapes.py has them.
+UNRECORDED = {"transpose_axis_by_axis", "floor_divide_by_estimates"}
 MOST_CASES = 25
 # These give only the outputs from this one on.
 FIRST_OUTPUTS = {"as_whole_lstm": 6}
@@ -62,7 +64,11 @@ def check(recording, way, ops):
     return count
 
 
-@pytest.mark.parametrize("way", OF_TENSORFLOW, ids=lambda way: way.__name__)
+@pytest.mark.parametrize(
+    "way",
+    [way for way in OF_TENSORFLOW if way.__name__ not in UNRECORDED],
+    ids=lambda way: way.__name__,
+)
 def test_gives_tensorflows_results(way):
     ops = WAYS[way]
     if ops == [""]:
@@ -103,7 +109,7 @@ def test_leaves_a_node_whole_if_a_part_is_not_taken():
     }
 
 
-def test_ops_that_are_said_in_each_other_end():
+def test_ops_that_decompose_into_each_other_end():
     sketch = Sketch()
     sketch.add("Round", sketch.feed("x", FLOAT, (3,)), name="y")
     assert list(limited_to(sketch, "y")[1]) == ["y"]
