@@ -79,18 +79,20 @@ def serve() -> None:
     models: dict[int, Loaded] = {}
     while True:
         try:
-            send(replies, {}, _answer(models, *pending.get()))
+            send(replies, *_answer(models, *pending.get()))
         except Exception as error:  # The runtimes' errors have no class in common.
             is_missing = isinstance(error, UnsupportedError)
             send(replies, {"error": str(error) or repr(error), "is_missing": is_missing})
 
 
-def _answer(models: dict[int, Loaded], fields: dict[str, Any], args: list[Array]) -> list[Array]:
-    """A request with no path closes its model. Any other runs it, loading it first if need be."""
+def _answer(models: dict[int, Loaded], fields: dict[str, Any], args: list[Array]) -> Message:
+    """A request with no path closes its model. Any other loads it first, if need be."""
     key = fields["key"]
     if "path" not in fields:
         models.pop(key, None)
-        return []
+        return {}, []
     if key not in models:
-        models[key] = LOADERS[fields["target"]](Path(fields["path"]))
-    return models[key].run(args)
+        models[key] = LOADERS[fields["target"]](Path(fields["path"]), *fields["options"])
+    if "ports" in fields:
+        return {"ports": models[key].ports()}, []
+    return {}, models[key].run(args)

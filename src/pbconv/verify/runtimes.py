@@ -24,7 +24,7 @@ from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, UnsupportedError, printable
 from pbconv.formats.files import PathLike
 from pbconv.verify.child import Message, receive, send
-from pbconv.verify.loaders import RUNTIME_NAMES
+from pbconv.verify.loaders import RUNTIME_NAMES, Port, Ports
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from pbconv.verify.child import serve; serve()"
 _MOST_LETTERS = 1000
@@ -38,22 +38,43 @@ class RuntimeMissing(UnsupportedError):
 class RuntimeModel:
     """A file in its own runtime. Use it in a `with` block, which frees its memory at the end."""
 
-    def __init__(self, path: PathLike, target: str) -> None:
-        """`target` is "onnx", "tflite" or "stablehlo". The first run loads the file."""
-        self._request = {"key": next(_keys), "path": os.path.abspath(path), "target": target}
+    def __init__(self, path: PathLike, target: str, signature: str | None = None) -> None:
+        """`target` is "onnx", "tflite" or "stablehlo". The first use loads the file.
+
+        signature: of a TensorFlow Lite file, or "" for its default one. The inputs and outputs are
+            then that signature's, in the order of their keys.
+        """
+        self._request = {
+            "key": next(_keys),
+            "path": os.path.abspath(path),
+            "target": target,
+            "options": [signature] if target == "tflite" and signature is not None else [],
+        }
         self._runtime = RUNTIME_NAMES[target]
+
+    def ports(self) -> Ports:
+        """The inputs and the outputs."""
+        inputs, outputs = (
+            [Port(name, t, shape and tuple(shape), *rest) for name, t, shape, *rest in side]
+            for side in self._ask({"ports": True}, (), None)[0]["ports"]
+        )
+        return inputs, outputs
 
     def run(self, args: Sequence[Array], seconds: float | None = None) -> list[Array]:
         """Inputs and outputs are in the file's order. `Limits.timeout` overrides `seconds`."""
+        return self._ask({}, args, seconds)[1]
+
+    def _ask(self, fields: dict[str, Any], args: Sequence[Array], seconds: float | None) -> Message:
+        seconds = limits.current().timeout or seconds
         try:
-            reply, results = _child.ask(self._request, args, limits.current().timeout or seconds)
+            reply, results = _child.ask(self._request | fields, args, seconds)
         except ChildProcessError as error:
             raise PbconvError(printable(f"{self._runtime} {error}")) from None
         if reply.get("is_missing"):
             raise RuntimeMissing(reply["error"])
         if "error" in reply:
             raise PbconvError(printable(f"{self._runtime} says: {reply['error'][:_MOST_LETTERS]}"))
-        return results
+        return reply, results
 
     def __enter__(self) -> RuntimeModel:
         return self

@@ -122,8 +122,8 @@ class Trials:
     def further(self, first: Trial, is_costly: bool, is_lossy: bool) -> Iterator[Iterable[Trial]]:
         """A costly model gets one trial for the signs, the scale and the sizes together."""
         plain = replace(first, remark="")
-        if self._varies:
-            yield self._resized(first, LARGE if is_costly and not is_lossy else SIGNED, is_costly)
+        if self.varies:
+            yield self.resized(first, LARGE if is_costly and not is_lossy else SIGNED, is_costly)
             if not (is_costly or is_lossy or first.remark):
                 yield [replace(plain, spread=s) for s in (LARGE, LARGE.with_usual_ints())]
         required = [name for name in self._flags if name not in self._optional]
@@ -135,16 +135,16 @@ class Trials:
         if self._optional:
             fed = replace(plain, feeds_optional=True)
             yield [replace(fed, remark=f"{abridged(self._optional, 3)} fed")]
-            if not self._varies and len(self._optional) > len(self._flags):
+            if not self.varies and len(self._optional) > len(self._flags):
                 yield [replace(fed, spread=LARGE)]
             if flags := [name for name in self._flags if name in self._optional]:
                 yield [replace(fed, raised=tuple(flags), remark=f"{abridged(flags, 3)} true")]
 
     def last_resorts(self, first: Trial, is_costly: bool) -> Iterator[Iterable[Trial]]:
         """More values, which may take a branch or move an output where the others did not."""
-        if self._varies:
+        if self.varies:
             for spread in (NEGATIVE, SIGNED) if is_costly else (NEGATIVE, ZEROS, SIGNED, POSITIVE):
-                yield self._resized(first, spread, is_costly=True)
+                yield self.resized(first, spread, is_costly=True)
             if first.remark:
                 yield [replace(first, is_informed=False, remark="random letters")]
 
@@ -166,7 +166,7 @@ class Trials:
         )
 
     @property
-    def _varies(self) -> bool:
+    def varies(self) -> bool:
         return any(not end.is_optional and end.name not in self._flags for end in self._open)
 
     def _is_flag(self, end: End) -> bool:
@@ -186,7 +186,7 @@ class Trials:
         saved = self._part.initial_state.get(end.name)
         return None if saved is None else saved.shape
 
-    def _resized(self, first: Trial, spread: Spread, is_costly: bool) -> Iterator[Trial]:
+    def resized(self, first: Trial, spread: Spread, is_costly: bool) -> Iterator[Trial]:
         """Other sizes matter more than other values, so the first sizes come last."""
         spreads = [spread, spread.with_usual_ints(), USUAL]
         if not any(end.dtype and end.dtype.numpy.kind in "iu" for end in self._open):
