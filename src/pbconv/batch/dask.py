@@ -66,7 +66,7 @@ def _local_cluster(workers: int, threads: int, held: ExitStack) -> Any:
     }
     held.enter_context(extras.require("dask", package="dask", extra="dask").config.set(settings))
     held.callback(_restore_environment, set(os.environ))
-    with _hidden_from_ctrl_c():
+    with _terminal_signals_blocked():
         return held.enter_context(
             _distributed().LocalCluster(
                 n_workers=workers,
@@ -82,16 +82,17 @@ def _local_cluster(workers: int, threads: int, held: ExitStack) -> Any:
 
 
 @contextmanager
-def _hidden_from_ctrl_c() -> Iterator[None]:
-    """A terminal sends it to the workers too. Those started meanwhile inherit that it is blocked,
-    and are stopped by this process, which gets it afterwards.
+def _terminal_signals_blocked() -> Iterator[None]:
+    """A terminal sends SIGINT and SIGHUP to the workers too. Those started meanwhile inherit that
+    both are blocked, and this process stops them.
     """
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
-    resource_tracker.ensure_running()  # Starting it would unblock the signal.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     try:
+        resource_tracker.ensure_running()  # Starting it unblocks SIGINT.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
