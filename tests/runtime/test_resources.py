@@ -10,7 +10,7 @@ from sketches import BOOL, FLOAT, INT, Sketch
 
 import pbconv
 from pbconv import Limits, PbconvError
-from pbconv.base import dtypes, limits
+from pbconv.base import dtypes, limits, memory
 from pbconv.base.errors import LimitError, did_you_mean
 from pbconv.graph import FuncRef, ShapeAttr
 from pbconv.kernel import registry
@@ -169,3 +169,19 @@ def test_a_near_name_is_found_among_many_long_ones():
     assert did_you_mean(f"{stem}block_1234/Sinn", names).startswith(
         f"; did you mean {names[1234]!r}"
     )
+
+
+@pytest.mark.parametrize("is_static", [True, False])
+def test_by_default_a_run_stays_within_the_free_memory(is_static, monkeypatch):
+    g = Sketch()
+    x = g.feed("x", FLOAT, MEGABYTE.shape if is_static else None)
+    held = [g.add("Cumsum", g.add("AddV2", x, float(i)), 0) for i in range(6)]
+    model = g.load()
+    for _ in range(4):  # A warm plan checks too.
+        model.run({"x": MEGABYTE}, held)
+    free = iter([2**21, 2**21, 0])
+    monkeypatch.setattr(memory, "free_bytes", lambda: next(free))
+    monkeypatch.setattr(memory, "_unchecked", 0)
+    with pytest.raises(LimitError, match=r"node .* has 0 free.*--max-live-bytes"):
+        model.run({"x": MEGABYTE}, held)
+    assert g.load(limits=Limits(live_bytes=2**30)).run({"x": MEGABYTE}, held)

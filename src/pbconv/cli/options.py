@@ -86,7 +86,7 @@ _LIMITS: dict[str, tuple[Any, str, str]] = {
     "call_depth": (_COUNT, "N", "Functions, branches and loops within one another."),
     "inlined_nodes": (_COUNT, "N", "Nodes that expanding calls may add."),
     "tensor_bytes": (_byte_count, "SIZE", "Size of one tensor."),
-    "live_bytes": (_byte_count, "SIZE", "Sum of the tensors that a run holds at once."),
+    "live_bytes": (_byte_count, "SIZE", "Sum of a run's tensors. Default: the free memory."),
     "loop_steps": (_COUNT, "N", "Iterations and calls in one run."),
     "follow_links": (bool, "", "Let the links among a model's files lead anywhere."),
 }

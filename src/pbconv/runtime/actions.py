@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pbconv.base import limits, shapes
+from pbconv.base import limits, memory, shapes
 from pbconv.base.dtypes import Array
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
@@ -98,17 +98,24 @@ def guarded(kernel: Kernel, op: Op, node: Node, facts: Sequence[Fact]) -> Kernel
     read = values_read(op, node, facts)
     unsized = [index for index, fact in enumerate(facts) if not shapes.is_static(fact.shape)]
     accepted: set[Hashable] = set()
+    large: dict[Hashable, int] = {}
 
     def accept(values: Sequence[Array], key: Hashable) -> None:
+        if key in large:
+            return memory.announce(large[key])
         actual = [
             fact if fact.is_ref else Fact.of(value, fact.dtype)
             for value, fact in zip(values, facts)
         ]
-        check_sizes(apply_rule(op, node, actual))
-        if len(accepted) >= _MOST_ACCEPTED:
+        size = check_sizes(apply_rule(op, node, actual))
+        memory.announce(size)
+        if len(accepted) + len(large) >= _MOST_ACCEPTED:
             accepted.clear()
-        if key is not None:
+            large.clear()
+        if key is not None and size < memory.SMALL:
             accepted.add(key)
+        elif key is not None:
+            large[key] = size
 
     def by_one_shape(*values: Array) -> Any:
         if (key := values[unsized[0]].shape) not in accepted:
@@ -132,10 +139,23 @@ def guarded(kernel: Kernel, op: Op, node: Node, facts: Sequence[Fact]) -> Kernel
     return by_one_shape if len(unsized) == 1 and not read else by_shapes_and_values
 
 
-def check_sizes(facts: Sequence[Fact]) -> None:
+def check_sizes(facts: Sequence[Fact]) -> int:
+    """Gives the bytes of those whose size is known."""
+    size = 0
     for fact in facts:
         if fact.dtype and shapes.is_static(fact.shape) and not fact.is_ref:
-            limits.check_tensor(fact.shape, fact.dtype.itemsize)
+            size += limits.check_tensor(fact.shape, fact.dtype.itemsize)
+    return size
+
+
+def announcing(kernel: Kernel, size: int) -> Kernel:
+    """Make sure first that the machine has room for outputs of that many bytes."""
+
+    def announced(*values: Array) -> Any:
+        memory.announce(size)
+        return kernel(*values)
+
+    return kernel if size < memory.SMALL else announced
 
 
 def failing(error: Exception) -> Kernel:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 
+from pbconv.base import memory
 from pbconv.base.dtypes import Array
 from pbconv.base.limits import Limits, check_time
 from pbconv.graph import Node
@@ -35,6 +36,8 @@ class Run:
         self.steps_left -= 1
         if self.steps_left < 0:
             raise self.limits.exceeded("loop_steps", "loops and calls are still taking steps")
+        if not self.steps_left & 255:  # A loop may pile up small tensors in a list.
+            memory.announce(256 * memory.SMALL)
         if self.is_watched:
             check_time()
 

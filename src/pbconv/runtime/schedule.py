@@ -118,8 +118,9 @@ class _Scheduler:
             # Assign may change a variable's shape, so the rule sees the value when it is read.
             inputs = [Fact(fact.dtype) if flag else fact for fact, flag in zip(inputs, read)]
         try:
-            actions.check_sizes(outputs)
+            size = actions.check_sizes(outputs)
             kernel, bare = self.kernel_for(node, inputs)
+            kernel = actions.announcing(kernel, size)
         except PbconvError as error:
             if node.name not in self.frames.conditional or isinstance(error, TimeUpError):
                 raise failure(node, error) from error
