@@ -214,3 +214,10 @@ def test_a_table_that_is_written_is_state():
     table = g.add("MutableHashTable", key_dtype=dtypes.INT64, value_dtype=dtypes.INT64)
     after = g.add("Identity", x, after=[g.add("LookupTableInsert", table, x, x)])
     assert "state" in subject(g, after, x=keys).analysis.independence().obstacle.reason
+
+
+def test_sizes_that_would_take_a_huge_formula_stay_unknown(tmp_path):
+    g = Sketch()
+    padded = g.add("Pad", g.feed("x", FLOAT, (None,) * 30), [[1, 1]] * 30)
+    g.add("Reshape", padded, [-1])
+    assert pbconv.inspect(g.write(tmp_path))["outputs"][0]["dims"] == [None]

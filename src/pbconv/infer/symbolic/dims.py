@@ -17,6 +17,8 @@ from pbconv.schema.functions import Functions
 
 GivenNames = Mapping[str, Sequence[str | None]]
 
+_LONGEST_FORMULA = 80
+
 
 class Dims:
     """All that it says holds in every run in which no input is empty, nor a reshaped tensor."""
@@ -63,10 +65,7 @@ class Dims:
         """Each size as a number or as text, or None if the inputs' shapes do not decide it."""
         if (shape := self.shape(ref)) is None:
             return None
-        return tuple(
-            size if isinstance(size, int) else str(size) if from_inputs(size) else None
-            for size in shape
-        )
+        return tuple(size if isinstance(size, int) else _text(size) for size in shape)
 
     @property
     def input_shapes(self) -> list[Sizes | None]:
@@ -129,6 +128,11 @@ def infer_dims(
     if usual and (dims.equations.contradicted or dims.walk.problems):
         return Dims(function, functions, args, names)
     return dims
+
+
+def _text(size: Size) -> str | None:
+    is_short = atom_of(size) in symbols_of(size) or len(str(size)) <= _LONGEST_FORMULA
+    return str(size) if from_inputs(size) and is_short else None
 
 
 def _likely_names(symbol: Symbol, shape: Sizes, axis: int) -> Iterator[str]:

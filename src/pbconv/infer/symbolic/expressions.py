@@ -17,7 +17,7 @@ Atom: TypeAlias = "Symbol | Compound"
 Product: TypeAlias = "tuple[Atom, ...]"
 Interval = tuple[float, float]
 
-_MOST_TERMS = 500
+_MOST_TERMS = 100
 
 
 @dataclass(eq=False)
@@ -69,6 +69,8 @@ class Expr:
     __slots__ = ("_hash", "by_batch", "symbols", "terms", "weight")
 
     def __init__(self, terms: Mapping[Product, int]) -> None:
+        if len(terms) > _MOST_TERMS:
+            raise OverflowError("the expression has too many terms")
         self.terms = terms
         self._hash = hash(frozenset(terms.items()))
         self.symbols: frozenset[Symbol] = frozenset()
@@ -95,8 +97,6 @@ class Expr:
     def __mul__(self, other: Size) -> Size:
         if other == 1:
             return self
-        if len(self.terms) * len(terms_of(other)) > _MOST_TERMS:
-            raise OverflowError("the product has too many terms")
         return _sum(
             (tuple(sorted(a + b, key=hash)), m * n)
             for a, m in self.terms.items()
