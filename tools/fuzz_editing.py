@@ -32,6 +32,8 @@ def serialized(message):
 
 def random_text(rng):
     message = random_message(rng)
+    if hasattr(message, "node") and rng.random() < 0.3:  # Nodes that repeat take a shortcut.
+        message.node.extend(list(message.node) * 3)
     if rng.random() < 0.6:
         text = random_layout(rng, message).encode()
     else:

@@ -10,8 +10,7 @@ from dataclasses import replace
 from pbconv.api.check import chosen_graphs
 from pbconv.base.errors import Diagnostic, Fix, PbconvError, printable
 from pbconv.base.limits import Limits, applied
-from pbconv.checks.fixing import KEEP_ONE, duplicate_edits, mend
-from pbconv.checks.rules import RULES
+from pbconv.checks.fixing import mend, mend_text
 from pbconv.checks.subject import Subject
 from pbconv.formats.files import PathLike, atomic_write, read_bytes
 from pbconv.formats.reading import read_document
@@ -69,11 +68,9 @@ def _fix_graphs(graphs: list[Opened]) -> list[Diagnostic]:
     original = replace(document, message=read_document(document.message).message)
     fixed, edits = [], []
     for subject in map(Subject, graphs):
-        find_duplicates = RULES["duplicate-attr"].find
-        for problem in find_duplicates(subject) if find_duplicates else ():
-            if found := duplicate_edits(problem, subject):
-                fixed.append(replace(problem, fix=Fix(KEEP_ONE)))
-                edits += found
+        problems, removals = mend_text(subject)
+        fixed += problems
+        edits += removals
     fixed += [problem for opened in graphs for problem in mend(opened)]
     if fixed and not document.is_text_format:
         write_binary(document.message, document.own_file())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pbconv.base.errors import Diagnostic
@@ -152,7 +152,7 @@ def _are_alike(outline: Outline, entries: list[Entry]) -> bool:
     return len({fingerprint(map_entry(outline.tree, ATTR, entry)) for entry in entries}) == 1
 
 
-def _find_duplicates(subject: Subject) -> Iterator[Diagnostic]:
+def find_duplicates(subject: Subject) -> Iterator[Diagnostic]:
     for function, stored, name, are_alike in (
         _duplicates(subject.outline) if subject.outline else ()
     ):
@@ -163,17 +163,20 @@ def _find_duplicates(subject: Subject) -> Iterator[Diagnostic]:
         )
 
 
-def without_duplicates(outline: Outline, block: Entry, name: str) -> list[Edit]:
-    """The edits that leave one of several equal attrs: the one with most comments."""
-    entries, splicer = outline.attrs(block).get(name, []), Splicer(outline.tree)
-    if len(entries) < 2 or not _are_alike(outline, entries):
-        return []
+def without_duplicates(
+    outline: Outline, block: Entry, names: Iterable[str]
+) -> tuple[list[str], list[Edit]]:
+    """Which attrs' copies are equal, and the edits that leave the copy with most comments."""
+    attrs, splicer = outline.attrs(block), Splicer(outline.tree)
 
     def comments(entry: Entry) -> int:
         return count_comments(outline.tree.text, *splicer.editor.remove(entry)[:2])
 
-    kept = set(outline.tree.within(block, b"attr")) - set(entries) | {max(entries, key=comments)}
-    return list(splicer.removals(list(outline.tree.fields(block)), ATTR, kept))
+    alike = [name for name in names if _are_alike(outline, attrs[name])]
+    kept = {entry for entries in attrs.values() for entry in entries}
+    for name in alike:
+        kept -= set(attrs[name]) - {max(attrs[name], key=comments)}
+    return alike, list(splicer.removals(list(outline.tree.fields(block)), ATTR, kept))
 
 
 RULES = [
@@ -212,7 +215,7 @@ RULES = [
         """This is often left by a merge. Every parser takes the last value and says nothing, so
         a change to the first has no effect.""",
         node("Relu", FLOAT_T, FLOAT_T),
-        find=_find_duplicates,
+        find=find_duplicates,
         fixes="keeps one of them, if their values are the same.",
     ),
     Rule(

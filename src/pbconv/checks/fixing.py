@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 
 from pbconv.base.errors import Diagnostic, Fix, TextEdit
-from pbconv.checks.attrs import without_duplicates
+from pbconv.checks.attrs import find_duplicates, without_duplicates
 from pbconv.checks.rules import RULES, problems_of
 from pbconv.checks.subject import Subject
 from pbconv.formats.graphdef import decode_graph
@@ -19,7 +21,7 @@ from pbconv.proto.graph_pb2 import NodeDef
 
 _MOST_ROUNDS = 20
 _FIXES = {code: rule.fix for code, rule in RULES.items() if rule.fix}
-KEEP_ONE = "keep one of them"
+_KEEP_ONE = "keep one of them"
 
 
 def with_fixes(problems: list[Diagnostic], subject: Subject) -> list[Diagnostic]:
@@ -30,10 +32,14 @@ def with_fixes(problems: list[Diagnostic], subject: Subject) -> list[Diagnostic]
     outline = subject.outline
     splicer = outline and Splicer(outline.tree)
     offers: dict[int, tuple[str, list[Edit]]] = {}
+    tried: Counter[tuple[str | None, str | None]] = Counter()
     for index, problem in enumerate(problems):
+        tried[problem.function, problem.node] += 1
+        if tried[problem.function, problem.node] > _MOST_ROUNDS:  # Each offer reads the whole node.
+            continue
         if problem.code == "duplicate-attr":
-            if edits := duplicate_edits(problem, subject):
-                offers[index] = KEEP_ONE, merged(edits)
+            if edits := _duplicate_edits([problem], subject)[1]:
+                offers[index] = _KEEP_ONE, merged(edits)
         elif (fix := _FIXES.get(problem.code)) and (stored := subject.stored(problem)):
             (mended := NodeDef()).CopyFrom(stored)
             if (message := fix(problem, mended, subject)) and fingerprint(mended) != fingerprint(
@@ -61,11 +67,22 @@ def as_fixes(text: bytes, offers: list[tuple[str, list[Edit]]]) -> list[Fix]:
     return [Fix(message, tuple(map(ranged, edits))) for message, edits in offers]
 
 
-def duplicate_edits(problem: Diagnostic, subject: Subject) -> list[Edit]:
-    """This one fix is of the text alone: the message has no trace of the problem."""
-    if not subject.outline or len(nodes := subject.outline.nodes(problem)) != 1:
-        return []
-    return without_duplicates(subject.outline, nodes[0][1], problem.attr or "")
+def _duplicate_edits(problems: list[Diagnostic], subject: Subject) -> tuple[list[str], list[Edit]]:
+    """For some problems of one node."""
+    if not subject.outline or len(nodes := subject.outline.nodes(problems[0])) != 1:
+        return [], []
+    return without_duplicates(subject.outline, nodes[0][1], [p.attr or "" for p in problems])
+
+
+def mend_text(subject: Subject) -> tuple[list[Diagnostic], list[Edit]]:
+    """An attr that is given twice leaves no trace in the message, so its fix is an edit alone."""
+    fixed, edits = [], []
+    for _, group in groupby(find_duplicates(subject), lambda found: (found.function, found.node)):
+        problems = {problem.attr: problem for problem in group}
+        names, found = _duplicate_edits(list(problems.values()), subject)
+        fixed += [replace(problems[name], fix=Fix(_KEEP_ONE)) for name in names]
+        edits += found
+    return fixed, edits
 
 
 def mend(opened: Opened) -> Iterator[Diagnostic]:

@@ -6,6 +6,7 @@ import re
 from itertools import groupby
 
 from pbconv.base.collector import collector_paused
+from pbconv.base.limits import check_time
 from pbconv.formats.detect import skip_blank
 from pbconv.formats.text.tree import SMALL, Entry, Tree, count_comments, newline_of
 
@@ -13,6 +14,7 @@ INDENT = b"  "
 
 _LINE_END = re.compile(rb"[\r\n]")
 _NOT_ONLY_NUMBERS = re.compile(rb"""[{<"'#]""")
+_NODES = (b"node", b"node_def")
 _MOST_REMEMBERED = 2**12
 
 _Known = dict[tuple[bytes, bytes, bool, bytes], list[bytes]]
@@ -36,6 +38,15 @@ def on_one_line(block_name: bytes, fields: bytes) -> bytes:
     return layout.block(block, b"", True)[2:-2]
 
 
+def _frame(piece: bytes) -> tuple[bytes | None, list[bytes]]:
+    """The piece with its strings emptied, and its parts between quotes, if quotes show them."""
+    parts = piece.split(b'"')
+    frame = b'""'.join(parts[::2])
+    if b"#" in frame or b"'" in frame or (b"\\" in piece and b'\\"' in piece):
+        return None, []
+    return frame, parts
+
+
 class _Layout:
     """`in_attr` says throughout that the text is to be compact, and that this is within an attr."""
 
@@ -49,15 +60,34 @@ class _Layout:
         text, last = self.text, block.value + 1
         pieces: list[bytes] = []
         usual = self.newline + indent
-        for entry in self.tree.fields(block, runs=True):
+        tidy: set[bytes | None] = set()
+        fields = self.tree.fields(block, runs=True)
+        while entry := next(fields, None):
             gap = text[last : entry.start]
             if last == 0:
                 gap = b"\n" + gap
             if gap != usual:
                 gap = self._broken(gap, indent, is_first=not pieces)
-            pieces += gap, self._field(entry, indent, in_attr)
+            pieces += gap, (laid := self._field(entry, indent, in_attr))
             last = entry.after
+            if entry.name in _NODES and len(laid) <= SMALL and len(tidy) < _MOST_REMEMBERED:
+                tidy.add(_frame(usual + laid)[0])
+            if entry.name in _NODES and (end := self._tidy_nodes(last, usual, tidy)) > last:
+                pieces.append(text[last:end])
+                last, fields = end, self.tree.fields(block._replace(value=end - 1), runs=True)
         return [*pieces, self._comments(text[last : block.end - 1], indent, not pieces)[0]]
+
+    def _tidy_nodes(self, at: int, usual: bytes, tidy: set[bytes | None]) -> int:
+        """Skip the nodes that are laid out as earlier ones were. It is quicker than the tree."""
+        text, closing = self.text, usual + b"}"
+        following = closing + usual + b"node"
+        while (end := text.find(closing, at, at + SMALL)) > 0 and text.startswith(following, end):
+            frame = _frame(text[at : end + len(closing)])[0]
+            if not frame or frame not in tidy:
+                break
+            at = end + len(closing)
+        check_time()
+        return at
 
     def block(self, entry: Entry, indent: bytes, in_attr: bool) -> bytes:
         opener, closer = (
@@ -130,10 +160,8 @@ class _Layout:
         if entry.end - entry.value > SMALL:
             return self.block(entry, indent, in_attr)
         piece = self.text[entry.value : entry.end]
-        parts = piece.split(b'"')
-        frame = b'""'.join(parts[::2])
-        if b"#" in frame or b"'" in frame or (b"\\" in piece and b'\\"' in piece):
-            frame, parts = piece, []
+        frame, parts = _frame(piece)
+        frame = frame or piece
         key = entry.name, indent, in_attr, frame
         if not (known := self._known.get(key)):
             if len(self._known) >= _MOST_REMEMBERED:

@@ -20,7 +20,7 @@ from pbconv.proto.graph_pb2 import GraphDef, NodeDef
 
 ATTR = fields_of(NodeDef.DESCRIPTOR)[b"attr"]
 _OF_THE_KEY = ("unknown-attr", "duplicate-attr", "output-shapes")
-_OF_AN_INPUT = ("dangling-input", "output-index", "input-dtype", "input-order", "cycle")
+_OF_AN_INPUT = ("dangling-input", "output-index", "input-dtype", "cycle")
 
 
 class Outline:
@@ -38,6 +38,8 @@ class Outline:
             blocks = self.tree.within(blocks[0], b"graph_def")
         self._fields = [entry for block in blocks for entry in self.tree.fields(block)]
         self._graph_def = graphs[index]
+        self._attrs: dict[Entry, dict[str, list[Entry]]] = {}
+        self._known_values: dict[Entry, dict[str, int]] = {}
 
     def stored(self) -> Iterator[tuple[str | None, NodeDef, Entry]]:
         for node, block in zip(self._graph_def.node, self.tree.values(self._fields, b"node")):
@@ -47,10 +49,12 @@ class Outline:
                 yield name, node, block
 
     def attrs(self, node: Entry) -> dict[str, list[Entry]]:
-        found = defaultdict(list)
-        for entry in self.tree.within(node, b"attr"):
-            found[map_entry(self.tree, ATTR, entry, key_only=True).key].append(entry)
-        return dict(found)
+        if node not in self._attrs:
+            found = self._attrs[node] = {}
+            for entry in self.tree.within(node, b"attr"):
+                key = map_entry(self.tree, ATTR, entry, key_only=True).key
+                found.setdefault(key, []).append(entry)
+        return self._attrs[node]
 
     def nodes(self, problem: Diagnostic) -> list[tuple[NodeDef, Entry]]:
         """Those with the name that the problem gives."""
@@ -91,16 +95,25 @@ class Outline:
             while self.tree.is_block(culprit) and (inner := next(self.tree.fields(culprit), None)):
                 culprit = inner
             return [attr.start, culprit.value]
-        culprits = within(block, b"op" if problem.code.endswith("-op") else b"name")
+        words = ["op:" if problem.code.endswith("-op") else "name:"]
         if problem.code in _OF_AN_INPUT:
-            words = set(problem.message.replace(",", " ").split())
-            culprits[:0] = [
-                entry
-                for edge, entry in zip(node.input, within(block, b"input"))
-                if {edge, source_of(edge)} & words
-                or (edge[:1], problem.code) == ("^", "input-order")
-            ]
-        return [block.start, culprits[0].value if culprits else block.start]
+            words[:0] = [f"input:{word}" for word in problem.message.replace(",", " ").split()]
+        if problem.code == "input-order":
+            words[:0] = ["control:"]
+        known = self._values(node, block)
+        return [block.start, next((known[word] for word in words if word in known), block.start)]
+
+    def _values(self, node: NodeDef, block: Entry) -> dict[str, int]:
+        """Where its name, its op, its first control input and each input by name are."""
+        if block not in self._known_values:
+            fields = list(self.tree.fields(block))
+            found = {f"{e.name.decode()}:": e.value for e in fields if e.name in (b"name", b"op")}
+            for edge, entry in zip(node.input, self.tree.values(fields, b"input")):
+                keys = [f"input:{edge}", f"input:{source_of(edge)}"]
+                for key in keys + ["control:"] * edge.startswith("^"):
+                    found.setdefault(key, entry.value)
+            self._known_values[block] = found
+        return self._known_values[block]
 
     @cached_property
     def _functions(self) -> dict[str, tuple[Any, Entry]]:

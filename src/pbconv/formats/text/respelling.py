@@ -16,6 +16,8 @@ _COLOCATED = b"loc:@"
 
 def respell(graph: GraphDef, source: GraphDef, is_rename: bool) -> None:
     """Rewriting drops devices and annotations. They come back if only names have changed."""
+    if source.HasField("library"):  # TensorFlow prints an empty one.
+        graph.library.SetInParent()
     functions = {function.signature.name: function for function in source.library.function}
     bodies: list[tuple[Sequence[NodeDef], MutableSequence[NodeDef]]] = [(source.node, graph.node)]
     bodies += [
