@@ -7,7 +7,6 @@ from functools import cached_property
 
 from pbconv.analysis.consumers import Consumers, Place
 from pbconv.analysis.pipelines import listed_shape
-from pbconv.analysis.sizing import Sizer, Sizes
 from pbconv.analysis.survey import Survey
 from pbconv.base import shapes
 from pbconv.base.shapes import Shape
@@ -35,12 +34,14 @@ class Needs:
         args = dict(zip(dict.fromkeys(self._refs.values()), main.function.args))
         return Place(main, Ref(args[self._refs[name]]))
 
-    def sizes(self, given: Mapping[str, Shape]) -> Sizes:
+    def sizes(self, given: Mapping[str, Shape]) -> dict[str, tuple[int, ...]]:
         """A likely shape for each input. `given` has those that are settled."""
         known = {name: hinted_shape(self._survey, ref) for name, ref in self._refs.items()}
         known |= given
         if all(map(shapes.is_static, known.values())):
             return {name: shape for name, shape in known.items() if shapes.is_static(shape)}
+        from pbconv.analysis.sizing import Sizer
+
         nodes = {name: self.place(name).ref.node for name in known}
         by_node = {nodes[name]: shape for name, shape in known.items()}
         found = next(Sizer(self.consumers.main, self.consumers.functions, by_node).candidates())
