@@ -14,7 +14,6 @@ import numpy as np
 from pbconv.analysis.consumers import LOOKUPS, STRING_SPLITS, Consumers, Content, Place, Use
 from pbconv.analysis.features import features
 from pbconv.analysis.pipelines import listed_shape
-from pbconv.analysis.sizing import Sizes
 from pbconv.base import dtypes, extras, limits, shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.data.random_values import USUAL, Spread, padded_unevenly, random_input
@@ -48,7 +47,10 @@ class InputGenerator:
         self._depth = 0
 
     def inputs(
-        self, places: Mapping[str, Place], types: Mapping[str, DType], sizes: Sizes
+        self,
+        places: Mapping[str, Place],
+        types: Mapping[str, DType],
+        sizes: dict[str, tuple[int, ...]],
     ) -> dict[str, Array]:
         """A value for each name in `types`. `sizes` also has those of the inputs that are given."""
         steps = min((shape[1] for shape in sizes.values() if len(shape) > 1), default=1)
