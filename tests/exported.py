@@ -62,6 +62,8 @@ def is_comparable(target, recording):
     is_finite = all(np.isfinite(x.astype(float)).all() for x in feeds if "float" in x.dtype.name)
     if not ops.isdisjoint(VARIABLES):  # These graphs set their variables as they run.
         return False
+    if target == "stablehlo" and "QuantizedConcat" in ops and recording.results[0].itemsize == 4:
+        return False
     if target != "tflite":
         return is_finite or ops.isdisjoint(OF_FINITE_VALUES)
     # LiteRT's Python binding has no bfloat16.

@@ -41,7 +41,7 @@ def _factors(op: Op, makers: Makers, depth: int) -> tuple[float, list[LiteTensor
         number, operands = 1 / divisor, [x]
     else:
         number, operands = 1.0, [x, y]
-    tensors = []
+    tensors: list[LiteTensor | None] = []
     for operand in operands:
         maker = makers.get(operand)
         is_product = depth and maker and maker.name in ("MUL", "DIV") and not maker.options
