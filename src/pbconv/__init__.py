@@ -15,6 +15,7 @@ with _collector_paused():  # Importing makes many objects, and no garbage.
 
 if TYPE_CHECKING:
     from pbconv.api.check import check
+    from pbconv.api.compare import Compared, compare
     from pbconv.api.describe_op import describe_op
     from pbconv.api.draw import draw
     from pbconv.api.edit import edit
@@ -34,8 +35,10 @@ else:
     _FUNCTIONS = (
         *("check", "draw", "edit", "export", "freeze", "inspect", "load_image", "optimize"),
         *("register_op", "run_each", "describe_op", "explain", "fix", "fmt", "without_weights"),
+        "compare",
     )
     _LAZY = {name: name for name in _FUNCTIONS} | {
+        "Compared": "compare",
         "Exported": "export",
         "Rewritten": "rewriting",
         "Scored": "run_each",
@@ -52,6 +55,7 @@ else:
 
 
 __all__ = [
+    "Compared",
     "Diagnostic",
     "Exported",
     "Limits",
@@ -63,6 +67,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "check",
+    "compare",
     "describe_op",
     "draw",
     "edit",

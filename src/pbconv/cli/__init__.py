@@ -25,7 +25,7 @@ from pbconv.formats.overwriting import protecting_inputs
 
 _COMMANDS = (
     *("inspect", "run", "check", "fmt", "convert", "diff", "draw"),
-    *("freeze", "optimize", "edit", "export", "ops"),
+    *("freeze", "optimize", "edit", "export", "compare", "ops"),
 )
 """Each is `command` in the module of that name, in the order of the help."""
 _GRAPH_TO_GRAPH = ("convert", "freeze", "optimize", "edit")
