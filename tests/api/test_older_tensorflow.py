@@ -9,6 +9,7 @@ from sketches import FLOAT, STRING, Sketch
 import pbconv
 from pbconv import PbconvError, UnsupportedError
 from pbconv.base.dtypes import BOOL, INT64
+from pbconv.graph import ShapeAttr
 from pbconv.proto.saved_model_pb2 import SavedModel
 from pbconv.schema.releases import Release
 
@@ -123,6 +124,15 @@ def test_int64_paddings_which_crash_old_releases_become_int32():
     x, paddings = sketch.feed("x", FLOAT, (2,)), sketch.add("Cast", [[1, 2]], DstT=INT64)
     sketch.add("PadV2", x, paddings, 0.5, name="y", T=FLOAT, Tpaddings=INT64)
     assert INT64.enum not in {n.attr["Tpaddings"].type for n in lowered(sketch, "2.3", x=values(2))}
+
+
+@pytest.mark.parametrize(("version", "is_lacking"), [("2.3", True), ("2.10", False)])
+def test_a_table_of_vectors_needs_a_newer_release(version, is_lacking):
+    sketch, types = Sketch(), {"key_dtype": INT64, "value_dtype": FLOAT}
+    table = sketch.add("MutableHashTableOfTensorsV2", value_shape=ShapeAttr((2,)), **types)
+    sketch.add("LookupTableImportV2", table, sketch.feed("keys", INT64, (3,)), values(3, 2))
+    codes = [problem.code for problem in pbconv.check(sketch.proto(), for_tensorflow=version)]
+    assert ("no-cpu-kernel" in codes) == is_lacking
 
 
 def test_functions_lose_newer_fields_and_keep_their_assertions():

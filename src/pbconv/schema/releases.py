@@ -46,8 +46,7 @@ _MENDED_IN = {
     "AudioSpectrogram": (2, 3),
     **dict.fromkeys(("ArgMax", "ArgMin"), (2, 3)),
     **dict.fromkeys(("BiasAdd", "ImageProjectiveTransformV2", "TensorStridedSliceUpdate"), (2, 10)),
-    "PadV2": (2, 10),
-    "LookupTableImportV2": (2, 15),
+    **dict.fromkeys(("PadV2", "LookupTableImportV2"), (2, 10)),
 }
 
 
