@@ -136,7 +136,8 @@ RULES = [
         "error",
         "An input, or a function's result, has the wrong type.",
         """TensorFlow never converts a tensor by itself. Make the node's type attr, usually T, that
-        of its input, or put a Cast between the two.""",
+        of its input, or put a Cast between the two. Ops such as Assign need a reference to a TF1
+        variable, which old freezing tools replaced with a constant; pbconv still runs those.""",
         node("Relu", attr("T", "type: DT_INT32")),
         find=_find_values_for_refs,
         fix=fix_missing_type,
