@@ -8,7 +8,7 @@ from sketches import FLOAT, STRING, Sketch
 
 import pbconv
 from pbconv import PbconvError, UnsupportedError
-from pbconv.base.dtypes import BOOL, INT64
+from pbconv.base.dtypes import BOOL, INT64, UINT8
 from pbconv.graph import ShapeAttr
 from pbconv.proto.saved_model_pb2 import SavedModel
 from pbconv.schema.releases import Release
@@ -133,6 +133,19 @@ def test_a_table_of_vectors_needs_a_newer_release(version, is_lacking):
     sketch.add("LookupTableImportV2", table, sketch.feed("keys", INT64, (3,)), values(3, 2))
     codes = [problem.code for problem in pbconv.check(sketch.proto(), for_tensorflow=version)]
     assert ("no-cpu-kernel" in codes) == is_lacking
+
+
+def test_a_mean_of_bytes_is_summed_in_a_wider_type():
+    sketch = Sketch()
+    sketch.add("Mean", sketch.feed("x", UINT8, (3,)), 0, name="y", T=UINT8)
+    nodes = lowered(sketch, "1.15", x=np.uint8([200, 100, 90]))
+    assert not [n for n in nodes if n.op in ("Mean", "Sum") and n.attr["T"].type == UINT8.enum]
+
+
+def test_one_index_for_each_item_is_gathered_without_batch_dims():
+    sketch = Sketch()
+    sketch.add("GatherV2", sketch.feed("x", FLOAT, (2, 3)), [1, 2], 1, name="y", batch_dims=1)
+    assert not any(n.attr["batch_dims"].i for n in lowered(sketch, "1.15", x=values(2, 3)))
 
 
 def test_functions_lose_newer_fields_and_keep_their_assertions():

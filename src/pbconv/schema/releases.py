@@ -44,7 +44,7 @@ _MENDED_IN = {
     "Conv2DBackpropInput": (2, 3),
     "MatrixTriangularSolve": (2, 3),
     "AudioSpectrogram": (2, 3),
-    **dict.fromkeys(("ArgMax", "ArgMin"), (2, 3)),
+    **dict.fromkeys(("ArgMax", "ArgMin", "GatherV2", "Mean"), (2, 3)),
     **dict.fromkeys(("BiasAdd", "ImageProjectiveTransformV2", "TensorStridedSliceUpdate"), (2, 10)),
     **dict.fromkeys(("PadV2", "LookupTableImportV2"), (2, 10)),
 }
@@ -177,6 +177,10 @@ class Release:
                     or len(value) < len(first) - node.attrs["shrink_axis_mask"].bit_count()
                 ):
                     return "a value that broadcasts"
+            case "GatherV2" if second and node.attrs["batch_dims"] == len(second):
+                return "indices that have only batch dimensions"
+            case "Mean" if node.attrs["T"].is_integer and node.attrs["T"].itemsize < 4:
+                return "narrow integers, whose sum overflows"
             case "PadV2" if node.attrs["Tpaddings"].name == "int64":
                 return "int64 paddings"
             case "LookupTableImportV2" if len(inputs[2] or ()) > 1:
