@@ -571,3 +571,56 @@ def dynamic(draw):
     }.items():
         yield program(name, function, x, shapes=("b, n, _",))
     yield program("xor", lambda x: lax.reduce_xor(x, (0,)), words, shapes=("n, _",))
+
+
+def _steps(draw, x, index):
+    """Ways to go on from `x`, whatever its sizes are."""
+    axis, other = draw.ints(2, 0, x.ndim - 1)
+    size, keeps, order = x.shape[axis], draw.flag(), draw.order(x.ndim)
+    places = lax.broadcasted_iota(x.dtype, x.shape, other)
+    matrix = jnp.cos(jnp.arange(size * 2, dtype=x.dtype)).reshape(size, 2)
+    rest, batch = [at for at in order if at != axis], draw.pick((0, 1, 2, 3, 4))
+    spread = jnp.broadcast_to(x.max(other, keepdims=True), x.shape)
+    return [
+        lambda: x.transpose(order),
+        lambda: jnp.expand_dims(x, axis),
+        lambda: jnp.repeat(jnp.expand_dims(x, axis), 2, axis),
+        lambda: spread,
+        lambda: x.sum(axis, keepdims=keeps),
+        lambda: x.mean(tuple({axis, other}), keepdims=keeps),
+        lambda: x - x.mean(axis, keepdims=True) + places,
+        lambda: jnp.where(places > 0, spread, x),
+        lambda: jax.nn.softmax(x, axis),
+        lambda: jnp.flip(x, axis).cumsum(other),
+        lambda: lax.slice_in_dim(x, 0, size, 2, axis),
+        lambda: lax.dynamic_index_in_dim(x, index[0], axis, keeps),
+        lambda: lax.dynamic_update_index_in_dim(x, x.max(axis), index[1], axis),
+        lambda: jnp.concatenate([x, draw.pick((spread, places, -x))][:: 1 if keeps else -1], axis),
+        lambda: lax.collapse(x, min(axis, other), max(axis, other) + 1),
+        lambda: jnp.take(x, index, axis, mode="clip"),
+        lambda: x.at[(slice(None),) * axis + (index,)].add(1.0),
+        lambda: jnp.tensordot(x, matrix, (axis, 0)),
+        lambda: jnp.tensordot(matrix, x, (0, axis)),
+        lambda: lax.dot_general(x, spread, (([axis], [axis]), (rest[batch // 4 :],) * 2)),
+        lambda: (x + 50 * places).argmax(other, keepdims=keeps).astype(x.dtype),
+        lambda: jnp.sort(x, axis),
+    ]
+
+
+def _chain(seed, x, index):
+    draw, results = Draw(seed), []
+    for _ in range(8):
+        x = draw.pick(_steps(draw, x, index))()
+        x = x[None] if not x.ndim else x.sum(0) if x.ndim > 5 else x
+        results.append(x)
+    return results
+
+
+@family
+def chains(draw):
+    """Ops on operands whose broadcasts and transposes have been put off."""
+    for seed in draw.ints(6, 0, 10**6):
+        x = draw.array(draw.ints(3, 1, 3), "float64")
+        shapes = draw.pick([(), ("b, ...",), ("b, _, n",)])
+        index = draw.array((2,), "int32")
+        yield program(f"chain {seed}", partial(_chain, seed), x, index, shapes=shapes)

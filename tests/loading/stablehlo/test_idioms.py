@@ -19,6 +19,7 @@ RNG = np.random.default_rng(0)
 X = RNG.normal(size=(2, 4, 4, 3)).astype(np.float32)
 FILTER = RNG.normal(size=(3, 3, 3, 3)).astype(np.float32)
 LAYOUT = ("NHWC", "HWIO", "NHWC")
+WIDE = ((0, 0), (2, 2), (2, 2), (0, 0))
 PLUMBING = {"Const", "EnsureShape", "Shape", "StridedSlice", "GreaterEqual", "Assert", "Pack"}
 
 
@@ -58,6 +59,7 @@ def channels_first(x):
         (lambda x: x.mean((1, 2)) @ FILTER[0, 0] + FILTER[0, 0, 0], "Mean MatMul BiasAdd"),
         (lambda x: summed(x) / summed(np.ones((1, 4, 4, 1), np.float32)), "AvgPool"),
         (lambda x: largest(nn.relu(x)), "Relu MaxPool"),
+        (lambda x: largest(nn.relu(x) / FILTER[0, 0, 0]), "Relu RealDiv MaxPool"),
         (lambda x: nn.softmax(nn.relu6(x)), "Relu6 Softmax"),
         (lambda x: nn.log_softmax(nn.sigmoid(nn.elu(x))), "Elu Sigmoid LogSoftmax"),
         (lambda x: nn.softplus(lax.erfc(x)).cumsum(1), "Erfc Softplus Cumsum"),
@@ -108,6 +110,11 @@ def test_near_misses_stay_as_they_are():
             jnp.logaddexp(x, 1),
             largest(jnp.log(x)),
             largest(jnp.where(x > 1, nn.relu(x), -np.inf)),
+            largest(jnp.log(nn.relu(x))),
+            largest(-1 / nn.relu(x)),
+            largest(nn.relu(x) + x),
+            lax.reduce_window(nn.relu(x), -np.inf, lax.max, (1, 2, 2, 1), (1,) * 4, WIDE),
+            summed(x) / 9 * 1.2 / 1,
             last[1],
         ]
 
@@ -117,3 +124,13 @@ def test_near_misses_stay_as_they_are():
     expected = {f"y:{at}": np.asarray(y) for at, y in enumerate(jax.jit(nearly)(X))}
     for name, found in pbconv.load(graph).run({"x0": X}, list(expected)).items():
         assert_alike(found, expected[name])
+
+
+@pytest.mark.parametrize("strides", [(1, 1, 1, 1), (1, 1, 2, 1)])
+def test_sums_of_windows_count_exactly(strides):
+    def count(x):
+        return lax.reduce_window(x, 0.0, lax.add, (1, 7, 7, 1), strides, "SAME")
+
+    mask = np.random.default_rng(0).integers(0, 4, (1, 9, 9, 2)).astype(np.float32)
+    found = pbconv.load(export(count, mask)).run({"x0": mask}, ["y"])["y"]
+    np.testing.assert_array_equal(found, count(mask))

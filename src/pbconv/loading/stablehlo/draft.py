@@ -50,7 +50,7 @@ def shortcut(*ops: str) -> Callable[[Shortcut], Shortcut]:
 
 
 @dataclass
-class _Body:
+class _OpenFunction:
     args: list[Value] = field(default_factory=list)
     results: list[Ref] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
@@ -62,12 +62,14 @@ class Draft(Builder):
         super().__init__("", self._placed, library)
         self.scope = ""
         """What the names of new nodes start with."""
+        self.averages: dict[Ref, Callable[[Value], Value | None]] = {}
+        """For each sum of windows, the AvgPool that it becomes with a divisor, if any."""
         self._functions = library
         self._nodes: dict[str, Node] = {}
         self._names = Names(())
         self._inferred = Inferred()
         self._inference = Inference(Functions(library))
-        self._open: list[_Body] = []
+        self._open: list[_OpenFunction] = []
 
     def node_of(self, value: Value) -> Node:
         return self._nodes[value.ref.node]
@@ -146,8 +148,8 @@ class Draft(Builder):
         self._inferred.facts[name] = (fact,)
         return self._value(Ref(name))
 
-    def _body(self, args: Sequence[Fact], build: Step) -> _Body:
-        body = _Body(list(map(self._argument, itertools.count(), args)))
+    def _body(self, args: Sequence[Fact], build: Step) -> _OpenFunction:
+        body = _OpenFunction(list(map(self._argument, itertools.count(), args)))
         self._open.append(body)
         body.results = [value.ref for value in build(body.args)]
         self._open.pop()
@@ -159,12 +161,12 @@ class Draft(Builder):
         body.names = kept[::-1]
         return body
 
-    def _free(self, body: _Body) -> list[Ref]:
+    def _free(self, body: _OpenFunction) -> list[Ref]:
         own = {*body.names, *(value.ref.node for value in body.args)}
         used = [*(ref for name in body.names for ref in self._nodes[name].inputs), *body.results]
         return [ref for ref in dict.fromkeys(used) if ref.node not in own]
 
-    def _outer(self, bodies: Sequence[_Body]) -> list[Ref]:
+    def _outer(self, bodies: Sequence[_OpenFunction]) -> list[Ref]:
         """What the bodies must be given. A small constant is copied instead."""
         free = dict.fromkeys(ref for body in bodies for ref in self._free(body))
         return [
@@ -174,7 +176,7 @@ class Draft(Builder):
             or bytes_in_memory([self._inferred[ref]]) > _SMALL_BYTES
         ]
 
-    def _closed(self, stem: str, body: _Body, outer: Sequence[Ref]) -> FuncRef:
+    def _closed(self, stem: str, body: _OpenFunction, outer: Sequence[Ref]) -> FuncRef:
         nodes = {value.ref.node: self.node_of(value) for value in body.args}
         given: dict[Ref, Ref] = {}
         for ref in outer:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from pbconv.loading.stablehlo.reductions import (
     folded,
     in_body_types,
     is_identity,
+    reduced,
     reduced_by,
     reduction_of,
 )
@@ -30,7 +32,8 @@ from pbconv.loading.stablehlo.table import Op, Pointwise, translation
 from pbconv.rewrite.builder import Value
 
 _LAYERS = (*PRODUCTS, "BatchMatMulV2", "Einsum", "Relu", "Relu6", "MaxPool", "MaxPool3D")
-_MOST_TRACED = 64
+_WITH_POLES = ("Log", "Log1p", "Pow", "Atanh", "Erfinv", "Digamma")
+_MOST_TRACED = 256
 _ATTRS = ("window_dimensions", "window_strides", "base_dilations", "window_dilations")
 
 
@@ -67,10 +70,13 @@ def with_padding(b: Draft, x: Value, filler: Any, slides: Sequence[Slide]) -> Va
     return padded(b, x, filler, pads, [as_size(slide.spread - 1) for slide in slides])
 
 
+def _pad_as_same(x: Value, slides: Sequence[Slide]) -> bool:
+    return all(s.spread == 1 and s.pads_as_same(n) for s, n in zip(slides, x.shape[1:-1]))
+
+
 def padding_attr(b: Draft, x: Value, filler: Any, slides: Sequence[Slide]) -> tuple[Value, str]:
     """For an op with channels last: its input, padded if neither SAME nor VALID will do."""
-    is_same = all(s.spread == 1 and s.pads_as_same(n) for s, n in zip(slides, x.shape[1:-1]))
-    if is_same and any(slide.high for slide in slides):
+    if _pad_as_same(x, slides) and any(slide.high for slide in slides):
         return x, "SAME"
     return with_padding(b, x, filler, [Slide(), *slides, Slide()]), "VALID"
 
@@ -163,34 +169,46 @@ def _scanned(
     return [x.broadcast_to(inputs[0].sizes) for x in results]
 
 
+def _is_per_channel(x: Value) -> bool:
+    return x.fact.shape is not None and all(size == 1 for size in x.shape[:-1])
+
+
 def _is_activation(b: Draft, x: Value) -> bool:
-    """Whether `x` comes from a layer, and has not been masked with infinities since.
+    """Whether `x` is made of layers' outputs and of weights, and is finite where they are.
 
     MaxPool is for those alone: it passes over NaN, and gives the least finite number for -inf.
     """
-    pending, has_layer = [x], False
-    for _ in range(_MOST_TRACED):
-        if not pending:
-            return has_layer
+    pending, seen, has_layer = [x], set(), False
+    while pending:
         y = pending.pop()
+        if y.ref in seen or y.dtype.kind != "float":
+            continue
+        seen.add(y.ref)
         op = b.node_of(y).op
-        if y.dtype.kind == "float" and y.constant is not None and not np.isfinite(y.constant).all():
-            return False
-        has_layer |= op in _LAYERS
-        pending += [] if op in _LAYERS else b.made_by(y, op)
+        inputs = b.made_by(y, op)
+        if y.constant is not None:
+            if not np.isfinite(y.constant).all():
+                return False
+        elif op in _LAYERS:
+            has_layer = True
+        elif y is x or not _is_per_channel(y):
+            has_poles = op in _WITH_POLES or (op == "RealDiv" and not _is_per_channel(inputs[1]))
+            if has_poles or not inputs or len(seen) > _MOST_TRACED:
+                return False
+            pending += inputs
     return has_layer
 
 
 def _pooled(
     b: Draft, reduction: str, x: Operand, slides: Sequence[Slide], moving: list[int]
 ) -> Operand | None:
-    """As a MaxPool, or as an AvgPool times its area, if one fits."""
+    """A maximum or a sum with channels last, as TensorFlow's pools have them, if one fits."""
     dtype = x.value.dtype
     if reduction not in ("Max", "Sum") or dtype.kind != "float" or not 1 <= len(moving) <= 3:
         return None
     if not all(are_known(s.size, s.stride) and s.dilation == 1 for s in slides):
         return None
-    if reduction == "Max" and not _is_activation(b, x.value):
+    if reduction == "Max" and (any(map(_may_miss, slides)) or not _is_activation(b, x.value)):
         return None
     others = [axis for axis in range(x.rank) if axis not in moving]
     while len(others) > 2 and len(moving) < 3:
@@ -202,44 +220,61 @@ def _pooled(
     spatial = [Slide() if axis is None else slides[axis] for axis in layout[1:-1]]
     value = x.picked(layout).dense()
     if reduction == "Max":
-        value, padding = padding_attr(b, value, -math.inf, spatial)
+        result = _pool(b, "MaxPool", *padding_attr(b, value, -math.inf, spatial), spatial)
     else:
-        value, padding = with_padding(b, value, 0, [Slide(), *spatial, Slide()]), "VALID"
-    ksize = (1, *(slide.size for slide in spatial), 1)
-    strides = (1, *(slide.stride for slide in spatial), 1)
-    name = ("MaxPool" if reduction == "Max" else "AvgPool") + "3D" * (len(moving) == 3)
-    result = b.op(name, value, ksize=ksize, strides=strides, padding=padding)
+        result = _window_sums(b, value, spatial)
+        b.averages[result.ref] = partial(_average, b, value, spatial)
     sizes = [None if axis in moving else size for axis, size in enumerate(x.known_sizes)]
-    return Operand.of(result if reduction == "Max" else result * math.prod(ksize), sizes, layout)
+    return Operand.of(result, sizes, layout)
+
+
+def _may_miss(slide: Slide) -> bool:
+    """Whether a window may hold only padding. JAX's dynamic padding is SAME's, where none does."""
+    return slide.spread != 1 or any(
+        are_known(n) and n >= slide.size for n in (slide.low, slide.high)
+    )
+
+
+def _pool(b: Draft, op: str, x: Value, padding: str, slides: Sequence[Slide]) -> Any:
+    ksize = (1, *(slide.size for slide in slides), 1)
+    strides = (1, *(slide.stride for slide in slides), 1)
+    return b.op(op + "3D" * (len(slides) == 3), x, ksize=ksize, strides=strides, padding=padding)
+
+
+def _window_sums(b: Draft, x: Value, slides: Sequence[Slide]) -> Value:
+    """An AvgPool times its area would round: a count of 27 could come out as 26.999998."""
+    if len(slides) == 3 or slides[0].stride != slides[1].stride or not x.shape[-1]:
+        windows = patches(b, Operand.of(x), 0, [Slide(), *slides, Slide()])
+        return reduced(b, "Sum", windows, [0]).dense()
+    x, padding = padding_attr(b, x, 0, slides)
+    ones = b.full([slides[0].size, slides[1].size, x.dim(-1), 1], 1, x.dtype)
+    strides = (1, slides[0].stride, slides[1].stride, 1)
+    return b.DepthwiseConv2dNative(x, ones, strides=strides, padding=padding)
 
 
 @shortcut("RealDiv")
-def _average(b: Draft, total: Value, divisor: Value) -> Any:
-    """A window's sum over its area, or over the part of that which is not SAME's padding."""
-    factors = b.made_by(total, "Mul")
-    if not factors or not (pooled := b.made_by(factors[0], "AvgPool", "AvgPool3D")):
+def _as_average(b: Draft, total: Value, divisor: Value) -> Value | None:
+    return b.averages[total.ref](divisor) if total.ref in b.averages else None
+
+
+def _average(b: Draft, x: Value, slides: Sequence[Slide], divisor: Value) -> Any:
+    """An AvgPool, if the divisor is the windows' area, or the part that is not SAME's padding."""
+    if number(divisor) == math.prod(slide.size for slide in slides):
+        return _pool(
+            b, "AvgPool", with_padding(b, x, 0, [Slide(), *slides, Slide()]), "VALID", slides
+        )
+    lengths = x.shape[1:-1]
+    if divisor.constant is None or None in lengths or not _pad_as_same(x, slides):
         return None
-    mean, area = factors
-    if number(area) and number(area) == number(divisor):
-        return mean
-    node, inputs = b.node_of(mean), b.made_by(pooled[0], "Pad")
-    if not inputs or inputs[1].constant is None or None in inputs[0].shape[1:-1]:
-        return None
-    x, pads = inputs[0], inputs[1].constant.tolist()
-    steps = zip(node.attrs["ksize"], node.attrs["strides"], pads, x.shape)
-    if not all(Slide(size, stride, 1, 1, *pair).pads_as_same(n) for size, stride, pair, n in steps):
-        return None
-    ones = b.full([1, *x.shape[1:-1], 1], 1, x.dtype)
-    counts = (b.op(node.op, b.Pad(ones, inputs[1]), **node.attrs) * area).constant
-    if counts is None or divisor.constant is None or divisor.rank > total.rank:
-        return None
-    if np.broadcast_shapes(counts.shape, divisor.dims)[1:-1] != counts.shape[1:-1]:
-        return None
-    if not all(size in (1, total.shape[at]) for at, size in enumerate(divisor.dims, -divisor.rank)):
-        return None
-    if not np.allclose(counts.astype(float).round(), divisor.constant.astype(float), 1e-6, 0):
-        return None
-    return b.op(node.op, x, **{**node.attrs, "padding": "SAME"})
+    counts = np.ones(())
+    for slide, length in zip(slides, lengths):
+        starts = np.arange(0, length, slide.stride) - slide.low
+        cells = np.minimum(starts + slide.size, length) - np.maximum(starts, 0)
+        counts = np.multiply.outer(counts, cells)
+    sizes = (x.shape[0], *counts.shape, x.shape[-1])[::-1]
+    fits = divisor.rank <= x.rank and all(n in (1, m) for n, m in zip(divisor.dims[::-1], sizes))
+    is_count = fits and np.all(divisor.constant.astype(float) == counts[..., None])
+    return _pool(b, "AvgPool", x, "SAME", slides) if is_count else None
 
 
 @translation("select_and_scatter")
