@@ -573,6 +573,25 @@ def dynamic(draw):
     yield program("xor", lambda x: lax.reduce_xor(x, (0,)), words, shapes=("n, _",))
 
 
+@family
+def quantized(draw):
+    """TensorFlow has no arithmetic in these types. They come as constants, or packed in words."""
+    x, words = draw.array((8,)), draw.array((4,), draw.pick(("uint8", "int8", "int32")))
+
+    def computed(dtype, x):
+        y, z = x.astype(dtype), x[::-1].astype(dtype)
+        results = y + z, y * z, lax.max(y, z), jnp.where(y > z, y, -y)
+        return [result.astype("float32") for result in results]
+
+    for dtype in ("int4", "float8_e4m3fn", "float8_e5m2"):
+        yield program(dtype, partial(computed, dtype), x)
+    yield program(
+        "unpacked",
+        lambda x: [lax.bitcast_convert_type(x, t).astype("float32") for t in ("int4", "uint4")],
+        words,
+    )
+
+
 def _steps(draw, x, index):
     """Ways to go on from `x`, whatever its sizes are."""
     axis, other = draw.ints(2, 0, x.ndim - 1)

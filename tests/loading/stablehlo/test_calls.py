@@ -93,6 +93,19 @@ def test_an_unknown_custom_call_is_refused_by_name(tmp_path):
         pbconv.export(graph, tmp_path / "a.onnx", outputs=["y"], input_shapes={"x0": (3, 2)})
 
 
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda y: jax.lax.shift_right_logical(y, y), "no ops on the bits of int4"),
+        (lambda y: jax.lax.reduce_max(y, (0,)), "no Max of int4"),
+    ],
+)
+def test_what_tensorflow_lacks_for_a_type_is_refused(function, message):
+    graph = export(lambda x: function(x.astype("int4")).astype("float32"), ROWS)
+    with pytest.raises(pbconv.UnsupportedError, match=message):
+        run(graph)
+
+
 def test_damage_is_an_error_and_never_a_crash():
     graph = export(lambda x: (x @ x.T).cumsum(0), ROWS)
     stored = graph.node[-1].attr["module"]
@@ -126,6 +139,14 @@ def test_types_must_be_the_modules():
     graph.node[-1].attr["Tout"].list.type[0] = 3
     with pytest.raises(pbconv.PbconvError, match=r"main has \[float32\], but Tout is \[int32\]"):
         run(graph)
+
+
+def test_an_assertion_outlives_freezing_and_optimizing():
+    """Without it, the second input would be broadcast."""
+    graph = export(lambda x, y: x + y, ROWS, ROWS, shapes=("n, _", "n, _"))
+    graph = pbconv.optimize(pbconv.freeze(graph, outputs=["y"]).graph_def, outputs=["y"]).graph_def
+    with pytest.raises(pbconv.PbconvError, match="assertion failed"):
+        pbconv.load(graph).run({"x0": ROWS, "x1": ROWS[:1]}, ["y"])
 
 
 def test_checks_that_must_pass_are_dropped():

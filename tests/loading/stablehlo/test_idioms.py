@@ -134,3 +134,14 @@ def test_sums_of_windows_count_exactly(strides):
     mask = np.random.default_rng(0).integers(0, 4, (1, 9, 9, 2)).astype(np.float32)
     found = pbconv.load(export(count, mask)).run({"x0": mask}, ["y"])["y"]
     np.testing.assert_array_equal(found, count(mask))
+
+
+@pytest.mark.parametrize(("count", "bitcasts"), [(9, 0), (8, 1)])
+def test_random_floats_need_no_bitcast(count, bitcasts):
+    def floats(x):
+        return lax.bitcast_convert_type((x >> count) | 0x3F800000, np.float32)
+
+    words = np.array([0, 512, 2**31 + 12345, 2**32 - 1], np.uint32)
+    graph = export(floats, words)
+    assert ops_of(graph)["Bitcast"] == bitcasts
+    np.testing.assert_array_equal(pbconv.load(graph).run({"x0": words}, ["y"])["y"], floats(words))

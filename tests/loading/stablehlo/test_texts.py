@@ -128,6 +128,18 @@ def test_a_dynamic_size_may_be_broadcast_from_one():
     assert run(text, X[:1]).tolist() == [X[0].tolist()] * 2
 
 
+def test_a_size_that_a_branch_declares_holds_only_there():
+    body = """%n = hlo.get_dimension_size %x, dim = 0 : ([?x3xf32]) -> i
+    %k = hlo.constant dense<5> : i
+    %c = hlo.compare EQ, %n, %k : (i, i) -> [i1]
+    %a = hlo.abs %x : [?x3xf32]
+    %u = "hlo.if"(%c) ({ %r = hlo.convert %a : ([?x3xf32]) -> [5x3xf32]
+      hlo.return %k : i }, { hlo.return %n : i }) : ([i1]) -> i
+    %b = hlo.negate %a : [?x3xf32]
+    %y = hlo.get_dimension_size %b, dim = 0 : ([?x3xf32]) -> i"""
+    assert run(module("i32", body, given="?x3xf32")) == 2
+
+
 def test_our_own_export_reads_back(tmp_path):
     source, x = "testdata/digits/model.pbtxt", np.load("testdata/digits/digit.npy")
     original = pbconv.load(source)
@@ -154,6 +166,11 @@ def test_a_signature_picks_the_function():
             "%y = hlo.custom_call @mine(%x) : ([2x3xf32]) -> [2x3xf32]",
             pbconv.UnsupportedError,
             "custom call mine: pbconv has no translation",
+        ),
+        (
+            "%i = hlo.iota dim = 0 : [4294967298xf32]\n%y = hlo.abs %x : [2x3xf32]",
+            pbconv.UnsupportedError,
+            "int32 cannot hold the size of an axis",
         ),
         (
             "%r = hlo.replica_id : [ui32]\n%y = hlo.abs %x : [2x3xf32]",

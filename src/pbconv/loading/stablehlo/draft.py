@@ -28,6 +28,7 @@ from pbconv.rewrite.editor import as_constant
 from pbconv.rewrite.library import GrowingLibrary
 from pbconv.rewrite.nodes import has_effect, make
 from pbconv.rewrite.sizes import bytes_in_memory
+from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions
 
 Shortcut: TypeAlias = "Callable[..., Value | None]"
@@ -55,6 +56,8 @@ class _OpenFunction:
     results: list[Ref] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     made: dict[Hashable, Node] = field(default_factory=dict)
+    unrefined: dict[str, tuple[Fact, ...]] = field(default_factory=dict)
+    """What a branch learns of an outer value's shape holds only within it."""
 
 
 class Draft(Builder):
@@ -84,6 +87,7 @@ class Draft(Builder):
         facts = list(self._inferred.facts[value.ref.node])
         fact = facts[value.ref.port]
         if (merged := shapes.merge(fact.shape, shape)) != fact.shape:
+            self._open[-1].unrefined.setdefault(value.ref.node, tuple(facts))
             facts[value.ref.port] = dataclasses.replace(fact, shape=merged)
             self._inferred.facts[value.ref.node] = tuple(facts)
         return self._value(value.ref)
@@ -153,12 +157,16 @@ class Draft(Builder):
         self._open.append(body)
         body.results = [value.ref for value in build(body.args)]
         self._open.pop()
+        for name in body.unrefined.keys() - set(body.names):
+            self._inferred.facts[name] = body.unrefined[name]
         needed, kept = {ref.node for ref in body.results}, []
         for name in reversed(body.names):
             if name in needed or has_effect(self._nodes[name], self._functions):
                 needed.update(self._nodes[name].sources())
                 kept.append(name)
         body.names = kept[::-1]
+        for name in kept:
+            _check_types(self._nodes[name])
         return body
 
     def _free(self, body: _OpenFunction) -> list[Ref]:
@@ -232,6 +240,12 @@ class Draft(Builder):
             raise
         except PbconvError:  # The run reports it, if the node is reached.
             return []
+
+
+def _check_types(node: Node) -> None:
+    for name, attr in opdefs.get(node.op).attrs.items():
+        if attr.type == "type" and attr.allowed and node.attrs[name] not in attr.allowed:
+            raise Declined(f"TensorFlow has no {node.op} of {node.attrs[name]}")
 
 
 def _key(node: Node) -> Hashable:

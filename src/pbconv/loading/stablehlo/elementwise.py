@@ -10,7 +10,7 @@ import numpy as np
 from pbconv.base import dtypes
 from pbconv.base.dtypes import BOOL, FLOAT32, INT32, INT64, DType
 from pbconv.loading.stablehlo.draft import Draft
-from pbconv.loading.stablehlo.table import ELEMENTWISE, Op, elementwise
+from pbconv.loading.stablehlo.table import ELEMENTWISE, Op, elementwise, width_of
 from pbconv.rewrite.builder import Value, require
 
 _SAME = {
@@ -43,6 +43,12 @@ def integer_like(dtype: DType, kind: str) -> DType:
     return dtypes.BY_NAME[f"{kind}{8 * dtype.itemsize}"]
 
 
+def range_of(dtype: DType) -> tuple[int, int]:
+    """The least and the greatest of these integers."""
+    least = 0 if dtype.kind == "uint" else -(2 ** (width_of(dtype) - 1))
+    return least, least + 2 ** width_of(dtype) - 1
+
+
 def part_of(dtype: DType) -> DType:
     return dtypes.BY_NAME[f"float{4 * dtype.itemsize}"]
 
@@ -56,7 +62,7 @@ def _as_is(name: str) -> Callable[..., Any]:
 
 
 def _in_float32(name: str) -> Callable[..., Any]:
-    return lambda b, op, *values: b.op(name, *map(widened, values)).astype(op.dtype)
+    return lambda b, op, *values: b.op(name, *map(widened, values))
 
 
 ELEMENTWISE.update({name: _as_is(same) for name, same in _SAME.items()})
@@ -171,7 +177,7 @@ def remainder(b: Draft, op: Op, x: Value, y: Value) -> Value:
     """It has the sign of x. An integer's remainder by zero is itself."""
     require(x.dtype.kind != "complex", "complex numbers have no remainder")
     if x.dtype.kind == "float":
-        return b.TruncateMod(widened(x), widened(y)).astype(x.dtype)
+        return b.TruncateMod(widened(x), widened(y))
     divisor = _safe_divisor(b, x, y)
     rest = x - b.TruncateDiv(x, divisor) * divisor
     return rest if divisor is y else b.where(b.Equal(y, 0), x, rest)
@@ -188,7 +194,7 @@ def power(b: Draft, op: Op, x: Value, y: Value) -> Value:
     result = b.Pow(base, b.where(exponent < 0, huge, exponent))
     if x.dtype.kind == "int":
         result = b.where((exponent < 0) & b.NotEqual(b.Abs(base), 1), 0, result)
-    return result.astype(x.dtype)
+    return result
 
 
 @elementwise("atan2")
@@ -203,7 +209,7 @@ def cube_root(b: Draft, op: Op, x: Value) -> Value:
     if x.dtype.kind == "complex":
         return b.Pow(x, 1 / 3)
     wide = widened(x)
-    return (b.Pow(b.Abs(wide), 1 / 3) * sign(b, op, wide)).astype(x.dtype)
+    return b.Pow(b.Abs(wide), 1 / 3) * sign(b, op, wide)
 
 
 @elementwise("round_nearest_afz")
@@ -257,9 +263,8 @@ def converted(b: Draft, x: Value, dtype: DType) -> Value:
 
 
 def _saturated(b: Draft, x: Value, dtype: DType) -> Value:
-    bits = int(dtype.name.rpartition("int")[2])
-    least, beyond = (0, 2**bits) if dtype.kind == "uint" else (-(2 ** (bits - 1)), 2 ** (bits - 1))
-    is_over = x >= float(beyond)
+    least, most = range_of(dtype)
+    is_over = x >= float(most + 1)
     inside = b.where(b.IsNan(x) | is_over, 0, b.Maximum(x, float(least)))
-    whole = dtype if bits >= 8 else dtypes.INT8
-    return b.where(is_over, b.constant(beyond - 1, whole), inside.astype(whole)).astype(dtype)
+    whole = dtype if width_of(dtype) >= 8 else dtypes.INT8
+    return b.where(is_over, b.constant(most, whole), inside.astype(whole)).astype(dtype)

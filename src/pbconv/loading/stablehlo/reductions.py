@@ -10,7 +10,7 @@ import numpy as np
 from pbconv.base.dtypes import BOOL, INT32, DType
 from pbconv.formats.mlir.operations import Region
 from pbconv.loading.stablehlo.draft import Draft, number
-from pbconv.loading.stablehlo.elementwise import converted, widened
+from pbconv.loading.stablehlo.elementwise import converted, range_of, widened
 from pbconv.loading.stablehlo.operands import Operand, mapped
 from pbconv.loading.stablehlo.shaping import with_sizes
 from pbconv.loading.stablehlo.sizes import are_known, product
@@ -41,8 +41,8 @@ def reduction_of(body: Region) -> str | None:
 def is_identity(reduction: str | None, value: Value) -> bool:
     dtype = value.dtype
     least, most = -np.inf, np.inf
-    if dtype.is_integer and reduction in ("Max", "Min"):
-        least, most = np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max
+    if dtype.is_integer:
+        least, most = range_of(dtype)
     identities = {"Sum": 0, "Prod": 1, "Any": 0, "All": 1, "Max": least, "Min": most}
     return reduction in identities and number(value) == identities[reduction]
 

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pbconv.base import limits, shapes
-from pbconv.base.dtypes import DType
+from pbconv.base.dtypes import FLOAT32, INT8, UINT8, DType
 from pbconv.base.errors import UnsupportedError, printable
 from pbconv.formats.mlir.operations import Operation, Region
 from pbconv.formats.mlir.types import Type
@@ -35,9 +35,9 @@ Pointwise = Callable[..., list[Value]]
 
 TRANSLATIONS: dict[str, Translation] = {}
 ELEMENTWISE: dict[str, Translation] = {}
-"""These take and give Values, which they broadcast as TensorFlow does."""
+"""These take and give Values, which they broadcast as TensorFlow does. A result is then cast."""
 _SAME_SCALAR = ("reshape", "broadcast_in_dim", "broadcast", "transpose", "optimization_barrier")
-_MOST_NESTED = 64
+_FEW_BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4_e2m1fn": 4}
 _LONGEST_SCOPE = 200
 
 
@@ -62,6 +62,23 @@ def dtype_of(declared: Type) -> DType:
     if declared.dtype is None:
         raise Declined(f"TensorFlow has no tensors of {declared.element}")
     return declared.dtype
+
+
+def width_of(dtype: DType) -> int:
+    """In bits. A bool has 8."""
+    return _FEW_BITS.get(dtype.name, 8 * dtype.itemsize)
+
+
+def _computed(b: Draft, op: Op, *values: Value) -> Value:
+    """An elementwise op. TensorFlow only stores and casts its narrowest types."""
+
+    def widened(x: Value) -> Value:
+        if x.dtype.kind == "float" and x.dtype.itemsize == 1:
+            return x.astype(FLOAT32)
+        return x.astype(INT8 if x.dtype.kind == "int" else UINT8) if width_of(x.dtype) < 8 else x
+
+    result: Value = ELEMENTWISE[op.name](b, op, *map(widened, values))
+    return result.astype(op.dtype)
 
 
 def _name_of(op: Operation) -> str:
@@ -138,7 +155,7 @@ class Walk:
     ) -> list[Any]:
         """What the block returns. Every call is inlined."""
         self._depth += 1
-        if self._depth > min(limits.current().call_depth, _MOST_NESTED):
+        if self._depth > limits.current().call_depth:
             raise limits.current().exceeded("call_depth", "a StableHLO module's calls nest deeply")
         names = ChainMap({(arg.name, 0): x for arg, x in zip(block.arguments, args)}, outer)
         scope = self.b.scope
@@ -180,12 +197,14 @@ class Walk:
 
     def apply(self, op: Op, operands: Sequence[Any]) -> list[Any]:
         require(all(t.shape is not None for t in op.results), "the rank of a result is not known")
+        sizes = (size or 0 for t in op.results for size in t.shape or ())
+        require(max(sizes, default=0) < 2**31, "int32 cannot hold the size of an axis")
         is_known = op.name in ELEMENTWISE or op.name in TRANSLATIONS
         require(is_known, "pbconv has no translation for it")
         if op.results and all(shapes.is_static(t.shape) and 0 in t.shape for t in op.results):
             return [Operand.of(self.b.full(t.shape or (), 0, dtype_of(t))) for t in op.results]
         if op.name in ELEMENTWISE:
-            made = mapped(partial(ELEMENTWISE[op.name], self.b, op), *operands)
+            made = mapped(partial(_computed, self.b, op), *operands)
         else:
             made = TRANSLATIONS[op.name](self.b, op, *operands)
         return list(map(self._declared, made if isinstance(made, list) else [made], op.results))
@@ -203,7 +222,7 @@ class Walk:
         require(all(t.shape == () for t in op.results), "a region of scalars makes a larger tensor")
         values = [x.dense() if isinstance(x, Operand) else x for x in operands]
         if op.name in ELEMENTWISE:
-            return [ELEMENTWISE[op.name](self.b, op, *values)]
+            return [_computed(self.b, op, *values)]
         if op.name in ("func.call", "composite"):
             return op.pointwise(op.callee())(*values)
         if op.name in _SAME_SCALAR:

@@ -208,7 +208,9 @@ def _pooled(
         return None
     if not all(are_known(s.size, s.stride) and s.dilation == 1 for s in slides):
         return None
-    if reduction == "Max" and (any(map(_may_miss, slides)) or not _is_activation(b, x.value)):
+    if reduction == "Max" and (
+        any(map(_may_miss, slides)) or not _is_activation(b, x.value) or x.layout[-1] in moving
+    ):
         return None
     others = [axis for axis in range(x.rank) if axis not in moving]
     while len(others) > 2 and len(moving) < 3:
