@@ -65,7 +65,7 @@ def gather(params: Array, indices: Array, axis: int = 0, *, batch_dims: int = 0)
         flags = params.flags
         if flags.c_contiguous and flags.aligned and indices.ndim:  # Or `take` copies it all first.
             return params.take(indices, axis)
-        index: tuple[Any, ...] = (*[slice(None)] * axis, indices, ...)
+        index: tuple[Any, ...] = (*[slice(None)] * axis, indices[()], ...)  # One row is a view.
         return np.asarray(params[index])
     count, outer = math.prod(before[:batch]), math.prod(before[batch:])
     blocks = params.reshape(count, outer, params.shape[axis], math.prod(after))
