@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from pbconv.base.errors import UnsupportedError
 from pbconv.exporters.table import WIRING, Table
 from pbconv.graph import Function, Node, Ref
 from pbconv.infer.forward import Inferred
 from pbconv.kernel.facts import Fact
+from pbconv.passes.learned_ranges import LEARNED_GRID
 from pbconv.rewrite.arguments import arguments_for, as_outputs
+
+MARK = "<learned grid>"
+"""A tape's op for a learned range, which quantizing removes. It takes x and [scale, zero point]."""
 
 
 class Refusal(NamedTuple):
@@ -68,6 +74,8 @@ class Program:
     """By input, the names that the user gave its dynamic dimensions."""
     source: Function | None = None
     """The frozen graph that it was prepared from, whose loops can still be inferred."""
+    rewrite: Callable[[Any], None] | None = None
+    """Quantizing's hook. It changes the main tape once its ops are fused, and may add outputs."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,9 @@ class Tape(Protocol):
 
     def constant(self, fact: Fact) -> Any:
         """The value of `fact.constant`. Only constants that a lowering takes are asked for."""
+
+    def op(self, name: str, inputs: Sequence[Any], /) -> Any:
+        """Write an op with one output."""
 
     def begin(self, node: Node) -> None:
         """Called before the node's lowering, and before its constants are asked for."""
@@ -112,6 +123,10 @@ def lower(table: Table, tape: Tape, body: Body, args: Sequence[Any]) -> list[Any
     for name, node in function.body.nodes.items():
         if any(ref.node in failed for ref in node.inputs):
             failed.add(name)
+        elif grid := node.attrs.get(LEARNED_GRID):
+            tape.begin(node)
+            operands = [value_of(node.inputs[0]), tape.constant(Fact.of(np.array(grid, "f4")))]
+            values[Ref(name)] = tape.finish(tape.op(MARK, operands), inferred[Ref(name)])
         elif node.op in WIRING:
             copies |= {Ref(name, i): copies.get(ref, ref) for i, ref in enumerate(node.inputs)}
         else:
