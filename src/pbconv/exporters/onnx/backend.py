@@ -46,6 +46,8 @@ def write(program: Program, path: Path, options: Options) -> None:
             raise UnsupportedError(printable(f"an output must be a tensor, and {name} is not"))
         value.shape = shapes.merge(value.shape, fact.shape)
     polishing.polish(out)
+    if program.rewrite:
+        program.rewrite(out)
     opsets.fit_to_opset(out)
     encoder = Encoder(out.body, program.inputs, program.outputs, out.opset)
     program.outputs = [end.name for end in encoder.model.graph.output]

@@ -36,6 +36,8 @@ def write(program: Program, path: Path, options: Options) -> str:
         value.name = name
     for tape in subgraphs_of(main):
         fuse(tape)
+        if program.rewrite and tape is main:
+            program.rewrite(main)
         guard_short_inputs(tape)
         separate(tape)
         if options.weights:

@@ -160,7 +160,7 @@ class _Packer:
         if value.scales is not None:
             tensor.quantization = self.schema.QuantizationParametersT()
             tensor.quantization.scale = value.scales
-            tensor.quantization.zeroPoint = np.zeros(len(value.scales), np.int64)
+            tensor.quantization.zeroPoint = np.full(len(value.scales), value.zero_point, np.int64)
             tensor.quantization.quantizedDimension = value.scaled_axis
         return tensor
 

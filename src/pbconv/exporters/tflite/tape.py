@@ -57,8 +57,9 @@ class LiteTensor:
     name: str = ""
     data: Array | None = None
     scales: Array | None = None
-    """Of an int8 constant: one for each index of `scaled_axis`."""
+    """Of a quantized tensor: one, or for a constant one for each index of `scaled_axis`."""
     scaled_axis: int = 0
+    zero_point: int = 0
 
     @classmethod
     def of(cls, data: Array, name: str = "") -> LiteTensor:

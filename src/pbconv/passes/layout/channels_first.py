@@ -26,6 +26,7 @@ from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
 from pbconv.passes.layout import permutations as perms
 from pbconv.passes.layout.permutations import Perm, inverse, without_axes
+from pbconv.passes.learned_ranges import LEARNED_GRID
 from pbconv.rewrite.builder import Builder, Value
 from pbconv.schema.functions import Functions
 
@@ -145,7 +146,7 @@ def _rewrite_for(node: Node, views: Sequence[View]) -> _Rewrite | None:
         return None
     if node.op in _WITHOUT_FORMAT or (op.images and node.op != "BiasAdd"):
         return _layer
-    if op.elementwise or node.op in _BROADCASTING:
+    if op.elementwise or node.op in _BROADCASTING or LEARNED_GRID in node.attrs:
         return _elementwise
     if node.op in _OF_ANY_INPUTS:
         return _OF_ANY_INPUTS[node.op]
