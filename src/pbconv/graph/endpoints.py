@@ -129,6 +129,8 @@ def _is_loose(node: Node, nodes: Mapping[str, Node], users: Users) -> bool:
             # Each loop variable gets an Identity. If one is used, the others are left over.
             return any(users.get(name) or name.rpartition("/")[0] != scope for name in users[scope])
         return leaf in ("pred_id", "read") or source.op in SWITCHES
+    if node.op in EXITS:  # Freezing lowers a While, and keeps an Exit for each of its variables.
+        return scope.endswith("/exit") and leaf.startswith("_")
     is_argument = node.op == "Pack" and leaf in ("shape", "begin", "size")
     return bool(scope) and (is_argument or node.op in MEASURES)
 
