@@ -12,7 +12,7 @@ from pbconv.base import dtypes
 from pbconv.exporters.table import Lowering
 from pbconv.exporters.tflite.backend import LITE
 from pbconv.loading.opening import open_model
-from pbconv.model.parts import part_of
+from pbconv.model.parts import Part, part_of
 from pbconv.verify.verifier import Disagreement, verify
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value")
@@ -154,3 +154,26 @@ def test_mixed_precision_excuses_only_the_values_that_pass_through_it(dtype):
     assert (found.unverified, found.caveats) == (None, [])
     with pytest.raises(Disagreement):
         checked(build, lambda x: np.concatenate([np.tanh(x) ** 4, x * np.float32(1.01)]))
+
+
+def test_chaos_that_agrees_excuses_no_steady_value():
+    def build(g, x):
+        return g.add("ConcatV2", *[chaotic(g, x)] * 3, g.add("Relu", x), 0)
+
+    def candidate(last):
+        return lambda x: np.concatenate([*[np.sin(x * np.float32(1e7))] * 3, last(x)])
+
+    assert checked(build, candidate(lambda x: np.maximum(x, 0))).unverified is None
+    with pytest.raises(Disagreement):
+        checked(build, candidate(lambda x: np.where(x < 0, np.float32(0.5), x)))
+
+
+def test_a_random_output_that_agrees_by_chance_is_not_verified(monkeypatch):
+    runs, expected = [], Part.expected
+    monkeypatch.setattr(Part, "expected", lambda *a: runs.append(expected(*a)) or runs[-1])
+    assert "--bind" in checked(noise, lambda _: runs[-1][0]).unverified
+
+    def idle(g, x):
+        return g.add("Mul", x, g.add("Floor", noise(g, 0.0)))
+
+    assert checked(lambda g, x: g.add("AddV2", x, idle(g, x)), lambda x: x).unverified is None

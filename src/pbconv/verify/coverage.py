@@ -41,6 +41,8 @@ class Watcher:
         self._steps: Counter[Node] = Counter()
         self.values = 0
         """How many were read and written."""
+        self.has_drawn = False
+        """Whether a stateful random op ran. Those are the ones with two seeds as attrs."""
         self.taken: set[tuple[str, int]] = set()
         """Each node that chose, and the number of the branch."""
 
@@ -55,6 +57,7 @@ class Watcher:
             steps = self._steps[node] = self._steps[node] + 1
             if steps > (_MOST_HEAVY_STEPS if self.values > _HEAVY else _MOST_STEPS):
                 raise Endless(printable(f"the loop round {node.name} took {steps - 1:,} steps"))
+        self.has_drawn |= "seed2" in node.attrs
         if node.op in IFS:
             self.taken.add((node.name, int(truth(np.asarray(inputs[0])))))
         elif node.op in CASES:
@@ -71,7 +74,7 @@ class Coverage:
         self._taken: set[tuple[str, int]] = set()
         self._choosers = [
             node
-            for body in _bodies(function)
+            for body in bodies(function)
             for node in body.values()
             if _branches(node, body) and "Assert" not in node.name
         ]
@@ -112,7 +115,7 @@ def _labels(node: Node) -> list[str]:
     return [f"the branch from {ref} into {node.name}" for ref in node.inputs]
 
 
-def _bodies(function: Function) -> Iterator[dict[str, Node]]:
+def bodies(function: Function) -> Iterator[dict[str, Node]]:
     body = function.body
     yield body.nodes
     for name in called_functions(body, body.nodes.values()):
@@ -120,14 +123,8 @@ def _bodies(function: Function) -> Iterator[dict[str, Node]]:
 
 
 def has_loop(function: Function) -> bool:
-    nodes = (node for body in _bodies(function) for node in body.values())
+    nodes = (node for body in bodies(function) for node in body.values())
     return any(node.op in WHILES or node.op in NEXT_ITERATIONS for node in nodes)
-
-
-def is_random(function: Function) -> bool:
-    """Stateful random ops are those with these two seeds."""
-    nodes = (node for body in _bodies(function) for node in body.values())
-    return any("seed" in node.attrs and "seed2" in node.attrs for node in nodes)
 
 
 def dependent_results(function: Function, inputs: Collection[str], by_size: bool) -> set[int]:

@@ -12,7 +12,7 @@ from pbconv.base.phrases import abridged
 from pbconv.model.parts import Part
 from pbconv.verify.agreement import is_inexact, mismatches
 from pbconv.verify.coverage import dependent_results
-from pbconv.verify.excuses import Mismatch
+from pbconv.verify.excuses import RANDOM, Mismatch
 
 
 class Evidence:
@@ -65,7 +65,9 @@ class Evidence:
     def shortfall(self) -> str | None:
         """Why the result is not verified, if it is not."""
         if missed := self._all - self._compared:
-            return f"{self._names(missed)} could not be compared: {self._excuses[min(missed)]}"
+            reason = self._excuses[min(missed)]
+            hint = ". If an input turns training on, set it with --bind" if reason == RANDOM else ""
+            return f"{self._names(missed)} could not be compared: {reason}{hint}"
         if same := self.unvaried() - self._from_given:
             return (
                 f"{self._names(same)} was the same, or empty, for every input that was tried. "

@@ -17,7 +17,6 @@ from pbconv.graph import Node
 from pbconv.model.parts import Part
 from pbconv.runtime.run import Observer
 from pbconv.verify.agreement import allowance, gaps, is_inexact, largest, mismatches
-from pbconv.verify.coverage import is_random
 
 RANDOM = "it changes from run to run, so it is random or stateful"
 NAN = "the original computes NaN on the way"
@@ -73,11 +72,20 @@ class Excuses:
             if (m.found.dtype, m.found.ndim) == (m.expected.dtype, m.expected.ndim)
         }
 
-    def for_randomness(self) -> None:
+    def for_randomness(self, has_drawn: bool) -> None:
         """A few runs cannot show all that chance reaches, so such an output is left out whole."""
-        for _ in range(_RERUNS_IF_RANDOM if is_random(self._part.function) else 1):
-            for _index, mismatch, again in self._rerun(self._feeds):
+        varying: set[int] = set()
+        for run in range(_RERUNS_IF_RANDOM if has_drawn else 1):
+            # An output that agrees may do so by chance, so it is in doubt too.
+            doubted = {
+                index: m
+                for index, m in self._apart.items()
+                if m.wrong.any() or (has_drawn and not m.reason and (run < 2 or index in varying))
+            }
+            for index, mismatch, again in self._rerun(self._feeds, outputs=doubted):
                 if mismatch.changed_in(again).any():
+                    varying.add(index)
+                    mismatch.wrong = mismatch.wrong | mismatches(again, mismatch.expected)
                     mismatch.excuse(np.array(True), RANDOM)
 
     def for_nan(self) -> None:
@@ -118,10 +126,13 @@ class Excuses:
         return {index: m for index, m in self._apart.items() if m.wrong.any()}
 
     def _rerun(
-        self, feeds: Mapping[str, Array], observer: Observer | None = None
+        self,
+        feeds: Mapping[str, Array],
+        observer: Observer | None = None,
+        outputs: Mapping[int, Mismatch] | None = None,
     ) -> list[tuple[int, Mismatch, Array]]:
-        """The outputs that are still wrong, with the original's results for `feeds`."""
-        left = self._left()
+        """`outputs`, or those that are still wrong, with the original's results for `feeds`."""
+        left = self._left() if outputs is None else outputs
         try:
             results = self._part.expected(feeds, observer) if left else []
         except TimeUpError:
@@ -135,10 +146,12 @@ def _excuse_moved(mismatch: Mismatch, moves: Array, least_allowance: float) -> N
     expected = mismatch.expected
     share = max(allowance(expected), least_allowance)
     rounding = share * largest(expected) if is_inexact(expected) else 0
-    if 2 * np.count_nonzero(moves > rounding) > moves.size:
-        # In chaos, a value that has not moved yet is no steadier than the others.
-        moves = np.maximum(moves, np.median(moves))
     apart = gaps(mismatch.found, expected)
+    is_chaos = 2 * np.count_nonzero(moves > rounding) > moves.size
+    unexplained = np.count_nonzero(mismatch.wrong & (apart > _MARGIN * moves))
+    if is_chaos and _MARGIN * unexplained <= np.count_nonzero(mismatch.wrong | mismatch.skipped):
+        # A few values that have not moved yet are no steadier than the many that have.
+        moves = np.maximum(moves, np.median(moves))
     is_explained = apart <= _MARGIN * moves
     # A small value that is what remains of large ones has their rounding errors. It does agree.
     mismatch.wrong = mismatch.wrong & ~(is_explained & (apart <= rounding))

@@ -140,13 +140,15 @@ class _Verifier:
                 self._values = watcher.values
                 self._trials.keep_settings(feeds)
             self._runs += 1
-            if self._compare(trial, feeds, expected):
+            if self._compare(trial, feeds, expected, watcher.has_drawn):
                 self._tried.append(str(trial))
                 self._coverage.add(watcher)
             return trial
         return None
 
-    def _compare(self, trial: Trial, feeds: dict[str, Array], expected: list[Array]) -> bool:
+    def _compare(
+        self, trial: Trial, feeds: dict[str, Array], expected: list[Array], has_drawn: bool
+    ) -> bool:
         """Whether every value of every output could be compared."""
         try:
             results = list(map(np.asarray, self._candidate(feeds)))
@@ -159,7 +161,7 @@ class _Verifier:
         if self._tolerance is not None:
             self._allow_loss(outputs, feeds, self._tolerance)
         excuses = Excuses(self._part, feeds, dict(enumerate(outputs)))
-        excuses.for_randomness()
+        excuses.for_randomness(has_drawn)
         if self._trials.generates:
             excuses.for_nan()
         excuses.for_rounding()
