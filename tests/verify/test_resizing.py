@@ -1,5 +1,7 @@
 """`edit` must not pass a graph that still has its old sizes."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from sketches import BOOL, FLOAT, INT, VARIANT, Sketch
@@ -39,9 +41,17 @@ def image(g, x):
 
 
 def size(g, axis):
-    shape = g.const([1, 5, 3], name="Shape")
+    shape = g.const([1, 5, 3], name="elsewhere/Shape")
     picked = g.add("StridedSlice", shape, [axis], [axis + 1], [1], name="culprit")
     return g.add("Cast", picked, DstT=FLOAT)
+
+
+def features(g, x):
+    return g.add("BatchMatMulV2", image(g, x), np.arange(21.0).reshape(3, 7))
+
+
+def sliced(g, x, begin, end, **masks):
+    return g.add("StridedSlice", x, begin, end, [1] * len(begin), name="culprit", **masks)
 
 
 def pooled(g, x):
@@ -58,13 +68,18 @@ BAKED = {
     "regroup": lambda g, x: g.add("Reshape", x, [1, 5, -1], name="culprit"),
     "average": lambda g, x: g.add("AvgPool", image(g, x), name="culprit", **WINDOW),
     "upsample": lambda g, x: g.add("ResizeBilinear", pooled(g, x), [2, 2], name="culprit"),
-    "enlarge": lambda g, x: g.add(
-        "ResizeBilinear",
-        g.add("BatchMatMulV2", image(g, x), np.ones((3, 7))),
-        [10, 2],
-        name="culprit",
-    ),
+    "enlarge": lambda g, x: g.add("ResizeBilinear", features(g, x), [11, 2], name="culprit"),
     "tf.shape": lambda g, x: g.add("RealDiv", g.add("Sum", x, 1), size(g, 1)),
+    "mean": lambda g, x: g.add("RealDiv", g.add("Neg", g.add("Sum", x, 1)), 5.0, name="culprit"),
+    "variance": lambda g, x: g.add("Mul", 1 / 14, g.add("Sum", x, [1, 2]), name="culprit"),
+    "mean of shares": lambda g, x: g.add("Sum", g.add("Mul", x, 0.2), 1, name="culprit"),
+    "last step": lambda g, x: g.add("GatherV2", x, g.add("Sub", 5, 1), 1, name="culprit"),
+    "x[:, 4]": lambda g, x: sliced(g, x, [0, 4], [0, 5], begin_mask=1, end_mask=1),
+    "x[..., 2:5, :]": lambda g, x: sliced(g, x, [0, 2, 0], [0, 5, 0], ellipsis_mask=1, end_mask=4),
+    "tail": lambda g, x: g.add("Slice", x, [0, 3, 0], [1, 2, 3], name="culprit"),
+    "sort": lambda g, x: g.add("TopKV2", g.add("Sum", x, 2), 5, name="culprit"),
+    "reverse": lambda g, x: g.add("ReverseSequence", x, [5], seq_dim=1, name="culprit"),
+    "unstack": lambda g, x: g.add("Split", 1, x, num_split=5, name="culprit"),
     "fails": lambda g, x: g.add("Reshape", x, [1, 15], name="culprit"),
 }
 FREE = {
@@ -73,6 +88,11 @@ FREE = {
     "gather": lambda g, x: g.add("GatherV2", x, [2, 1, 0], 2),
     "rows": lambda g, x: g.add("Reshape", x, [-1, 3]),
     "pool": pooled,
+    "sum": lambda g, x: g.add("RealDiv", g.add("Sum", x, 1), 3.0),
+    "scaled": lambda g, x: g.add("RealDiv", g.add("Sum", x, 2), 5.0),
+    "x[:, -1:]": lambda g, x: sliced(g, x, [0, -1], [0, 0], end_mask=3),
+    "x[:, 1:]": lambda g, x: sliced(g, x, [0, 1], [0, 5], end_mask=3),
+    "best": lambda g, x: g.add("TopKV2", g.add("Sum", x, 2), 2),
     "preprocess": lambda g, x: g.add("ResizeBilinear", image(g, x), [2, 2]),
     "tf.shape": lambda g, x: g.add("RealDiv", x, size(g, 2)),
 }
@@ -90,6 +110,34 @@ def test_a_size_that_is_baked_in_is_refused_by_its_node(name, steps):
 def test_a_graph_that_follows_its_input_is_resized(name, steps):
     result = edited(FREE[name], input_shapes={"x": (1, steps, 3)})
     assert result.unverified is None and "only the old sizes" in result.caveats[-1]
+
+
+def transposed(g, x, steps):
+    window = {"strides": (1, 2, 1, 1), "padding": "VALID"}
+    weights = np.arange(18.0).reshape(3, 1, 2, 3)
+    return g.add("Conv2DBackpropInput", [1, 2 * steps + 1, 1, 2], weights, image(g, x), **window)
+
+
+def mean(g, x, steps):
+    total = g.add("Sum", x, 1, name="mean/Sum")
+    count = g.add("GatherV2", g.const([1, steps, 3], name="mean/Shape"), 1, 0)
+    return g.add("RealDiv", total, g.add("Cast", count, DstT=FLOAT))
+
+
+MENDED = {
+    "upsampling": lambda g, x, steps: g.add("ResizeBilinear", features(g, x), [2 * steps, 3]),
+    "transposed convolution": transposed,
+    "tf.shape": mean,
+}
+
+
+@pytest.mark.parametrize("steps", [9, None])
+@pytest.mark.parametrize("name", MENDED)
+def test_a_mended_graph_is_the_one_that_is_built_for_the_new_size(name, steps):
+    result = edited(partial(MENDED[name], steps=5), input_shapes={"x": (1, steps, 3)})
+    right = edited(partial(MENDED[name], steps=9), (1, 9, 3))
+    assert result.changes == {"sizes": 1} and "now follow" in result.caveats[-2]
+    assert pbconv.compare(right.graph_def, result.graph_def, tolerance=0).agrees
 
 
 def scaled_by_range(g, x):

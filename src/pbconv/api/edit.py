@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -18,6 +18,7 @@ from pbconv.graph import Function, Node, Ref
 from pbconv.loading.opening import Opened, open_model
 from pbconv.model.input_shapes import with_input_shapes
 from pbconv.model.parts import Part, checked_shape, listed, part_of
+from pbconv.passes.editing.sizes import SizeMender
 from pbconv.passes.editing.weights import KINDS, shrink_weights
 from pbconv.rewrite.editor import as_identity
 from pbconv.schema.functions import Functions, Instance
@@ -61,8 +62,8 @@ def edit(
         part, resized = cut(opened), None
         if input_shapes:
             sized = {name: checked_shape(name, shape) for name, shape in input_shapes.items()}
-            original, part = part, cut(with_input_shapes(opened, sized, may_open=True))
-            part.reference = resized = Resized(part, original)
+            resized = _resized(part, with_input_shapes(opened, sized, may_open=True), cut)
+            part = resized.part
         if then is not None:
             part = chained(part, _frozen(then), connect or {})
         rebatched = (
@@ -88,6 +89,23 @@ def edit(
         if resized:
             result.caveats.extend(resized.conclusion())
         return result
+
+
+def _resized(original: Part, opened: Opened, cut: Callable[..., Part]) -> Resized:
+    part = cut(opened)
+    mender = SizeMender(original.function.body, part.function.body, part.survey.functions).run()
+    # A node that reads a tensor at which the graph is cut has another input here than there.
+    names = {end.new: Ref.parse(end.old) for end in part.inputs}
+    nodes = {
+        name: node.replace(inputs=tuple(names.get(ref, ref) for ref in node.inputs))
+        for name, node in mender.changed.items()
+    }
+    if nodes:
+        graph = part.survey.opened.graph
+        mended = dataclasses.replace(opened, graph=graph.with_nodes(graph.nodes | nodes))
+        part = cut(mended, outputs=[end.name for end in part.outputs])
+        part.changes["sizes"] = len(mender.mended)
+    return Resized(part, original, mender.mended)
 
 
 def _check_arguments(batch: object, weights: str | None, then: object, connect: object) -> None:
