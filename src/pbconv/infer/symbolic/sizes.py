@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Callable, Iterator
+from functools import reduce
 from itertools import islice
 
 from pbconv.infer.symbolic.dims import Dims
-from pbconv.infer.symbolic.expressions import Size, Symbol, atom_of, substituted, symbols_of
+from pbconv.infer.symbolic.expressions import Compound, Size, Symbol, atom_of, symbols_of, terms_of
 
 _MOST_TRIALS = 20_000
 _MOST_VALUES = 4096
+_OPERATORS: dict[str, Callable[[int, int], int]] = {"//": operator.floordiv, "max": max, "min": min}
 
 
 def fitting_sizes(
@@ -34,10 +38,17 @@ def fitting_sizes(
                 conditions[max(symbols_of(size), key=hash)].append((size, bool(is_equality)))
     chosen: dict[Symbol, int] = {}
 
+    known: dict[Compound, int] = {}  # For this choice. A deep network's sizes share their parts.
+
     def value(size: Size) -> int:
-        result = substituted(size, chosen.__getitem__)
-        assert isinstance(result, int)
-        return result
+        return sum(n * math.prod(map(atom_value, atoms)) for atoms, n in terms_of(size).items())
+
+    def atom_value(atom: Symbol | Compound) -> int:
+        if isinstance(atom, Symbol):
+            return chosen[atom]
+        if (found := known.get(atom)) is None:
+            found = known[atom] = reduce(_OPERATORS[atom.kind], map(value, atom.operands))
+        return found
 
     def holds(size: Size, is_equality: bool) -> bool:
         try:
@@ -59,6 +70,7 @@ def fitting_sizes(
             chosen.popitem()
             continue
         chosen[symbol] = trial
+        known.clear()
         if not all(holds(*condition) for condition in conditions[symbol]):
             chosen.popitem()
     return None
