@@ -11,7 +11,7 @@ from pbconv.infer.forward import Inference, Inferred
 from pbconv.kernel.facts import Fact
 from pbconv.rewrite.builder import Builder, Declined, Value
 from pbconv.rewrite.library import GrowingLibrary
-from pbconv.rewrite.nodes import make
+from pbconv.rewrite.nodes import argument
 from pbconv.schema.functions import Functions
 
 Step = Callable[[Builder, list[Value], list[Value], list[Value]], tuple[Value, list[Value]]]
@@ -84,7 +84,7 @@ def _function(
     builder, args = Builder("step", place, library), []
     for index, value in enumerate(like):
         name, fact = f"arg{index}", value.fact.without_value()
-        nodes[name] = make(name, "_Arg", (), [value.dtype], T=value.dtype, index=index)
+        nodes[name] = argument(name, value.dtype, index)
         inferred.facts[name] = (fact,)
         args.append(Value(builder, Ref(name), fact))
     results = [value.ref for value in build(builder, *args)]

@@ -103,12 +103,10 @@ def _with_newest_arrays(nodes: Mapping[str, Node], results: Sequence[Ref]) -> Ma
         takes = [ref.node in handles for ref in node.inputs]
         op = _NEWEST_ARRAY_OPS.get(node.op)
         if op and (op == "TensorArrayV3" or takes[0]):
-            types = node.dtypes or ()
             if op in ("TensorArrayV3", "TensorArrayGradV3"):
-                types = (dtypes.RESOURCE, dtypes.FLOAT32)
                 handles.add(name)
             attrs = {k: v for k, v in node.attrs.items() if k in opdefs.get(op).attrs}
-            node = make(name, op, node.inputs, types, node.controls, **attrs)
+            node = make(name, op, node.inputs, node.controls, **attrs)
         elif node.op in _HANDLE_FORWARDERS and takes[0]:
             node = node.replace(
                 op=node.op.removeprefix("Ref"),

@@ -18,7 +18,7 @@ from pbconv.base.dtypes import Array, DType
 from pbconv.graph import Node, Ref, Tensor
 from pbconv.kernel.facts import Fact
 from pbconv.rewrite.nodes import Declined as Declined
-from pbconv.rewrite.nodes import complete_attrs
+from pbconv.rewrite.nodes import make, output_types
 from pbconv.rewrite.op_methods import OpMethods
 from pbconv.schema import opdefs
 
@@ -189,12 +189,12 @@ class Builder(OpMethods):
 
     def op(self, op: str, /, *inputs: Any, **attrs: Any) -> Any:
         """Gives a Value, or a list of them unless the op always has one output."""
-        results = self.add(*self._drafted(op, inputs, attrs))
+        results = self._add(*self._drafted(op, inputs, attrs))
         return results[0] if opdefs.get(op).gives_one else results
 
     def node(self, op: str, /, *inputs: Any, **attrs: Any) -> Node:
         """As `op`, but the node is not added: it is for a rule to return."""
-        return _typed(*self._drafted(op, inputs, attrs))
+        return self._drafted(op, inputs, attrs)[0]
 
     def _drafted(
         self, op: str, inputs: Sequence[Any], given: Mapping[str, Any]
@@ -220,11 +220,16 @@ class Builder(OpMethods):
             expected = arg.dtype or attrs.get(arg.type_attr)
             assert all(expected in (None, x.dtype) for x in made), f"{op} got a wrong {arg.name}"
             values += made
-        return Node(f"{self._stem}/{op.lstrip('_')}", op, (), complete_attrs(op, attrs)), values
+        name = f"{self._stem}/{op.lstrip('_')}"
+        return make(name, op, [x.ref for x in values], **attrs), values
 
     def add(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
         """Add a node whose attrs are complete, with these inputs."""
-        made = self._place(_typed(node, inputs), [x.fact for x in inputs])
+        refs, types = tuple(x.ref for x in inputs), output_types(node.op, node.attrs)
+        return self._add(node.replace(inputs=refs, dtypes=types), inputs)
+
+    def _add(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
+        made = self._place(node, [x.fact for x in inputs])
         return [Value(self, ref, fact) for ref, fact in made]
 
     def constant(self, value: Any, dtype: DType | None = None) -> Value:
@@ -240,7 +245,7 @@ class Builder(OpMethods):
         dtype = dtype or dtypes.from_numpy(array.dtype)
         with np.errstate(all="ignore"):
             tensor = Tensor(array.astype(dtype.numpy, copy=False), dtype)
-        return self.add(Node(f"{self._stem}/Const", "Const", (), _holding(tensor)), [])[0]
+        return self._add(make(f"{self._stem}/Const", "Const", dtype=dtype, value=tensor), [])[0]
 
     def vector(self, items: Iterable[Any]) -> Value:
         """An int32 vector of ints and int32 scalars."""
@@ -264,20 +269,6 @@ class Builder(OpMethods):
             return counted.astype(dtype)
         limits.check_tensor((count,), 8)
         return self.constant(np.arange(count), dtype)
-
-
-def _typed(node: Node, inputs: Sequence[Value]) -> Node:
-    types: list[DType | None] = []
-    for arg in opdefs.get(node.op).outputs:
-        if arg.type_list_attr:
-            types += node.attrs[arg.type_list_attr]
-        else:
-            types += [arg.dtype or node.attrs[arg.type_attr]] * (arg.length(node.attrs) or 0)
-    return node.replace(inputs=tuple(x.ref for x in inputs), dtypes=tuple(types))
-
-
-def _holding(tensor: Tensor) -> dict[str, Any]:
-    return {"dtype": tensor.dtype, "value": tensor}
 
 
 def _attr(value: Any) -> Any:

@@ -26,38 +26,38 @@ def refusal(node: Node, reason: str) -> Exception:
 
 
 def make(
-    name: str,
-    op: str,
-    inputs: Iterable[Ref],
-    types: Iterable[DType | None],
-    controls: Iterable[str] = (),
-    **attrs: Any,
+    name: str, op: str, inputs: Iterable[Ref] = (), controls: Iterable[str] = (), /, **given: Any
 ) -> Node:
-    """A node whose outputs have `types`. Attrs that are left out get their defaults."""
-    attrs = complete_attrs(op, attrs)
-    return Node(name, op, tuple(inputs), attrs, tuple(dict.fromkeys(controls)), "", tuple(types))
-
-
-def complete_attrs(op: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The attrs of a node that a pass makes. It declines an op whose kernel is a user's."""
+    """Attrs that are left out get their defaults. It declines an op whose kernel is a user's."""
     op_def = opdefs.get(op)
     if op in registry.USER_OPS:
         raise Declined(f"it needs {op}, whose kernel is from register_op")
     attrs = {**op_def.defaults, **given}
-    wrong = {name for name in attrs.keys() ^ op_def.attrs.keys() if name[0] != "_"}
+    wrong = {attr for attr in attrs.keys() ^ op_def.attrs.keys() if attr[0] != "_"}
     assert not wrong, f"{op} lacks, or does not have, the attrs {sorted(wrong)}"
-    return attrs
+    waits = tuple(dict.fromkeys(controls))
+    return Node(name, op, tuple(inputs), attrs, waits, "", output_types(op, attrs))
+
+
+def output_types(op: str, attrs: Mapping[str, Any]) -> tuple[DType | None, ...]:
+    types: list[DType | None] = []
+    for arg in opdefs.get(op).outputs:
+        if arg.type_list_attr:
+            types += attrs[arg.type_list_attr]
+        else:
+            types += [arg.dtype or attrs[arg.type_attr]] * (arg.length(attrs) or 0)
+    return tuple(types)
 
 
 def constant(
     name: str, value: Any, dtype: DType = dtypes.INT32, controls: Iterable[str] = ()
 ) -> Node:
     tensor = Tensor(np.array(value, dtype.numpy), dtype)
-    return make(name, "Const", (), [dtype], controls, value=tensor, dtype=dtype)
+    return make(name, "Const", (), controls, value=tensor, dtype=dtype)
 
 
 def argument(name: str, dtype: DType | None, index: int) -> Node:
-    return make(name, "_Arg", (), [dtype], T=dtype, index=index)
+    return make(name, "_Arg", T=dtype, index=index)
 
 
 def copy_of(
@@ -65,10 +65,10 @@ def copy_of(
 ) -> Node:
     """A node that only passes `sources` on."""
     if not sources:
-        return make(name, "NoOp", (), (), controls)
+        return make(name, "NoOp", (), controls)
     if len(sources) == 1:
-        return make(name, "Identity", sources, types, controls, T=types[0])
-    return make(name, "IdentityN", sources, types, controls, T=tuple(types))
+        return make(name, "Identity", sources, controls, T=types[0])
+    return make(name, "IdentityN", sources, controls, T=tuple(types))
 
 
 def opened_switch(switch: Node, controls: Iterable[str] = ()) -> Node:

@@ -26,7 +26,7 @@ from pbconv.kernel.facts import Fact
 from pbconv.rewrite.builder import Builder, Declined, Value
 from pbconv.rewrite.editor import as_constant
 from pbconv.rewrite.library import GrowingLibrary
-from pbconv.rewrite.nodes import has_effect, make
+from pbconv.rewrite.nodes import argument, has_effect
 from pbconv.rewrite.sizes import bytes_in_memory
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions
@@ -148,7 +148,7 @@ class Draft(Builder):
 
     def _argument(self, index: int, fact: Fact) -> Value:
         name = self._names.new("arg")
-        self._nodes[name] = make(name, "_Arg", (), [fact.dtype], T=fact.dtype, index=index)
+        self._nodes[name] = argument(name, fact.dtype, index)
         self._inferred.facts[name] = (fact,)
         return self._value(Ref(name))
 
@@ -189,7 +189,7 @@ class Draft(Builder):
         given: dict[Ref, Ref] = {}
         for ref in outer:
             name, dtype = self._names.new("outer"), self._inferred[ref].dtype
-            nodes[name] = make(name, "_Arg", (), [dtype], T=dtype, index=len(nodes))
+            nodes[name] = argument(name, dtype, len(nodes))
             given[ref] = Ref(name)
         args = list(nodes)
         for name in [*(ref.node for ref in self._free(body) if ref not in given), *body.names]:

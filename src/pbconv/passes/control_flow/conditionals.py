@@ -166,9 +166,9 @@ class _Nester:
         message = f"{demand.inputs[0]} has no value: it is on a branch that was not taken"
         yield constant(false, False, dtypes.BOOL)
         yield constant(text, to_bytes(message), dtypes.STRING)
-        yield make(check, "Assert", [Ref(false), Ref(text)], (), T=(dtypes.STRING,))
+        yield make(check, "Assert", [Ref(false), Ref(text)], T=(dtypes.STRING,))
         dtype = self._outliner.dtype(demand.inputs[0])
-        yield make(demand.name, "FakeParam", (), [dtype], [check], dtype=dtype, shape=ShapeAttr(()))
+        yield make(demand.name, "FakeParam", (), [check], dtype=dtype, shape=ShapeAttr(()))
 
     def _choice(
         self,
@@ -225,14 +225,12 @@ class _Nester:
         if is_if:
             op = "If"
             chosen = {"Tcond": dtypes.BOOL, "else_branch": branches[0], "then_branch": branches[1]}
-        types = tuple(map(outliner.dtype, results))
         return make(
             outliner.names.new(f"{stem}/{op}"),
             outliner.library.op_for(op, branches),
             [selector.ref, *args],
-            types,
             [name for part in parts for name in part.awaits],
             Tin=tuple(map(outliner.dtype, args)),
-            Tout=types,
+            Tout=tuple(map(outliner.dtype, results)),
             **chosen,
         )

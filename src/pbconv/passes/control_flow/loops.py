@@ -149,7 +149,6 @@ class _Loop:
             outliner.names.new(f"{first.rpartition('/')[0] or first}/While"),
             outliner.library.op_for("While", functions),
             [*(Ref(enter.name) for enter, _ in self._variables.values()), *invariants],
-            types,
             [enter.name for enter in self.enters],
             T=types,
             cond=functions[0],

@@ -44,4 +44,4 @@ def find_assignments(nodes: Mapping[str, Node]) -> tuple[dict[str, Node], list[s
 def _on_constant(node: Node) -> Node:
     op, places = _ON_CONSTANTS[node.op]
     inputs = [node.inputs[place] for place in places]
-    return make(node.name, op, inputs, node.dtypes or (), node.controls, T=node.attrs["T"])
+    return make(node.name, op, inputs, node.controls, T=node.attrs["T"])

@@ -153,9 +153,6 @@ def _on_list(node: Node, array: Node, names: Names) -> Iterator[Node]:
         return add(-1 if dims is None else [-1 if dim is None else dim for dim in dims])
 
     attrs = {"element_dtype": dtype}
-    outputs = node.dtypes or ()
-    if node.op == _CREATE or node.op in _WRITES:
-        outputs = (dtypes.VARIANT,)
     if node.op == _CREATE:
         op, inputs = "TensorListReserve", [shape(), node.inputs[0]]
         attrs["shape_type"] = dtypes.INT32
@@ -181,4 +178,4 @@ def _on_list(node: Node, array: Node, names: Names) -> Iterator[Node]:
     else:
         op, inputs, attrs = "NoOp", [], {}
     yield from made
-    yield make(node.name, op, inputs, outputs, [*node.controls, flow.node], **attrs)
+    yield make(node.name, op, inputs, [*node.controls, flow.node], **attrs)
