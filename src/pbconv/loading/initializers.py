@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 from pbconv.graph import Graph, Node, Ref
 from pbconv.graph.order import ancestors, reachable, unused_name
+from pbconv.graph.subgraph import FEEDABLE
 from pbconv.kernel.state import resource_key
 from pbconv.schema import opdefs
-from pbconv.schema.op_sets import TABLE_FILLERS, TABLES
+from pbconv.schema.op_sets import NAMED_TABLES, TABLE_FILLERS
 
 _MOST_IDENTITIES = 32
 
@@ -73,7 +74,7 @@ def with_initializers(rewritten: Graph, original: Graph) -> Graph:
 
 def _is_table(node: Node) -> bool:
     is_named = all(isinstance(part, str) for part in resource_key(node))
-    return node.op in TABLES and not node.op.startswith("Anonymous") and is_named
+    return node.op in NAMED_TABLES and is_named
 
 
 def _fills(node: Node, graph: Graph) -> bool:
@@ -90,7 +91,7 @@ def _is_pure(node: Node) -> bool:
     if node.op == "_Arg":
         return True
     op_def = opdefs.find(node.op)
-    return op_def is not None and not op_def.stateful and not node.op.startswith("Placeholder")
+    return op_def is not None and not op_def.stateful and node.op not in FEEDABLE
 
 
 def _is_steady(node: Node, graph: Graph) -> bool:

@@ -19,7 +19,7 @@ from pbconv.kernel.state import resource_key
 from pbconv.loading.opening import VARIABLE_OPS, Opened
 from pbconv.loading.savers import Saver, find_saver
 from pbconv.schema.normalize import normalize
-from pbconv.schema.op_sets import TABLES
+from pbconv.schema.op_sets import NAMED_MUTABLE_TABLES, TABLES
 
 if TYPE_CHECKING:
     from pbconv.loading.keys import Weights
@@ -107,7 +107,7 @@ def _by_object(objects: Objects, weights: Weights, saver: Saver | None) -> Sourc
 
 
 def _is_mutable_table(node: Node) -> bool:
-    return node.op.startswith("Mutable") and node.op in TABLES
+    return node.op in NAMED_MUTABLE_TABLES
 
 
 def _table_keys(name: str, weights: Weights) -> list[str]:

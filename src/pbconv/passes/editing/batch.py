@@ -20,6 +20,7 @@ from pbconv.base.errors import UnsupportedError, printable
 from pbconv.graph import Function, Node, Ref, ShapeAttr, Tensor
 from pbconv.graph.frames import find_frames
 from pbconv.graph.order import ENTERS, MERGES, ancestors, unused_name
+from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.calls import WHILES
 from pbconv.infer.forward import Inference, Inferred
 from pbconv.kernel.facts import Fact
@@ -105,7 +106,7 @@ class _Changer:
             self._nodes[name] = node
             self._probe(node)
         roots = [*self._inputs, *(ref.node for ref in self._function.results)]
-        roots += [name for name, node in body.nodes.items() if node.op.startswith("Placeholder")]
+        roots += [name for name, node in body.nodes.items() if node.op in FEEDABLE]
         needed = ancestors(self._nodes, roots)
         nodes = {name: node for name, node in self._nodes.items() if name in needed}
         return normalize_function(

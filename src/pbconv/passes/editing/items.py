@@ -10,6 +10,8 @@ import numpy as np
 from pbconv.base.dtypes import Array
 from pbconv.graph import Function, Node, Ref, ShapeAttr, Tensor
 from pbconv.graph.order import unused_name
+from pbconv.graph.subgraph import FEEDABLE
+from pbconv.passes.variables import VARIABLES
 from pbconv.rewrite.editor import as_constant
 
 _SHAPE_ATTRS = ("shape", "element_shape", "output_shapes")
@@ -54,7 +56,7 @@ def _without_batch_attrs(node: Node, old: int) -> Node:
         is_batched = isinstance(value, ShapeAttr) and value.dims and value.dims[0] == old
         return ShapeAttr((None, *value.dims[1:])) if is_batched else value
 
-    if node.op.startswith(("Placeholder", "Var")):
+    if node.op in FEEDABLE or node.op in VARIABLES:
         return node
     attrs = {name: opened(node.attrs[name]) for name in _SHAPE_ATTRS if name in node.attrs}
     is_same = all(node.attrs[name] == value for name, value in attrs.items())
