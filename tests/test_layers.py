@@ -17,6 +17,7 @@ ROOMS = [
     "batch",
     "verify",
     "model",
+    "engine",
     "checks",
     "report",
     "data",

@@ -115,6 +115,13 @@ def for_numpy(rewriter: Rewriter, settle: Callable[[Function], Function]) -> Non
     rewriter.run(widen_halves, fuse, chain, restore_twins)
 
 
+def before_partitioning(rewriter: Rewriter, settle: Callable[[Function], Function]) -> None:
+    """For the ONNX Runtime engine: fold and name the idioms, but keep every check and effect."""
+    simplify = sweep("simplify", folding.fold_constants, *CLEANING, folding.expand_weights, *IDIOMS)
+    rewriter.run(flatten(settle), rename_twins, unfuse, simplify, recognize_recurrences)
+    rewriter.run(restore_twins)
+
+
 @cache
 def _numpy_sweeps() -> tuple[Pass, Pass, Pass]:
     from pbconv.tuned.passes import (

@@ -33,6 +33,7 @@ from pbconv.schema.internal_ops import INTERNAL_OPS
 if TYPE_CHECKING:
     from pbconv.runtime.planner import Planner
 
+ENGINES = ("numpy", "onnxruntime")
 _UNBOUNDED = nullcontext()
 
 
@@ -40,10 +41,16 @@ _UNBOUNDED = nullcontext()
 class Options:
     optimize: bool = True
     threads: int | None = None
+    engine: str = "numpy"
+    provider: str | None = None
 
     def __post_init__(self) -> None:
         if self.threads is not None and (type(self.threads) is not int or self.threads < 1):
             raise PbconvError(f"threads must be a positive int or None, not {self.threads!r}")
+        if self.engine not in ENGINES:
+            raise PbconvError(f"engine must be 'numpy' or 'onnxruntime', not {self.engine!r}")
+        if self.provider is not None and self.engine == "numpy":
+            raise PbconvError("a provider is for ONNX Runtime, so give --engine onnxruntime too")
 
 
 class Session:
@@ -58,8 +65,6 @@ class Session:
         self, feeds: Mapping[Ref, DType], fetches: Sequence[Ref], targets: Sequence[str] = ()
     ) -> Callee:
         """Check that the fetches can be computed from the feeds, and give the way to do so."""
-        from pbconv.runtime.planner import Planner  # With all the passes, which only a run needs.
-
         instance = normalize_function(extract(self.graph, feeds, fetches, targets))
         reachable = list(self.functions.reachable(instance))
         raise_errors(p for found in reachable for p in found.problems if p.code != "unknown-op")
@@ -67,10 +72,13 @@ class Session:
         _check_supported(nodes, self.graph.functions)
         _warn_if_outdated(reachable)
         _check_fed(instance.function.body.nodes.values())
-        planner = Planner(
-            self.functions, self.state, self.options.optimize, writes_variables(nodes)
-        )
+        planner = self._planner(writes_variables(nodes))
         return Callee(self, planner, instance, [Fact(dtype) for dtype in feeds.values()])
+
+    def _planner(self, writes_variables: bool) -> Planner:
+        from pbconv.runtime.planner import Planner  # With all the passes, which only a run needs.
+
+        return Planner(self.functions, self.state, self.options.optimize, writes_variables)
 
 
 class Callee:

@@ -35,6 +35,20 @@ def needs(options: Options) -> Needs:
 
 
 def write(program: Program, path: Path, options: Options) -> None:
+    out, encoder = encode(program, options)
+    turned_inputs, turned_outputs = _turned_ends(program, options)
+    names = [
+        [found[axis] for axis in _TO_NCHW] if found and is_turned else found
+        for found, is_turned in zip(
+            checking.dimension_names(program), turned_inputs + turned_outputs
+        )
+    ]
+    checking.finish(encoder.model, encoder.weights, names)
+    saving.save(encoder.model, encoder.weights, path)
+    out.clear()
+
+
+def encode(program: Program, options: Options) -> tuple[Tape, Encoder]:
     """In ONNX no two tensors share a name, so this renames an output that has an input's."""
     turned_inputs, turned_outputs = _turned_ends(program, options)
     main = _channels_first(program.main, turned_inputs, turned_outputs)
@@ -51,15 +65,7 @@ def write(program: Program, path: Path, options: Options) -> None:
     opsets.fit_to_opset(out)
     encoder = Encoder(out.body, program.inputs, program.outputs, out.opset)
     program.outputs = [end.name for end in encoder.model.graph.output]
-    names = [
-        [found[axis] for axis in _TO_NCHW] if found and is_turned else found
-        for found, is_turned in zip(
-            checking.dimension_names(program), turned_inputs + turned_outputs
-        )
-    ]
-    checking.finish(encoder.model, encoder.weights, names)
-    saving.save(encoder.model, encoder.weights, path)
-    out.clear()
+    return out, encoder
 
 
 def _channels_first(body: Prepared, *ends: Sequence[bool]) -> Prepared:
