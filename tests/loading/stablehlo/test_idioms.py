@@ -73,6 +73,22 @@ def test_the_graph_is_tensorflows(function, ops):
     assert ops_of(export(function, X, shapes=("b, ...",))) == Counter(ops.split())
 
 
+def test_a_loop_keeps_in_a_list_only_the_rows_that_it_never_reads():
+    def step(state):
+        at, _, read, _ = state
+        row = X[0] * at + read.sum(0)
+        return at + 1, *(lax.dynamic_update_index_in_dim(y, row, at, 0) for y in state[1:])
+
+    def loop(x):
+        return lax.while_loop(lambda s: (s[0] < 3) & (s[3].max() < 99), step, (0, x, x, x))[1:]
+
+    graph = export(loop, X, shapes=("b, ...",))
+    assert [ops_of(graph)[op] for op in ("TensorListSetItem", "TensorScatterUpdate")] == [1, 2]
+    results = pbconv.load(graph).run({"x0": X}, ["y:0", "y:1", "y:2"])
+    for found, expected in zip(results.values(), loop(X), strict=True):
+        assert_alike(found, np.asarray(expected))
+
+
 def test_layer_norm_and_gelu_are_one_op_each_in_onnx(tmp_path):
     onnx = pytest.importorskip("onnx")
 

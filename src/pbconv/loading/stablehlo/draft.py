@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from pbconv.base import limits, shapes
-from pbconv.base.dtypes import BOOL, DType
+from pbconv.base.dtypes import BOOL, VARIANT, DType
 from pbconv.base.errors import PbconvError, TimeUpError
 from pbconv.base.shapes import Shape
 from pbconv.graph import FuncRef, Node, Ref, Tensor
@@ -110,13 +110,23 @@ class Draft(Builder):
         """A While. The variables keep their initial shapes, or else `kept_shapes`."""
         scope, kept = self.scope, kept_shapes or [value.shape for value in initial]
         facts = [Fact(value.dtype, shape) for value, shape in zip(initial, kept)]
-        test, body = self._body(facts, lambda args: [goes_on(args)]), self._body(facts, step)
+        test = self._body(facts, lambda args: [goes_on(args)])
+        body = self._body(facts, lambda args: self._with_lists(test, step(args)))
         outer = self._outer([test, body])
         body.results += outer
         refs = [self._closed("while_cond", test, outer), self._closed("while_body", body, outer)]
         self.scope = scope
         inputs = [*initial, *map(self._value, outer)]
+        rows = {
+            at: self.vector(x.sizes[1:])
+            for at, x in enumerate(initial)
+            if x.dtype is not body.args[at].dtype
+        }
+        for at, row in rows.items():
+            inputs[at] = self.TensorListFromTensor(initial[at], row)
         final = self.op(self._functions.op_for("While", refs), inputs, cond=refs[0], body=refs[1])
+        for at, row in rows.items():
+            final[at] = self.TensorListStack(final[at], row, element_dtype=initial[at].dtype)
         return list(map(self.refined, final, kept))
 
     def repeat(
@@ -159,15 +169,37 @@ class Draft(Builder):
         self._open.pop()
         for name in body.unrefined.keys() - set(body.names):
             self._inferred.facts[name] = body.unrefined[name]
-        needed, kept = {ref.node for ref in body.results}, []
-        for name in reversed(body.names):
+        body.names = self._needed(body.names, body.results)
+        for name in body.names:
+            _check_types(self._nodes[name])
+        return body
+
+    def _needed(self, names: Sequence[str], results: Sequence[Ref]) -> list[str]:
+        needed, kept = {ref.node for ref in results}, []
+        for name in reversed(names):
             if name in needed or has_effect(self._nodes[name], self._functions):
                 needed.update(self._nodes[name].sources())
                 kept.append(name)
-        body.names = kept[::-1]
-        for name in kept:
-            _check_types(self._nodes[name])
-        return body
+        return kept[::-1]
+
+    def _with_lists(self, test: _OpenFunction, made: Sequence[Value]) -> list[Value]:
+        """A variable that the open loop never reads, and sets one row of, becomes a TensorList.
+
+        So a scan does not copy all its outputs at each step.
+        """
+        body, results, refs = self._open[-1], list(made), [x.ref for x in made]
+        names = [*test.names, *self._needed(body.names, refs)]
+        uses = Counter([*refs, *test.results, *(r for n in names for r in self._nodes[n].inputs)])
+        for at, result in enumerate(made):
+            inputs, arg = self.made_by(result, "TensorScatterUpdate"), body.args[at].ref
+            if not inputs or inputs[0].ref != arg or inputs[1].shape != (1, 1):
+                continue
+            if (uses[arg], uses[result.ref], uses[test.args[at].ref]) == (1, 1, 0):
+                for function in (test, body):
+                    function.args[at] = self._argument(at, Fact(VARIANT, ()))
+                index, row = inputs[1].reshape([]), self.Squeeze(inputs[2], squeeze_dims=[0])
+                results[at] = self.TensorListSetItem(body.args[at], index, row)
+        return results
 
     def _free(self, body: _OpenFunction) -> list[Ref]:
         own = {*body.names, *(value.ref.node for value in body.args)}
@@ -226,7 +258,7 @@ class Draft(Builder):
         """The outputs, if they are small constants."""
         inputs, outputs = self._inferred.inputs_of(node), self._inferred.facts[node.name]
         op = registry.find(node.op)
-        if not op or not is_pure(op, inputs):
+        if not op or not is_pure(op, inputs) or VARIANT in (node.dtypes or ()):
             return []
         if all(fact.constant for fact in outputs):
             return [fact.constant for fact in outputs if fact.constant]
