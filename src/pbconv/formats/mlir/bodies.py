@@ -27,7 +27,7 @@ _ROUTING |= {"ControlTrigger": "ControlTrigger", "NextIteration.Source": "NextIt
 
 
 @dataclass(eq=False)
-class Draft:
+class NodeDraft:
     """A node in the making."""
 
     op: str
@@ -35,7 +35,7 @@ class Draft:
     body: FunctionBody
     types: list[Type] = field(default_factory=list)
     inputs: list[SsaValue] = field(default_factory=list)
-    controls: list[Draft] = field(default_factory=list)
+    controls: list[NodeDraft] = field(default_factory=list)
     attrs: dict[str, Any] = field(default_factory=dict)
     attr_places: dict[str, int] = field(default_factory=dict)
     device: str = ""
@@ -46,7 +46,7 @@ class Draft:
 
 @dataclass(frozen=True)
 class SsaValue:
-    draft: Draft
+    draft: NodeDraft
     port: int
     type: Type = field(compare=False)
 
@@ -55,17 +55,17 @@ class SsaValue:
 class FunctionBody:
     name: str
     at: int
-    args: list[Draft] = field(default_factory=list)
-    nodes: list[Draft] = field(default_factory=list)
+    args: list[NodeDraft] = field(default_factory=list)
+    nodes: list[NodeDraft] = field(default_factory=list)
     results: list[SsaValue] = field(default_factory=list)
-    awaited: list[Draft] = field(default_factory=list)
+    awaited: list[NodeDraft] = field(default_factory=list)
     """What must run whether or not the results need it."""
     attrs: dict[str, Any] = field(default_factory=dict)
     captured: list[SsaValue] = field(default_factory=list)
     """Of a region: the values from around it, which are its last arguments."""
 
-    def add(self, op: str, at: int, **fields: Any) -> Draft:
-        self.nodes.append(Draft(op, at, self, **fields))
+    def add(self, op: str, at: int, **fields: Any) -> NodeDraft:
+        self.nodes.append(NodeDraft(op, at, self, **fields))
         return self.nodes[-1]
 
 
@@ -105,11 +105,11 @@ class BodyReader:
         self._module = module
         self._body = body
         self._scopes: list[dict[str, list[SsaValue]]] = outer._scopes if outer else []
-        self._effects: list[Draft] = []
+        self._effects: list[NodeDraft] = []
         """Those with side effects that no other is known to wait for."""
         self._is_implied = False
         """Whether any of those was ordered by its place in the text."""
-        self._by_hint: dict[str, Draft] = {}
+        self._by_hint: dict[str, NodeDraft] = {}
 
     def read(self, block: Region, terminator: str) -> FunctionBody:
         body = self._body
@@ -126,7 +126,7 @@ class BodyReader:
 
     def _argument(self, argument: Argument) -> SsaValue:
         hint = self._module.parser.name_at(argument.location)
-        draft = Draft("_Arg", argument.at, self._body, [argument.type], hint=hint)
+        draft = NodeDraft("_Arg", argument.at, self._body, [argument.type], hint=hint)
         draft.attrs = argument.attrs
         self._body.args.append(draft)
         self._by_hint[hint] = draft
@@ -216,7 +216,7 @@ class BodyReader:
 
     def _node(
         self, name: str, op: Operation, attrs: dict[str, Any], inputs: list[SsaValue]
-    ) -> Draft:
+    ) -> NodeDraft:
         if name in _TWINNED and attrs.get("is_stateless") is True:
             name = f"Stateless{name}"
         types = [found for found in op.result_types if found not in (CONTROL, TOKEN)]
@@ -230,7 +230,7 @@ class BodyReader:
             draft.hint = old_name
         return draft
 
-    def _ordered(self, draft: Draft, op: Operation) -> list[SsaValue]:
+    def _ordered(self, draft: NodeDraft, op: Operation) -> list[SsaValue]:
         after = op.attrs.get(AFTER) if op.location and op.location.is_bare else None
         is_told = isinstance(after, tuple) and all(
             isinstance(name, str) and name in self._by_hint for name in after
@@ -281,9 +281,11 @@ class BodyReader:
             draft.controls += awaited
         return [*values, SsaValue(self._joined(own or awaited, op.at), 0, CONTROL)]
 
-    def _joined(self, drafts: Sequence[Draft], at: int) -> Draft:
+    def _joined(self, drafts: Sequence[NodeDraft], at: int) -> NodeDraft:
         """A node that waits for these. It is in the body only once something waits for it."""
-        return drafts[0] if len(drafts) == 1 else Draft("NoOp", at, self._body, controls=[*drafts])
+        return (
+            drafts[0] if len(drafts) == 1 else NodeDraft("NoOp", at, self._body, controls=[*drafts])
+        )
 
     def _routing(self, op: Operation) -> list[SsaValue]:
         kind, operands = op.name.removeprefix("tf_executor."), self._operands(op)
@@ -347,6 +349,6 @@ def _foreign(body: FunctionBody) -> list[SsaValue]:
     return [value for value in used if value.draft.body is not body]
 
 
-def copy_of(value: SsaValue, body: FunctionBody, at: int) -> Draft:
+def copy_of(value: SsaValue, body: FunctionBody, at: int) -> NodeDraft:
     attrs = attrs_for("Identity", {}, [value.type], [value.type], at)
     return body.add("Identity", at, types=[value.type], inputs=[value], attrs=attrs)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pbconv.formats.graphdef import encode_node
-from pbconv.formats.mlir.bodies import Draft, FunctionBody, SsaValue
+from pbconv.formats.mlir.bodies import FunctionBody, NodeDraft, SsaValue
 from pbconv.formats.mlir.node_attrs import attrs_for, dtype_of, storable
 from pbconv.formats.mlir.types import Type
 from pbconv.graph import Node, Ref, ShapeAttr
@@ -68,13 +68,13 @@ def _name_the_rest(body: FunctionBody, names: Names) -> None:
             del draft.attrs["_class"]
 
 
-def _node(draft: Draft, refs: Mapping[SsaValue, Ref]) -> Node:
+def _node(draft: NodeDraft, refs: Mapping[SsaValue, Ref]) -> Node:
     inputs = tuple(refs.get(value) or Ref(value.draft.name, value.port) for value in draft.inputs)
     controls = tuple(dict.fromkeys(control.name for control in draft.controls))
     return Node(draft.name, draft.op, inputs, draft.attrs, controls, draft.device)
 
 
-def _copy(body: FunctionBody, values: Sequence[SsaValue], name: str = "") -> Draft:
+def _copy(body: FunctionBody, values: Sequence[SsaValue], name: str = "") -> NodeDraft:
     op, types = "Identity" if len(values) == 1 else "IdentityN", [value.type for value in values]
     attrs = attrs_for(op, {}, types, types, body.at)
     return body.add(op, body.at, types=types, inputs=list(values), attrs=attrs, name=name)
@@ -157,21 +157,21 @@ class GraphWriter:
             for index, port in members:
                 self.outputs[index] = SsaValue(copy, port, ports[port].type)
 
-    def _after_effects(self) -> Callable[[Draft], bool]:
+    def _after_effects(self) -> Callable[[NodeDraft], bool]:
         """Tells whether a node waits for all that the function must run."""
         body = self._body
         if not body.awaited:
             return lambda _: True
         if len(body.awaited) > 1:
             body.awaited = [body.add("NoOp", body.at, controls=body.awaited)]
-        users: dict[Draft, list[Draft]] = defaultdict(list)
+        users: dict[NodeDraft, list[NodeDraft]] = defaultdict(list)
         for draft in body.nodes:
             for source in (*(value.draft for value in draft.inputs), *draft.controls):
                 users[source].append(draft)
         return reachable(body.awaited, users.__getitem__).__contains__
 
 
-def _make_placeholder(draft: Draft, producer: int) -> None:
+def _make_placeholder(draft: NodeDraft, producer: int) -> None:
     (declared,) = draft.types
     given = draft.attrs
     private = {name: value for name, value in given.items() if name.startswith("tf._")}
@@ -192,7 +192,7 @@ def write_function(
     refs: dict[SsaValue, Ref] = {}
     own_args = len(body.args)
     for value in body.captured:
-        body.args.append(Draft("_Arg", body.at, body, [value.type]))
+        body.args.append(NodeDraft("_Arg", body.at, body, [value.type]))
     for draft in body.args:
         # TensorFlow is strict about the names of arguments.
         draft.hint = draft.hint if re.fullmatch(r"[A-Za-z]\w*", draft.hint, re.ASCII) else ""
@@ -221,7 +221,7 @@ def write_function(
     signature.is_stateful = any(map(_is_stateful, body.nodes))
 
 
-def _is_stateful(draft: Draft) -> bool:
+def _is_stateful(draft: NodeDraft) -> bool:
     return not (op_def := opdefs.find(draft.op)) or op_def.stateful
 
 
@@ -237,7 +237,7 @@ def _enum(declared: Type, at: int) -> Any:
     return dtype_of(declared, at).enum
 
 
-def _edge(draft: Draft, port: int, outputs: Mapping[str, Sequence[str]]) -> str:
+def _edge(draft: NodeDraft, port: int, outputs: Mapping[str, Sequence[str]]) -> str:
     """As functions spell it, by the name of the output."""
     if op_def := opdefs.find(draft.op):
         start = 0

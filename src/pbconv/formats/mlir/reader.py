@@ -13,7 +13,7 @@ from pbconv.base.errors import Diagnostic, LimitError, PbconvError, UnsupportedE
 from pbconv.base.phrases import abridged
 from pbconv.formats.document import Document, Endpoints
 from pbconv.formats.mlir import constants, naming
-from pbconv.formats.mlir.bodies import BodyReader, Draft, FunctionBody, Module, SsaValue
+from pbconv.formats.mlir.bodies import BodyReader, FunctionBody, Module, NodeDraft, SsaValue
 from pbconv.formats.mlir.node_attrs import storable
 from pbconv.formats.mlir.operations import HloOp, Operation, Parser, foreign_op
 from pbconv.formats.mlir.scanning import Inexpressible
@@ -234,7 +234,7 @@ def _is_public(function: Operation) -> bool:
     return bool(function.attrs.get("sym_visibility", "public") == "public")
 
 
-def _callees(draft: Draft) -> Iterator[str]:
+def _callees(draft: NodeDraft) -> Iterator[str]:
     yield draft.op
     for value in draft.attrs.values():
         items = value if isinstance(value, tuple) else (value,)

@@ -265,11 +265,10 @@ def _average(b: Draft, x: Value, slides: Sequence[Slide], divisor: Value) -> Any
         return _pool(
             b, "AvgPool", with_padding(b, x, 0, [Slide(), *slides, Slide()]), "VALID", slides
         )
-    lengths = x.shape[1:-1]
-    if divisor.constant is None or None in lengths or not _pad_as_same(x, slides):
+    if divisor.constant is None or None in x.shape[1:-1] or not _pad_as_same(x, slides):
         return None
     counts = np.ones(())
-    for slide, length in zip(slides, lengths):
+    for slide, length in zip(slides, map(x.dim, range(1, x.rank - 1))):
         starts = np.arange(0, length, slide.stride) - slide.low
         cells = np.minimum(starts + slide.size, length) - np.maximum(starts, 0)
         counts = np.multiply.outer(counts, cells)
