@@ -210,6 +210,10 @@ def _decoded(proto: GraphDef, document: Document, traced: Iterable[str] = ()) ->
         from pbconv.loading.stablehlo.calls import replace_modules
 
         replace_modules(proto, traced, document.name)
+    if any("_implements" in function.attr for function in proto.library.function):
+        from pbconv.loading.stand_ins import replace_stand_ins
+
+        replace_stand_ins(proto)
     return decode_graph(proto)
 
 

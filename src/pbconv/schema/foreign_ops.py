@@ -79,7 +79,24 @@ TEXT_OPS = {
     )
     | {"stateful": True},
 }
-FOREIGN_OPS = CONTRIB_OPS | TEXT_OPS
+
+DETECTION_POSTPROCESS = "TFLite_Detection_PostProcess"
+TFLITE_OPS = {
+    DETECTION_POSTPROCESS: _signature(
+        "box_encodings:float32 class_predictions:float32 anchors:float32",
+        "boxes:float32 classes:float32 scores:float32 num_detections:float32",
+        max_detections={"type": "int", "minimum": 1},
+        max_classes_per_detection={"type": "int", "minimum": 1},
+        detections_per_class={"type": "int", "default": 100},
+        use_regular_nms={"type": "bool", "default": False},
+        nms_score_threshold={"type": "float"},
+        nms_iou_threshold={"type": "float"},
+        num_classes={"type": "int", "minimum": 1},
+        **{f"{letter}_scale": {"type": "float"} for letter in "yxhw"},
+    )
+}
+"""Custom ops that every TensorFlow Lite runtime has, and TensorFlow has not."""
+FOREIGN_OPS = CONTRIB_OPS | TEXT_OPS | TFLITE_OPS
 
 UNTRANSLATED = "_untranslated"
 """The attr that says why opening a model has left an XlaCallModule as it is."""
@@ -101,10 +118,6 @@ _ORIGINS = {
     r"IO>\w+": ("the tensorflow-io package", "decode the data outside the graph, and feed it"),
     r"Scann>\w+": ("ScaNN", "export the model with a brute-force index"),
     r"Horovod\w+": ("Horovod's training code", "fetch only the model's predictions"),
-    r"TFLite_Detection_PostProcess": (
-        "a detector that was exported for TFLite",
-        "fetch its inputs, or export the model for TensorFlow",
-    ),
     r"edgetpu-custom-op|NeuronOp|NGraphEncapsulate": (
         "a compiler for an accelerator",
         "use the model as it was before it was compiled",

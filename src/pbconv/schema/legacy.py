@@ -9,7 +9,7 @@ from pbconv.base.dtypes import DType
 from pbconv.base.errors import Diagnostic
 from pbconv.graph import Node, Ref
 from pbconv.schema import opdefs
-from pbconv.schema.foreign_ops import CONTRIB_OPS, TEXT_OPS
+from pbconv.schema.foreign_ops import CONTRIB_OPS, TEXT_OPS, TFLITE_OPS
 
 REFUSED_BY_TENSORFLOW = frozenset({"retired-op", "unknown-op", "input-dtype"})
 """Under these codes, the normalizer's warnings are errors to TensorFlow, and so to `check`."""
@@ -48,6 +48,9 @@ def remark_on(node: Node, producer: int) -> Diagnostic | None:
         return node.warning("unknown-op", message)
     if node.op in TEXT_OPS:
         message = "TensorFlow has this op only once tensorflow_text is imported"
+        return node.warning("library-op", message)
+    if node.op in TFLITE_OPS:
+        message = "TensorFlow Lite and pbconv run this op, but TensorFlow does not"
         return node.warning("library-op", message)
     if node.op in _NOT_ON_CPU:
         message = "TensorFlow cannot run this op on a CPU; `optimize` replaces it"
