@@ -199,6 +199,38 @@ def test_an_endless_loop_is_given_up(monkeypatch):
     assert "took 50 steps" in unverified and unverified.endswith("Give real inputs with --feed")
 
 
+def test_a_loop_may_step_through_an_input_but_not_double_it_for_ever(monkeypatch):
+    monkeypatch.setattr("pbconv.verify.coverage._MOST_STEPS", 50)
+    monkeypatch.setattr("pbconv.verify.coverage._MOST_VALUES", 2**16)
+
+    def unverified(step):
+        g = Sketch()
+        starts = [g.const(0), g.feed("x", FLOAT, (100,))]
+        g.tf1_loop(
+            "loop",
+            starts,
+            [g.const(100), g.const(1), g.const(0)],
+            lambda i, x, n, *_: g.add("Less", i, n),
+            lambda i, x, n, one, zero: [g.add("AddV2", i, one), step(g, x, zero)],
+        )
+        whole = part(g)
+        return verify(whole, whole.expected).unverified
+
+    assert unverified(lambda g, x, _: g.add("Neg", x)) is None
+    assert "grew to" in unverified(lambda g, x, axis: g.add("ConcatV2", x, x, axis))
+
+
+def test_items_that_affect_each_other_are_tried_in_numbers():
+    g = Sketch()
+    g.add("Cumsum", g.feed("x", FLOAT, (None, 2)), 0, name="y")
+
+    def of_neighbours(feeds):
+        return [(x := feeds["x"]) + np.concatenate([0 * x[:1], x[:-1]])]
+
+    with pytest.raises(Disagreement, match=r"x \[19,2\]"):
+        verify(part(g), of_neighbours)
+
+
 @pytest.mark.parametrize(("shape", "helps"), [((2,), False), ((None,), True)])
 def test_a_refusal_says_which_flag_could_help(shape, helps):
     g = Sketch()
@@ -225,6 +257,14 @@ def test_generated_sizes_leave_no_result_empty():
     window = {"strides": (1, 320, 1, 1), "padding": "VALID"}
     g.add("Conv2D", g.feed("x", FLOAT, (None, None, 1, 1)), np.ones((400, 1, 1, 2)), **window)
     assert [shapes[0][:2] for shapes in shapes_tried(g)] == [(1, 400), (2, 801), (1, 400)]
+
+
+def test_a_sound_is_long_enough_for_a_count_of_frames_that_is_clipped_at_zero():
+    g = Sketch()
+    x = g.feed("x", FLOAT, (1, None))
+    frames = g.add("Maximum", g.add("FloorDiv", g.add("Size", x), 400), 0)
+    g.add("GatherV2", x, g.add("Range", 0, frames, 1), 1, name="y")
+    assert shapes_tried(g)[0][0][1] >= 400
 
 
 def test_the_inputs_of_a_decoder_with_a_cache_are_small_and_fit():

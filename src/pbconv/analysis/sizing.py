@@ -14,7 +14,7 @@ from pbconv.base.shapes import Ranked, Shape
 from pbconv.graph import Function, Node, Ref
 from pbconv.infer.forward import Inference, Inferred
 from pbconv.infer.symbolic.dims import Dims, GivenNames, infer_dims
-from pbconv.infer.symbolic.items import batch_axes
+from pbconv.infer.symbolic.items import batch_axes, independence
 from pbconv.infer.symbolic.sizes import fitting_sizes
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import partial_ints
@@ -24,6 +24,8 @@ Sizes = dict[str, tuple[int, ...]]
 
 # The batch, length and channels to wish for. An op that has no axis rule may refuse the first.
 _WISHES = ((1, 64, 3), (1, 64, 1), (1, 224, 3), (32, 32, 3), (1, 3, 3), (1, 1, 1))
+# Only if nothing else fits, as when a sound is cut into frames.
+_LONG_WISHES = ((1, 2**11, 1), (1, 2**14, 1), (1, 2**17, 1))
 _RANKS = (0, 2, 4, 3, 1, 5)
 _MOST_VALUES = 2**18
 """In one input, unless the graph needs more."""
@@ -69,7 +71,9 @@ class Sizer:
             yield _filled(self._known)
             return
         found: list[Sizes] = []
-        for items, *wish in _WISHES:
+        for items, *wish in (*_WISHES, *_LONG_WISHES):
+            if found and (items, *wish) in _LONG_WISHES:
+                return
             for ranked in islice(self._rankings(self._known), len(_RANKS)):
                 sizes = self._squarest(ranked, _usual(ranked, hints or {}, *wish), batch or items)
                 if sizes and sizes not in found and self._fits(sizes):
@@ -105,6 +109,17 @@ class Sizer:
 
         yield from filter(self._fits, sorted(found, key=unchanged))
         yield first
+
+    def mixes_items(self) -> bool:
+        """Whether there is a dynamic batch, whose items are not proven independent."""
+        ranked = {name: shape for name, shape in self._known.items() if shape is not None}
+        if len(ranked) < len(self._known) or all(map(shapes.is_static, ranked.values())):
+            return False
+        axes = self._dims(ranked)[1]
+        if self._main.broken or all(axis is None for axis in axes):
+            return False
+        function, args = with_arguments(self._main.function, ranked)
+        return not independence(function, self._functions, args, axes).proven
 
     def problem(self, sizes: Mapping[str, Shape]) -> Diagnostic | None:
         """The first node that refuses these shapes, and takes the known ones."""

@@ -156,7 +156,7 @@ class Comparison:
         self, trials: Trials, choices: Iterator[Trial], given: Collection[str], is_optional: bool
     ) -> Trial | None:
         """Compare on the first of these that the lead accepts."""
-        failures = []
+        failure = ""
         for trial in choices:
             runs = self.runs
             for _ in range(_RUNS_OF_A_TRIAL if trials.varies else 1):
@@ -164,7 +164,7 @@ class Comparison:
                     feeds = self._in_range(trials.feeds(trial, seed=self.runs), given)
                     results = self._run(self._lead, feeds)
                 except PbconvError as error:
-                    failures.append(error)
+                    failure = failure or str(error)
                     break
                 try:
                     self._add(feeds, results, None)
@@ -174,7 +174,7 @@ class Comparison:
                 self.tried.append(str(trial))
                 return trial
         if not is_optional:
-            raise PbconvError(f"{failures[0]}\n{_advice(trials, trial)}")
+            raise PbconvError(f"{failure}\n{_advice(trials, trial)}")
         return None
 
     def _in_range(self, feeds: dict[str, Array], given: Collection[str]) -> dict[str, Array]:

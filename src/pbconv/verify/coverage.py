@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -24,7 +24,9 @@ from pbconv.ops.state.branching import truth
 _VALUES_PER_NODE = 200
 """What running a node at all costs."""
 # A loop counts as endless after the first number of steps, or the second if it has done this work.
-_MOST_STEPS, _MOST_HEAVY_STEPS, _HEAVY = 20_000, 1_000, 3_000_000_000
+_MOST_STEPS, _MOST_HEAVY_STEPS, _HEAVY = 20_000, 2_000, 300_000_000
+# Or once a result has grown to this many values, and this many times its first size.
+_MOST_VALUES, _MOST_GROWTH, _FEWEST_GROWING_STEPS = 2**24, 1000, 8
 _READING_SIZES_ONLY = MEASURES | {"ZerosLike", "OnesLike"}
 
 
@@ -35,9 +37,14 @@ class Endless(PbconvError):
 class Watcher:
     """An observer of one run, which it ends once that has read and written `most` values."""
 
-    def __init__(self, most: float, bounds_loops: bool) -> None:
+    def __init__(self, most: float, generated: Mapping[str, Array] | None) -> None:
+        """On `generated` feeds, loops are bounded too. One may step through any of their axes."""
         self._most = most
-        self._bounds_loops = bounds_loops
+        self._bounds_loops = generated is not None
+        self._fewest_steps = 4 * max(
+            (n for x in (generated or {}).values() for n in x.shape), default=0
+        )
+        self._first_sizes: dict[Node, int] = {}
         self._steps: Counter[Node] = Counter()
         self.values = 0
         """How many were read and written."""
@@ -54,9 +61,7 @@ class Watcher:
         if self.values > self._most:
             raise Endless("these inputs take far more work than others")
         if self._bounds_loops:
-            steps = self._steps[node] = self._steps[node] + 1
-            if steps > (_MOST_HEAVY_STEPS if self.values > _HEAVY else _MOST_STEPS):
-                raise Endless(printable(f"the loop round {node.name} took {steps - 1:,} steps"))
+            self._check_loop(node, max((x.size for x in arrays), default=0))
         self.has_drawn |= "seed2" in node.attrs
         if node.op in IFS:
             self.taken.add((node.name, int(truth(np.asarray(inputs[0])))))
@@ -65,6 +70,15 @@ class Watcher:
             self.taken.add((node.name, index if 0 <= index < count else count - 1))
         elif node.op in MERGES:
             self.taken.add((node.name, int(outputs[1])))
+
+    def _check_loop(self, node: Node, size: int) -> None:
+        steps = self._steps[node] = self._steps[node] + 1
+        most = _MOST_HEAVY_STEPS if self.values > _HEAVY else _MOST_STEPS
+        if steps > max(most, self._fewest_steps):
+            raise Endless(printable(f"the loop round {node.name} took {steps - 1:,} steps"))
+        first = self._first_sizes.setdefault(node, size)
+        if size > max(_MOST_VALUES, _MOST_GROWTH * first) and steps > _FEWEST_GROWING_STEPS:
+            raise Endless(printable(f"the loop round {node.name} grew to {size:,} values"))
 
 
 class Coverage:

@@ -65,7 +65,7 @@ class Resized:
         fitted = {name: _fitted(x, declared.get(name)) for name, x in feeds.items()}
         if all(fitted[name] is x for name, x in feeds.items()):
             return self._original.expected(feeds, observer)
-        before, now = (_Trace(x, self._constants) for x in (Watcher(math.inf, True), observer))
+        before, now = (_Trace(x, self._constants) for x in (Watcher(math.inf, fitted), observer))
         self._original.expected(_with_fitted_lengths(fitted, feeds), before)
         try:
             results = self._resized.expected(feeds, now)

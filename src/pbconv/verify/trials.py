@@ -34,6 +34,7 @@ from pbconv.verify.coverage import has_loop
 
 _MOST_FIRST_SIZES = 8
 _MOST_FLAGS_ALONE = 6
+_MANY_ITEMS = 18
 
 
 @dataclass(frozen=True)
@@ -119,13 +120,18 @@ class Trials:
             yield Trial(sizes, is_informed=False, remark=remark)
             yield from (Trial(s, remark=remark) for s in islice(candidates, _MOST_FIRST_SIZES))
 
-    def further(self, first: Trial, is_costly: bool, is_lossy: bool) -> Iterator[Iterable[Trial]]:
+    def further(
+        self, first: Trial, is_costly: bool, is_lossy: bool, is_tiny: bool
+    ) -> Iterator[Iterable[Trial]]:
         """A costly model gets one trial for the signs, the scale and the sizes together."""
         plain = replace(first, remark="")
         if self.varies:
             yield self.resized(first, LARGE if is_costly and not is_lossy else SIGNED, is_costly)
             if not (is_costly or is_lossy or first.remark):
                 yield [replace(plain, spread=s) for s in (LARGE, LARGE.with_usual_ints())]
+            # Two boxes do not test a suppression, nor two rows a sort.
+            if is_tiny and not self._batch and self._sizer.mixes_items():
+                yield self.resized(first, SIGNED, is_costly=True, more_items=_MANY_ITEMS)
         required = [name for name in self._flags if name not in self._optional]
         groups = [required] if required else []
         if 1 < len(required) <= _MOST_FLAGS_ALONE and not is_costly:
@@ -186,12 +192,16 @@ class Trials:
         saved = self._part.initial_state.get(end.name)
         return None if saved is None else saved.shape
 
-    def resized(self, first: Trial, spread: Spread, is_costly: bool) -> Iterator[Trial]:
+    def resized(
+        self, first: Trial, spread: Spread, is_costly: bool, more_items: int = 1
+    ) -> Iterator[Trial]:
         """Other sizes matter more than other values, so the first sizes come last."""
         spreads = [spread, spread.with_usual_ints(), USUAL]
         if not any(end.dtype and end.dtype.numpy.kind in "iu" for end in self._open):
             del spreads[1]
-        for sizes in self._sizer.others(first.sizes, 0 if self._batch else 1, not is_costly):
+        for sizes in self._sizer.others(
+            first.sizes, 0 if self._batch else more_items, not is_costly
+        ):
             changed = [
                 f"{end.name} {shapes.show(shape)}"
                 for end in self._open

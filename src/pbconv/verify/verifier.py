@@ -29,7 +29,7 @@ Candidate = Callable[[dict[str, Array]], Sequence[Array]]
 """From the inputs by name to the outputs in order. It raises PbconvError if it cannot run."""
 
 # In values read and written by one run.
-_COSTLY = 30_000_000
+_TINY, _COSTLY = 300_000, 30_000_000
 # Generated values may keep a loop going, so a later run gets this many times the first one's work.
 _MOST_GROWTH = 20
 _MOST_ENDLESS_RUNS = 2
@@ -92,7 +92,7 @@ class _Verifier:
         self._trials = Trials(part, given)
         self._coverage = Coverage(part.function)
         self._evidence = Evidence(part, given)
-        self._failures: list[PbconvError] = []
+        self._failure: tuple[type[PbconvError], str] | None = None
         self._tried: list[str] = []
         self._caveats: list[str] = []
         self._error = 0.0
@@ -104,7 +104,8 @@ class _Verifier:
         if first is None:
             return Verification(self._why_not_run())
         is_costly = self._values > _COSTLY
-        for choices in self._trials.further(first, is_costly, self._tolerance is not None):
+        is_lossy, is_tiny = self._tolerance is not None, self._values < _TINY
+        for choices in self._trials.further(first, is_costly, is_lossy, is_tiny):
             best = next(rest := iter(choices))
             if not self._try(chain([best], rest)):
                 self._caveats.append(f"the original does not run with {best}")
@@ -116,23 +117,26 @@ class _Verifier:
         if unreached := self._coverage.unreached():
             caveats.append(f"no input reached {abridged(unreached, 3)}")
         caveats = list(dict.fromkeys(caveats))
-        return Verification(self._evidence.shortfall(), self._tried, caveats, self._error)
+        return Verification(
+            self._evidence.shortfall(), list(dict.fromkeys(self._tried)), caveats, self._error
+        )
 
     def _try(self, choices: Iterable[Trial]) -> Trial | None:
         """Compare on the first of these that the original accepts."""
         endless = 0
         for trial in choices:
             most = _MOST_GROWTH * self._values + _COSTLY if self._runs else math.inf
-            watcher = Watcher(most, bounds_loops=self._trials.generates)
             try:
                 made = self._trials.feeds(trial, seed=self._runs)
                 feeds = {end.name: made[end.name] for end in self._part.inputs if end.name in made}
+                watcher = Watcher(most, feeds if self._trials.generates else None)
                 expected = self._part.expected(feeds, watcher)
             except Unfaithful:
                 raise
             except PbconvError as error:
-                self._failures.append(error)
-                endless += isinstance(error, Endless)
+                # The error's traceback would keep all the run's tensors alive.
+                self._failure = self._failure or (type(error), str(error))
+                endless += isinstance(error, Endless | LimitError)
                 if endless == _MOST_ENDLESS_RUNS:
                     break
                 continue
@@ -206,11 +210,12 @@ class _Verifier:
         return shape is not None and None not in shape
 
     def _why_not_run(self) -> str:
-        error = self._failures[0]
-        if isinstance(error, UnsupportedError):
+        assert self._failure
+        kind, error = self._failure
+        if issubclass(kind, UnsupportedError):
             return f"the original does not run: {error}"
         if self._trials.generates:
             return f"the original does not run on generated inputs: {error}. {self._trials.remedy}"
-        if isinstance(error, LimitError):
+        if issubclass(kind, LimitError):
             return f"the original does not run: {error}"
         raise PbconvError(f"the original does not run, so nothing is written: {error}")
