@@ -1,71 +1,157 @@
-"""Export a real DistilBERT SavedModel to ONNX, and compare it with TensorFlow: FOLDER
+"""Export real pretrained models to ONNX and TFLite, and compare with TensorFlow: FOLDER [NAME...]
 
-It needs TensorFlow, tf_keras, transformers 4.49, onnx and onnxruntime, and downloads 270 MB once.
+Each export has no flags, and must stay within the bounds below on size and memory. It needs what
+hugging_face_models.py needs, onnx, onnxruntime and LiteRT, and downloads 1.2 GB once.
 """
 
+import json
 import os
+import shlex
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-os.environ["TF_USE_LEGACY_KERAS"] = "1"
+import numpy as np
 
-MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-SIZES = ((1, 1), (1, 8), (3, 17), (2, 128), (8, 32), (1, 512))
-TOLERANCE = 1e-4
+TOLERANCE = 1e-4  # Of an output's largest value.
+MOST_FILE_PER_WEIGHTS = 1.05
+MOST_MEMORY_PER_WEIGHTS, SPARE_MEGABYTES = 5, 500
+BATCHES_AND_LENGTHS = ((1, 1), (3, 17), (2, 40))
+PBCONV = (sys.executable, "-m", "pbconv")
+
+rng = np.random.default_rng(0)
 
 
-def download(folder):
-    from transformers import TFDistilBertForSequenceClassification
+def tokens(batch, length):
+    return rng.integers(1000, 30000, (batch, length), np.int32)
 
-    TFDistilBertForSequenceClassification.from_pretrained(MODEL).save_pretrained(
-        folder, saved_model=True
+
+def mask(batch, length):
+    """Each row is padded from a random place on."""
+    return (np.arange(length) < rng.integers(1, length + 1, (batch, 1))).astype(np.int32)
+
+
+def noise(*shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+FEEDS = {
+    "distilbert": lambda *size: {"input_ids": tokens(*size), "attention_mask": mask(*size)},
+    "minilm": lambda *size: {
+        "input_ids": tokens(*size),
+        "attention_mask": mask(*size),
+        "token_type_ids": 1 - mask(*size),
+    },
+    "distilgpt2_step": lambda batch, length: {
+        "input_ids": tokens(batch, 2),
+        "attention_mask": mask(batch, length + 2),
+        "past": noise(6, 2, batch, 12, length, 64),
+    },
+    "distilgpt2_generate": lambda batch, _: {
+        "input_ids": tokens(batch, 8),
+        "attention_mask": mask(batch, 8)[:, ::-1].copy(),
+    },
+    "whisper_tiny": lambda batch, length: {
+        "input_features": noise(batch, 80, 3000),
+        "decoder_input_ids": tokens(batch, length),
+        "decoder_attention_mask": mask(batch, length),
+    },
+    "wav2vec2": lambda batch, length: {
+        "input_values": noise(batch, 400 * length),
+        "attention_mask": np.ones((batch, 400 * length), np.float32),
+    },
+}
+
+
+def onnx_runner(path):
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(path)
+    names = [output.name for output in session.get_outputs()]
+    return lambda **feeds: dict(zip(names, session.run(names, feeds)))
+
+
+def tflite_runner(path):
+    from ai_edge_litert.interpreter import Interpreter
+
+    return Interpreter(str(path)).get_signature_runner()
+
+
+RUNNERS = {"onnx": onnx_runner, "tflite": tflite_runner}
+
+
+def megabytes(*files):
+    return sum(file.stat().st_size for file in files) / 1e6
+
+
+def inspect_faults(source):
+    inspected = subprocess.run(
+        [*PBCONV, "inspect", source, "--json"], check=True, stdout=subprocess.PIPE
     )
+    summary = json.loads(inspected.stdout)
+    for tensor in summary["inputs"] + summary["outputs"]:
+        print(f"  {tensor['name']}: {tensor['dims']}")
+    print(f"  {summary['batch']['reason'] or 'The items are independent'}\n  {summary['run']}")
+    if any(None in tensor["dims"] for tensor in summary["inputs"]):
+        yield "inspect leaves an input's dimension without a name"
+    line = [*PBCONV, *shlex.split(summary["run"])[1:]]
+    if subprocess.run(line, check=False, stdout=subprocess.DEVNULL).returncode:
+        yield "inspect's run line fails"
 
 
-def export(source, target):
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "pbconv", "export", source, target])
+def export_faults(source, target):
+    target.unlink(missing_ok=True)
+    process = subprocess.Popen([*PBCONV, "export", source, target])
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit("the export failed")
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        yield f"the export of {target.name} fails"
+        return
+    weights, size = megabytes(*source.glob("variables/*.data-*")), megabytes(target)
+    memory = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 2**10)
     print(
-        f"{time.perf_counter() - start:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU and "
-        f"{megabytes:.0f} MB, for a file of {target.stat().st_size / 2**20:.0f} MB"
+        f"  {target.name}: {size:.0f} MB for {weights:.0f} MB of weights; the export takes "
+        f"{usage.ru_utime + usage.ru_stime:.0f} s of CPU, and its largest process {memory:.0f} MB"
     )
+    if size > MOST_FILE_PER_WEIGHTS * weights:
+        yield f"{target.name} is too large"
+    if memory > SPARE_MEGABYTES + MOST_MEMORY_PER_WEIGHTS * weights:
+        yield f"the export of {target.name} takes too much memory"
 
 
-def largest_differences(source, target):
-    """By batch size and length. Each row is padded from a random place on."""
-    import numpy as np
-    import onnxruntime
+def result_faults(source, targets):
     import tensorflow as tf
 
     loaded = tf.saved_model.load(str(source))
-    session, rng = onnxruntime.InferenceSession(target), np.random.default_rng(0)
-    for batch, length in SIZES:
-        mask = np.arange(length) < rng.integers(1, length + 1, (batch, 1))
-        ids = rng.integers(1000, 30000, (batch, length)) * mask
-        feeds = {"input_ids": ids.astype(np.int32), "attention_mask": mask.astype(np.int32)}
-        expected = loaded.signatures["serving_default"](**feeds)["logits"].numpy()
-        yield batch, length, np.abs(session.run(["logits"], feeds)[0] - expected).max()
+    cases = [FEEDS[source.name](*size) for size in BATCHES_AND_LENGTHS]
+    results = [loaded.signatures["serving_default"](**feeds) for feeds in cases]
+    for target in filter(Path.exists, targets):
+        run, errors = RUNNERS[target.suffix[1:]](target), []
+        for feeds, expected in zip(cases, results):
+            got = run(**feeds)
+            for name, x in expected.items():
+                is_alike = got[name].shape == x.shape
+                errors.append(abs(got[name] - x.numpy()).max() / np.abs(x).max() if is_alike else 1)
+        print(f"  {target.name} differs from TensorFlow by {np.max(errors):.1e}")
+        if not np.max(errors) <= TOLERANCE:
+            yield f"{target.name} gives other results"
 
 
-def main(folder, step=None):
-    source, target = folder / "saved_model" / "1", folder / "distilbert.onnx"
-    if step == "download":
-        return download(folder)
-    if not source.exists():  # In a process of its own, whose memory the export's does not count.
-        subprocess.run([sys.executable, __file__, folder, "download"], check=True)
-    export(source, target)
-    found = list(largest_differences(source, target))
-    for batch, length, difference in found:
-        print(f"batch {batch}, length {length}: the logits differ by {difference:.1e}")
-    if not all(difference <= TOLERANCE for _, _, difference in found):
-        sys.exit(f"they must agree within {TOLERANCE}")
+def main(folder, names):
+    # TensorFlow is imported last, because a child's peak memory starts from its parent's.
+    targets = {name: [folder / f"{name}.{suffix}" for suffix in RUNNERS] for name in names}
+    faults = []
+    for name in names:
+        print(name)
+        if not (folder / name).exists():
+            builder = Path(__file__).with_name("hugging_face_models.py")
+            subprocess.run([sys.executable, builder, name, folder / name], check=True)
+        faults += (f"{name}: {fault}" for fault in inspect_faults(folder / name))
+        for target in targets[name]:
+            faults += export_faults(folder / name, target)
+    for name in names:
+        faults += result_faults(folder / name, targets[name])
+    sys.exit("\n".join(faults) or None)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), *sys.argv[2:])
+    main(Path(sys.argv[1]), sys.argv[2:] or list(FEEDS))
