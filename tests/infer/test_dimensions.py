@@ -221,3 +221,45 @@ def test_sizes_that_would_take_a_huge_formula_stay_unknown(tmp_path):
     padded = g.add("Pad", g.feed("x", FLOAT, (None,) * 30), [[1, 1]] * 30)
     g.add("Reshape", padded, [-1])
     assert pbconv.inspect(g.write(tmp_path))["outputs"][0]["dims"] == [None]
+
+
+def listed(g, element_shape):
+    return g.add("TensorListReserve", element_shape, 2, element_dtype=FLOAT)
+
+
+def of_unknown_rank(g, x):
+    return g.add("Reshape", g.add("Squeeze", x), [-1])
+
+
+def shape_of_a_list(g, x):
+    shape = g.add("TensorListElementShape", listed(g, g.add("Shape", x)), shape_type=INT)
+    return g.add("Fill", shape, 1.0)
+
+
+def unset_element(g, x):
+    one = g.add("TensorListSetItem", listed(g, -1), 0, np.ones((1, 4)))
+    return g.add("TensorListGetItem", one, 1, g.add("Shape", x), element_dtype=FLOAT)
+
+
+def elements_of_two_sizes(g, x):
+    first = g.add("TensorListSetItem", listed(g, -1), 0, x)
+    both = g.add("TensorListSetItem", first, 1, g.add("Reshape", x, [-1, 2]))
+    return g.add("TensorListGetItem", both, 0, -1, element_dtype=FLOAT)
+
+
+def through_an_old_array(g, x):
+    array = g.add("TensorArrayV2", 1, dtype=FLOAT)
+    flow = g.add("TensorArrayWriteV2", array, 0, x, 0.0)
+    return g.add("TensorArrayConcatV2", array, flow, dtype=FLOAT)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [of_unknown_rank, shape_of_a_list, unset_element, elements_of_two_sizes, through_an_old_array],
+)
+def test_a_size_that_hides_the_batch_size_is_not_taken_for_a_constant(build):
+    g = Sketch()
+    x = g.feed("x", *ROWS)
+    count = g.add("Cast", size(g, build(g, x)), DstT=FLOAT)
+    found = subject(g, g.add("Mul", x, count), x=ROWS)
+    assert not found.analysis.independence().proven

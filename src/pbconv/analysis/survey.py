@@ -141,6 +141,15 @@ class Survey:
             for node in body.instance.function.body.nodes.values():
                 yield body, node
 
+    def takes_one_example(self) -> bool:
+        """Whether no node refuses it or comes out empty, where only the batch size is unknown."""
+        sized = self._for_one_example
+        return bool(sized) and all(
+            sized[body.instance].inferred.problems.keys() <= body.inferred.problems.keys()
+            and _empty_tensors(sized[body.instance]) <= _empty_tensors(body)
+            for body in self.bodies
+        )
+
     @cached_property
     def _for_one_example(self) -> dict[Instance, InferredFunction]:
         """The bodies again, where an input's unknown first dimension is 1."""
@@ -206,3 +215,7 @@ def placeholder(name: str, dtype: DType | None, shape: Shape, producer: int) -> 
     is_old = producer < opdefs.get("PlaceholderV2").retired
     op = "PlaceholderV2" if is_old and shape == () else "Placeholder"
     return Node(name, op, attrs={"dtype": dtype, "shape": ShapeAttr(shape)})
+
+
+def _empty_tensors(body: InferredFunction) -> int:
+    return sum(0 in (fact.shape or ()) for facts in body.inferred.facts.values() for fact in facts)

@@ -50,7 +50,6 @@ class Op:
     widen: bool = False
     moves: tuple[int, ...] = ()
     elementwise: bool = False
-    by_item: int | None = None
     by_matrix: bool = False
     over_axes: bool = False
     pads: bool = False
@@ -77,7 +76,6 @@ def op(
     widen: bool = False,
     moves: Sequence[int] = (),
     elementwise: bool = False,
-    by_item: int | None = None,
     by_matrix: bool = False,
     over_axes: bool = False,
     pads: bool = False,
@@ -98,7 +96,6 @@ def op(
     moves: positions of the parameters whose elements are only copied about, never computed on.
     elementwise: each output element depends only on the broadcast inputs at its own position.
         This and `moves` let inference carry partly known shape vectors through the op.
-    by_item: from this rank on, the items along the first input's first axis are treated apart.
     by_matrix: it works on the last two axes of its inputs, and broadcasts the others.
     over_axes: it works along the axes that its last input names, and leaves the others apart.
     pads: its second input says how much is added before and after each axis of the first.
@@ -124,7 +121,6 @@ def op(
                 widen=widen,
                 moves=tuple(moves),
                 elementwise=elementwise,
-                by_item=by_item,
                 by_matrix=by_matrix,
                 over_axes=over_axes,
                 pads=pads,

@@ -5,10 +5,11 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 
-from pbconv.analysis.needs import Needs
+from pbconv.analysis.needs import Needs, hinted_shape
 from pbconv.analysis.survey import Survey
-from pbconv.base import dtypes
+from pbconv.base import dtypes, shapes
 from pbconv.base.errors import PbconvError
+from pbconv.base.shapes import Shape
 from pbconv.graph import Ref
 
 _MOST_OUTPUTS = 3
@@ -22,8 +23,16 @@ def run_line(survey: Survey, model_args: Sequence[str]) -> str | None:
     needed = survey.needed_inputs([], fetched)
     facts = {name: survey.fact(survey.ref(name)) for name in needed}
     flags = [name for name, fact in facts.items() if fact.dtype is dtypes.BOOL and not fact.shape]
+    settled: dict[str, Shape] = dict.fromkeys(flags, ())
+    hinted = {name: hinted_shape(survey, survey.ref(name)) for name in needed if name not in flags}
+    single = {name: _as_one_example(facts[name].shape) for name in hinted}
+    is_plain = all(
+        shapes.is_static(single[name]) and facts[name].shape == hinted[name] for name in hinted
+    )
+    if is_plain and single != hinted and survey.takes_one_example():  # Saves the search for sizes.
+        settled |= single
     try:
-        sizes = Needs(survey, needed, fetched).sizes(dict.fromkeys(flags, ()))
+        sizes = Needs(survey, needed, fetched).sizes(settled)
     except PbconvError:
         sizes = {}
     words = ["pbconv", "run", *model_args]
@@ -34,12 +43,14 @@ def run_line(survey: Survey, model_args: Sequence[str]) -> str | None:
     if made_up:
         words.append("--random")
     for name, shape in made_up.items():
-        known = facts[name].shape
-        if known and known[0] is None:  # As --random takes it.
-            known = (1, *known[1:])
-        if shape != known or name in survey.input_shapes:
+        if shape != single[name] or name in survey.input_shapes:
             words += ["--input-shape", f"{name}={','.join(map(str, shape)) or '[]'}"]
     names = list(survey.outputs)
     if len(names) <= _MOST_OUTPUTS and all(map(str.isprintable, names)):
         words += [word for name in names for word in ("-o", name)]
     return shlex.join(words)
+
+
+def _as_one_example(shape: Shape) -> Shape:
+    """As --random takes it."""
+    return (1, *shape[1:]) if shape and shape[0] is None else shape

@@ -46,6 +46,7 @@ Decorated = TypeVar("Decorated", bound=AxisRule)
 MOST_VALUES = 32
 _HEAVIEST = 48
 _LARGEST = 2**63
+_FIXES = "fixes the batch size"
 
 RULES: dict[str, AxisRule] = {}
 
@@ -232,7 +233,7 @@ class Site:
     def unexplained(self, operands: Sequence[Operand] | None = None) -> Obstacle | None:
         """What becomes of the batch in an output that no rule explains."""
         operands = self.operands if operands is None else operands
-        if all(operand.traced.batch is None for operand in operands):
+        if all(operand.traced.is_shared for operand in operands):
             return None
         plain = [replace(operand, gives_sizes=False) for operand in operands]
         return self.obstacle(plain) or Obstacle.at(self.node, NOT_KNOWN)
@@ -279,13 +280,13 @@ class Site:
         for axis, (size, plain) in enumerate(zip(shape, fact.shape or (None,) * len(shape))):
             if plain is not None:
                 if by_batch(size) and isinstance(batch, Batched):
-                    batch, varies = Obstacle.at(self.node, "fixes the batch size"), True
+                    return self.made(port, shape, Obstacle.at(self.node, _FIXES), values, listed)
                 size = plain if size is None or size == plain else self.equal(plain, size)
             elif size is None or not _is_handy(size := self.resolve(size)) or highest(size) < 0:
                 size = self.unknown((port, axis), size, varies=varies)
             sizes.append(size)
-        if not varies and listed is None:
-            batch = self._checked(sizes, batch)
+        if not varies and listed is None and (obstacle := self._misfit(sizes, batch)):
+            return self.made(port, shape, obstacle, values)  # Now the unknown sizes may vary.
         known = tuple([size if isinstance(size, int) else None for size in sizes])
         if known != fact.shape:
             fact = Fact(fact.dtype, known, content=fact.content)
@@ -294,22 +295,22 @@ class Site:
             self._add_values(port, traced, values)
         return traced
 
-    def _checked(self, sizes: list[Size], batch: Any) -> Batched | Obstacle | None:
+    def _misfit(self, sizes: list[Size], batch: Any) -> Obstacle | None:
         """The batch's size must show in the batch axis, and nowhere else."""
         varying = [axis for axis, size in enumerate(sizes) if by_batch(size)]
         if batch is None and not varying:
             return None
         if batch and varying == [batch.axis] and (items := self.scope.equations.batch):
             if atom_of(batch.outer) and sizes[batch.axis] == batch.outer != items.size:
-                return Batched(batch.axis, batch.outer)
+                return None
             rest = exact_quotient(sizes[batch.axis], items.size * batch.outer)
             if rest is not None and not by_batch(rest) and not by_batch(batch.outer):
-                return Batched(batch.axis, batch.outer)
+                return None
         for operand in self.operands:
             if isinstance(found := operand.traced.batch, Obstacle) and found.node:
                 return found
         if not varying:
-            return Obstacle.at(self.node, "fixes the batch size")
+            return Obstacle.at(self.node, _FIXES)
         return Obstacle.at(self.node, HOLDS_BATCH_SIZE.reason, True)
 
     def _add_values(self, port: int, traced: Traced, values: Sequence[Size | None] | None) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from pbconv.graph import Node
-from pbconv.infer.symbolic.expressions import Size
+from pbconv.infer.symbolic.expressions import Size, by_batch
 from pbconv.kernel.facts import Fact
 
 Sizes = tuple[Size, ...]
@@ -83,6 +83,12 @@ class Traced:
     pointers: Pointers | None = None
     array: Hashable = None
     """For a TensorArray's handle: where it was made."""
+
+    @property
+    def is_shared(self) -> bool:
+        """The same for every batch. Even an empty list is not, if its elements' shape differs."""
+        declared = self.listed and self.listed.declared
+        return self.batch is None and not any(n is None or by_batch(n) for n in declared or ())
 
     def key(self) -> Hashable:
         """Equal for a loop's variable that has come to rest."""

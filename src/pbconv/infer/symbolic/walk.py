@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
-from pbconv.base import dtypes, limits
+from pbconv.base import dtypes, limits, shapes
 from pbconv.base.errors import PbconvError, TimeUpError
 from pbconv.graph import FuncRef, Function, Node, Ref
 from pbconv.graph.frames import Frame, find_frames
@@ -218,12 +218,12 @@ class Walk:
 
     def _plain(self, site: Site, op: registry.Op | None) -> Outputs:
         node, inputs = site.node, [operand.traced for operand in site.operands]
-        outputs = steps.explained(site, op) if inputs else None
+        outputs = None if _is_settled(site) else steps.explained(site, op)
         op_def = opdefs.find(node.op)
-        is_array = node.op.startswith("TensorArray")
+        is_array = node.op.startswith("TensorArray")  # The older ones are not marked as stateful.
         takes_ref = bool(op_def and any(arg.is_ref for arg in op_def.inputs))
         is_stateless = op and (op.reads_variable or (is_pure(op, ()) and not takes_ref))
-        if is_stateless or node.op in _HARMLESS:
+        if (is_stateless and not is_array) or node.op in _HARMLESS:
             if node.op in PLACEHOLDERS:
                 return steps.unexplained(site, None, Obstacle.at(node, "cannot be followed"))
             return outputs or steps.unexplained(site, op)
@@ -352,6 +352,15 @@ def _chooser(node: Node, predicate: Traced) -> Obstacle | None:
     if isinstance(predicate.batch, Obstacle) and predicate.batch.node:
         return predicate.batch
     return Obstacle.at(node, _DECIDES, True) if predicate.batch else None
+
+
+def _is_settled(site: Site) -> bool:
+    """Plain inference knows all that a rule could say, as for arithmetic on weights."""
+    facts = [*(operand.traced.fact for operand in site.operands), *site.facts]
+    return not site.operands or (
+        all(x.dtype is dtypes.FLOAT32 and shapes.is_static(x.shape) for x in facts)
+        and not any(x.traced.batch or x.traced.values for x in site.operands)
+    )
 
 
 def _is_dead(outputs: Outputs) -> bool:

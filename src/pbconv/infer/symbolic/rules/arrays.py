@@ -138,7 +138,11 @@ def reshape(site: Site, x: Operand, shape: Operand) -> Axes:
     missing = [i for i, size in enumerate(sizes) if size == -1]
     missing = missing or [i for i, size in enumerate(sizes) if lowest(size) < 0]
     if x.traced.shape is None:
-        return [site.unknown(i, *sizes) if i in missing else n for i, n in enumerate(sizes)]
+        varies = x.traced.batch is not None
+        return [
+            site.unknown(i, *sizes, varies=varies) if i in missing else size
+            for i, size in enumerate(sizes)
+        ]
     total, given = product(x.shape), product(n for i, n in enumerate(sizes) if i not in missing)
     rest = total // given if missing else 1
     for i in missing:

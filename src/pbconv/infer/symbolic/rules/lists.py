@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pbconv.infer.symbolic.expressions import Size, lowest, symbols_of
+from pbconv.infer.symbolic.expressions import Size, by_batch, lowest, symbols_of
 from pbconv.infer.symbolic.site import NotKnown, Operand, Site, axes_of
 from pbconv.infer.symbolic.tensors import NOT_KNOWN, Batched, Listed, Obstacle, PartialSizes, Traced
 
@@ -22,14 +22,15 @@ def either_flow(site: Site, a: Flow, b: Flow) -> Flow:
 
 def either_list(site: Site, a: Traced, b: Traced) -> tuple[Listed | None, Flow]:
     """What is known of a list that is one of the two, or has the elements of both."""
+    lost = None if a.is_shared and b.is_shared else Obstacle.at(site.node, NOT_KNOWN)
     if a.listed is None or b.listed is None:
-        return None, either_flow(site, a.batch, b.batch)
+        return None, either_flow(site, a.batch, b.batch) or lost
     flows = [x.batch for x in (a, b) if x.batch or (x.listed and x.listed.written)] or [None]
     written = a.listed.written + b.listed.written
     lengths = _common(site, (a.listed.length,), (b.listed.length,))
     declared = _common(site, a.listed.declared, b.listed.declared)
     if declared is None and a.listed.declared != b.listed.declared:
-        return None, site.unexplained() or either_flow(site, a.batch, b.batch)
+        return None, site.unexplained() or either_flow(site, a.batch, b.batch) or lost
     common = (_common(site, written[0], written[-1]),) if written else ()
     return Listed(lengths[0] if lengths else None, declared, common), either_flow(
         site, flows[0], flows[-1]
@@ -89,8 +90,10 @@ def _element(site: Site, held: Traced, asked: PartialSizes | None, *leading: Siz
     if not known or None in written or len(set(map(len, known))) > 1:
         raise NotKnown
     shape: list[Size | None] = []
-    for column in zip(*(_lasting(site, sizes) for sizes in known)):
+    for axis, column in enumerate(zip(*(_lasting(site, sizes) for sizes in known))):
         options = set(column) - {-1}
+        if len(options) > 1 and any(map(by_batch, options)):
+            options = {site.unknown(axis, varies=True)}
         shape.append(options.pop() if len(options) == 1 else None)
     indices = [operand for operand in site.operands[1:] if not operand.gives_sizes]
     batch = held.batch
