@@ -94,6 +94,7 @@ def test_a_match_by_order_is_said_and_can_be_overruled(tmp_path):
     assert "input p is matched with r by order" in invoke("compare", a, b).stdout
     invoke("compare", a, b, "--pair", "p=s", code=1)
     assert "--pair p=t names neither" in refusal("compare", a, b, "--pair", "p=t", code=2)
+    assert "neither is one" in refusal("compare", a, b, "--signature", "s", code=2)
     single = unary(tmp_path / "c.pb", "Neg", (None, 2))
     assert "input x of" in refusal("compare", a, single, code=2)
 
@@ -137,3 +138,13 @@ def test_a_file_that_cannot_be_read_is_named(tmp_path):
     (tmp_path / "bad.tflite").write_text("no model")
     for name in ("bad.tflite", "missing.onnx"):
         assert name in refusal("compare", graph, tmp_path / name, code=2)
+
+
+def test_a_tflite_signature_is_run_by_its_keys(tmp_path):
+    graph, lite = subtraction(tmp_path / "a.pb", "q", "p"), tmp_path / "a.tflite"
+    pbconv.export(graph, lite, verify=False)
+    done = pbconv.compare(lite, graph)
+    assert (done.error, done.notes) == (0, [])
+    assert "one of ['serving_default']" in refusal(
+        "compare", graph, lite, "--signature", "s", code=2
+    )

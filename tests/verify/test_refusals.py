@@ -8,7 +8,8 @@ from sketches import BOOL, FLOAT, INT, STRING, VARIANT, Sketch, float_function
 
 import pbconv
 from pbconv.cli import main
-from pbconv.graph import FuncRef
+from pbconv.graph import FuncRef, Graph
+from pbconv.graph.endpoints import likely_outputs
 
 
 @pytest.mark.parametrize("suffix", ["onnx", "tflite", "mlir"])
@@ -53,6 +54,14 @@ def test_what_a_loop_leaves_over_is_no_output(tmp_path):
         pbconv.export(mapped(), tmp_path / "m.onnx", outputs=["map/TensorArrayV2"])
     chained = pbconv.edit(mapped(), then=mapped(), connect={"y": "x"})
     assert (chained.outputs, chained.unverified) == (["y_1"], None)
+
+
+def test_an_unused_exit_of_a_lowered_loop_is_no_output():
+    g = Sketch()
+    x = g.feed("x", FLOAT)
+    exits = [g.add("Exit", x, name=f"while/exit/_{n}") for n in range(2)]
+    g.add("Identity", exits[1], name="y")
+    assert likely_outputs(Graph(g.nodes)) == ["y"]
 
 
 @pytest.mark.parametrize("head_size", [2, 500])

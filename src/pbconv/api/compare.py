@@ -98,7 +98,12 @@ def compare(
             _check_counts(batch=batch)
             rows = 0
             for found in stream_feeds(
-                comparison.part, _paths(data), given, pixels=pixels, columns=columns, batch=batch
+                comparison.part,
+                _paths(data),
+                given,
+                pixels=pixels,
+                columns=columns,
+                batch=batch,
             ):
                 comparison.add(found.feeds, found.rows if found.is_filled_up else None)
                 rows += found.rows
@@ -137,6 +142,8 @@ def _sides(
             names = [pairs.get(name, name) for name in outputs] if index else outputs
             fetched = names if not index or _has_all(opened, names, True) else fetched
         sides.append(GraphSide(label, opened, fed, fetched))
+    if signature and not any(side.may_have_signatures for side in sides):
+        raise PbconvError("--signature is for a SavedModel or a .tflite file, and neither is one")
     return sides
 
 
@@ -160,7 +167,7 @@ def _wanted(side: Side, names: Sequence[str]) -> list[Port]:
         if port not in found or port in by_order:
             has = [output.name for output in side.outputs]
             raise PbconvError(printable(f"{side.label} has no output {port.name}, only {has}"))
-    return list(found.values()) or side.outputs
+    return list(found.values())
 
 
 def _set_shapes(part: Part, given: Mapping[str, Sequence[int | None]]) -> None:

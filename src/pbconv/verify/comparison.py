@@ -44,9 +44,10 @@ class Comparison:
         lead: Side,
         pairs: Mapping[str, str],
         given: Collection[str],
-        outputs: Sequence[Port],
+        chosen: Sequence[Port],
     ) -> None:
-        """`given` are the names of the inputs that the user feeds, and `outputs` are A's."""
+        """`given` names the inputs that the user feeds, and `chosen` are outputs of A."""
+        outputs = chosen or a.outputs
         self._a, self._b, self._lead = a, b, lead
         self._other = other = b if lead is a else a
         self._notes: dict[str, None] = {}
@@ -68,7 +69,7 @@ class Comparison:
         self._refuse("input", other, lacking, lead, lead.inputs, _PAIR_HINT)
         lacking = set(outputs) - set(self._outputs)
         self._refuse("output", a, lacking, b, b.outputs, f"choose with -o, or {_PAIR_HINT}")
-        if len(outputs) == len(a.outputs):
+        if not chosen:
             for port in b.outputs:
                 if port not in self._outputs.values():
                     self._note(f"output {port.name} is only in {b.label}, and was not compared")
@@ -267,4 +268,7 @@ class Comparison:
 def _advice(trials: Trials, trial: Trial) -> str:
     if not trials.generates:
         return "No input was generated"
-    return printable(f"The inputs were generated ({trial}). Give real ones with -i or --each")
+    sizes = ", or sizes with --input-shape" if trials.has_dynamic_shapes else ""
+    return printable(
+        f"The inputs were generated ({trial}). Give real ones with -i or --each{sizes}"
+    )

@@ -50,6 +50,7 @@ class RuntimeModel:
             "target": target,
             "options": [signature] if target == "tflite" and signature is not None else [],
         }
+        self.target = target
         self._runtime = RUNTIME_NAMES[target]
 
     def ports(self) -> Ports:

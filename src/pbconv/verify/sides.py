@@ -42,6 +42,7 @@ class GraphSide:
         self, label: str, opened: Opened, inputs: Sequence[str], outputs: Sequence[str]
     ) -> None:
         self.label = label
+        self.may_have_signatures = opened.meta_graph is not None
         with blaming(label):
             self.part = part = part_of(opened, inputs=inputs, outputs=outputs)
         self.inputs = list(map(self._port, part.inputs))
@@ -68,6 +69,7 @@ class FileSide:
 
     def __init__(self, label: str, model: RuntimeModel) -> None:
         self.label = label
+        self.may_have_signatures = model.target == "tflite"
         self._model = model
         with blaming(label):
             self.inputs, self.outputs = model.ports()

@@ -74,6 +74,7 @@ class Trials:
             {end.new.node: end.dim_names for end in part.inputs},
         )
         self._settings: dict[str, Array] = {}
+        self.has_dynamic_shapes = not all(map(shapes.is_static, self._shapes.values()))
         self.generates = any(not end.is_optional for end in self._open)
 
     def feeds(self, trial: Trial, seed: int) -> dict[str, Array]:
@@ -157,9 +158,8 @@ class Trials:
     @property
     def remedy(self) -> str:
         """What to do if generated inputs do not suit the model."""
-        is_static = all(shapes.is_static(self._shapes[e.name]) for e in self._open)
-        sizes = "" if is_static else ", or fix their dynamic dimensions with --input-shape"
-        return f"Give real inputs with --feed{sizes}"
+        sizes = ", or fix their dynamic dimensions with --input-shape"
+        return f"Give real inputs with --feed{sizes if self.has_dynamic_shapes else ''}"
 
     def advice(self, feeds: Mapping[str, Array]) -> str:
         """Whether other inputs could avert a refusal."""
