@@ -80,6 +80,8 @@ def main():
         importlib.import_module(f"tensorflow.{name}")
     types = []
     for module in pkgutil.iter_modules(pbconv.proto.__path__):
+        if module.name == "onnx_pb2":  # The tests of the ONNX exporter check this one.
+            continue
         file = importlib.import_module(f"pbconv.proto.{module.name}").DESCRIPTOR
         types += messages_and_enums(
             file.message_types_by_name.values(), file.enum_types_by_name.values()

@@ -5,14 +5,14 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-import onnx
-
 from pbconv.base import shapes
 from pbconv.base.errors import UnsupportedError, printable
 from pbconv.exporters.onnx.encoding import described
 from pbconv.exporters.onnx.tape import OnnxValue
 from pbconv.exporters.program import Program
+from pbconv.formats import onnx_library
 from pbconv.graph import Ref
+from pbconv.proto import onnx_pb2 as onnx
 from pbconv.schema.functions import Functions
 
 Names = Sequence[int | str | None] | None
@@ -38,7 +38,7 @@ def finish(model: onnx.ModelProto, weights: Mapping[str, OnnxValue], names: list
     bare.CopyFrom(model)
     bare.graph.input.extend(described(name, x.dtype, x.shape) for name, x in weights.items())
     if not all(map(_has_rank, graph.output)):
-        bare = onnx.shape_inference.infer_shapes(bare, data_prop=True)
+        bare = onnx.ModelProto.FromString(onnx_library.with_shapes(bare.SerializeToString()))
         for end, inferred in zip(graph.output, bare.graph.output):
             if not _has_rank(inferred):
                 reason = f"ONNX needs the rank of each output, and that of {end.name} is not known"
@@ -49,11 +49,9 @@ def finish(model: onnx.ModelProto, weights: Mapping[str, OnnxValue], names: list
             if not dim.HasField("dim_value"):
                 name = found[axis] if found else None
                 dim.dim_param = name if isinstance(name, str) else f"{end.name}_size_{axis}"
-    try:
-        onnx.checker.check_model(bare, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        reason = printable(str(error).strip().splitlines()[0])
-        raise UnsupportedError(f"ONNX's checker refuses what pbconv made: {reason}") from None
+    if complaint := onnx_library.complaint(bare.SerializeToString()):
+        reason = printable(complaint.strip().splitlines()[0])
+        raise UnsupportedError(f"ONNX's checker refuses what pbconv made: {reason}")
 
 
 def _has_rank(end: onnx.ValueInfoProto) -> bool:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import onnx
-
 from pbconv.base import dtypes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import UnsupportedError
@@ -15,6 +13,7 @@ from pbconv.base.version import __version__
 from pbconv.exporters.onnx.kernels import element_type
 from pbconv.exporters.onnx.tape import SMALL, OnnxGraph, OnnxValue, Step
 from pbconv.graph.fresh_names import Names
+from pbconv.proto import onnx_pb2 as onnx
 
 ML_OPS = frozenset(["LabelEncoder"])
 _ML_DOMAIN, _ML_OPSET = "ai.onnx.ml", 2

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from functools import cache
-
-import onnx
-
 from pbconv.base import extras
 from pbconv.base.dtypes import FLOAT32
 from pbconv.base.errors import PbconvError
 from pbconv.exporters.onnx import tensors
-from pbconv.exporters.onnx.encoding import ML_OPS, described, empty_model
-from pbconv.exporters.onnx.kernels import element_type
+from pbconv.exporters.onnx.encoding import described, empty_model
 from pbconv.exporters.onnx.pruning import drop_unread
 from pbconv.exporters.onnx.tape import OnnxValue, Step, Tape
 from pbconv.exporters.program import Refusal, Refused
+from pbconv.formats import onnx_library
 
 OLDEST_OPSET, DEFAULT_OPSET = 11, 20
 # By op: the attr that its second input once was, and the opset that made it an input.
@@ -51,16 +47,22 @@ def runtime_has(opset: int) -> bool:
         )
     except Exception:  # Its errors have no class in common.
         return False
-    return bool(opset <= onnx.defs.onnx_opset_version())
+    return opset in onnx_library.opsets_with([("Identity", [], [])])[0]
 
 
 def fit_to_opset(out: Tape) -> None:
     if out.opset < 12:
         out.rewrite(_in_opset_11)
     drop_unread(out.body)
-    refusals = []
-    for step in (step for body in out.body.nested() for step in body.steps):
-        if needed := _first_opset(step, out.opset):
+    if out.opset >= DEFAULT_OPSET:
+        return
+    usages = {step: _usage(step) for body in out.body.nested() for step in body.steps}
+    distinct = list(set(usages.values()))
+    having, refusals = dict(zip(distinct, onnx_library.opsets_with(distinct))), []
+    for step, usage in usages.items():
+        least = max(_first_form(step), out.opset)
+        needed = next((opset for opset in having[usage] if opset >= least), out.opset)
+        if needed > out.opset:
             reason = f"it needs ONNX's {step.op} as it is from opset {needed} on; raise --opset"
             refusals.append(Refusal(step.node, reason, step.node.name))
         else:
@@ -94,28 +96,20 @@ def _to_older_form(step: Step, out: Tape) -> None:
         step.inputs = [x or out.array([], FLOAT32) for x in step.inputs]
 
 
-def _first_opset(step: Step, opset: int) -> int | None:
-    """The first later opset that has the step, or None if `opset` has it."""
-    least = opset
+def _first_form(step: Step) -> int:
+    """The first opset that has the step's attrs and inputs, whatever their types."""
     if step.op in _ONCE_ATTRS and any(x and x.array is None for x in step.inputs[1:]):
-        least = _ONCE_ATTRS[step.op][1]
-    elif step.op == "ScatterElements" and "reduction" in step.attrs:
-        least = 16 if step.attrs["reduction"] in ("add", "mul") else 18
-    types = tuple(x and _type_name(x) for x in step.inputs)
-    types = types[:1] if step.op in _ONCE_ATTRS else types
-    later = range(max(least, opset), DEFAULT_OPSET + 1)
-    first = next((n for n in later if step.op in ML_OPS or _takes(step.op, types, n)), opset)
-    return first if first > opset else None
+        return _ONCE_ATTRS[step.op][1]
+    if step.op == "ScatterElements" and "reduction" in step.attrs:
+        return 16 if step.attrs["reduction"] in ("add", "mul") else 18
+    return OLDEST_OPSET
+
+
+def _usage(step: Step) -> onnx_library.Usage:
+    inputs = step.inputs[:1] if step.op in _ONCE_ATTRS else step.inputs
+    return step.op, tuple(x and _type_name(x) for x in inputs), (*map(_type_name, step.outputs),)
 
 
 def _type_name(x: OnnxValue) -> str:
-    name = f"tensor({onnx.TensorProto.DataType.Name(element_type(x.dtype)).lower()})"
-    return f"seq({name})" if x.is_sequence else name
-
-
-@cache
-def _takes(op: str, types: tuple[str | None, ...], opset: int) -> bool:
-    if not onnx.defs.has(op, opset, ""):
-        return False
-    formal = onnx.defs.get_schema(op, opset).inputs
-    return all(t in (None, *formal[min(at, len(formal) - 1)].types) for at, t in enumerate(types))
+    name = {"float32": "float", "float64": "double"}.get(x.dtype.name, x.dtype.name)
+    return f"seq(tensor({name}))" if x.is_sequence else f"tensor({name})"

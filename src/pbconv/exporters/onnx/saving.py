@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-import onnx
 
 from pbconv.base.listening import progress
 from pbconv.exporters.onnx.encoding import tensor_header
 from pbconv.exporters.onnx.tape import OnnxValue
 from pbconv.formats.files import os_errors_explained
+from pbconv.proto import onnx_pb2 as onnx
 
 MOST_BYTES = 2**31 - 2**20
 """Protobuf reads no message of 2 GB. Past this, the weights go to a file of their own."""
