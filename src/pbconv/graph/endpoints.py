@@ -44,6 +44,8 @@ _HOLDER_OPS = re.compile(
     r"|\w*Queue(V2)?|\w*Dataset\w*|TensorListReserve|TensorListFromTensor|EmptyTensorList"
 )
 _PIPELINE_OPS = re.compile(r"\w*Dequeue\w*|IteratorGetNext\w*|ReaderRead\w*|_Arg")
+# Their boxes mean nothing without their classes, scores and count.
+_DETECTORS = ("TFLite_Detection_PostProcess", "CombinedNonMaxSuppression")
 _LOOPS = ("While", "StatelessWhile")
 _PLUMBING = TF1_CONTROL_FLOW - MERGES - EXITS
 
@@ -105,7 +107,7 @@ def likely_outputs(graph: Graph) -> list[str]:
     if len(ends) > 1 or is_training:
         sources = _of_kind(nodes, _PIPELINE_OPS).union(_placeholders(graph, FEEDABLE))
         ends = predictions_first(nodes, users, sources, chores, ends, is_training)
-    return list(dict.fromkeys(_returned(nodes[name], nodes) for name in ends))
+    return list(dict.fromkeys(end for name in ends for end in _returned(nodes[name], nodes)))
 
 
 def _ends(nodes: Mapping[str, Node], users: Users, ignored: set[str]) -> list[str]:
@@ -135,10 +137,12 @@ def _is_loose(node: Node, nodes: Mapping[str, Node], users: Users) -> bool:
     return bool(scope) and (is_argument or node.op in MEASURES)
 
 
-def _returned(node: Node, nodes: Mapping[str, Node]) -> str:
+def _returned(node: Node, nodes: Mapping[str, Node]) -> list[str]:
     if node.op == "_Retval" and node.inputs and node.inputs[0].node in nodes:
-        return str(node.inputs[0])
-    return node.name
+        return [str(node.inputs[0])]
+    if node.op in _DETECTORS:
+        return [node.name, *(f"{node.name}:{port}" for port in (1, 2, 3))]
+    return [node.name]
 
 
 def _of_kind(nodes: Mapping[str, Node], pattern: re.Pattern[str]) -> set[str]:

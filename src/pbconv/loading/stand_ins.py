@@ -18,6 +18,7 @@ def replace_stand_ins(proto: GraphDef) -> None:
         if marker is None or (op := marker.func.name) not in TFLITE_OPS:
             continue
         op_def, signature = opdefs.get(op), function.signature
+        _forget_shapes(proto)
         del function.node_def[:], signature.control_output[:]
         function.control_ret.clear()
         node = function.node_def.add(name=op, op=op, input=[x.name for x in signature.input_arg])
@@ -25,3 +26,11 @@ def replace_stand_ins(proto: GraphDef) -> None:
             node.attr[name].CopyFrom(marker.func.attr[name])
         for result, output in zip(signature.output_arg, op_def.outputs):
             function.ret[result.name] = f"{op}:{output.name}:0"
+
+
+def _forget_shapes(proto: GraphDef) -> None:
+    """What follows from a stand-in was recorded with the shapes of its zeros."""
+    for nodes in (proto.node, *(function.node_def for function in proto.library.function)):
+        for node in nodes:
+            if node.input and "_output_shapes" in node.attr:
+                del node.attr["_output_shapes"]

@@ -14,6 +14,7 @@ from pbconv.base import dtypes
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, TimeUpError
 from pbconv.graph import Node
+from pbconv.graph.order import reached_nodes
 from pbconv.model.parts import Part
 from pbconv.runtime.run import Observer
 from pbconv.verify.agreement import allowance, gaps, is_inexact, largest, mismatches
@@ -29,6 +30,11 @@ _NUDGE, _HALF_NUDGE = 1e-5, 1e-3
 _MOST_NUDGES, _MOST_IDLE_NUDGES = 32, 6
 _MARGIN = 4
 _LAST_BITS = {dtypes.FLOAT16: 2**-10, dtypes.BFLOAT16: 2**-7}
+_LAST_BITS_OF_SCORES = 2**-22
+_SUPPRESSIONS = (
+    *(f"NonMaxSuppression{version}" for version in ("", "V2", "V3", "V4", "V5")),
+    *("CombinedNonMaxSuppression", "TFLite_Detection_PostProcess"),
+)
 
 
 @dataclass
@@ -104,7 +110,8 @@ class Excuses:
         """A value may differ by a few times as much as other roundings would move it."""
         if not self._left():
             return
-        rounder = _HalfRounder()
+        nodes = reached_nodes(self._part.function.body, self._part.end_nodes)
+        rounder = _Rounder(any(node.op in _SUPPRESSIONS for _, node in nodes))
         moves = {index: np.zeros(m.wrong.shape) for index, m in self._apart.items()}
         idle = 0
         for nudged in _nudges(self._feeds):
@@ -173,10 +180,15 @@ def _nudges(feeds: Mapping[str, Array]) -> Iterator[dict[str, Array]]:
             yield {**feeds, **{n: np.asarray(x).astype(feeds[n].dtype) for n, x in nudged.items()}}
 
 
-class _HalfRounder:
-    """An observer that moves each 16-bit float result by a bit or so, as a wider sum would."""
+class _Rounder:
+    """An observer that moves each 16-bit float result by a bit or so, as a wider sum would.
 
-    def __init__(self) -> None:
+    In a detector it moves the scores too. Near 1 their last bits rank the boxes, and no small
+    change of the input reaches those.
+    """
+
+    def __init__(self, is_detector: bool) -> None:
+        self._scores = ("Sigmoid", "Softmax") if is_detector else ()
         self._rng = np.random.default_rng(0)
         self.allowance = 0.0
         """Of the narrowest type that it has met."""
@@ -188,6 +200,9 @@ class _HalfRounder:
                 steps = self._rng.uniform(-1, 1, value.shape) * _LAST_BITS[dtype]
                 outputs[port] = np.asarray(value.astype(float) * (1 + steps)).astype(value.dtype)
                 self.allowance = max(self.allowance, allowance(value))
+            elif node.op in self._scores and dtype is dtypes.FLOAT32:
+                steps = self._rng.uniform(-1, 1, value.shape) * _LAST_BITS_OF_SCORES
+                outputs[port] = np.asarray(value * (1 + steps)).astype(value.dtype)
 
 
 class _NanReplacer:
