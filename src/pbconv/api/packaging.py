@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,15 @@ from pbconv.analysis.survey import Survey
 from pbconv.api.older_tensorflow import conform
 from pbconv.api.rewriting import to_graph_def
 from pbconv.base.dtypes import Array
-from pbconv.base.errors import PbconvError, printable
+from pbconv.base.errors import PbconvError, UnsupportedError, printable
 from pbconv.data.arrays import write_archive
+from pbconv.decompose.driver import decompose
 from pbconv.exporters.safetensors import write_safetensors
-from pbconv.exporters.saved_model import DEFAULT_KEY, PREDICT, to_saved_model
+from pbconv.exporters.saved_model import DEFAULT_KEY, PREDICT, Interface, to_saved_model
 from pbconv.formats.drafts import draft_contents
 from pbconv.formats.files import PathLike
 from pbconv.formats.writing import write_binary
+from pbconv.graph import Node
 from pbconv.graph.attrs import to_bytes
 from pbconv.loading.initializers import with_initializers
 from pbconv.loading.opening import Opened
@@ -26,6 +29,7 @@ from pbconv.model.model import load, restored_state
 from pbconv.model.parts import Part
 from pbconv.passes.pipelines import for_graphdef
 from pbconv.rewrite.passes import Rewriter
+from pbconv.schema.foreign_ops import TFLITE_OPS
 from pbconv.schema.releases import Release
 from pbconv.verify.verifier import Verification, verify
 
@@ -64,8 +68,21 @@ def write_saved_model(
     release: Release | None,
 ) -> Verification | None:
     """`path` is its folder, or the saved_model.pb in that."""
+    keys, method = keys_and_method(part)
+    inputs, outputs = ({end.name: end.new for end in ends} for ends in (part.inputs, part.outputs))
+    signatures = dict.fromkeys(keys, Interface(inputs, outputs, method))
+    with drafted_saved_model(part, path, release, signatures) as draft:
+        return verified_saved_model(part, draft, feeds, DEFAULT_KEY) if is_verified else None
+
+
+@contextmanager
+def drafted_saved_model(
+    part: Part, path: PathLike, release: Release | None, signatures: Mapping[str, Interface]
+) -> Iterator[Path]:
+    """Gives a folder with the model, which goes to `path` if the block ends without an error."""
     opened = part.survey.opened
     folder = _free_folder(path, opened)
+    _decompose_tflite_ops(part)
     if release:
         rewriter = Rewriter(part.function, keep=set(part.end_nodes), compact=True)
         for_graphdef(rewriter, release=release)
@@ -75,23 +92,34 @@ def write_saved_model(
     graph_def = to_graph_def(graph, opened.graph_def, made)
     if release:
         conform(graph_def, release)
-    saved = to_saved_model(
-        graph_def,
-        {end.name: end.new for end in part.inputs},
-        {end.name: end.new for end in part.outputs},
-        *_keys_and_method(part),
-    )
     with draft_contents(folder) as draft:
-        write_binary(saved, draft / _MAIN_FILE)
-        if not is_verified:
-            return None
-        model = load(draft, optimize=False)
+        write_binary(to_saved_model(graph_def, signatures), draft / _MAIN_FILE)
+        yield draft
 
-        def run(values: Mapping[str, Array]) -> list[Array]:
-            results = model.run(values)
-            return [results[end.name] for end in part.outputs]
 
-        return verify(part, run, feeds, what="the exported model")
+def verified_saved_model(
+    part: Part, folder: Path, feeds: Mapping[str, Any] | None, key: str
+) -> Verification:
+    model = load(folder, signature=key, optimize=False)
+
+    def run(values: Mapping[str, Array]) -> list[Array]:
+        results = model.run(values)
+        return [results[end.name] for end in part.outputs]
+
+    return verify(part, run, feeds, what="the exported model")
+
+
+def _decompose_tflite_ops(part: Part) -> None:
+    """TensorFlow could not load them."""
+
+    def objection(node: Node, *_: object) -> str | None:
+        return "only TensorFlow Lite has it" if node.op in TFLITE_OPS else None
+
+    if any(map(objection, part.function.body.nodes.values())):
+        rewriter = Rewriter(part.function, keep=set(part.end_nodes))
+        part.function, refusals = decompose(rewriter.function, rewriter.inferred, objection)
+        for name, why in refusals.items():
+            raise UnsupportedError(printable(f"a SavedModel cannot hold {name}: {why}"))
 
 
 def _free_folder(path: PathLike, opened: Opened) -> Path:
@@ -104,7 +132,7 @@ def _free_folder(path: PathLike, opened: Opened) -> Path:
     return folder
 
 
-def _keys_and_method(part: Part) -> tuple[list[str], str]:
+def keys_and_method(part: Part) -> tuple[list[str], str]:
     """A signature that is exported whole keeps its key too, and its method."""
     meta, signature = part.survey.opened.meta_graph, part.survey.opened.signature
     if meta and signature and signature.key in meta.signature_def:

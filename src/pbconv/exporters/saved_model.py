@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from pbconv.analysis.survey import Survey
 from pbconv.base.errors import UnsupportedError, printable
@@ -19,15 +20,16 @@ DEFAULT_KEY = "serving_default"
 PREDICT = "tensorflow/serving/predict"
 
 
-def to_saved_model(
-    graph_def: GraphDef,
-    inputs: Mapping[str, Ref],
-    outputs: Mapping[str, Ref],
-    keys: Iterable[str],
-    method: str,
-) -> SavedModel:
-    """It has the one signature under each of `keys`, and needs no other file."""
-    survey = Survey(open_model(graph_def))
+class Interface(NamedTuple):
+    """What a signature says."""
+
+    inputs: Mapping[str, Ref]
+    outputs: Mapping[str, Ref]
+    method: str
+
+
+def _signature_def(interface: Interface, survey: Survey) -> SignatureDef:
+    inputs, outputs, method = interface
     signature = SignatureDef(method_name=method)
     for infos, ends in ((signature.inputs, inputs), (signature.outputs, outputs)):
         for name, ref in ends.items():
@@ -39,13 +41,18 @@ def to_saved_model(
             infos[name].CopyFrom(TensorInfo(name=f"{ref.node}:{ref.port}", dtype=dtype))
             infos[name].tensor_shape.SetInParent()
             encode_shape(fact.shape, infos[name].tensor_shape)
+    return signature
 
+
+def to_saved_model(graph_def: GraphDef, signatures: Mapping[str, Interface]) -> SavedModel:
+    """It needs no other file."""
+    survey = Survey(open_model(graph_def))
     saved = SavedModel(saved_model_schema_version=1)
     meta = saved.meta_graphs.add()
     meta.meta_info_def.tags.append("serve")
     meta.graph_def.CopyFrom(graph_def)
-    for key in keys:
-        meta.signature_def[key].CopyFrom(signature)
+    for key, interface in signatures.items():
+        meta.signature_def[key].CopyFrom(_signature_def(interface, survey))
     if initializers := constant_initializers(survey.graph):
         name = unused_name("init_tables", survey.graph.nodes)
         meta.graph_def.node.add(name=name, op="NoOp", input=[f"^{node}" for node in initializers])
