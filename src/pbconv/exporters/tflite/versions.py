@@ -19,13 +19,17 @@ _BY_TYPE: dict[str, dict[str, int]] = {
     "CAST": {"uint32": 2, "int8": 3, "uint16": 4, "float16": 5, "float64": 5, "bfloat16": 7},
     "CONCATENATION": {"int8": 2, "int16": 3},
     "DEQUANTIZE": {"int8": 5, "float16": 3},
+    "EQUAL": {"string": 3},
+    "NOT_EQUAL": {"string": 3},
+    "SQUEEZE": {"string": 2},
+    "TILE": {"string": 2},
     "GATHER": {"int8": 2, "bool": 3, "int16": 4},
     "PACK": {"int8": 2, "int16": 3},
     "RANGE": {"int64": 2},
     "REVERSE_V2": {"bool": 2, "int8": 3},
-    "SLICE": {"int8": 2, "int16": 4},
+    "SLICE": {"int8": 2, "string": 3, "int16": 4},
     "SPLIT": {"int32": 3},
-    "STRIDED_SLICE": {"int8": 2, "bool": 3},
+    "STRIDED_SLICE": {"int8": 2, "bool": 3, "string": 5},
     "TRANSPOSE": {"int8": 2, "bool": 3, "int16": 5},
 }
 # By op: the version that first took a rank above 4.
@@ -60,6 +64,8 @@ def version_of(op: Op) -> int:
 def _demands(op: Op) -> Iterator[int]:
     name, options = op.name, op.options
     inputs = [x for x in op.inputs if x]
+    if not inputs:
+        return
     x = inputs[1 if name == "SPLIT" else 0]
     for value in (x, *op.outputs) if name == "CAST" else [x]:
         yield _BY_TYPE.get(name, {}).get(value.dtype.name, 1)
