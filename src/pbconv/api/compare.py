@@ -92,14 +92,14 @@ def compare(
         if data is None:
             comparison.add_generated(given)
         else:
-            from pbconv.api.run_each import _check_counts, _paths
+            from pbconv.api.run_each import check_counts, data_paths
             from pbconv.batch.streaming import stream_feeds
 
-            _check_counts(batch=batch)
+            check_counts(batch=batch)
             rows = 0
             for found in stream_feeds(
                 comparison.part,
-                _paths(data),
+                data_paths(data),
                 given,
                 pixels=pixels,
                 columns=columns,

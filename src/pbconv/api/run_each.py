@@ -96,11 +96,11 @@ def run_each(
     from pbconv.batch.sources import MEDIA, find_files
     from pbconv.batch.writing import Form, Target, writing
 
-    _check_counts(batch=batch, top=top, workers=workers)
+    check_counts(batch=batch, top=top, workers=workers)
     if workers and scheduler:
         raise PbconvError("give --workers or --scheduler, not both: a cluster has its own workers")
     pixels = Pixels.of(mean, scale, bgr, crop)
-    sources = _paths(data)
+    sources = data_paths(data)
     target = Target(os.fspath(path))
     left_out: Counter[str] = Counter()
     with applied(limits), protecting_inputs(), without_repeats(), ExitStack() as held:
@@ -160,13 +160,13 @@ def run_each(
                 )
 
 
-def _check_counts(**counts: int | None) -> None:
+def check_counts(**counts: int | None) -> None:
     for name, count in counts.items():
         if count is not None and (type(count) is not int or count < 1):
             raise PbconvError(f"{name} must be a positive int or None, not {count!r}")
 
 
-def _paths(data: Any) -> list[str]:
+def data_paths(data: Any) -> list[str]:
     paths = data if isinstance(data, list | tuple) else [data]
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise PbconvError("the data must be a path or a list of paths; `Model.run` takes arrays")
