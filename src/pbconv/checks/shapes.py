@@ -19,7 +19,7 @@ from pbconv.kernel.facts import Fact
 from pbconv.proto.graph_pb2 import NodeDef
 from pbconv.schema import opdefs
 
-_RECORDED = "_output_shapes"
+RECORDED = "_output_shapes"
 
 
 @cache
@@ -49,7 +49,7 @@ def _find_wrong_ranks(subject: Subject) -> Iterator[Diagnostic]:
 
 
 def _recorded(found: Node) -> list[shapes.Shape] | None:
-    listed = found.attrs.get(_RECORDED)
+    listed = found.attrs.get(RECORDED)
     if not isinstance(listed, tuple) or not all(type(item) is ShapeAttr for item in listed):
         return None
     return [item.dims for item in listed]
@@ -59,7 +59,7 @@ def _find_stale(subject: Subject) -> Iterator[Diagnostic]:
     """As TensorFlow's importer does, this goes on from each recorded shape that fits."""
     root = subject.instance()
     nodes = root.function.body.nodes
-    if not any(_RECORDED in found.attrs for found in nodes.values()):
+    if not any(RECORDED in found.attrs for found in nodes.values()):
         return
     plain = subject.bodies[root].inferred
     inference, narrowed = Inference(subject.functions), Inferred(dict(plain.facts))
@@ -71,15 +71,15 @@ def _find_stale(subject: Subject) -> Iterator[Diagnostic]:
             inference.update(found, narrowed)
             changed.add(name)
             if problem := narrowed.problems.get(name):
-                why = f"with the shapes that {_RECORDED} gives its inputs, {problem.message}"
+                why = f"with the shapes that {RECORDED} gives its inputs, {problem.message}"
                 yield found.problem("output-shapes", why)
                 continue
         if (recorded := _recorded(found)) is None:
             continue
         facts = list(narrowed.facts[name])
         if len(recorded) < len(facts) and found.op == subject.graph.nodes[name].op:
-            message = f"attr {_RECORDED} has {len(recorded)} shapes for {len(facts)} outputs"
-            yield found.problem("output-shapes", message, _RECORDED)
+            message = f"attr {RECORDED} has {len(recorded)} shapes for {len(facts)} outputs"
+            yield found.problem("output-shapes", message, RECORDED)
             continue
         for port, (fact, shape) in enumerate(zip(facts, recorded)):
             if not _is_as_in_tensorflow(found, port, fact):
@@ -88,10 +88,10 @@ def _find_stale(subject: Subject) -> Iterator[Diagnostic]:
                 fact.shape, shape
             ):
                 message = (
-                    f"attr {_RECORDED} says that output {port} is {shapes.show(shape)}, "
+                    f"attr {RECORDED} says that output {port} is {shapes.show(shape)}, "
                     f"but it is {shapes.show(fact.shape)}"
                 )
-                yield found.problem("output-shapes", message, _RECORDED)
+                yield found.problem("output-shapes", message, RECORDED)
                 break
             if (merged := shapes.merge(fact.shape, shape)) != fact.shape:
                 facts[port] = replace(fact, shape=merged)
@@ -108,19 +108,24 @@ def _is_as_in_tensorflow(found: Node, port: int, fact: Fact) -> bool:
 
 
 def _fix_stale(problem: Diagnostic, stored: NodeDef, subject: Subject) -> str | None:
-    """The new shapes rest on the graph alone, and not on other recorded shapes."""
     if problem.attr is None:
         return None
+    return f"set {RECORDED} to {', '.join(map(shapes.show, record_shapes(stored, subject)))}"
+
+
+def record_shapes(stored: NodeDef, subject: Subject) -> list[shapes.Shape]:
+    """The new shapes rest on the graph alone, and not on other recorded shapes."""
     facts: Mapping[str, tuple[Fact, ...]] = subject.bodies[subject.instance()].inferred.facts
-    listed, found = stored.attr[_RECORDED].list.shape, subject.normalized(problem)
-    written = []
+    listed = stored.attr[RECORDED].list.shape
+    found = subject.instance().function.body.nodes[stored.name]
+    written: list[shapes.Shape] = []
     del listed[:]
-    for port, fact in enumerate(facts[stored.name]):
+    for port, fact in enumerate(facts.get(stored.name, ())):
         is_sure = _is_as_in_tensorflow(found, port, fact) and fact.shape is not None
         dims = [dim if type(dim) is int else None for dim in fact.shape or ()]
         written.append(tuple(dims) if is_sure else None)
         encode_shape(written[-1], listed.add())
-    return f"set {_RECORDED} to {', '.join(map(shapes.show, written))}"
+    return written
 
 
 RULES = [
@@ -141,7 +146,7 @@ RULES = [
         stale when you change an input's shape, a stride or a constant. pbconv runs the graph
         all the same, but TensorFlow fails with "has an _output_shapes attribute inconsistent
         with the GraphDef".""",
-        node("Relu", FLOAT_T, attr(_RECORDED, "list { shape { dim { size: 8 } } }")),
+        node("Relu", FLOAT_T, attr(RECORDED, "list { shape { dim { size: 8 } } }")),
         find=_find_stale,
         fix=_fix_stale,
         fixes="writes the shapes that the graph now gives.",

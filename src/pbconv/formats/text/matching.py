@@ -1,7 +1,8 @@
 """Which node of a changed graph is which node of the graph before.
 
-Nodes are matched by name, and renamed ones by their place in the graph. A wrong match could only
-leave a comment on another node: it never changes what the text means.
+Nodes are matched by name. Where the renames are not known, those left over are matched by their
+place in the graph. A wrong match could only leave a comment on another node: it never changes what
+the text means.
 """
 
 from __future__ import annotations
@@ -22,9 +23,13 @@ def matched_names(old: Sequence[str], new: Sequence[str]) -> dict[int, int]:
     return {index: places[name].popleft() for index, name in enumerate(new) if places.get(name)}
 
 
-def matched_nodes(old: Sequence[NodeDef], new: Sequence[NodeDef]) -> dict[int, int]:
-    matches = matched_names([node.name for node in old], [node.name for node in new])
-    if len(matches) < min(len(old), len(new)):
+def matched_nodes(
+    old: Sequence[NodeDef], new: Sequence[NodeDef], renamed: Mapping[str, str] | None = None
+) -> dict[int, int]:
+    """`renamed` gives all the new names by the old ones, if they are known."""
+    known = renamed or {}
+    matches = matched_names([known.get(n.name, n.name) for n in old], [n.name for n in new])
+    if renamed is None and len(matches) < min(len(old), len(new)):
         _Renames(old, new, matches).find()
     return matches
 

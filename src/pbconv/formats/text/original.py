@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +49,11 @@ class Saved:
 
 @collector_paused()
 def spliced(
-    document: Document, text: bytes, message: Any, first: Sequence[Edit] = ()
+    document: Document,
+    text: bytes,
+    message: Any,
+    first: Sequence[Edit] = (),
+    renamed: Mapping[str, str] | None = None,
 ) -> tuple[bytes, list[str]]:
     """The document's text, changed to say `message`, and a sentence for each thing that is lost.
 
@@ -63,7 +67,7 @@ def spliced(
     edits: list[Edit] = []
     if fingerprint(old) != fingerprint(message):
         tree = Tree(text)
-        edits = list(Splicer(tree).edits(tree.root, old, message))
+        edits = list(Splicer(tree, renamed).edits(tree.root, old, message))
     result = edited(text, edits)
     losses = verified(result, message, document.name)
     if removed := removed + comments_removed(text, edits):
@@ -122,7 +126,7 @@ def default_graph(document: Document) -> int:
 
 
 def _graph_within(document: Document, text: bytes) -> tuple[bytes, GraphDef]:
-    """`edit` and `optimize` make a bare graph of a MetaGraphDef or a SavedModel."""
+    """The text of a MetaGraphDef's or a SavedModel's graph, for writing a bare graph."""
     tree, index = Tree(text), default_graph(document)
     metas = tree.within(tree.root, b"meta_graphs") if document.kind == "SavedModel" else [tree.root]
     blocks = tree.within(metas[index], b"graph_def")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import groupby
@@ -59,8 +59,8 @@ def fingerprint(value: Any) -> Hashable:
 class Splicer:
     """Nodes and functions stay in the text's order, since their order means nothing."""
 
-    def __init__(self, tree: Tree) -> None:
-        self.tree, self.editor = tree, Editor(tree)
+    def __init__(self, tree: Tree, renamed: Mapping[str, str] | None = None) -> None:
+        self.tree, self.editor, self._renamed = tree, Editor(tree), renamed
 
     def edits(self, entry: Entry, old: Any, new: Any, outer: bytes | None = None) -> Iterator[Edit]:
         """`entry` is the block that says `old`, and `outer` its indent."""
@@ -120,11 +120,18 @@ class Splicer:
     ) -> Iterator[Edit]:
         names = _names(field, new)
         if names and len(set(names)) == len(names):  # Between equal names, the order matters.
-            are_nodes = field.message is NodeDef.DESCRIPTOR
-            matches = (
-                matched_nodes(old, new) if are_nodes else matched_names(_names(field, old), names)
-            )
-        elif field.name == "input" and old != new and sorted(old) == sorted(new):
+            if field.message is NodeDef.DESCRIPTOR:
+                # The renames are those of one graph, and a SavedModel may have more.
+                is_renamed = self._renamed is not None and field.name == "node" and old != new
+                matches = matched_nodes(old, new, self._renamed if is_renamed else None)
+            else:
+                matches = matched_names(_names(field, old), names)
+        elif (
+            field.name == "input"
+            and not self._renamed
+            and sorted(old) == sorted(new)
+            and old != new
+        ):
             yield from self._reordered(slots, matched_names(old, new))
             return
         else:
