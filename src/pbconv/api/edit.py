@@ -75,8 +75,7 @@ def edit(
                 if part.reference:  # Or the error that the weights may have would hide any other.
                     finished(part, feeds, changed.values())
                 changed |= _shrink(part, weights)
-            if rename:
-                _rename(part, rename)
+            renamed = _rename(part, rename) if rename else {}
             result = finished(part, feeds, changed.values(), math.inf if weights else None)
         except (Disagreement, Unfaithful) as error:
             if not rebatched.obstacle:
@@ -88,7 +87,8 @@ def edit(
             result.caveats.append(doubt)
         if resized:
             result.caveats.extend(resized.conclusion())
-        return result
+        is_cut = bool(inputs or outputs or bind) or then is not None
+        return dataclasses.replace(result, renamed=renamed, is_cut=is_cut)
 
 
 def _resized(original: Part, opened: Opened, cut: Callable[..., Part]) -> Resized:
@@ -153,8 +153,10 @@ def _shrink(part: Part, kind: str) -> dict[str, Function]:
     return changed
 
 
-def _rename(part: Part, rename: Mapping[str, str]) -> None:
+def _rename(part: Part, rename: Mapping[str, str]) -> dict[str, str]:
+    """Gives new names by old ones, also of the nodes in a scope that the outputs do not need."""
     nodes = part.function.body.nodes
+    unneeded = dict.fromkeys(part.survey.opened.graph.nodes.keys() - nodes.keys(), "")
     names: dict[str, str] = {}
     labels: dict[Ref, str] = {}
     # The longest name has the last word, so that a node can leave a scope that is renamed.
@@ -162,6 +164,7 @@ def _rename(part: Part, rename: Mapping[str, str]) -> None:
         ref, scope = Ref.parse(old), f"{old.removesuffix('/')}/"
         prefix = f"{new.removesuffix('/')}/" if new else ""
         found = {n: prefix + n.removeprefix(scope) for n in nodes if n.startswith(scope)}
+        unneeded |= {n: prefix + n.removeprefix(scope) for n in unneeded if n.startswith(scope)}
         if not found and ref.node not in nodes:
             ref = _tensor(part, old)
         if ref.node in nodes and (ref.port or _is_one_of_several_outputs(part, ref)):
@@ -174,6 +177,7 @@ def _rename(part: Part, rename: Mapping[str, str]) -> None:
     for ref, label in labels.items():
         _label(part, Ref(names.get(ref.node, ref.node), ref.port), label)
     part.changes["rename"] = len(names) + len(labels)
+    return {old: new for old, new in unneeded.items() if new} | names
 
 
 def _tensor(part: Part, name: str) -> Ref:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pbconv.api.rewriting import Rewritten, check_frozen, finished
@@ -54,7 +55,8 @@ def optimize(
             rewriter, functional=functional, channels_last=bool(layout), release=release
         )
         part.function, part.changes = rewriter.function, rewriter.applied
-        return finished(part, feeds, bodies, release=release)
+        result = finished(part, feeds, bodies, release=release)
+        return replace(result, is_cut=bool(inputs or outputs or bind))
 
 
 def _check_arguments(opened: Opened, layout: str | None, skip: Collection[str]) -> None:

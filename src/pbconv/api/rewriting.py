@@ -12,6 +12,7 @@ from pbconv.api.older_tensorflow import conform
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
 from pbconv.base.phrases import abridged
+from pbconv.formats.document import Document
 from pbconv.formats.graphdef import encode_function, encode_graph
 from pbconv.graph import Function, Graph, Node, Tensor
 from pbconv.graph.order import reachable
@@ -51,6 +52,16 @@ class Rewritten:
     """The largest difference in a float output, as a share of that output's largest magnitude."""
     initial_state: dict[str, Array] = field(default_factory=dict)
     """With `expose_state`, the saved value for each input that stands for a variable."""
+    renamed: dict[str, str] | None = None
+    """From `edit`, the nodes' new names by their old ones."""
+    is_cut: bool = True
+    """False if it stands for the whole of a frozen source, with the same inputs and outputs."""
+
+    def in_place_of(self, original: Document) -> tuple[Any, list[str]]:
+        """For `write_graph(like=)`: what to write over the source's text, and what that loses."""
+        from pbconv.api.in_place import in_place
+
+        return in_place(self.graph_def, original, self.changes, self.renamed, self.is_cut)
 
     def __repr__(self) -> str:
         return (

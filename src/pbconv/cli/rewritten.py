@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from pbconv.api.rewriting import Rewritten
     from pbconv.verify.verifier import Verification
 
-_BULKY = ("graph_def", "initial_state")
+_BULKY = ("graph_def", "initial_state", "renamed", "is_cut")
 
 
 def _check_target(_context: object, _param: object, path: str) -> str:

@@ -74,19 +74,19 @@ def write_spliced(source: Any, path: PathLike, original: Document) -> list[str]:
 
     `source` is a message or a `Rewritten`. Gives a sentence for each thing that was lost.
     """
-    from pbconv.formats.text.original import Saved, default_graph, spliced
-    from pbconv.formats.text.respelling import respell
+    from pbconv.formats.text.original import Saved, spliced
 
-    message = read_document(message_of(source)).message  # It may be one of TensorFlow's classes.
+    losses, renamed = [], None
+    if message_kind(source):
+        message = read_document(source).message  # It may be one of TensorFlow's classes.
+    else:
+        (message, losses), renamed = source.in_place_of(original), source.renamed
     if (kind := message_kind(message)) not in (original.kind, "GraphDef"):
         raise PbconvError(
             printable(f"cannot write a {kind} like {original.name}, a {original.kind}")
         )
-    if not message_kind(source):
-        before = original.graphs()[default_graph(original)]
-        respell(message, before, is_rename="rename" in source.changes)
     saved = Saved.of_document(original)
-    text, losses = spliced(original, saved.text, message)
+    text, more = spliced(original, saved.text, message, renamed=renamed)
     with atomic_write(path) as stream:
         stream.write(text if str(path) == "-" else saved.encoded(text))
-    return losses
+    return losses + more

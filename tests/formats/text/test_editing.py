@@ -13,6 +13,7 @@ import pbconv
 from pbconv.api.fix import fix
 from pbconv.api.fmt import fmt
 from pbconv.api.without_weights import without_weights
+from pbconv.checks.rule import FLOAT_T, attr, node
 from pbconv.cli import main
 
 EXAMPLES = Path(__file__).parents[3] / "testdata/examples"
@@ -209,8 +210,88 @@ def test_a_meta_graph_keeps_its_comments(path):
     path.write_text(text := f"# Outside.\ngraph_def {{\n{inside}}}\n")
     assert invoke("convert", path, "-").stdout == text
     done = invoke("edit", path, "-", "--rename", "in/x=z")
+    assert (done.stdout, done.stderr) == (text.replace("in/x", "z"), "")
+    done = invoke("edit", path, "-", "--rename", "in/x=z", "-o", "y")
     assert done.stdout == CHAIN.replace("in/x", "z")
-    assert "1 comment was removed" in done.stderr
+    assert "1 comment was removed" in done.stderr and "without the rest" in done.stderr
+
+
+SPARE = """\
+# Kept for later.
+node { name: "in/ready" op: "NoOp" input: "^in/x" device: "/cpu:1" }
+library {
+  function { signature { name: "unused" } }  # Not called yet.
+}
+"""
+SHAPES = "dim { size: 1 } dim { size: 2 }"
+RECORDED = CHAIN.replace(
+    "  input: 'in/same:0'\n",
+    "  input: 'in/same:0'\n"
+    f'  attr {{ key: "_output_shapes" value {{ list {{ shape {{ {SHAPES} }} }} }} }}  # Rows.\n',
+)
+AROUND = f"""\
+meta_info_def {{ tags: "serve" }}  # For the server.
+graph_def {{
+{RECORDED}{SPARE}}}
+collection_def {{ key: "inputs" value {{ node_list {{ value: "in/x:0" }} }} }}
+signature_def {{
+  key: "serving_default"
+  value {{
+    inputs {{ key: "i" value {{ name: "in/x:0" tensor_shape {{ {SHAPES} }} }} }}  # Two features.
+    outputs {{ key: "o" value {{ name: "y:0" }} }}
+  }}
+}}
+"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [RECORDED + SPARE, AROUND, f"saved_model_schema_version: 1\nmeta_graphs {{\n{AROUND}}}\n"],
+    ids=["GraphDef", "MetaGraphDef", "SavedModel"],
+)
+@pytest.mark.parametrize(
+    ("flags", "old", "new"),
+    [
+        (["--rename", "in=out"], "in/", "out/"),
+        (["--batch", "3"], "size: 1 ", "size: 3 "),
+        (["--batch", "?"], "size: 1 ", "size: -1 "),
+    ],
+)
+def test_an_edit_leaves_the_rest_of_the_file(path, text, flags, old, new):
+    path.write_text(text)
+    assert invoke("edit", path, path, *flags).stderr == ""
+    assert path.read_text() == text.replace(old, new)
+
+
+def test_swapped_names_leave_comments_with_their_nodes(path):
+    twins = "".join(
+        f'# The {side} one.\nnode {{ name: "{name}" op: "Relu" input: "y" {FLOAT_T} }}\n'
+        for side, name in (("left", "@a"), ("right", "@b"))
+    )
+    both = f'node {{ name: "z" op: "Sub" {FLOAT_T}\n input: "@a"  # Left.\n input: "@b"\n}}\n'
+    text = CHAIN + twins + both
+    path.write_text(text.replace("@a", "p").replace("@b", "q"))
+    pbconv.write_graph(pbconv.edit(path, rename={"p": "q", "q": "p"}), path, like=path)
+    assert path.read_text() == text.replace("@a", "q").replace("@b", "p")
+
+
+def test_an_unneeded_node_keeps_its_name(path):
+    path.write_text(CHAIN + SPARE)
+    assert "two nodes" in refusal("edit", path, path, "--rename", "y=in/ready")
+
+
+def test_an_unneeded_node_goes_if_it_no_longer_fits(path):
+    misfit = node("Unpack", FLOAT_T, attr("num", "i: 1"), name="row", inputs=("y",))
+    path.write_text(AROUND.replace(SPARE, f"{SPARE}{misfit}\n"))
+    assert "do not fit the new sizes: row" in invoke("edit", path, path, "--batch", "3").stderr
+    assert path.read_text() == AROUND.replace("size: 1 ", "size: 3 ")
+
+
+def test_optimize_keeps_a_signature(path):
+    path.write_text(AROUND)
+    invoke("optimize", path, path)
+    assert "# Two features." in path.read_text() and "in/same" not in path.read_text()
+    assert list(pbconv.load(path).run({"i": [[1, 2]]})) == ["o"]
 
 
 def test_without_weights_a_graph_checks_but_does_not_run(tmp_path):
