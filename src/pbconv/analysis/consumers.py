@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pbconv.base import dtypes
 from pbconv.base.errors import PbconvError
 from pbconv.graph import Node, Ref
-from pbconv.infer.bodies import Body, called, infer_bodies
+from pbconv.infer.bodies import InferredFunction, called, infer_bodies
 from pbconv.infer.calls import WHILES
 from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
@@ -136,7 +136,7 @@ class Consumers:
         return place
 
     @cached_property
-    def _bodies(self) -> Mapping[Instance, Body]:
+    def _bodies(self) -> Mapping[Instance, InferredFunction]:
         return infer_bodies(self.main, self.functions)
 
     @cached_property

@@ -9,7 +9,7 @@ from functools import cached_property
 from pbconv.base.errors import Diagnostic
 from pbconv.formats.text.positions import Outline
 from pbconv.graph import Function, Node
-from pbconv.infer.bodies import Body, infer_bodies
+from pbconv.infer.bodies import InferredFunction, infer_bodies
 from pbconv.loading.opening import Opened
 from pbconv.proto.graph_pb2 import NodeDef
 from pbconv.schema.functions import Functions, Instance, normalize_function
@@ -36,7 +36,7 @@ class Subject:
         return self._instances[function]
 
     @cached_property
-    def bodies(self) -> dict[Instance, Body]:
+    def bodies(self) -> dict[Instance, InferredFunction]:
         return infer_bodies(self.instance(), self.functions)
 
     def normalized(self, problem: Diagnostic) -> Node:

@@ -32,9 +32,6 @@ class InferredFunction:
         return self.always_called and node not in self.conditional
 
 
-Body = InferredFunction
-
-
 def infer_bodies(
     root: Instance, functions: Functions, focus: Container[str] = ()
 ) -> dict[Instance, InferredFunction]:

@@ -17,7 +17,7 @@ from pbconv.formats.mlir.node_attrs import AFTER
 from pbconv.graph import FuncRef, Node, Ref, ShapeAttr
 from pbconv.graph.order import unused_name
 from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS, extract
-from pbconv.infer.bodies import Body, infer_bodies
+from pbconv.infer.bodies import InferredFunction, infer_bodies
 from pbconv.infer.calls import CASES, IFS, WHILES, branches
 from pbconv.kernel.facts import Fact
 from pbconv.loading.opening import Opened
@@ -85,7 +85,7 @@ class _Writer:
     def __init__(
         self,
         instance: Instance,
-        bodies: dict[Instance, Body],
+        bodies: dict[Instance, InferredFunction],
         functions: Functions,
         symbols: dict[Instance, str],
     ) -> None:
