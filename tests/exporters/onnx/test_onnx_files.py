@@ -116,6 +116,15 @@ def test_tied_embeddings_are_stored_once(change, copies, tmp_path):
     assert (tmp_path / "model.onnx").stat().st_size // table.nbytes == copies
 
 
+@pytest.mark.parametrize("ids", [[3, 13, 99], [[3, 13], [99, 0]]])
+def test_tied_embeddings_are_stored_once_in_a_batched_product(ids, tmp_path):
+    s, table = Sketch(), normal(100, 30)
+    rows = s.add("GatherV2", table, s.feed("x", INT, (None,) * np.ndim(ids)), 0)
+    assert_agrees(s, [s.add("BatchMatMulV2", rows, table[None], adj_y=True)], tmp_path, [ids])
+    copies = (tmp_path / "model.onnx").stat().st_size // table.nbytes
+    assert copies == 1 or np.ndim(ids) == 1  # There, the weight's rank makes the result's.
+
+
 def test_an_output_with_an_inputs_name_is_reported_as_the_file_has_it(tmp_path):
     done = pbconv.export(dense().wire(), tmp_path / "model.onnx", inputs=["x"], outputs=["y", "x"])
     assert [*done.inputs, *done.outputs] == list(ends(tmp_path / "model.onnx")) == ["x", "y", "x_1"]

@@ -24,6 +24,9 @@ def mat_mul(
 
 @ONNX.lowering("BatchMatMulV2")
 def batch_mat_mul(out: Tape, a: OnnxValue, b: OnnxValue, *, adj_x: bool, adj_y: bool) -> OnnxValue:
+    # As a plain matrix, a weight is packed in advance by runtimes, and found to be a tied one.
+    if b.array is not None and set(b.array.shape[:-2]) == {1} and len(a.shape or ()) >= b.rank:
+        b = tensors.squeezed(b, range(b.rank - 2))
     operands = [(a, adj_x), (b, adj_y)]
     return out.op("MatMul", [tensors.moved_axis(x, -1, -2) if flip else x for x, flip in operands])
 
