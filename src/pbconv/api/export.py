@@ -6,12 +6,13 @@ import dataclasses
 import importlib
 import math
 import os
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pbconv.api import packaging
 from pbconv.api.freeze import frozen_part
@@ -20,30 +21,38 @@ from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, UnsupportedError, printable
 from pbconv.base.limits import Limits, applied
 from pbconv.base.listening import progress
+from pbconv.data.images import Pixels
 from pbconv.exporters.preparing import Needs, prepare
-from pbconv.exporters.program import Options, Program, Refused
+from pbconv.exporters.program import NO_RANGES, Options, Program, Refused
 from pbconv.exporters.refusals import explained
 from pbconv.formats.drafts import draft_folder
 from pbconv.formats.files import PathLike
 from pbconv.formats.overwriting import protecting_inputs
 from pbconv.formats.targets import format_of
+from pbconv.graph.order import reached_nodes
 from pbconv.loading.opening import Opened, open_model
 from pbconv.model.parts import Part, listed
+from pbconv.passes.learned_ranges import is_fake_quantizing
 from pbconv.schema.releases import Release
 from pbconv.verify.first_difference import first_difference
 from pbconv.verify.loaders import RUNTIME_NAMES
 from pbconv.verify.runtimes import RuntimeModel
 from pbconv.verify.verifier import Candidate, Disagreement, Verification, verify
 
+if TYPE_CHECKING:
+    from pbconv.api.calibration import Calibration
+    from pbconv.api.quantizing import Quantized
+
 # Each back end's name, and the options that it has.
 BACK_ENDS = {
-    "onnx": ("ONNX", ("opset", "channels_first")),
-    "tflite": ("TensorFlow Lite", ("weights",)),
+    "onnx": ("ONNX", ("opset", "channels_first", "weights", "int8", "int8_io")),
+    "tflite": ("TensorFlow Lite", ("weights", "int8", "int8_io")),
     "stablehlo": ("StableHLO", ()),
 }
 WEIGHT_FILES = ("safetensors", "npz")
 TARGETS = (*BACK_ENDS, "saved-model", *WEIGHT_FILES)
 WEIGHT_TYPES = ("float16", "int8")
+_INT8_OPSET = 13
 _NOT_ASKED = "verifying was turned off"
 _MOST_SECONDS = 600
 """For one run of a file, which a wrong loop could make endless."""
@@ -69,6 +78,10 @@ class Exported:
     """With `expose_state`, the saved value for each input that stands for a variable."""
     min_runtime_version: str | None = None
     """For TensorFlow Lite, the oldest version that runs the file."""
+    int8: Quantized | None = None
+    """With `int8`, the ops that stay float, the scales, and what quantizing has cost."""
+    is_quantization_aware: bool = False
+    """Whether the model has FakeQuant or QuantizeAndDequantize nodes, which `int8` would use."""
 
 
 @protecting_inputs()
@@ -90,6 +103,15 @@ def export(
     opset: int | None = None,
     channels_first: bool = False,
     weights: str | None = None,
+    int8: bool = False,
+    int8_io: bool = False,
+    calibrate: PathLike | Sequence[PathLike] | None = None,
+    columns: Mapping[str, str] | None = None,
+    batch: int | None = None,
+    mean: float | Sequence[float] | None = None,
+    scale: float | Sequence[float] | None = None,
+    bgr: bool = False,
+    crop: bool = False,
     for_tensorflow: str | None = None,
     verify: bool = True,
     limits: Limits | None = None,
@@ -102,14 +124,26 @@ def export(
     input_shapes: sizes for dynamic dimensions. A str leaves one dynamic, and names it in ONNX.
     signature, tags, checkpoint, moving_averages, bind, feeds, expose_state: as for `freeze`.
     opset, channels_first: for ONNX, its version, and whether images come and go as NCHW.
-    weights: for TensorFlow Lite, "float16" or "int8" to store smaller weights.
+    weights: for ONNX and TensorFlow Lite, "float16" or "int8" to store smaller weights.
+    int8: for those two, compute in int8, with the model's learned ranges or calibrated ones.
+    int8_io: make the inputs and outputs int8 too, and refuse any float op. It implies `int8`.
+    calibrate: real inputs to find the ranges on, as `run_each` takes them. It implies `int8`.
+    columns, batch, mean, scale, bgr, crop: how to read that data, as for `run_each`.
     for_tensorflow: for a SavedModel, the version that must load it, such as "1.15".
     """
     to = target_of(to, path)
     if for_tensorflow is not None and to != "saved-model":
         raise PbconvError(f"--for-tensorflow is for --to saved-model, not for {to}")
     release = Release.named(for_tensorflow)
-    options = _checked(Options(opset, channels_first, weights), to)
+    int8 = int8 or int8_io or calibrate is not None
+    options = _checked(Options(opset, channels_first, weights, int8, int8_io), to)
+    pixels, data = Pixels.of(mean, scale, bgr, crop), None
+    if calibrate is not None:
+        from pbconv.api.calibration import Calibration
+
+        data = Calibration(calibrate, pixels, columns, batch)
+    elif pixels or columns or batch:
+        raise PbconvError("--mean, --scale, --bgr, --crop, --column and --batch need --calibrate")
     how_to_open: dict[str, Any] = {
         "signature": signature,
         "tags": tags,
@@ -135,7 +169,7 @@ def export(
         part = freeze(_opened(source, **how_to_open))
         if to == "saved-model":
             return _result(part, packaging.write_saved_model(part, path, feeds, verify, release))
-        return _through_back_end(to, part, path, options, feeds, verify)
+        return _through_back_end(to, part, path, options, feeds, verify, data)
 
 
 def _result(part: Part, found: Verification | None) -> Exported:
@@ -151,31 +185,74 @@ def _through_back_end(
     options: Options,
     feeds: Mapping[str, Any] | None,
     is_verified: bool,
+    data: Calibration | None,
 ) -> Exported:
-    """With smaller weights, the exact file is verified first, and then their error is measured."""
+    """Before a lossy file is written, the exact one is verified. Then the loss is measured."""
     back_end = _back_end(to)
-    exact = dataclasses.replace(options, weights=None) if is_verified else options
-    found = None
+    exact = Options(options.opset, options.channels_first)
+    nodes = reached_nodes(part.function.body, part.end_nodes)
+    is_aware = any(is_fake_quantizing(node) for _, node in nodes)
+    if options.int8 and not (data or is_aware):
+        raise PbconvError(NO_RANGES)
+    found = quantized = None
     steps = iter(progress(range(3), "Exporting"))
-    with draft_folder(path) as draft:
-        try:
-            next(steps)
-            program = _program(part, back_end.needs(options))
-            next(steps)
-            version = back_end.write(program, draft, exact)
-        except Refused as error:
-            names = {end.new: end.name for end in (*part.outputs, *part.inputs)}
-            raise explained(BACK_ENDS[to][0], error.refusals, part.function, names) from None
+    with draft_folder(path) as draft, _explaining(to, part):
+        needs = back_end.needs(options)
         next(steps)
-        if is_verified:
+        program = _program(part, needs)
+        next(steps)
+        if is_verified or exact == options:
+            version = back_end.write(program, draft, exact)
+        next(steps)
+        if is_verified and options.int8:
+            found = _verified_for_int8(to, part, program, draft, exact, feeds, data, is_aware)
+        elif is_verified:
             found = _verified(to, part, program, draft, exact, feeds)
-        if exact != options:
-            version = back_end.write(program, draft, options)
-            found = _verified(to, part, program, draft, options, feeds)
         next(steps, None)
-    # A back end may have had to rename an output.
-    done = _result(part, found)
-    return dataclasses.replace(done, outputs=program.outputs, min_runtime_version=version)
+        if options.int8:
+            from pbconv.api import quantizing
+
+            if is_aware:
+                program = _program(part, quantizing.keeping_learned_ranges(needs))
+            running = partial(_running, to, program=program, options=options)
+            files = quantizing.Files(to, partial(_write, to), running)
+            quantizer = quantizing.Quantizer(part, program, options, files, data, feeds)
+            version, quantized = quantizer.write(draft, is_verified)
+        elif exact != options:
+            version = _write(to, program, draft, options)
+            found = _verified(to, part, program, draft, options, feeds) if is_verified else None
+    return dataclasses.replace(
+        _result(part, found),
+        outputs=program.outputs,  # A back end may have had to rename one.
+        min_runtime_version=version,
+        int8=quantized,
+        is_quantization_aware=is_aware and "int8" in BACK_ENDS[to][1],
+    )
+
+
+@contextmanager
+def _explaining(to: str, part: Part) -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        names = {end.new: end.name for end in (*part.outputs, *part.inputs)}
+        raise explained(BACK_ENDS[to][0], error.refusals, part.function, names) from None
+
+
+def _write(to: str, program: Program, path: Path, options: Options) -> Any:
+    if to != "onnx" or not options.weights:
+        return _back_end(to).write(program, path, options)
+    from pbconv.exporters.int8.onnx import shrink
+
+    def rewrite(tape: Any) -> None:
+        if program.rewrite:
+            program.rewrite(tape)
+        shrink(tape, options.weights or "")
+
+    shrunk = dataclasses.replace(program, rewrite=rewrite)
+    _back_end(to).write(shrunk, path, options)
+    program.outputs = shrunk.outputs
+    return None
 
 
 def _back_end(to: str) -> Any:
@@ -223,11 +300,13 @@ def _checked(options: Options, to: str) -> Options:
     own_title, own_options = BACK_ENDS.get(to, (to, ()))
     for name, default in vars(Options()).items():
         if getattr(options, name) != default and name not in own_options:
-            owner = next(title for title, has in BACK_ENDS.values() if name in has)
+            owner = " and ".join(title for title, has in BACK_ENDS.values() if name in has)
             flag = name.replace("_", "-")
             raise PbconvError(f"--{flag} is for {owner}, not for {own_title}")
     if options.weights not in (None, *WEIGHT_TYPES):
         raise PbconvError(f"weights must be 'float16' or 'int8', not {options.weights!r}")
+    if (options.int8 or options.weights == "int8") and (options.opset or _INT8_OPSET) < _INT8_OPSET:
+        raise PbconvError(f"a scale for each channel of int8 weights needs --opset {_INT8_OPSET}")
     return options
 
 
@@ -238,6 +317,31 @@ def _running(to: str, path: Path, program: Program, options: Options) -> Iterato
         if options.channels_first:
             run = _back_end(to).in_model_layout(run, program, options)
         yield lambda feeds: run(list(feeds.values()))
+
+
+def _verified_for_int8(
+    to: str,
+    part: Part,
+    program: Program,
+    draft: Path,
+    options: Options,
+    feeds: Mapping[str, Any] | None,
+    data: Calibration | None,
+    is_aware: bool,
+) -> Verification:
+    """The float file, also on real data if generated inputs show nothing."""
+    from pbconv.api.quantizing import without_rounding
+
+    with tempfile.TemporaryDirectory(dir=draft.parent) as folder:
+        if is_aware:
+            part, draft = without_rounding(part), Path(folder, draft.name)
+            program = _program(part, _back_end(to).needs(options))
+            _back_end(to).write(program, draft, options)
+        found = _verified(to, part, program, draft, options, feeds)
+        if data and found.unverified:
+            first = next(data.batches(part, feeds)).feeds
+            return _verified(to, part, program, draft, options, first)
+    return found
 
 
 def _verified(

@@ -15,9 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pbconv.api.calibration import Calibration, given_feeds, refuse_bad_data
+from pbconv.base import limits
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, UnsupportedError, printable
-from pbconv.base.listening import progress
+from pbconv.base.listening import progress, without_repeats
 from pbconv.base.phrases import abridged
 from pbconv.batch.streaming import Batch
 from pbconv.data.random_values import SIGNED
@@ -25,10 +27,14 @@ from pbconv.exporters.int8 import planning
 from pbconv.exporters.int8.grids import Grid
 from pbconv.exporters.int8.network import Kind, Network, Plan
 from pbconv.exporters.preparing import Needs
-from pbconv.exporters.program import Program
+from pbconv.exporters.program import NO_RANGES, Options, Program
+from pbconv.kernel.state import State
+from pbconv.model.model import WatchedModel
 from pbconv.model.parts import Part
 from pbconv.passes import pipelines
-from pbconv.passes.learned_ranges import mark_learned_ranges
+from pbconv.passes.learned_ranges import is_fake_quantizing, mark_learned_ranges
+from pbconv.rewrite.editor import as_identity
+from pbconv.runtime import session
 from pbconv.verify.tally import OutputDifference, Tally
 from pbconv.verify.trials import Trials
 from pbconv.verify.verifier import Candidate
@@ -76,7 +82,8 @@ class Quantized:
 class Files(NamedTuple):
     """How the target's files are written and run."""
 
-    write: Callable[[Program, Path], Any]
+    target: str
+    write: Callable[[Program, Path, Options], Any]
     running: Callable[[Path], AbstractContextManager[Candidate]]
 
 
@@ -92,6 +99,29 @@ def keeping_learned_ranges(needs: Needs) -> Needs:
     return dataclasses.replace(needs, pipeline=pipeline)
 
 
+def without_rounding(part: Part) -> Part:
+    """The part with no fake quantizing, as its own reference.
+
+    In a deep network a last bit sooner or later tips a rounding, and that tips others. So no other
+    runtime gives quite the same results, unless both leave the rounding out.
+    """
+    body = part.function.body
+    nodes = {
+        name: as_identity(node, node.inputs[:1]) if is_fake_quantizing(node) else node
+        for name, node in body.nodes.items()
+    }
+    function = dataclasses.replace(part.function, body=body.with_nodes(nodes))
+    model = WatchedModel(function.body, State(), session.Options(optimize=False), limits.current())
+    fetches = [str(end.new) for end in part.outputs]
+
+    def reference(feeds: Mapping[str, Any], observer: Any) -> list[Array]:
+        given = {end.new.node: feeds[end.name] for end in part.inputs}
+        results = model.run_watched(given, fetches, observer)
+        return [results[name] for name in fetches]
+
+    return dataclasses.replace(part, function=function, reference=reference)
+
+
 class Quantizer:
     """Ranges come from a float file whose inner tensors are outputs, run by the target's runtime.
 
@@ -100,31 +130,30 @@ class Quantizer:
 
     def __init__(
         self,
-        to: str,
         part: Part,
         program: Program,
+        options: Options,
         files: Files,
-        data: Callable[[], Iterator[Batch]] | None,
-        given: Mapping[str, Array],
-        has_int8_ends: bool,
+        data: Calibration | None,
+        feeds: Mapping[str, Any] | None,
     ) -> None:
-        self._writer = importlib.import_module(f"pbconv.exporters.int8.{to}").Writer
-        self._part, self._program, self._files = part, program, files
-        self._data, self._given, self._has_int8_ends = data, given, has_int8_ends
+        self._writer = importlib.import_module(f"pbconv.exporters.int8.{files.target}").Writer
+        self._part, self._program, self._options, self._files = part, program, options, files
+        self._data, self._given = data, given_feeds(part, feeds)
         self._ranges: list[planning.Range] = []
         self._rows: int | None = None
         self._network, self._plan = Network([], []), Plan()
 
     def write(self, draft: Path, is_measured: bool) -> tuple[Any, Quantized]:
         """Replace the float file `draft`. Also gives what the back end's `write` does."""
-        with tempfile.TemporaryDirectory(dir=draft.parent) as folder:
+        with tempfile.TemporaryDirectory(dir=draft.parent) as folder, without_repeats():
             exact, floats, ints = (Path(folder, name + draft.suffix) for name in "abc")
             for file in filter(Path.is_file, draft.parent.iterdir()):
                 file.rename(exact if file == draft else exact.with_name(file.name))
             if self._data or is_measured:
                 self._write(floats, is_float=True, is_probe=True)
             if self._data:
-                self._calibrate(floats, self._data())
+                self._calibrate(floats)
             version = self._write(draft)
             done = self._summary()
             if not is_measured:
@@ -145,15 +174,19 @@ class Quantizer:
             if is_float:
                 self._plan = planning.float_plan(network)
             else:
-                self._plan = planning.plan(network, ranges, self._has_int8_ends)
+                self._plan = planning.plan(network, ranges, self._options.int8_io)
                 self._check()
             writer.write(self._plan, network.tensors() if is_probe else ())
 
         program = self._program
         program = dataclasses.replace(program, outputs=[*program.outputs], rewrite=rewrite)
-        return self._files.write(program, path)
+        options = dataclasses.replace(self._options, weights=None) if is_probe else self._options
+        version = self._files.write(program, path, options)
+        if not is_probe:
+            self._program.outputs = program.outputs
+        return version
 
-    def _calibrate(self, probe: Path, batches: Iterator[Batch]) -> None:
+    def _calibrate(self, probe: Path) -> None:
         tensors, count = self._network.tensors(), len(self._part.outputs)
         products = (layer for layer in self._network.layers if layer.rule.kind is Kind.PRODUCT)
         multiplied = {x for layer in products for x in layer.inputs}
@@ -161,23 +194,20 @@ class Quantizer:
         lows, highs = np.zeros((2, len(tensors)))
         self._rows = 0
         with self._files.running(probe) as run:
-            for batch in progress(batches, "Calibrating"):
+            for batch in progress(self._batches(), "Calibrating"):
                 values = run(batch.feeds)[count:]
                 lows = np.minimum(lows, [x.min(initial=0) for x in values])
                 highs = np.maximum(highs, [x.max(initial=0) for x in values])
                 if not np.isfinite([lows, highs])[:, is_vital].all():
-                    _refuse_bad_data(batch, self._rows)
+                    refuse_bad_data(batch, self._rows)
                 self._rows += batch.rows
         self._ranges = list(zip(lows.tolist(), highs.tolist()))
 
     def _check(self) -> None:
         plan, network = self._plan, self._network
         if not self._data and not any(layer.rule.kind is Kind.MARK for layer in network.layers):
-            raise PbconvError(
-                "--int8 needs the ranges of the activations, and the model has learned none: give "
-                "real inputs with --calibrate SOURCE, or use --weights int8, which needs no data"
-            )
-        if not self._has_int8_ends:
+            raise PbconvError(NO_RANGES)
+        if not self._options.int8_io:
             return
         lines = list(float_op_lines(self._float_ops()))
         names = [end.name for end in (*self._part.inputs, *self._part.outputs)]
@@ -225,7 +255,8 @@ class Quantizer:
     def _batches(self) -> Iterator[Batch]:
         """The calibration data. Without any, inputs are generated within their learned ranges."""
         if self._data:
-            yield from self._data()
+            is_flat = all(len(x.shape or ()) <= 2 for x in self._network.tensors())
+            yield from self._data.batches(self._part, self._given, is_costly=not is_flat)
             return
         learned = {
             x: grid
@@ -271,6 +302,9 @@ class Quantizer:
                 for tally, x, y in zip(tallies, found, run_float(batch.feeds)[count:]):
                     tally.add(x, _sample(y))
         errors = {x: tally.result().typical_error or 0.0 for x, tally in zip(tensors, tallies)}
+        for layer in reversed(self._network.layers):  # The original rounds there too.
+            if layer.rule.kind is Kind.MARK:
+                errors[layer.inputs[0]] = errors[layer.outputs[0]]
         losses = [
             LayerLoss(
                 layer.name,
@@ -289,17 +323,6 @@ def _sample(x: Array) -> Array:
     if x.size <= _MOST_SAMPLED:
         return x.ravel()
     return np.asarray(x.ravel()[np.random.default_rng(0).integers(x.size, size=_MOST_SAMPLED)])
-
-
-def _refuse_bad_data(batch: Batch, rows_before: int) -> None:
-    """For NaN that gets as far as a product or an output. A model may well replace it before."""
-    for name, x in batch.feeds.items():
-        if x.dtype.kind == "f" and not (is_finite := np.isfinite(x)).all():
-            row = np.argwhere(~is_finite)[0, 0] if x.shape[:1] == (batch.rows,) else 0
-            raise PbconvError(
-                printable(f"the calibration data has {x[~is_finite][0]} for input {name} ")
-                + f"in item {rows_before + row + 1:,}, so no range can be found; leave such items out"
-            )
 
 
 def _large_errors(outputs: Sequence[OutputDifference]) -> Iterator[str]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pbconv.api.export import TARGETS, WEIGHT_FILES, WEIGHT_TYPES, export, target_of
 from pbconv.base.phrases import abridged, counted
+from pbconv.cli import run
 from pbconv.cli.options import (
     PATH,
     Command,
@@ -18,7 +19,7 @@ from pbconv.cli.options import (
     named_shape_option,
     release_option,
 )
-from pbconv.cli.output import print_json, print_lines
+from pbconv.cli.output import note, print_json, print_lines
 from pbconv.cli.rewritten import (
     expose_state_option,
     rewrite_options,
@@ -28,7 +29,21 @@ from pbconv.cli.rewritten import (
 )
 from pbconv.data.values import read_feeds
 from pbconv.loading.opening import open_model
+from pbconv.report.text import table
+from pbconv.verify.tally import difference_lines
 from pbconv.verify.verifier import Verification
+
+if TYPE_CHECKING:
+    from pbconv.api.quantizing import Quantized
+
+
+_AS_FOR_RUN = ("mean", "scale", "bgr", "crop", "batch", "columns")
+
+
+def _data_options(function: Any) -> Any:
+    shared = [param for param in run.command.params if param.name in _AS_FOR_RUN]
+    function.__click_params__ += reversed(shared)
+    return function
 
 
 @click.command("export", cls=Command)
@@ -43,8 +58,27 @@ from pbconv.verify.verifier import Verification
 @click.option("--opset", type=int, help="ONNX: the opset version.")
 @click.option("--channels-first", is_flag=True, help="ONNX: take and give images as NCHW.")
 @click.option(
-    "--weights", type=click.Choice(WEIGHT_TYPES), help="TensorFlow Lite: store smaller weights."
+    "--weights", type=click.Choice(WEIGHT_TYPES), help="ONNX, TFLite: store smaller weights."
 )
+@click.option(
+    "--int8",
+    is_flag=True,
+    help="ONNX, TFLite: compute in int8, with the ranges that the model learned or --calibrate.",
+)
+@click.option(
+    "--int8-io",
+    is_flag=True,
+    help="As --int8, with int8 inputs and outputs. It refuses to keep any float op.",
+)
+@click.option(
+    "--calibrate",
+    multiple=True,
+    type=PATH,
+    metavar="SOURCE",
+    help="Find the ranges for --int8 on this data. It is read as by `run --each`, with the six "
+    "flags below. Repeatable.",
+)
+@_data_options
 @release_option("SavedModel: write only ops and attrs that run in")
 @click.option("--no-verify", is_flag=True, help="Do not run the file before writing it.")
 @limit_options
@@ -72,6 +106,7 @@ def command(
       pbconv export saved_model/ model.onnx
       pbconv export bert/ bert.onnx --input-shape tokens=batch,length
       pbconv export frozen.pb model.tflite --weights int8
+      pbconv export frozen.pb model.tflite --int8 --calibrate photos/ --scale 1/255
       pbconv export frozen.pb model.mlir --input-shape 1,224,224,3
       pbconv export frozen.pb serving/1 --to saved-model
       pbconv export saved_model/ weights.safetensors
@@ -86,10 +121,18 @@ def command(
         or_checkpoint=is_weights,
     )
     options |= {"bind": read_feeds(bind, opened), "feeds": read_feeds(feeds, opened)}
+    options["calibrate"] = options["calibrate"] or None
+    if not all(all(text.partition("=")) for text in options["columns"]):
+        raise click.BadParameter("write it as INPUT=COLUMN", param_hint="--column")
+    options["columns"] = dict(text.split("=", 1) for text in options["columns"])
     done = export(opened, target, verify=not no_verify, **options)
     found = Verification(done.unverified, done.tried, done.caveats, done.error)
     if not (no_verify or is_weights):
         warn_if_unverified(found)
+    for warning in done.int8.warnings if done.int8 else ():
+        note(f"warning: {warning}")
+    if done.is_quantization_aware and not done.int8:
+        note("note: the model is quantization-aware, and this file is float; --int8 makes it int8")
     if as_json:
         print_json({key: value for key, value in vars(done).items() if key != "initial_state"})
         return
@@ -97,7 +140,7 @@ def command(
         written = f"Wrote {counted(len(done.outputs), 'weight')} to {target}"
         print_lines([f"{written}: {abridged(done.outputs, 4)}"])
         return
-    version = done.min_runtime_version
+    version, is_lossy = done.min_runtime_version, bool(options["weights"])
     print_lines(
         [
             f"Wrote {target}",
@@ -105,6 +148,28 @@ def command(
             f"Outputs: {', '.join(done.outputs)}",
             *([f"Needs: TensorFlow Lite {version} or newer"] if version else []),
             *state_lines(done.initial_state),
-            *verdict(found, is_lossy=bool(options["weights"])),
+            *(_int8_lines(done.int8, found) if done.int8 else verdict(found, is_lossy)),
         ]
     )
+
+
+def _int8_lines(done: Quantized, found: Verification) -> Iterator[str]:
+    from pbconv.api.quantizing import float_op_lines
+
+    for line in verdict(found):
+        yield line.replace("Verified: it", "Verified: before quantizing, it")
+    source = "learned ranges" if done.rows is None else f"ranges from {counted(done.rows, 'row')}"
+    yield f"Quantized: {counted(done.int8_ops, 'op')} in int8, with {source}"
+    if done.float_ops:
+        yield f"Still float: {counted(len(done.float_ops), 'op')}"
+        yield from float_op_lines(done.float_ops)
+    for side, grids in (("Input", done.input_scales), ("Output", done.output_scales)):
+        for name, grid in grids.items():
+            yield f"{side} {name}: int8, scale {grid.scale:.9g}, zero point {grid.zero_point}"
+    if done.outputs:
+        yield f"Error on {'that data' if done.rows else 'generated inputs, or those of --feed'}:"
+        yield from (f"  {line}" for line in difference_lines(done.outputs))
+    if done.worst_layers:
+        yield "Layers that lose most, by typical relative error:"
+        rows = [(x.name, x.op, f"{x.before:.2g}", f"{x.after:.2g}") for x in done.worst_layers]
+        yield from table(rows, ["layer", "op", "in", "out"], "  ")

@@ -18,6 +18,10 @@ from pbconv.rewrite.arguments import arguments_for, as_outputs
 
 MARK = "<learned grid>"
 """A tape's op for a learned range, which quantizing removes. It takes x and [scale, zero point]."""
+NO_RANGES = (
+    "--int8 needs the ranges of the activations, and the model has learned none: give real inputs "
+    "with --calibrate SOURCE, or use --weights int8, which needs no data"
+)
 
 
 class Refusal(NamedTuple):
@@ -85,6 +89,8 @@ class Options:
     opset: int | None = None
     channels_first: bool = False
     weights: str | None = None
+    int8: bool = False
+    int8_io: bool = False
 
 
 class Tape(Protocol):

@@ -18,8 +18,6 @@ from pbconv.exporters.onnx.pruning import drop_unread
 from pbconv.exporters.onnx.tape import OnnxValue, Step, Tape
 from pbconv.exporters.program import MARK
 
-FIRST_OPSET = 13
-"""The first with a scale for each channel."""
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _RULES = {
     name: rule
@@ -64,7 +62,9 @@ class _Steps:
 
     def stored(self, array: Array) -> OnnxValue:
         """Equal arrays are stored once."""
-        alike = self._stored[array.dtype, array.shape, array.flat[:: array.size // 61 + 1].tobytes()]
+        alike = self._stored[
+            array.dtype, array.shape, array.flat[:: array.size // 61 + 1].tobytes()
+        ]
         if not (found := [x for other, x in alike if np.array_equal(array, other)]):
             alike.append((array, self._out.array(array)))
         return found[0] if found else alike[-1][1]
@@ -89,8 +89,10 @@ class Writer:
         self._levels: dict[tuple[OnnxValue, Grid], OnnxValue] = {}
         self._views: dict[tuple[OnnxValue, Grid], OnnxValue] = {}
         body = out.body
-        ends = ([x if _is_float(x) else None for x in xs] for xs in (body.inputs, body.outputs))
-        self.network = Network(*ends)
+        inputs, outputs = (
+            [x if _is_float(x) else None for x in xs] for xs in (body.inputs, body.outputs)
+        )
+        self.network = Network(inputs, outputs)
         readers: dict[OnnxValue, list[Step | None]] = defaultdict(list)
         for x in body.outputs:
             readers[x].append(None)
@@ -287,4 +289,8 @@ def _channels(step: Step, place: int) -> int | None:
         return 0 if place == 0 else None
     if step.op in ("LSTM", "GRU"):
         return 1 if place in (1, 2) else None
-    return {"Conv": 0, "ConvTranspose": 1, "Gemm": 1, "MatMul": -1}.get(step.op) if place == 1 else None
+    return (
+        {"Conv": 0, "ConvTranspose": 1, "Gemm": 1, "MatMul": -1}.get(step.op)
+        if place == 1
+        else None
+    )

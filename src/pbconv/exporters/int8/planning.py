@@ -17,7 +17,8 @@ _NOT_FINITE = "its values are infinite, NaN or huge"
 _MASK = "its constant is so large, as in a mask, that int8 would lose all else"
 _LOSSY = "it would lose much in int8"
 _UNEVEN = "its inputs have very different ranges"
-_AMONG_FLOATS = "it reads floats, and int8 would gain nothing"
+_AMONG_FLOATS = "it reads floats"
+_BEFORE_FLOATS = "only float ops read it"
 
 _MOST_UNEVEN = 16
 # Kernels of softmax and sigmoid abort on a much finer input.
@@ -54,6 +55,8 @@ class _Planner:
         """The grid in which a layer must read its inputs, if it has one."""
         self._leading: set[Layer] = set()
         """The products, and the layers whose results go only to products, through int8 ops."""
+        self._feeding: set[Layer] = set()
+        """The same, through ops that only move values."""
 
     def run(self) -> Plan:
         for layer in reversed(self._network.layers):
@@ -76,16 +79,27 @@ class _Planner:
         readers = [reader for y in results for reader in self._readers[y]]
         is_inner = not any(y in self._network.outputs for y in results)
         leads = is_inner and self._leading.issuperset(readers)
-        if reason := self._objection(layer, leads):
+        is_product = kind in (Kind.PRODUCT, Kind.MARK)
+        reason = self._objection(layer, leads)
+        is_free = not (is_product or self._plan.has_int8_ends or kind is Kind.READING)
+        if is_free and is_inner and readers and all(map(self._needs_precision, readers)):
+            reason = reason or _BEFORE_FLOATS
+        if reason:
             self._plan.reasons[layer] = reason
             return
-        if leads or kind in (Kind.PRODUCT, Kind.MARK):
+        if is_product or leads:
             self._leading.add(layer)
+        if is_product or (leads and kind is Kind.MOVING and self._feeding.issuperset(readers)):
+            self._feeding.add(layer)
         if kind is Kind.MARK:
             self._wishes[layer] = layer.rule.grid
         elif kind is Kind.MOVING and len(results) == 1:
             own = self._own(results[0]) if len(layer.inputs) > 1 else None
             self._wishes[layer] = self._wished(results[0]) or own
+
+    def _needs_precision(self, layer: Layer) -> bool:
+        """As a variance does, on its way to a square root."""
+        return self._plan.reasons.get(layer) in (_NO_KERNEL, _LOSSY, _BEFORE_FLOATS)
 
     def _objection(self, layer: Layer, leads: bool) -> str | None:
         if layer.rule.kind is Kind.FLOAT:
@@ -169,7 +183,7 @@ class _Planner:
         if not floats or self._plan.has_int8_ends or layer.rule.kind is Kind.PRODUCT:
             return True
         is_image = all(x in self._network.inputs and len(x.shape or ()) == 4 for x in floats)
-        return layer in self._leading and (is_image or layer.rule.kind is Kind.MOVING)
+        return layer in (self._leading if is_image else self._feeding)
 
     def _union(self, layer: Layer) -> Grid | None:
         grids = [grid for grid in map(self._grid, layer.inputs) if grid]

@@ -49,16 +49,20 @@ _LEAST_TABLE = 1024
 class Writer:
     def __init__(self, tape: Tape) -> None:
         self._tape = tape
-        self._layers: dict[Op, Layer] = {}
+        self._layers: dict[Op, tuple[Layer, Op]] = {}
+        """By op, its layer, and the op that it is in int8."""
         self._forms: dict[tuple[LiteTensor, Grid], LiteTensor] = {}
         self._only_int8: dict[LiteTensor, LiteTensor] = {}
         self._made: dict[LiteTensor, LiteTensor] = {}
-        ends = ([x if x.dtype is FLOAT32 else None for x in xs] for xs in (tape.inputs, tape.outputs))
-        self.network = Network(*ends)
+        inputs, outputs = (
+            [x if x.dtype is FLOAT32 else None for x in xs] for xs in (tape.inputs, tape.outputs)
+        )
+        self.network, name = Network(inputs, outputs), ""
         for op in tape.ops:
-            _respell(op)
             if _floats([*op.inputs, *op.outputs]):
-                layer = self._layers[op] = _layer(op)
+                name = next((x.name for x in op.outputs if x.name), name)
+                layer = _layer(respelled := _respelled(op), name)
+                self._layers[op] = layer, respelled
                 self.network.layers.append(layer)
                 self.network.constants |= {x: x.data for x in layer.inputs if x.data is not None}
 
@@ -66,16 +70,18 @@ class Writer:
         """`exposed` become further outputs, as floats."""
         tape = self._tape
         ops, tape.ops = tape.ops, []
-        tape.inputs = [self._result(x, plan.grids[x]) if x in plan.grids else x for x in tape.inputs]
+        tape.inputs = [
+            self._result(x, plan.grids[x]) if x in plan.grids else x for x in tape.inputs
+        ]
         for op in ops:
-            layer = self._layers.get(op)
+            layer, respelled = self._layers.get(op, (None, op))
             if not layer or layer not in plan.layers:
                 op.inputs = [x and self._as_float(x) for x in op.inputs]
                 tape.ops.append(op)
             elif op.name == MARK:
                 self._pass_on(layer, plan.layers[layer].output)
             else:
-                self._write_int8(op, layer, plan.layers[layer])
+                self._write_int8(respelled, layer, plan.layers[layer])
         results, tape.outputs = tape.outputs, []
         for x in results:
             y = self._made[x] if plan.has_int8_ends and x in self._made else self._as_float(x)
@@ -125,20 +131,22 @@ def _floats(tensors: Sequence[LiteTensor | None]) -> list[LiteTensor]:
     return [x for x in tensors if x and x.dtype is FLOAT32]
 
 
-def _respell(op: Op) -> None:
-    """As ops that have int8 kernels."""
-    if op.name == "DIV" and (y := op.inputs[1]) and y.dtype is FLOAT32 and y.data is not None:
-        if (np.abs(y.data) > 1e-30).all():
-            op.name, op.inputs = "MUL", [op.inputs[0], LiteTensor.of(np.asarray(1 / y.data))]
-    elif op.name == "NEG" and _floats(op.inputs):
-        op.name, op.inputs = "MUL", [op.inputs[0], LiteTensor.of(np.array(-1, np.float32))]
-    elif op.name == "SQUARE":
-        op.name, op.inputs = "MUL", op.inputs * 2
+def _respelled(op: Op) -> Op:
+    """As a MUL, where that has the int8 kernel."""
+    x, y = op.inputs[0], op.inputs[-1]
+    if not y or y.dtype is not FLOAT32:
+        return op
+    if op.name == "DIV" and y.data is not None and (np.abs(y.data) > 1e-30).all():
+        y = LiteTensor.of(np.asarray(1 / y.data))
+    elif op.name == "NEG":
+        y = LiteTensor.of(np.array(-1, np.float32))
+    elif op.name != "SQUARE":
+        return op
+    return Op("MUL", [x, y], op.outputs, op.options)
 
 
-def _layer(op: Op) -> Layer:
+def _layer(op: Op, name: str) -> Layer:
     inputs, outputs = _floats(op.inputs), _floats(op.outputs)
-    name = next((x.name for x in (*op.outputs, *inputs) if x.name), "")
     layer = Layer(op.name, name, _RULES.get(op.name, rules.FLOAT), inputs, outputs)
     layer.bound = _BOUNDS.get(op.options.get(ACTIVATION, op.name))
     if op.name == MARK:

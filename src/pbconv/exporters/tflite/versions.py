@@ -18,11 +18,11 @@ _BY_TYPE: dict[str, dict[str, int]] = {
     "BROADCAST_TO": {"int8": 3, "int16": 3},
     "CAST": {"uint32": 2, "int8": 3, "uint16": 4, "float16": 5, "float64": 5, "bfloat16": 7},
     "CONCATENATION": {"int8": 2, "int16": 3},
-    "DEQUANTIZE": {"int8": 5, "float16": 3},
     "EQUAL": {"string": 3},
     "NOT_EQUAL": {"string": 3},
     "SQUEEZE": {"string": 2},
     "TILE": {"string": 2},
+    "DEQUANTIZE": {"int8": 2, "float16": 3},
     "GATHER": {"int8": 2, "bool": 3, "int16": 4},
     "PACK": {"int8": 2, "int16": 3},
     "RANGE": {"int64": 2},
@@ -31,6 +31,18 @@ _BY_TYPE: dict[str, dict[str, int]] = {
     "SPLIT": {"int32": 3},
     "STRIDED_SLICE": {"int8": 2, "bool": 3, "string": 5},
     "TRANSPOSE": {"int8": 2, "bool": 3, "int16": 5},
+}
+# By op: the version that first computed on quantized int8, where the table above does not say.
+_QUANTIZED = {
+    **dict.fromkeys(("ADD", "SUB", "MUL", "ABS", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE"), 2),
+    **dict.fromkeys(("RELU", "RELU6", "LOGISTIC", "TANH", "GELU", "EXP", "RSQRT"), 2),
+    **dict.fromkeys(("SOFTMAX", "LOG_SOFTMAX", "ARG_MAX", "ARG_MIN", "BATCH_MATMUL"), 2),
+    **dict.fromkeys(("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "TRANSPOSE_CONV"), 2),
+    **dict.fromkeys(("MAX_POOL_2D", "AVERAGE_POOL_2D", "PAD", "PADV2", "MIRROR_PAD"), 2),
+    **dict.fromkeys(("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "SPLIT", "SPLIT_V"), 2),
+    **dict.fromkeys(("SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "UNPACK"), 2),
+    **dict.fromkeys(("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"), 2),
+    **{"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 4},
 }
 # By op: the version that first took a rank above 4.
 _BY_HIGH_RANK = {"SLICE": 5, "STRIDED_SLICE": 4, "TRANSPOSE": 4, "PAD": 4, "PADV2": 4}
@@ -73,11 +85,17 @@ def _demands(op: Op) -> Iterator[int]:
         yield _BY_HIGH_RANK.get(name, 1)
         if name in _BY_HIGH_BROADCAST and x.shape != inputs[1].shape:
             yield _BY_HIGH_BROADCAST[name]
-    if name in _WITH_INT8_WEIGHTS and inputs[1].dtype is dtypes.INT8:
+    if x.scales is not None or op.outputs[0].scales is not None:
+        yield _QUANTIZED.get(name, 1)
+    elif name in _WITH_INT8_WEIGHTS and inputs[1].dtype is dtypes.INT8:
         yield _WITH_INT8_WEIGHTS[name]
     match name:
         case "BROADCAST_TO":
             yield 2  # There is no version 1.
+        case "DEQUANTIZE" if x.scales is not None and x.scales.size > 1:
+            yield 5
+        case "MUL" if x.scales is not None and _factor(op) >= 1:
+            yield 3
         case "CONV_2D" if x.shape[3] != inputs[1].shape[3]:
             yield 6
         case "DEPTHWISE_CONV_2D" if any(key.startswith("dilation") for key in options):
@@ -96,3 +114,9 @@ def _demands(op: Op) -> Iterator[int]:
             yield 3
         case "TRANSPOSE" if x.rank > 5:
             yield 6
+
+
+def _factor(op: Op) -> float:
+    """What a quantized MUL scales the product of its integers by."""
+    x, y, z = (t.scales[0] for t in (*op.inputs, *op.outputs) if t and t.scales is not None)
+    return float(x) * float(y) / float(z)
