@@ -74,6 +74,8 @@ def run_each(
     threads: int | None = None,
     seed: int | None = None,
     limits: Limits | None = None,
+    engine: str = "numpy",
+    provider: str | None = None,
 ) -> Scored:
     """Run a model on each item of `data`, and write a row for each to `path`, in order.
 
@@ -132,7 +134,7 @@ def run_each(
         names_files = files[0].kind in MEDIA or [file.name for file in files] != sources[:1]
         while True:
             job = Job(
-                model=model_of(survey.opened, Options(optimize, threads), seed),
+                model=model_of(survey.opened, Options(optimize, threads, engine, provider), seed),
                 constants=constants,
                 fetches=fetches,
                 batch=rows.batch,

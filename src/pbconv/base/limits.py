@@ -107,6 +107,12 @@ def check_time() -> None:
         raise current().exceeded("timeout", "the time in seconds is up")
 
 
+def seconds_left() -> float | None:
+    """Until the timeout, if there is one."""
+    clock = _clock.get()
+    return clock and clock.deadline - time.monotonic()
+
+
 def check_tensor(shape: Sequence[int], itemsize: int) -> int:
     """Refuse to make a tensor that is too large. Call it before allocating. Gives its bytes."""
     if len(shape) >= MAX_RANK:

@@ -17,7 +17,16 @@ from pbconv.data.values import read_feeds
 
 _PASSED_ON = (
     *("keep", "batch", "skip_bad", "top", "labels", "softmax", "mean", "scale", "bgr", "crop"),
-    *("pixel_range", "workers", "scheduler", "input_shapes", "threads", "seed"),
+    *(
+        "pixel_range",
+        "workers",
+        "scheduler",
+        "input_shapes",
+        "threads",
+        "seed",
+        "engine",
+        "provider",
+    ),
 )
 
 

@@ -25,7 +25,7 @@ from pbconv.loading.opening import open_model
 from pbconv.model.input_shapes import with_input_shapes
 from pbconv.model.model import model_of
 from pbconv.report.results import output_lines, output_records
-from pbconv.runtime.session import Options
+from pbconv.runtime.session import ENGINES, Options
 
 if TYPE_CHECKING:
     from pbconv.report.trace import Trace
@@ -39,7 +39,7 @@ _HEADINGS = {
     "Outputs": "--output --top --labels --softmax --save --range --json",
     "Data sets": "--each --batch --keep --column --skip-bad --workers --scheduler",
     "Debugging": "--save-all --expect --tolerance --check-finite --no-optimize",
-    "Speed": "--profile --repeat --threads",
+    "Speed": "--engine --provider --threads --profile --repeat",
     "Loading the model": "--signature --tags --checkpoint --moving-averages",
     "Help": "--help",
 }
@@ -178,6 +178,13 @@ class _Command(options.Command):
 @_option("--profile", is_flag=True, help="Show a warm run's time by op and by node.")
 @_option("--repeat", type=_POSITIVE, metavar="N", help="Time N warm runs.")
 @_option("--threads", type=_POSITIVE, metavar="N", help="Use at most N cores.")
+@_option(
+    "--engine",
+    type=click.Choice(ENGINES),
+    default="numpy",
+    help="onnxruntime is faster on heavy models, and needs the 'onnx' extra. Default: numpy.",
+)
+@_option("--provider", metavar="NAME", help="ONNX Runtime's execution provider, such as CUDA.")
 @_option("--no-optimize", is_flag=True, help="Run the graph node by node, as it is written.")
 @options.model_options
 @options.averages_option
@@ -250,7 +257,8 @@ def _run_once(survey: Survey, fetches: list[str], flags: Mapping[str, Any]) -> N
     keep = bool(flags["save_all"]) or expected is not None
     is_traced = keep or flags["check_finite"]
     optimize = not (flags["no_optimize"] or is_traced)
-    loaded = model_of(survey.opened, Options(optimize, flags["threads"]), flags["seed"])
+    how = Options(optimize, flags["threads"], flags["engine"], flags["provider"])
+    loaded = model_of(survey.opened, how, flags["seed"])
     feeds = complete_feeds(feeds, refs, survey, seed, lambda: loaded.state)
 
     trace = None

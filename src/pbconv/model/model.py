@@ -59,6 +59,14 @@ class _Request:
     fetched: Sequence[str]
 
 
+def _session_for(graph: Graph, state: State, options: Options) -> Session:
+    if options.engine == "numpy":
+        return Session(graph, state, options)
+    from pbconv.engine.session import OnnxRuntimeSession
+
+    return OnnxRuntimeSession(graph, state, options)
+
+
 class Model:
     """A loaded graph with its variables. Make one with `load`."""
 
@@ -76,7 +84,7 @@ class Model:
         self._names = Names(graph, signature, variables)
         self._signature_keys = signature_keys
         self._limits = limits
-        self._session = Session(graph, state, options)
+        self._session = _session_for(graph, state, options)
         self._dimensions: GraphDimensions | None = None
         # Caches of bound methods would be a cycle, and keep a dropped model's memory.
         this = weakref.proxy(self)
@@ -275,6 +283,8 @@ def load(
     threads: int | None = None,
     seed: int | None = None,
     limits: Limits | None = None,
+    engine: str = "numpy",
+    provider: str | None = None,
 ) -> Model:
     """Load a graph file, a folder, an archive, a checkpoint's `.meta`, bytes or a GraphDef.
 
@@ -282,7 +292,10 @@ def load(
     tags: which of a SavedModel's graphs to use.
     checkpoint: where the variables are, if not beside the model.
     moving_averages: give each variable its moving average, where the checkpoint has one.
+    engine: "onnxruntime" runs what it can in ONNX Runtime, and the rest in NumPy.
+    provider: for that engine, an execution provider other than the CPU, such as "CUDA".
     """
+    options = Options(optimize, threads, engine, provider)
     with applied(limits):
         opened = open_model(
             source,
@@ -291,7 +304,7 @@ def load(
             checkpoint=checkpoint,
             moving_averages=moving_averages,
         )
-        return _made(Model, opened, Options(optimize, threads), seed)
+        return _made(Model, opened, options, seed)
 
 
 def image_input(model: Model) -> TensorSpec:

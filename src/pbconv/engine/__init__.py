@@ -1,0 +1,5 @@
+"""The `onnxruntime` engine: parts of a plan are exported to ONNX, and the rest stays in NumPy."""
+
+from pbconv.base import extras
+
+extras.require("onnx", package="onnx", extra="onnx")
