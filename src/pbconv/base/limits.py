@@ -110,7 +110,7 @@ def check_time() -> None:
 def seconds_left() -> float | None:
     """Until the timeout, if there is one."""
     clock = _clock.get()
-    return clock and clock.deadline - time.monotonic()
+    return clock.deadline - time.monotonic() if clock else None
 
 
 def check_tensor(shape: Sequence[int], itemsize: int) -> int:

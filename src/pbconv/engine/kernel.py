@@ -35,7 +35,8 @@ from pbconv.schema.functions import Functions, Instance
 
 _TOLERANCE, _FLOAT16_TOLERANCE = 1e-3, 2e-2
 """As a share of a result's largest value."""
-_NOISE = 1e-6
+_NOISE, _FAINT = 1e-6, 1e-25
+_PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _MOST_REMEMBERED = 4096
 
 
@@ -189,15 +190,31 @@ def _exported(segment: Segment, names: list[str]) -> tuple[bytes, dict[str, Any]
     )
     outputs = [f"output_{index}" for index in range(len(function.results))]
     tape, encoder = backend.encode(Program(main, names, outputs), Options())
+    factors = {x for step in tape.body.steps if step.op in _PRODUCTS for x in step.inputs[:2]}
     weights = {}
     for name, value in encoder.weights.items():
         tensor = tensor_header(name, value)
         tensor.data_location = onnx.TensorProto.EXTERNAL
         tensor.external_data.add(key="location", value="memory")
         encoder.model.graph.initializer.append(tensor)
-        weights[name] = runtime.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(value.array))
+        array = np.ascontiguousarray(value.array)
+        array = _without_faint(array) if value in factors else array
+        weights[name] = runtime.OrtValue.ortvalue_from_numpy(array)
     tape.clear()
     return encoder.model.SerializeToString(), weights
+
+
+def _without_faint(weights: Array) -> Array:
+    """Weight decay leaves dead channels near 1e-35. Their products are denormal, which TensorFlow
+    flushes to 0, and which ONNX Runtime takes many times as long over.
+    """
+    if weights.dtype != np.float32:
+        return weights
+    sizes = np.abs(weights)
+    is_faint = sizes < _FAINT
+    if not sizes[is_faint].any() or sizes.max() < _NOISE:
+        return weights
+    return np.where(is_faint, np.float32(0), weights)
 
 
 def _is_float(dtype: DType | None) -> bool:

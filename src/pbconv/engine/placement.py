@@ -44,6 +44,7 @@ _OF_FLOATS = _ops("Pow Reciprocal RealDiv Div DivNoNan")
 _COMPARISONS = _ops("Equal NotEqual Less LessEqual Greater GreaterEqual")
 _DIVISIONS = _ops("FloorDiv FloorMod TruncateDiv TruncateMod Div Mod")
 _OF_SIZES = _CONTINUOUS | _OF_FLOATS | _COMPARISONS | _DIVISIONS | _ops("Cast GatherV2 Floor Ceil")
+_HIGHEST_RANK = 8
 _MOST_SIZES = 64
 """Inference computes the values of tensors up to this size."""
 
@@ -106,7 +107,7 @@ def _is_float(fact: Fact) -> bool:
 
 def _is_plain(fact: Fact) -> bool:
     """Whether ONNX Runtime can take and give such a tensor."""
-    if fact.dtype is None or fact.shape is None or fact.is_ref:
+    if fact.dtype is None or fact.shape is None or len(fact.shape) > _HIGHEST_RANK or fact.is_ref:
         return False
     return fact.dtype.kind in ("float", "int", "uint", "bool") and fact.dtype.numpy.kind in "fiub"
 

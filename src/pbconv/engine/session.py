@@ -96,7 +96,7 @@ class _Planner(Planner):
             before = len(exportable)
             for members in [members for members in chosen if members not in made]:
                 segment = partition.segment_of(function, inferred, members)
-                if not segment.function.results:
+                if not (segment.inputs and segment.function.results):
                     continue
                 threads = blas.usable_cores() if chosen[members] >= _LEAST_WORK else 1
                 try:
