@@ -129,7 +129,7 @@ class _LiteRT:
             interpreter.resize_tensor_input(index, value.shape, strict=True)
         interpreter.allocate_tensors()
         for index, value in inputs:
-            interpreter.set_tensor(index, value.astype(bytes) if value.dtype == object else value)
+            interpreter.set_tensor(index, value)
         interpreter.invoke()
         return [
             np.asarray(interpreter.get_tensor(found["index"]))
@@ -162,8 +162,7 @@ class _LiteRTSignature(_LiteRT):
         if not self._has_signatures:
             return super()._invoke(interpreter, args)
         runner = interpreter.get_signature_runner(self._key)
-        given = [x.astype(bytes) if x.dtype == object else x for x in args]
-        results = runner(**dict(zip(sorted(runner.get_input_details()), given, strict=True)))
+        results = runner(**dict(zip(sorted(runner.get_input_details()), args, strict=True)))
         return [np.asarray(results[key]) for key in sorted(results)]
 
 
