@@ -49,7 +49,45 @@ def in_function(text):
     return f'library {{ function {{ signature {{ name: "f" input_arg {{ name: "x" type: 1 }} }}\n{body} }} }}'  # noqa: E501
 
 
+def listed(name, *lines):
+    return attr(name, "\n".join(["list {", *lines, "}"]))
+
+
+def relu(*lines):
+    return node("Relu", *lines, FLOAT_T, inputs=())
+
+
+def size_of_x(name):
+    return node("Size", FLOAT_T, attr(name, "type: DT_INT64"), name="n") + "\n"
+
+
+HEIGHT_AND_WIDTH = "i: 1  # height", "i: 2  # width"
 FIXES = {
+    "order, with comments": (
+        relu("# Wait.", 'input: "^x"', 'input: "x"  # data'),
+        relu('input: "x"  # data', "# Wait.", 'input: "^x"'),
+    ),
+    "order, in brackets": (
+        relu("input: [", '"^x",  # wait', '"x"  # data', "]"),
+        relu("input: [", '"x",  # data', '"^x"  # wait', "]"),
+    ),
+    "order, in a function": tuple(
+        in_function(node("Relu", FLOAT_T, inputs=edges)) for edges in [("^x", "x"), ("x", "^x")]
+    ),
+    "strides, with comments": (
+        pool(KSIZE, SAME, listed("strides", *HEIGHT_AND_WIDTH)),
+        pool(KSIZE, SAME, listed("strides", "i: 1", *HEIGHT_AND_WIDTH, "i: 1")),
+    ),
+    "strides, in brackets": (
+        pool(KSIZE, SAME, listed("strides", "i: [", "# height", "2,", "1  # width", "]")),
+        pool(
+            KSIZE, SAME, listed("strides", "i: [", "1,", "# height", "2,", "1,  # width", "1", "]")
+        ),
+    ),
+    "T after a misspelt type": (
+        size_of_x("outtype") + node("Neg", inputs=("n",)),
+        size_of_x("out_type") + node("Neg", attr("T", "type: DT_INT64"), inputs=("n",)),
+    ),
     "op": (node("RELU", FLOAT_T), node("Relu", FLOAT_T)),
     "value": (pool(KSIZE, STRIDES, SAME.replace("SAME", "Same")), pool(KSIZE, STRIDES, SAME)),
     "enum": (node("Relu", FLOAT_T.replace("DT_FLOAT", "dt_float")), node("Relu", FLOAT_T)),
@@ -84,6 +122,12 @@ FIXES = {
     "in a function": (in_function(node("relu")), in_function(node("Relu", FLOAT_T))),
 }
 UNCLEAR = {
+    "two misspelt values": node("LeakyRelu", attr("alhpa", "f: 0.1"), attr("alhpa", "f: 0.3")),
+    "two paddings": pool(KSIZE, STRIDES, SAME, pads(0, 0, 1, 1, 1, 1, 0, 0), pads(*[0] * 8)),
+    "two layouts": pool(KSIZE, HALF_STRIDES, SAME, NCHW, NCHW.replace("NCHW", "NHWC")),
+    "T after an unknown attr": size_of_x("dtype") + node("Neg", inputs=("n",)),
+    "shapes after an unknown attr": node("Squeeze", FLOAT_T, attr("axis", "i: 3"), shapes(1, 4, 4)),
+    "perhaps a function": node("relu", FLOAT_T) + in_function("").replace('"f"', '"ReLU"'),
     "another op": node("Rleu", FLOAT_T),
     "another value": pool(KSIZE, STRIDES, SAME.replace("SAME", "SAM")),
     "two attrs are near": node("MatMul", FLOAT_T, attr("transpose_c", "b: true")),

@@ -69,9 +69,8 @@ def _fix_graphs(graphs: list[Opened]) -> list[Diagnostic]:
     fixed, edits = [], []
     for subject in map(Subject, graphs):
         problems, removals = mend_text(subject)
-        fixed += problems
+        fixed += [*problems, *mend(subject)]
         edits += removals
-    fixed += [problem for opened in graphs for problem in mend(opened)]
     if fixed and not document.is_text_format:
         write_binary(document.message, document.own_file())
     elif fixed:

@@ -64,13 +64,15 @@ def _fix_spelling(problem: Diagnostic, stored: NodeDef, _subject: Subject) -> st
 
 
 def _input_types(problem: Diagnostic, subject: Subject) -> list[Any]:
-    """Of the inputs whose type the problem's attr gives."""
+    """Of the inputs whose type the problem's attr gives. None for a type that is not certain."""
     nodes = subject.instance(problem.function).function.body.nodes
+    in_doubt = subject.in_doubt(problem.function, of_types=True)
     found = subject.normalized(problem)
     types = []
     for arg, ref in zip(opdefs.spread(opdefs.get(found.op).inputs, found.attrs), found.inputs):
         if arg.type_attr == problem.attr:
             given = (nodes[ref.node].dtypes or ()) if ref.node in nodes else ()
+            given = () if ref.node in in_doubt else given
             types.append(given[ref.port] if ref.port < len(given) else None)
     return types
 
@@ -161,6 +163,11 @@ def find_duplicates(subject: Subject) -> Iterator[Diagnostic]:
         yield Diagnostic(
             "duplicate-attr", message, stored.name, stored.op, name, function, "warning"
         )
+
+
+def disputed_nodes(subject: Subject) -> set[tuple[str | None, str | None]]:
+    found = _duplicates(subject.outline) if subject.outline else ()
+    return {(function, stored.name) for function, stored, _, are_alike in found if not are_alike}
 
 
 def without_duplicates(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pbconv.base.errors import Diagnostic
 from pbconv.checks.attrs import fix_missing_type
 from pbconv.checks.rule import FLOAT_T, Rule, attr, node
-from pbconv.checks.subject import Subject
+from pbconv.checks.subject import Subject, excused
 from pbconv.graph.attrs import NO_VALUE
 from pbconv.proto.graph_pb2 import NodeDef
 from pbconv.schema import opdefs
@@ -36,10 +36,15 @@ def _data_first(stored: NodeDef) -> list[str]:
 
 
 def _find_bad_order(subject: Subject) -> Iterator[Diagnostic]:
-    for stored in subject.opened.graph_def.node:
-        found = subject.graph.nodes[stored.name]
-        if found.controls and stored.input[:] != _data_first(stored):
-            yield found.problem("input-order", "control inputs (^name) must follow all the others")
+    graph_def = subject.opened.graph_def
+    functions = {f.signature.name: f.node_def for f in graph_def.library.function}
+    message = "control inputs (^name) must follow all the others"
+    for function, nodes in [(None, graph_def.node), *functions.items()]:
+        for stored in nodes:
+            if len(stored.input) > 1 and stored.input[:] != _data_first(stored):
+                found = Diagnostic("input-order", message, stored.name, stored.op, None, function)
+                is_reached = function is None or function in subject.called
+                yield found if is_reached else excused(found, "if the function is called")
 
 
 def _fix_order(_problem: Diagnostic, stored: NodeDef, _subject: Subject) -> str:

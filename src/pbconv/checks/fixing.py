@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from pbconv.base.errors import Diagnostic, Fix, TextEdit
-from pbconv.checks.attrs import find_duplicates, without_duplicates
+from pbconv.checks.attrs import disputed_nodes, find_duplicates, without_duplicates
 from pbconv.checks.rules import RULES, problems_of
 from pbconv.checks.subject import Subject
 from pbconv.formats.graphdef import decode_graph
@@ -16,7 +16,6 @@ from pbconv.formats.text.edits import Edit, merged
 from pbconv.formats.text.faults import positions
 from pbconv.formats.text.splicing import Splicer, fingerprint
 from pbconv.graph.attrs import to_text
-from pbconv.loading.opening import Opened
 from pbconv.proto.graph_pb2 import NodeDef
 
 _MOST_ROUNDS = 20
@@ -29,6 +28,8 @@ def with_fixes(problems: list[Diagnostic], subject: Subject) -> list[Diagnostic]
     document = subject.opened.document
     if document.mlir or document.encoding == "json":
         return problems
+    if any(problem.code == "duplicate-attr" for problem in problems):
+        subject.disputed = disputed_nodes(subject)
     outline = subject.outline
     splicer = outline and Splicer(outline.tree)
     offers: dict[int, tuple[str, list[Edit]]] = {}
@@ -85,16 +86,18 @@ def mend_text(subject: Subject) -> tuple[list[Diagnostic], list[Edit]]:
     return fixed, edits
 
 
-def mend(opened: Opened) -> Iterator[Diagnostic]:
+def mend(written: Subject) -> Iterator[Diagnostic]:
     """Change the graph's message, and give each problem that was fixed.
 
     One fix can bring the next problem to light, as that of an op's name does those of its attrs.
     """
     rules = [rule for rule in RULES.values() if rule.fix]
+    opened, disputed = written.opened, disputed_nodes(written)
     for _ in range(_MOST_ROUNDS):
         subject = Subject(
             replace(opened, graph=decode_graph(opened.graph_def)), is_as_written=False
         )
+        subject.disputed = disputed
         fixed: dict[tuple[str | None, str | None], Diagnostic] = {}
         for problem in problems_of(subject, rules):
             place, fix = (problem.function, problem.node), _FIXES.get(problem.code)

@@ -19,10 +19,12 @@ def _ops_by_lower_case() -> dict[str, list[str]]:
     return found
 
 
-def _fix_case(_problem: Diagnostic, stored: NodeDef, _subject: Subject) -> str | None:
+def _fix_case(_problem: Diagnostic, stored: NodeDef, subject: Subject) -> str | None:
     """Any other unknown name may be that of a custom op."""
     alike = _ops_by_lower_case().get(stored.op.lower(), [])
     if len(alike) != 1 or opdefs.find(stored.op):
+        return None
+    if any(name.lower() == stored.op.lower() for name in subject.graph.functions):
         return None
     stored.op = alike[0]
     return f"write the op as {stored.op}"

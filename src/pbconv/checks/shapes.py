@@ -108,7 +108,7 @@ def _is_as_in_tensorflow(found: Node, port: int, fact: Fact) -> bool:
 
 
 def _fix_stale(problem: Diagnostic, stored: NodeDef, subject: Subject) -> str | None:
-    if problem.attr is None:
+    if problem.attr is None or stored.name in subject.in_doubt(None, of_types=False):
         return None
     return f"set {RECORDED} to {', '.join(map(shapes.show, record_shapes(stored, subject)))}"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -9,9 +10,11 @@ from functools import cached_property
 from pbconv.base.errors import Diagnostic
 from pbconv.formats.text.positions import Outline
 from pbconv.graph import Function, Node
+from pbconv.graph.order import reachable
 from pbconv.infer.bodies import InferredFunction, infer_bodies
 from pbconv.loading.opening import Opened
 from pbconv.proto.graph_pb2 import NodeDef
+from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
 from pbconv.schema.legacy import REFUSED_BY_TENSORFLOW
 
@@ -19,6 +22,9 @@ from pbconv.schema.legacy import REFUSED_BY_TENSORFLOW
 class Subject:
     def __init__(self, opened: Opened, is_as_written: bool = True) -> None:
         """`is_as_written` is false once the message has changed, and the text is out of date."""
+        self.disputed: set[tuple[str | None, str | None]] = set()
+        """The nodes whose text gives one attr two values, which no fix may choose between."""
+        self._doubts: dict[tuple[str | None, bool], set[str]] = {}
         self.opened, self.graph = opened, opened.graph
         self.functions = Functions(self.graph.functions)
         self._has_text = is_as_written and opened.document.is_text_format
@@ -39,12 +45,36 @@ class Subject:
     def bodies(self) -> dict[Instance, InferredFunction]:
         return infer_bodies(self.instance(), self.functions)
 
+    @cached_property
+    def called(self) -> set[str]:
+        return {found.function.name for found in self.bodies if found is not self.instance()}
+
     def normalized(self, problem: Diagnostic) -> Node:
         return self.instance(problem.function).function.body.nodes[problem.node or ""]
 
     def stored(self, problem: Diagnostic) -> NodeDef | None:
         """The problem's node as the file has it, unless that is in doubt."""
-        return self._stored.get((problem.function, problem.node))
+        place = problem.function, problem.node
+        return None if place in self.disputed else self._stored.get(place)
+
+    def in_doubt(self, function: str | None, of_types: bool) -> set[str]:
+        """The nodes whose types, or else shapes, may change once other slips are mended."""
+        if (function, of_types) not in self._doubts:
+            written = self.graph if function is None else self.graph.functions[function].body
+            broken = self.instance(function).broken
+            slips, readers = [], defaultdict(list)
+            for name, node in written.nodes.items():
+                op_def, is_disputed = opdefs.find(node.op), (function, name) in self.disputed
+                typed_by = {arg.type_attr for arg in op_def.outputs} if op_def else set()
+                if of_types and not is_disputed and all(a in node.attrs for a in typed_by if a):
+                    continue
+                unknown = node.attrs.keys() - op_def.attrs.keys() if op_def else ()
+                if name in broken or is_disputed or any(a[:1] != "_" for a in unknown):
+                    slips.append(name)
+                for ref in node.inputs:
+                    readers[ref.node].append(name)
+            self._doubts[function, of_types] = set(reachable(slips, lambda name: readers[name]))
+        return self._doubts[function, of_types]
 
     @cached_property
     def _stored(self) -> dict[tuple[str | None, str | None], NodeDef | None]:
@@ -62,28 +92,26 @@ class Subject:
         yield from map(_as_in_tensorflow, root.problems)
         # A function has an instance for each set of attr values, and they may share a problem.
         found: dict[Diagnostic, None] = {}
-        called = set()
         for instance, body in self.bodies.items():
             name = None if instance is root else instance.function.name
-            called.add(name)
             if instance.function.parameters:
                 found |= dict.fromkeys(map(_as_in_tensorflow, instance.problems))
             for node, problem in body.inferred.problems.items():
                 problem = replace(problem, function=name)
-                found[problem if body.always_runs(node) else _excused(problem, "if it runs")] = None
+                found[problem if body.always_runs(node) else excused(problem, "if it runs")] = None
         yield from found
         for name, function in self.graph.functions.items():
             if not function.parameters:
-                unused = name not in called
+                unused = name not in self.called
                 for problem in map(_as_in_tensorflow, self.instance(name).problems):
-                    yield _excused(problem, "if the function is called") if unused else problem
+                    yield excused(problem, "if the function is called") if unused else problem
 
 
 def _as_in_tensorflow(problem: Diagnostic) -> Diagnostic:
     return replace(problem, severity="error") if problem.code in REFUSED_BY_TENSORFLOW else problem
 
 
-def _excused(problem: Diagnostic, condition: str) -> Diagnostic:
+def excused(problem: Diagnostic, condition: str) -> Diagnostic:
     if problem.severity == "warning":
         return problem
     return replace(problem, severity="warning", message=f"{condition}: {problem.message}")

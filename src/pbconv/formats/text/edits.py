@@ -76,10 +76,26 @@ class Editor:
         margin = next(filter(None, map(self._margin, fields)), None)
         return margin.indent if margin else b"" if outer is None else outer + INDENT
 
-    def own_lines(self, entry: Entry) -> tuple[int, int] | None:
-        """The entry with its comments, unless it shares a line with other fields."""
-        margin, rest = self._margin(entry), _END_OF_LINE.match(self.text, entry.after)
-        return (margin.top, rest.end()) if margin and rest else None
+    def move(self, entry: Entry, place: Entry) -> list[Edit]:
+        """Put one scalar, with its comments, where another is. That one must be moved too."""
+        above, trailing = (self.text[slice(*span)] for span in self._comments(entry))
+        to_above, to_trailing = self._comments(place)
+        if above and not self._margin(place):
+            above = self._newline + above
+        if trailing and not self._own_line(place):
+            trailing += self._newline
+        value = Edit(place.value, place.end, self.text[entry.value : entry.end])
+        return [Edit(*to_above, above), value, Edit(*to_trailing, trailing)]
+
+    def _comments(self, entry: Entry) -> tuple[tuple[int, int], tuple[int, int]]:
+        """The spans of those above it and of the one after it."""
+        margin, rest = self._margin(entry), self._own_line(entry)
+        above = (margin.top, entry.start - len(margin.indent)) if margin else (entry.start,) * 2
+        return above, (entry.after, entry.after + (len(rest[0].rstrip(b"\r\n")) if rest else 0))
+
+    def _own_line(self, entry: Entry) -> re.Match[bytes] | None:
+        """The rest of its line, unless it shares a line with other fields."""
+        return _END_OF_LINE.match(self.text, entry.after) if self._margin(entry) else None
 
     def remove(self, entry: Entry) -> Edit:
         text = self.text
@@ -116,10 +132,17 @@ class Editor:
         start = b"" if rest[0].endswith((b"\n", b"\r")) else self._newline
         return Edit(rest.end(), rest.end(), start + self._lines(fields, indent, anchor))
 
-    def insert_items(self, anchor: Entry, values: Sequence[bytes], is_after: bool) -> Edit:
+    def insert_items(self, anchor: Entry, values: Sequence[bytes], is_after: bool) -> list[Edit]:
+        """Beside an item that has a line of its own, they get one too."""
+        listed, margin, rest = b", ".join(values), self._margin(anchor), self._own_line(anchor)
+        if margin and rest and is_after:
+            line = margin.indent + listed + self._newline
+            return [Edit(anchor.end, anchor.end, b","), Edit(rest.end(), rest.end(), line)]
+        if margin and rest:
+            return [Edit(margin.top, margin.top, margin.indent + listed + b"," + self._newline)]
         if is_after:
-            return Edit(anchor.end, anchor.end, b"".join(b", " + value for value in values))
-        return Edit(anchor.start, anchor.start, b"".join(value + b", " for value in values))
+            return [Edit(anchor.end, anchor.end, b", " + listed)]
+        return [Edit(anchor.start, anchor.start, listed + b", ")]
 
     def _lines(self, fields: bytes, indent: bytes, neighbour: Entry | None) -> bytes:
         is_compact = self._is_compact

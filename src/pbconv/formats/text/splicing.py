@@ -132,7 +132,8 @@ class Splicer:
             and sorted(old) == sorted(new)
             and old != new
         ):
-            yield from self._reordered(slots, matched_names(old, new))
+            for at, old_at in matched_names(old, new).items():
+                yield from self.editor.move(slots[old_at], slots[at]) if at != old_at else ()
             return
         else:
             matches = _aligned(list(map(fingerprint, old)), list(map(fingerprint, new)))
@@ -168,15 +169,6 @@ class Splicer:
                 value = b"'%b'" % value[1:-1]
             yield Edit(slot.value, slot.end, value)
 
-    def _reordered(self, slots: list[Entry], matches: Matches) -> Iterator[Edit]:
-        """Each takes its comments along, if all have lines of their own."""
-        spans = [span for s in slots if not s.is_item and (span := self.editor.own_lines(s))]
-        if len(spans) < len(slots):
-            spans = [(slot.value, slot.end) for slot in slots]
-        for at, old_at in matches.items():
-            if at != old_at:
-                yield Edit(*spans[at], self.tree.text[slice(*spans[old_at])])
-
     def _rearranged(
         self,
         block: _Block,
@@ -196,7 +188,7 @@ class Splicer:
             anchor = slots[kept[-1] if place is None else place]
             if anchor.is_item:
                 items = [_item(field, value) for value in values]
-                yield self.editor.insert_items(anchor, items, is_after=place is None)
+                yield from self.editor.insert_items(anchor, items, is_after=place is None)
             elif place is None:
                 fields = _fields(field, values)
                 yield self.editor.insert_after(anchor, block.entry, fields, block.indent)
@@ -236,6 +228,11 @@ def _names(field: Field, values: list[Any]) -> list[str]:
 def _aligned(old: list[Hashable], new: list[Hashable]) -> Matches:
     if len(old) == len(new) or max(len(old), len(new)) > _MOST_ALIGNED:
         return {at: at for at in range(min(len(old), len(new)))}
+    # Values put around the old ones, as around the strides for height and width.
+    extra = len(new) - len(old)
+    if starts := [at for at in range(extra + 1) if new[at : at + len(old)] == old]:
+        start = min(starts, key=lambda at: abs(2 * at - extra))
+        return {start + at: at for at in range(len(old))}
     return {
         at: old_at
         for _, i, i_end, j, j_end in SequenceMatcher(None, old, new).get_opcodes()
