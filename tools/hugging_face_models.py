@@ -58,9 +58,10 @@ def distilgpt2_generate():
 
 
 def whisper_tiny():
-    return as_transformers_saves_it(
-        transformers.TFWhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
-    )
+    model = transformers.TFWhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
+    # Its default signature stacks keys of two lengths, which fails in TensorFlow itself.
+    model.config.use_cache = False
+    return as_transformers_saves_it(model)
 
 
 def wav2vec2():

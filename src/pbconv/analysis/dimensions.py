@@ -43,12 +43,26 @@ class GraphDimensions:
         self.functions = functions
         self.args = list(fed.values())
         self._arg_of = dict(zip(fed, map(Ref, function.args)))
+        self._proofs: dict[tuple[int | None, ...], Independence] = {}
 
     @cached_property
     def dims(self) -> Dims:
         from pbconv.infer.symbolic.dims import infer_dims
 
+        axes = [0 if (fact.shape or ())[:1] == (None,) else None for fact in self.args]
+        unknown = sum((fact.shape or ()).count(None) for fact in self.args)
+        # Where nothing but a batch size is unknown, one walk also tells of its items.
+        found = self._independence(axes) if unknown == axes.count(0) == 1 else None
+        if found and found.proven and found.dims:
+            return found.dims
         return infer_dims(self.function, self.functions, self.args, usual=True)
+
+    def _independence(self, axes: Sequence[int | None]) -> Independence:
+        from pbconv.infer.symbolic.items import independence
+
+        if (key := tuple(axes)) not in self._proofs:
+            self._proofs[key] = independence(self.function, self.functions, self.args, axes)
+        return self._proofs[key]
 
     @cached_property
     def has_names(self) -> bool:
@@ -93,7 +107,7 @@ class Dimensions(GraphDimensions):
 
     def independence(self, axes: Mapping[str, int | None] | None = None) -> Independence:
         """`axes` has the batch axis of each input that has one. By default they are found."""
-        from pbconv.infer.symbolic.items import batch_axes, independence
+        from pbconv.infer.symbolic.items import batch_axes
 
         found = batch_axes(self.args, self.dims) if axes is None else [*map(axes.get, self.names)]
-        return independence(self.function, self.functions, self.args, found)
+        return self._independence(found)

@@ -125,12 +125,14 @@ class Survey:
     @cached_property
     def bodies(self) -> list[InferredFunction]:
         """The main graph and then each function that it calls, normalized and inferred."""
+        return list(self._inferred(normalize_function(Function.of(self.graph)), {}).values())
+
+    def _inferred(self, root: Instance, fed: dict[str, Fact]) -> dict[Instance, InferredFunction]:
         from pbconv.infer.bodies import infer_bodies
 
-        root = normalize_function(Function.of(self.graph))
         # Other signatures call the same functions, and would blur the shapes of this one.
         focus = self._between_ends if self.opened.signature and self.graph.functions else ()
-        return list(infer_bodies(root, self.functions, focus).values())
+        return infer_bodies(root, self.functions, focus, fed)
 
     @property
     def main(self) -> InferredFunction:
@@ -153,13 +155,12 @@ class Survey:
     @cached_property
     def _for_one_example(self) -> dict[Instance, InferredFunction]:
         """The bodies again, where an input's unknown first dimension is 1."""
-        found = {name: self.fact(Ref.parse(tensor)).shape for name, tensor in self.inputs.items()}
-        fixed = {name: (1, *dims[1:]) for name, dims in found.items() if dims and dims[0] is None}
-        try:
-            bodies = Survey(self.opened, self.input_shapes | fixed).bodies if fixed else []
-        except PbconvError:
-            return {}
-        return {body.instance: sized for body, sized in zip(self.bodies, bodies)}
+        fed = {}
+        for ref in map(Ref.parse, self.inputs.values()):
+            fact, outputs = self.fact(ref), self.main.inferred.facts.get(ref.node, ())
+            if fact.shape and fact.shape[0] is None and len(outputs) == 1:
+                fed[ref.node] = Fact(fact.dtype, (1, *fact.shape[1:]))
+        return self._inferred(self.main.instance, fed) if fed else {}
 
     def flops(self, body: InferredFunction, node: Node) -> int | None:
         """For one example, of the node itself, without the functions that it calls."""

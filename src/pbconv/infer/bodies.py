@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pbconv.base.errors import PbconvError
@@ -33,11 +33,15 @@ class InferredFunction:
 
 
 def infer_bodies(
-    root: Instance, functions: Functions, focus: Container[str] = ()
+    root: Instance,
+    functions: Functions,
+    focus: Container[str] = (),
+    fed: Mapping[str, Fact] | None = None,
 ) -> dict[Instance, InferredFunction]:
     """`root` and all that it calls, callers first.
 
     Where the nodes of `root` in `focus` lead to a function, other calls of it are disregarded.
+    `fed` overrides the facts of nodes of `root`.
     """
     callees = _call_graph(root, functions)
     order, cycles = depth_first(callees)
@@ -51,6 +55,8 @@ def infer_bodies(
         function = instance.function
         facts = [] if instance in recursive else focused_args.get(instance, args.get(instance, []))
         given = {name: fact for name, fact in zip(function.args, facts) if fact.dtype}
+        if instance is root and fed:
+            given |= fed
         inferred = inference.graph(function.body, given, instance.broken)
         conditional = find_frames(function.body.nodes).conditional
         body = bodies[instance] = InferredFunction(

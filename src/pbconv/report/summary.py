@@ -133,7 +133,7 @@ def _batch(dimensions: Dimensions, survey: Survey) -> dict[str, Any] | None:
         return None
     if "batch" not in (symbol.name for symbol in dimensions.dims.symbols):
         return None
-    inputs, axes, obstacle = dimensions.independence()
+    inputs, axes, obstacle, _ = dimensions.independence()
     if all(axis is None for axis in inputs):
         return None
     return {

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pbconv.graph import Function, Ref
-from pbconv.infer.symbolic.dims import Dims, infer_dims
+from pbconv.infer.symbolic.dims import Dims
 from pbconv.infer.symbolic.tensors import Batched, Obstacle
 from pbconv.kernel.facts import Fact
 from pbconv.schema.functions import Functions
@@ -18,6 +18,8 @@ class Independence(NamedTuple):
     outputs: Sequence[int | None]
     """Each result's axis with one entry for each item. If proven, one with None is a constant."""
     obstacle: Obstacle | None
+    dims: Dims | None = None
+    """The sizes that were found on the way."""
 
     @property
     def proven(self) -> bool:
@@ -32,11 +34,9 @@ def independence(
     function: Function,
     functions: Functions,
     args: Sequence[Fact],
-    axes: Sequence[int | None] | None = None,
+    axes: Sequence[int | None],
 ) -> Independence:
     """`axes` are the arguments' batch axes. The sizes that `args` give there are disregarded."""
-    if axes is None:
-        axes = batch_axes(args, infer_dims(function, functions, args, usual=True))
     unknown = [None] * len(function.results)
     if all(axis is None for axis in axes):
         return Independence(axes, unknown, Obstacle("", "", "no input has a dynamic batch axis"))
@@ -48,7 +48,7 @@ def independence(
     found = [_batch_axis(dims, function, ref) for ref in function.results]
     obstacles = [x for x in (dims.walk.effect, *found) if isinstance(x, Obstacle)]
     outputs = [x if isinstance(x, int) else None for x in found]
-    return Independence(axes, outputs, max(obstacles, key=lambda x: x.mixes, default=None))
+    return Independence(axes, outputs, max(obstacles, key=lambda x: x.mixes, default=None), dims)
 
 
 def batch_axes(args: Sequence[Fact], usual: Dims) -> list[int | None]:
