@@ -9,6 +9,7 @@ from onnx_files import assert_agrees, exported, normal, ops_in, run
 from sketches import FLOAT, INT, Sketch
 
 import pbconv
+from pbconv.base.dtypes import INT64
 
 SPELLINGS = np.load(Path(__file__).parents[3] / "testdata" / "spellings.npz")
 LOW = [[[-40, -30, -20, -25], [-19, -50, -33, -21]]]
@@ -126,3 +127,58 @@ def test_a_global_max_pool_of_a_layer_is_one_op(tmp_path):
     image = s.add("Relu", windowed(s, "Conv2D", s.feed("x", FLOAT, (None, 8, 3, 2))))
     ops = assert_agrees(s, [s.add("Max", image, [1, 2])], tmp_path, [normal(2, 8, 3, 2)])
     assert ops.keys() - {"Transpose", "Squeeze"} == {"Conv", "Relu", "GlobalMaxPool"}
+
+
+@pytest.mark.parametrize("least", [0.0, 0.3])
+def test_a_low_score_threshold_shows_small_sigmoids(least, tmp_path):
+    s = Sketch()
+    boxes = np.arange(12, dtype=np.float32).reshape(3, 4)
+    scores = s.add("Sigmoid", s.feed("x", FLOAT, (3,)))
+    kept = s.add("NonMaxSuppressionV3", boxes, scores, 3, 0.5, least)
+    assert ("Sigmoid" in assert_agrees(s, [kept], tmp_path, [[-30, -20, -25]])) == bool(least)
+
+
+def test_no_rows_may_be_joined_to_others_before_a_pool(tmp_path):
+    s = Sketch()
+    x = s.feed("x", FLOAT, (1, None, 1, 2))
+    rows = s.add("ConcatV2", *(windowed(s, "Conv2D", x, taps, 1) for taps in (4, 2)), 1, N=2)
+    assert_agrees(s, [s.add("Mean", rows, [1, 2])], tmp_path, [normal(1, 3, 1, 2)])
+
+
+def size(s, x, axis):
+    return s.add("GatherV2", s.add("Shape", x), axis, 0)
+
+
+@pytest.mark.parametrize("opset", [11, 13, 14])
+@pytest.mark.parametrize("target", [("b", -1, 2, 4), ("b", -1), ("n", "b", 8), (1, "b", "n", 8)])
+def test_an_empty_tensor_is_reshaped_in_every_opset(target, opset, tmp_path):
+    s = Sketch()
+    x = s.feed("x", FLOAT, (None, None, 8))
+    sizes = [size(s, x, "bn".index(n)) if isinstance(n, str) else n for n in target]
+    y = s.add("Reshape", x, s.add("Pack", *sizes, N=len(sizes)))
+    feeds = [normal(2, 3, 8)], [normal(0, 3, 8)], [normal(2, 0, 8)]
+    assert_agrees(s, [y], tmp_path, *feeds, opset=opset)
+
+
+def test_a_reshape_that_keeps_the_dynamic_axes_needs_no_guard(tmp_path):
+    s = Sketch()
+    x = s.feed("x", FLOAT, (None, None, 8))
+    y = s.add("Reshape", x, s.add("Pack", size(s, x, 0), size(s, x, 1), 2, 4, N=4))
+    feeds = [normal(2, 3, 8)], [normal(0, 0, 8)]
+    assert assert_agrees(s, [y], tmp_path, *feeds, opset=13) == {"Reshape": 1}
+
+
+def test_a_size_overflows_as_an_int32(tmp_path):
+    s = Sketch()
+    product = s.add("Mul", size(s, s.feed("x", FLOAT, (None,)), 0), 1103515245)
+    assert_agrees(s, [s.add("Cast", product, DstT=INT64)], tmp_path, [normal(7)])
+
+
+def test_dynamic_channels_decide_the_number_of_groups(tmp_path):
+    s = Sketch()
+    x, filters = s.feed("x", FLOAT, (None, 4, None, None)), normal(3, 2, 2, 6)
+    window = {"strides": (1, 2, 1, 1), "padding": "SAME"}
+    y = s.add("Conv2D", x, filters, **window)
+    back = s.add("Conv2DBackpropInput", s.add("Shape", x), filters, y, **window)
+    feeds = ([normal(batch, 4, 3, channels)] for batch, channels in ((2, 2), (2, 6), (0, 4)))
+    assert_agrees(s, [y, back], tmp_path, *feeds)

@@ -12,6 +12,7 @@ import numpy as np
 
 from pbconv.base.dtypes import BOOL, INT64, Array
 from pbconv.exporters.onnx import sizes, tensors
+from pbconv.exporters.onnx.folding import ELEMENTWISE
 from pbconv.exporters.onnx.tape import OnnxGraph, OnnxValue, Step, Tape
 
 Guard = Callable[[Step], OnnxValue]
@@ -26,6 +27,7 @@ _PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 _POOLS = {"MaxPool", "AveragePool"}
 # An error of 1e-7 in their input is lost in the rounding of their result.
 _ABSORBING = {"Sigmoid", "Exp", "Softmax", "LogSoftmax", "LayerNormalization", "LSTM", "GRU"}
+_KEEPING_PIXELS = {"BatchNormalization", "Transpose", "Squeeze", "Unsqueeze"}
 _TINY = 1e-3
 
 
@@ -41,7 +43,7 @@ def add_guards(out: Tape) -> None:
         # No convolution or pool takes an empty image. So a convolution that leads to one fails
         # with or without its guard, while a pool would give a row too many.
         windows = [step for step in steps if step.op in ("Conv", "GlobalAveragePool", *_POOLS)]
-        failing = _reaching(windows, lambda _: False, sources)
+        failing = _reaching(windows, _may_fill, sources)
         guards |= {step: _trimmed for step in short if step.op != "Conv" or step not in failing}
     if guards:
         out.rewrite(lambda step: guards[step](step) if step in guards else None)
@@ -98,6 +100,8 @@ def _rounds(step: Step) -> bool:
 def _shows_small_sigmoids(step: Step) -> bool:
     if step.op in _COMPARING:
         return all(abs(bound).min() < _TINY for bound in _constants(step))
+    if step.op == "NonMaxSuppression":
+        return (least := step.input(4).array) is None or bool(least.min() < _TINY)
     is_truth = step.op == "Cast" and step.outputs[0].dtype is BOOL
     return _is_steep(step) or is_truth or step.op in {"Sign", "Ceil", *_RANKING}
 
@@ -163,6 +167,13 @@ _INEXACT: list[tuple[str, _Test, _Test, Guard]] = [
         _bilinear,
     ),
 ]
+
+
+def _may_fill(step: Step) -> bool:
+    """Whether its result may have pixels though an operand has none."""
+    if step.op == "Concat":
+        return bool(step.attrs["axis"] != 1)
+    return step.op not in ELEMENTWISE and step.op not in _KEEPING_PIXELS
 
 
 def _short_axes(step: Step) -> dict[int, int]:

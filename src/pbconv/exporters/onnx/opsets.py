@@ -90,8 +90,6 @@ def _to_older_form(step: Step, out: Tape) -> None:
         values = step.input(1).array
         assert values is not None
         step.inputs, step.attrs = step.inputs[:1], {**step.attrs, attr: tuple(values.tolist())}
-    elif step.op == "Reshape" and out.opset < 14:  # A size of 0 then copies the input's.
-        step.attrs = {}
     elif step.op == "Resize" and out.opset < 13:
         step.inputs = [x or out.array([], FLOAT32) for x in step.inputs]
 

@@ -48,8 +48,34 @@ def reshaped(x: OnnxValue, target: Sequence[Size]) -> OnnxValue:
             if dims in (x.shape, given.shape):
                 return x if dims == x.shape else given
             wanted = out.ints(-1 if dim is None else dim for dim in dims)
-    may_be_zero = wanted.array is None or 0 in wanted.array
-    return out.op("Reshape", [x, wanted], {"allowzero": 1} if may_be_zero else {}, shape=dims)
+    return reshape_op(x, wanted, dims)
+
+
+def reshape_op(x: OnnxValue, wanted: OnnxValue, dims: Shape) -> OnnxValue:
+    """A Reshape in which 0 is a size. Before opset 14, it means "as in the input"."""
+    out, attrs = x.tape, {}
+    if wanted.array is None or 0 in wanted.array:
+        if out.opset >= 14:
+            attrs["allowzero"] = 1
+        else:
+            wanted = _for_older_reshape(x, wanted, dims)
+    return out.op("Reshape", [x, wanted], attrs, shape=dims)
+
+
+def _for_older_reshape(x: OnnxValue, wanted: OnnxValue, dims: Shape) -> OnnxValue:
+    """A 0 that the input lacks on that axis becomes -1. With a second 0, the run then fails."""
+    out = x.tape
+    if dims and x.shape and 0 not in dims and None not in dims[x.rank :]:
+        in_place = [dim or sizes.dim(x, axis) for axis, dim in enumerate(dims)]
+        if wanted is sizes.vector(out, in_place):
+            return out.ints(dim or 0 for dim in dims)
+    old, positive = sizes.shape_of(x), maximum(wanted, 1)
+    # Beside a 0, TensorFlow finds the size for -1 from the sizes that are not 0.
+    product = partial(reduced, "ReduceProd", axes=[0], keep=True)
+    missing = product(maximum(old, 1)) / product(positive)
+    wanted = where((wanted < 0) & product(wanted).equals(0), missing, wanted)
+    copied = part(joined([old, positive], 0), 0, 0, sizes.count(wanted))
+    return where(wanted.equals(0) & (copied > 0), -1, wanted)
 
 
 def flat(x: OnnxValue) -> OnnxValue:

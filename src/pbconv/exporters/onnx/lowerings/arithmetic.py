@@ -164,8 +164,6 @@ def _only_rounds(*, SrcT: DType, DstT: DType, Truncate: bool) -> bool:
 
 @ONNX.lowering("Cast", when=_only_rounds)
 def cast(out: Tape, x: OnnxValue, *, DstT: DType) -> OnnxValue:
-    if x.entries is not None and DstT in (dtypes.INT32, dtypes.INT64):
-        return sizes.from_entries(out, x.entries, DstT, x.shape == ())
     if x.dtype.kind == "float" and DstT.numpy.kind in "iu" and DstT.itemsize <= 2:
         # TensorFlow saturates these, and gives the least value for NaN.
         wide, span = x.cast(computing_type("Min", x.dtype)), np.iinfo(DstT.numpy)

@@ -83,11 +83,17 @@ def _convolved(x: OnnxValue, filters: OnnxValue, groups: int, window: Window) ->
 
 @ONNX.lowering("Conv2D", "Conv3D", types=SINGLE, when=_filter_is_sized)
 def conv(out: Tape, x: OnnxValue, filters: OnnxValue, *, window: Window) -> OnnxValue:
-    """Where the number of channels is dynamic, it is taken to be the filter's."""
     assert shapes.is_static(filters.shape)
-    taken = filters.shape[-2]
-    channels = (x.shape and x.shape[1]) or taken
-    return _convolved(x, filters, channels // taken, window)
+    taken, made = filters.shape[-2:]
+    if channels := taken if made == 1 else (x.shape or (None, None))[1]:
+        return _convolved(x, filters, channels // taken, window)
+    # The number of groups is dynamic. Each passes as an image, and keeps its share of the results.
+    batch, groups, axes = sizes.dim(x, 0), sizes.dim(x, 1) / taken, range(2, filters.rank)
+    images = tensors.reshaped(x, [batch * groups, taken, *sizes.dims(x, axes)])
+    whole = _convolved(images, filters, 1, window)
+    whole = tensors.reshaped(whole, [batch, groups * made, *sizes.dims(whole, axes)])
+    places = tensors.counting(out, made)
+    return tensors.taken(whole, places / (made / groups) * made + places, 1)
 
 
 def _by_channel(filters: OnnxValue) -> tuple[OnnxValue, int]:
@@ -149,9 +155,18 @@ def transposed_conv(
     results: Sequence[Fact],
 ) -> OnnxValue:
     assert shapes.is_static(filters.shape)
-    taken = filters.shape[-2]
-    groups = ((results[0].shape or (None, None))[1] or taken) // taken
-    return _transposed_conv(shape, filters, x, groups, window)
+    (taken, given), target = filters.shape[-2:], sizes.entries(shape)
+    channels = (results[0].shape or (None, None))[1]
+    if channels or len(target) != filters.rank:
+        return _transposed_conv(shape, filters, x, (channels or taken) // taken, window)
+    # The number of groups is dynamic. Each passes as an image, with zeros for the others' channels.
+    groups, owners = target[1] / taken, tensors.counting(out, given)
+    is_own = tensors.along(tensors.counting(out, groups), 0, 2).equals(owners / (given / groups))
+    is_own = tensors.unsqueezed(is_own, range(2, filters.rank))
+    images = tensors.where(is_own, tensors.unsqueezed(x, [1]), 0)
+    extents = sizes.dims(x, range(2, filters.rank))
+    images = tensors.reshaped(images, [target[0] * groups, given, *extents])
+    return tensors.reshaped(_transposed_conv(shape, filters, images, 1, window), target)
 
 
 @ONNX.lowering("DepthwiseConv2dNativeBackpropInput", types=SINGLE, when=_is_sized_backwards)

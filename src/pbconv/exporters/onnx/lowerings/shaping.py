@@ -54,7 +54,7 @@ def reshape(out: Tape, x: OnnxValue, target: OnnxValue, *, results: Sequence[Fac
     known = sizes.known(wanted)
     if known is not None and None not in known and (-1 not in known or 0 not in known):
         return tensors.reshaped(x, [wanted])
-    return out.op("Reshape", [x, wanted], {"allowzero": 1}, shape=dims)
+    return tensors.reshape_op(x, wanted, dims)
 
 
 def _product_of_rows(x: OnnxValue, target: OnnxValue, dims: shapes.Shape) -> OnnxValue | None:
