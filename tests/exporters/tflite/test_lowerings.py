@@ -8,10 +8,13 @@ from sketches import FLOAT, Sketch
 
 import pbconv
 from pbconv.exporters.tflite.backend import LITE
+from pbconv.schema.op_sets import TABLE_FILLERS, TABLES
 
 needs_runtime("tflite")
 # Their values are random, or they are pbconv's own ops. test_files.py has them.
 UNRECORDED = {"RandomUniform", "RandomStandardNormal", "_Gelu", "_PRelu"}
+# TensorFlow cannot run the first, and its cases change their tables. Other files have them.
+UNRECORDED |= {"TFLite_Detection_PostProcess", *TABLES, *TABLE_FILLERS}
 
 
 @pytest.mark.parametrize("op", sorted(LITE.lowerings.keys() - UNRECORDED))

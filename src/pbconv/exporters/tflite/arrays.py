@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from pbconv.base import shapes
-from pbconv.base.dtypes import BOOL, FLOAT32, INT32, INT64, DType
+from pbconv.base.dtypes import BOOL, FLOAT32, INT32, INT64, STRING, DType
 from pbconv.decompose.array.slicing import sliced_axes
 from pbconv.exporters.tflite.tape import (
     LITE,
     MOVABLE,
+    MOVABLE_OR_STRING,
     NUMBERS,
     LiteTensor,
     Tape,
@@ -56,7 +57,7 @@ def shape_of(out: Tape, x: LiteTensor, *, out_type: DType) -> LiteTensor:
     return out.op("SHAPE", [x], out_type, outType=out_type)
 
 
-@LITE.lowering("BroadcastTo")
+@LITE.lowering("BroadcastTo", when=lambda x: x.dtype is not STRING)
 def broadcast(out: Tape, x: LiteTensor, sizes: LiteTensor) -> LiteTensor:
     return out.op("BROADCAST_TO", [x, out.indices(sizes)])
 
@@ -103,12 +104,12 @@ def split_by_sizes(
     return out.several("SPLIT_V", inputs, results, numSplits=len(results))
 
 
-@LITE.lowering("Tile", types=(*NUMBERS, BOOL), when=lambda x: rank_of(x) > 0)
+@LITE.lowering("Tile", types=(*NUMBERS, BOOL, STRING), when=lambda x: rank_of(x) > 0)
 def tile(out: Tape, x: LiteTensor, multiples: LiteTensor) -> LiteTensor:
     return out.op("TILE", [x, out.indices(multiples)])
 
 
-@LITE.lowering("Slice", types=MOVABLE, when=up_to(5))
+@LITE.lowering("Slice", types=MOVABLE_OR_STRING, when=up_to(5))
 def plain_slice(out: Tape, x: LiteTensor, begin: LiteTensor, size: LiteTensor) -> LiteTensor:
     return out.op("SLICE", [x, out.indices(begin), out.indices(size)]) if x.rank else x
 
@@ -120,7 +121,7 @@ def _is_plain_slice(x: Fact, begin: Fact, *, node: Node, results: Sequence[Fact]
     return not (node.attrs["ellipsis_mask"] or node.attrs["new_axis_mask"]) or bool(begin.constant)
 
 
-@LITE.lowering("StridedSlice", types=MOVABLE, when=_is_plain_slice)
+@LITE.lowering("StridedSlice", types=MOVABLE_OR_STRING, when=_is_plain_slice)
 def strided_slice(
     out: Tape,
     x: LiteTensor,

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from pbconv.exporters.preparing import Needs
 from pbconv.exporters.program import Options, Program, lower
-from pbconv.exporters.tflite import arrays, control, elementwise, indexing, layers
+from pbconv.exporters.tflite import (
+    arrays,
+    control,
+    detection,
+    elementwise,
+    indexing,
+    layers,
+    tables,
+)
 from pbconv.exporters.tflite.aliasing import separate
 from pbconv.exporters.tflite.flatbuffer import litert, packed, subgraphs_of
 from pbconv.exporters.tflite.fusion import fuse
@@ -16,7 +25,7 @@ from pbconv.exporters.tflite.versions import min_runtime_version
 from pbconv.exporters.tflite.weights import shrink
 from pbconv.passes import pipelines
 
-FAMILIES = (arrays, control, elementwise, indexing, layers)
+FAMILIES = (arrays, control, detection, elementwise, indexing, layers, tables)
 """Importing these fills the table."""
 
 
@@ -27,7 +36,24 @@ def needs(options: Options) -> Needs:
 
 def write(program: Program, path: Path, options: Options) -> str:
     """Gives the oldest version of TensorFlow Lite that runs the file."""
-    main = Tape("main")
+    return write_signatures([program], path, options)
+
+
+def write_signatures(programs: Sequence[Program], path: Path, options: Options) -> str:
+    """As `write`. Equal weights are stored once."""
+    mains = [
+        _main_subgraph(program, options, program.signature if len(programs) > 1 else "main")
+        for program in programs
+    ]
+    tables.declare_tables(mains, subgraphs_of(*mains))
+    tapes = subgraphs_of(*mains)
+    oldest = min_runtime_version(op for tape in tapes for op in tape.ops)
+    path.write_bytes(packed(tapes, programs, oldest))
+    return oldest
+
+
+def _main_subgraph(program: Program, options: Options, title: str) -> Tape:
+    main = Tape(title)
     main.inputs = list(map(main.new, program.main.args))
     for value, name in zip(main.inputs, program.inputs):
         value.name = name
@@ -42,7 +68,4 @@ def write(program: Program, path: Path, options: Options) -> str:
         separate(tape)
         if options.weights:
             shrink(tape, options.weights)
-    tapes = subgraphs_of(main)
-    oldest = min_runtime_version(op for tape in tapes for op in tape.ops)
-    path.write_bytes(packed(tapes, program, oldest))
-    return oldest
+    return main

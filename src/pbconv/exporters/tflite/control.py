@@ -14,6 +14,7 @@ from pbconv.exporters.program import Body, lower
 from pbconv.exporters.tflite.tape import (
     LITE,
     MOVABLE,
+    Handle,
     LiteTensor,
     Tape,
 )
@@ -46,12 +47,18 @@ def _chosen(
     name: str,
     *branches: Callable[[Tape, Sequence[LiteTensor]], Sequence[LiteTensor]],
 ) -> list[LiteTensor]:
-    like = [Fact(value.dtype, value.shape) for value in args]
+    tensors = [x for x in args if not isinstance(x, Handle)]
+    like = [Fact(value.dtype, value.shape) for value in tensors]
+
+    def with_tables(build: Callable[..., Any], tape: Tape, given: Sequence[LiteTensor]) -> Any:
+        rest = iter(given)
+        return build(tape, [x if isinstance(x, Handle) else next(rest) for x in args])
+
     then, otherwise = (
-        _subgraph(f"{name}/{label}", like, build)
+        _subgraph(f"{name}/{label}", like, partial(with_tables, build))
         for label, build in zip(("then", "else"), branches)
     )
-    inputs = [condition, *args]
+    inputs = [condition, *tensors]
     return out.several("IF", inputs, results, thenSubgraphIndex=then, elseSubgraphIndex=otherwise)
 
 
@@ -122,22 +129,32 @@ def loop(
     results: Sequence[Fact],
 ) -> list[LiteTensor]:
     """WHILE cannot carry an empty tensor, so a variable that starts empty is carried flattened."""
-    starts_empty = [0 in x.shape for x in variables]
     carried: list[Fact] = []
-    for x, fact, is_empty in zip(variables, results, starts_empty):
-        require(x.dtype in MOVABLE or not is_empty, f"it carries an empty {x.dtype} tensor")
-        carried += [Fact(x.dtype, (None,)), Fact(INT32, (x.rank,))] if is_empty else [fact]
+    for x, fact in zip(variables, results):
+        if 0 in x.shape:
+            require(x.dtype in MOVABLE, f"it carries an empty {x.dtype} tensor")
+            carried += [Fact(x.dtype, (None,)), Fact(INT32, (x.rank,))]
+        elif not isinstance(x, Handle):
+            carried.append(fact)
 
     def packed(tape: Tape, values: Sequence[LiteTensor]) -> list[LiteTensor]:
-        pairs = zip(values, starts_empty)
-        return [y for x, is_empty in pairs for y in (_flattened(tape, x) if is_empty else [x])]
+        tensors = []
+        for x, first in zip(values, variables):
+            if isinstance(first, Handle):
+                require(x is first, "it passes from one table to another")
+            else:
+                tensors += _flattened(tape, x) if 0 in first.shape else [x]
+        return tensors
 
     def unpacked(tape: Tape, values: Sequence[LiteTensor]) -> list[LiteTensor]:
         rest = iter(values)
-        return [
-            _restored(tape, next(rest), next(rest), fact) if is_empty else next(rest)
-            for fact, is_empty in zip(results, starts_empty)
-        ]
+
+        def variable(first: LiteTensor, fact: Fact) -> LiteTensor:
+            if 0 in first.shape:
+                return _restored(tape, next(rest), next(rest), fact)
+            return first if isinstance(first, Handle) else next(rest)
+
+        return list(map(variable, variables, results))
 
     def holds(tape: Tape, args: Sequence[LiteTensor]) -> list[LiteTensor]:
         return [_truth(tape, *lower(LITE, tape, bodies[0], unpacked(tape, args)))]

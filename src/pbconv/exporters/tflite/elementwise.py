@@ -67,7 +67,7 @@ _binary(_WORDS, 4, Pow="POW", SquaredDifference="SQUARED_DIFFERENCE")
 _binary([INT32, dtypes.UINT32], 4, BitwiseXor="BITWISE_XOR")
 _binary(NUMBERS, 4, BOOL, Less="LESS", LessEqual="LESS_EQUAL")
 _binary(NUMBERS, 4, BOOL, Greater="GREATER", GreaterEqual="GREATER_EQUAL")
-_binary([*NUMBERS, BOOL], 4, BOOL, Equal="EQUAL", NotEqual="NOT_EQUAL")
+_binary([*NUMBERS, BOOL, dtypes.STRING], 4, BOOL, Equal="EQUAL", NotEqual="NOT_EQUAL")
 _binary([BOOL], 4, LogicalAnd="LOGICAL_AND", LogicalOr="LOGICAL_OR")
 
 

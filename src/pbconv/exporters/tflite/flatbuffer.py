@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from pbconv.base import extras
-from pbconv.base.dtypes import Array, DType
+from pbconv.base.dtypes import STRING, Array, DType
 from pbconv.base.errors import UnsupportedError
 from pbconv.exporters.program import Program
 from pbconv.exporters.tflite.tape import LiteTensor, Op, Tape
 from pbconv.exporters.tflite.versions import version_of
 from pbconv.graph.attrs import to_bytes
 from pbconv.graph.order import unused_name
+from pbconv.schema.foreign_ops import TFLITE_OPS
 
 _ALIGNMENT = 16
 _MOST_BYTES = 2**31 - 2**24
@@ -42,23 +43,33 @@ def litert(module: str) -> Any:
     return extras.require(f"ai_edge_litert.{module}", package="ai-edge-litert", extra="tflite")
 
 
-def subgraphs_of(main: Tape) -> list[Tape]:
-    found = [main]
+def _flatbuffers(module: str) -> Any:
+    return extras.require(module, package="ai-edge-litert", extra="tflite")
+
+
+def subgraphs_of(*mains: Tape) -> list[Tape]:
+    """Those come first."""
+    found, seen = [*mains], {*mains}
     for tape in found:  # It grows as they are reached.
-        found += [x for op in tape.ops for x in op.options.values() if isinstance(x, Tape)]
+        called = [x for op in tape.ops for x in op.options.values() if isinstance(x, Tape)]
+        found += [x for x in called if x not in seen]
+        seen.update(called)
     return found
 
 
-def packed(tapes: Sequence[Tape], program: Program, min_runtime_version: str) -> memoryview:
+def packed(
+    tapes: Sequence[Tape], programs: Sequence[Program], min_runtime_version: str
+) -> memoryview:
+    """Each program is a signature, whose subgraph is the tape in the same place."""
     packer = _Packer(tapes)
     schema, model = packer.schema, packer.model
     model.subgraphs = list(map(packer.subgraph, tapes))
-    signature = schema.SignatureDefT()
-    signature.signatureKey = to_bytes(program.signature)
-    main = model.subgraphs[0]
-    signature.inputs = packer.tensor_maps(program.inputs, main.inputs)
-    signature.outputs = packer.tensor_maps(program.outputs, main.outputs)
-    model.signatureDefs = [signature]
+    model.signatureDefs = []
+    for index, (program, main) in enumerate(zip(programs, model.subgraphs)):
+        model.signatureDefs.append(signature := schema.SignatureDefT())
+        signature.signatureKey, signature.subgraphIndex = to_bytes(program.signature), index
+        signature.inputs = packer.tensor_maps(program.inputs, main.inputs)
+        signature.outputs = packer.tensor_maps(program.outputs, main.outputs)
     model.metadata = [packer.metadata("min_runtime_version", min_runtime_version)]
     size = sum(buffer.data.nbytes + 64 for buffer in model.buffers[1:])
     if size > _MOST_BYTES:
@@ -66,7 +77,7 @@ def packed(tapes: Sequence[Tape], program: Program, min_runtime_version: str) ->
             f"the weights take {size:,} bytes, but pbconv writes TensorFlow Lite files of at "
             "most 2 GB; try --weights int8, or export to ONNX"
         )
-    flatbuffers = extras.require("flatbuffers", package="ai-edge-litert", extra="tflite")
+    flatbuffers = _flatbuffers("flatbuffers")
     builder = flatbuffers.Builder(min(size + 400 * sum(len(t.ops) + 4 for t in tapes), 2**31 - 1))
     builder.Finish(model.Pack(builder), b"TFL3")
     return memoryview(builder.Bytes)[builder.Head() :]
@@ -88,6 +99,13 @@ class _AlignedBuffer:
 
 def _bytes_of(data: Array) -> Array:
     return np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+
+
+def _packed_strings(strings: Array) -> Array:
+    """Their count, where each starts, where the last ends, and their bytes."""
+    starts = np.cumsum([4 * (strings.size + 2), *map(len, strings.flat)])
+    header = np.array([strings.size, *starts], "<i4").tobytes()
+    return np.frombuffer(b"".join([header, *strings.flat]), np.uint8)
 
 
 class _Packer:
@@ -142,12 +160,15 @@ class _Packer:
         return entry
 
     def _buffer(self, value: LiteTensor) -> int:
-        if value.data is None or not value.data.size:
+        if value.data is None:
             return 0
-        digest = hashlib.sha256(_bytes_of(value.data).data).digest()
+        data = _packed_strings(value.data) if value.dtype is STRING else value.data
+        if not data.size:
+            return 0
+        digest = hashlib.sha256(_bytes_of(data).data).digest()
         if digest not in self._buffers:
             self._buffers[digest] = len(self.model.buffers)
-            self.model.buffers.append(_AlignedBuffer(self.schema, value.data))
+            self.model.buffers.append(_AlignedBuffer(self.schema, data))
         return self._buffers[digest]
 
     def _tensor(self, value: LiteTensor, name: str, buffer: int) -> Any:
@@ -170,7 +191,9 @@ class _Packer:
     def _operator(self, op: Op) -> Any:
         operator = self.schema.OperatorT()
         operator.opcodeIndex = self._code(op)
-        if op.options or op.name in _ALWAYS_WITH_OPTIONS:
+        if op.name in TFLITE_OPS:
+            operator.customOptions = list(_flatbuffers("flatbuffers.flexbuffers").Dumps(op.options))
+        elif op.options or op.name in _ALWAYS_WITH_OPTIONS:
             kind = f"{_OPTIONS.get(op.name) or op.name.title().replace('_', '')}Options"
             operator.builtinOptionsType = getattr(self.schema.BuiltinOptions, kind)
             operator.builtinOptions = options = getattr(self.schema, f"{kind}T")()
@@ -192,7 +215,10 @@ class _Packer:
         if op.name not in self._codes:
             self._codes[op.name] = len(codes)
             codes.append(code := self.schema.OperatorCodeT())
-            code.builtinCode = getattr(operators, op.name)
+            if op.name in TFLITE_OPS:
+                code.builtinCode, code.customCode = operators.CUSTOM, op.name
+            else:
+                code.builtinCode = getattr(operators, op.name)
             most = operators.PLACEHOLDER_FOR_GREATER_OP_CODES
             code.deprecatedBuiltinCode = min(code.builtinCode, most)
         code = codes[self._codes[op.name]]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pbconv.base.dtypes import BOOL, FLOAT32, INT32, INT64, DType
+from pbconv.base.dtypes import BOOL, FLOAT32, INT32, INT64, STRING, DType
 from pbconv.exporters.tflite.tape import (
     FLOAT,
     LITE,
@@ -35,6 +35,14 @@ _REDUCTIONS = {
 @LITE.lowering("GatherV2", types=MOVABLE, when=lambda *, batch_dims: not batch_dims)
 def gather(out: Tape, x: LiteTensor, indices: LiteTensor, axis: int) -> LiteTensor:
     return out.op("GATHER", [x, out.indices(indices)], axis=axis % x.rank)
+
+
+@LITE.lowering(
+    "GatherV2", types=[STRING], when=lambda x, *, batch_dims: rank_of(x) == 1 and not batch_dims
+)
+def gather_strings(out: Tape, x: LiteTensor, indices: LiteTensor) -> LiteTensor:
+    """The kernel takes them only from a vector."""
+    return gather(out, x, indices, 0)
 
 
 def _is_strict(x: Fact, indices: Fact, *, bad_indices_policy: str) -> bool:

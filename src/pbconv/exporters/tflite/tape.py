@@ -19,6 +19,8 @@ FLOAT = (dtypes.FLOAT32,)
 NUMBERS = (dtypes.FLOAT32, dtypes.INT32, dtypes.INT64)
 MOVABLE = (*NUMBERS, dtypes.UINT8, dtypes.INT8, dtypes.INT16, dtypes.BOOL)
 """The types that most kernels which only move elements take."""
+MOVABLE_OR_STRING = (*MOVABLE, dtypes.STRING)
+_HELD = (*FLOATS, *INTEGERS, *COMPLEX, dtypes.BOOL, dtypes.STRING)
 ACTIVATION = "fusedActivationFunction"
 _HIGHEST_RANK = 8
 
@@ -26,7 +28,9 @@ _HIGHEST_RANK = 8
 def _holds(fact: Fact) -> str | None:
     if fact.dtype is dtypes.VARIANT:
         return "TensorFlow Lite has no lists that are ragged"
-    if fact.dtype is None or fact.dtype.stored not in (*FLOATS, *INTEGERS, *COMPLEX, dtypes.BOOL):
+    if fact.dtype is dtypes.RESOURCE:  # Of a table, since variables are frozen.
+        return None
+    if fact.dtype is None or fact.dtype.stored not in _HELD:
         return f"pbconv writes no {fact.dtype} tensors to TensorFlow Lite"
     if fact.shape is None:
         return "its rank is not known; --input-shape may help"
@@ -71,6 +75,14 @@ class LiteTensor:
 
 
 @dataclass(eq=False)
+class Handle(LiteTensor):
+    """A lookup table. It is no tensor of the file, so loops and branches do not carry it."""
+
+    entries: tuple[Array, Array] | None = None
+    """The sorted keys, and their values."""
+
+
+@dataclass(eq=False)
 class Op:
     name: str
     inputs: list[LiteTensor | None]
@@ -95,6 +107,8 @@ class Tape:
         return LiteTensor.of(fact.constant.array())
 
     def finish(self, value: LiteTensor, fact: Fact) -> LiteTensor:
+        if isinstance(value, Handle):
+            return value
         assert fact.dtype and fact.shape is not None
         assert value.dtype is fact.dtype.stored, f"{self._node} became {value.dtype}"
         if value.data is None and not value.name:
@@ -166,6 +180,7 @@ class Tape:
     def close(self, results: Sequence[LiteTensor], may_pass: bool = False) -> None:
         """Each output must be its own tensor, which an op writes or with `may_pass` an input."""
         for place, value in enumerate(results):
+            require(not isinstance(value, Handle), "it gives a table")
             is_passed = may_pass and place < len(self.inputs) and value is self.inputs[place]
             is_shared = value in self.outputs or (value in self.inputs and not is_passed)
             self.outputs.append(self.copy(value) if is_shared or value.data is not None else value)
