@@ -40,7 +40,8 @@ def postprocess(
     *by_row, count = made
 
     def cleared(x: LiteTensor) -> LiteTensor:
-        spread = np.repeat(numbers.astype(np.float32), 4 if x.rank == 3 else 1).reshape(x.shape)
+        spread = numbers[None].astype(np.float32)
+        spread = spread[..., None].repeat(4, 2) if x.rank == 3 else spread
         is_written = out.op("LESS", [LiteTensor.of(spread), count], BOOL)
         zeros = LiteTensor.of(np.zeros_like(spread))
         return out.op("SELECT_V2", [is_written, x, zeros], FLOAT32)
