@@ -42,6 +42,7 @@ from pbconv.verify.verifier import Candidate, Disagreement, Verification, verify
 if TYPE_CHECKING:
     from pbconv.api.calibration import Calibration
     from pbconv.api.quantizing import Quantized
+    from pbconv.api.signatures import Signatures
 
 # Each back end's name, and the options that it has.
 BACK_ENDS = {
@@ -82,6 +83,9 @@ class Exported:
     """With `int8`, the ops that stay float, the scales, and what quantizing has cost."""
     is_quantization_aware: bool = False
     """Whether the model has FakeQuant or QuantizeAndDequantize nodes, which `int8` would use."""
+    signatures: dict[str, Exported] = field(default_factory=dict)
+    """If several were exported, the result for each. The fields above are then for the first,
+    except that `unverified` and `error` cover all."""
 
 
 @protecting_inputs()
@@ -93,7 +97,7 @@ def export(
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
     input_shapes: Mapping[str, Sequence[int | str | None]] | None = None,
-    signature: str | None = None,
+    signature: str | Sequence[str] | None = None,
     tags: Sequence[str] | None = None,
     checkpoint: PathLike | None = None,
     moving_averages: bool = False,
@@ -122,7 +126,8 @@ def export(
         alone. By default it follows from the name of `path`.
     inputs, outputs: the file's, in this order. Any tensors will do.
     input_shapes: sizes for dynamic dimensions. A str leaves one dynamic, and names it in ONNX.
-    signature, tags, checkpoint, moving_averages, bind, feeds, expose_state: as for `freeze`.
+    signature: a key. TensorFlow Lite and a SavedModel take several, which share their weights.
+    tags, checkpoint, moving_averages, bind, feeds, expose_state: as for `freeze`.
     opset, channels_first: for ONNX, its version, and whether images come and go as NCHW.
     weights: for ONNX and TensorFlow Lite, "float16" or "int8" to store smaller weights.
     int8: for those two, compute in int8, with the model's learned ranges or calibrated ones.
@@ -144,12 +149,25 @@ def export(
         data = Calibration(calibrate, pixels, columns, batch)
     elif pixels or columns or batch:
         raise PbconvError("--mean, --scale, --bgr, --crop, --column and --batch need --calibrate")
+    keys = list(dict.fromkeys(listed(signature)))
     how_to_open: dict[str, Any] = {
-        "signature": signature,
+        "signature": keys[0] if keys else None,
         "tags": tags,
         "checkpoint": checkpoint,
         "moving_averages": moving_averages,
     }
+    if len(keys) > 1:
+        from pbconv.api import signatures
+
+        signatures.check_options(
+            to, input=inputs, output=outputs, expose_state=expose_state, int8=int8
+        )
+        with applied(limits):
+            # The command has opened the model once for each key.
+            sources = source if isinstance(source, dict) else dict.fromkeys(keys, source)
+            each = [_opened(sources[key], **how_to_open | {"signature": key}) for key in keys]
+            several = signatures.Signatures(each, bind, input_shapes, feeds)
+            return _several(to, several, path, options, verify, release)
     freeze = partial(
         frozen_part,
         inputs=inputs,
@@ -176,6 +194,30 @@ def _result(part: Part, found: Verification | None) -> Exported:
     fed, fetched = ([end.name for end in ends] for ends in (part.inputs, part.outputs))
     verification = vars(found or Verification(_NOT_ASKED))
     return Exported(fed, fetched, **verification, initial_state=part.initial_state)
+
+
+def _several(
+    to: str,
+    several: Signatures,
+    path: PathLike,
+    options: Options,
+    is_verified: bool,
+    release: Release | None,
+) -> Exported:
+    if to == "saved-model":
+        found, version = several.write_saved_model(path, is_verified, release), None
+    else:
+        program = partial(_program, needs=_back_end(to).needs(options))
+        found, version = several.write_tflite(path, options, is_verified, program)
+    each = {key: _result(part, found.get(key)) for key, part in several.parts.items()}
+    doubts = [f"in signature {key}, {x.unverified}" for key, x in found.items() if x.unverified]
+    return dataclasses.replace(
+        next(iter(each.values())),
+        unverified="; ".join(doubts) or None if is_verified else _NOT_ASKED,
+        error=max(done.error for done in each.values()),
+        min_runtime_version=version,
+        signatures=each,
+    )
 
 
 def _through_back_end(

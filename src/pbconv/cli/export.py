@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pbconv.api.export import TARGETS, WEIGHT_FILES, WEIGHT_TYPES, export, target_of
+from pbconv.api.export import TARGETS, WEIGHT_FILES, WEIGHT_TYPES, Exported, export, target_of
 from pbconv.base.phrases import abridged, counted
 from pbconv.cli import run
 from pbconv.cli.options import (
@@ -15,9 +15,9 @@ from pbconv.cli.options import (
     Command,
     averages_option,
     limit_options,
-    model_options,
     named_shape_option,
     release_option,
+    tags_option,
 )
 from pbconv.cli.output import note, print_json, print_lines
 from pbconv.cli.rewritten import (
@@ -28,7 +28,7 @@ from pbconv.cli.rewritten import (
     warn_if_unverified,
 )
 from pbconv.data.values import read_feeds
-from pbconv.loading.opening import open_model
+from pbconv.loading.opening import Opened, open_model
 from pbconv.report.text import table
 from pbconv.verify.tally import difference_lines
 from pbconv.verify.verifier import Verification
@@ -50,7 +50,14 @@ def _data_options(function: Any) -> Any:
 @click.argument("source", metavar="MODEL", type=PATH)
 @click.argument("target", metavar="OUT", type=PATH)
 @click.option("--to", type=click.Choice(TARGETS), help="The format, if OUT's suffix does not tell.")
-@model_options
+@click.option(
+    "--signature",
+    multiple=True,
+    metavar="KEY",
+    help="The SavedModel signature to use. Repeatable for TFLite and a SavedModel.",
+)
+@tags_option
+@click.option("--checkpoint", type=PATH, help="The checkpoint that holds the variables.")
 @averages_option
 @rewrite_options
 @named_shape_option
@@ -85,7 +92,7 @@ def _data_options(function: Any) -> Any:
 def command(
     source: str,
     target: str,
-    signature: str | None,
+    signature: Sequence[str],
     tags: str | None,
     checkpoint: str | None,
     moving_averages: bool,
@@ -112,20 +119,26 @@ def command(
       pbconv export saved_model/ weights.safetensors
     """
     is_weights = target_of(options["to"], target) in WEIGHT_FILES
-    opened = open_model(
-        source,
-        signature=signature,
-        tags=tags,
-        checkpoint=checkpoint,
-        moving_averages=moving_averages,
-        or_checkpoint=is_weights,
-    )
-    options |= {"bind": read_feeds(bind, opened), "feeds": read_feeds(feeds, opened)}
+    keys: list[str | None] = [*dict.fromkeys(signature)]
+    each = {
+        key: open_model(
+            source,
+            signature=key,
+            tags=tags,
+            checkpoint=checkpoint,
+            moving_averages=moving_averages,
+            or_checkpoint=is_weights,
+        )
+        for key in keys or [None]
+    }
+    models = list(each.values())
+    options |= {"bind": _values(bind, models), "feeds": _values(feeds, models)}
     options["calibrate"] = options["calibrate"] or None
     if not all(all(text.partition("=")) for text in options["columns"]):
         raise click.BadParameter("write it as INPUT=COLUMN", param_hint="--column")
     options["columns"] = dict(text.split("=", 1) for text in options["columns"])
-    done = export(opened, target, verify=not no_verify, **options)
+    opened = each if len(models) > 1 else models[0]
+    done = export(opened, target, signature=signature, verify=not no_verify, **options)
     found = Verification(done.unverified, done.tried, done.caveats, done.error)
     if not (no_verify or is_weights):
         warn_if_unverified(found)
@@ -134,23 +147,56 @@ def command(
     if done.is_quantization_aware and not done.int8:
         note("note: the model is quantization-aware, and this file is float; --int8 makes it int8")
     if as_json:
-        print_json({key: value for key, value in vars(done).items() if key != "initial_state"})
+        print_json(_as_json(done))
         return
     if is_weights:
         written = f"Wrote {counted(len(done.outputs), 'weight')} to {target}"
         print_lines([f"{written}: {abridged(done.outputs, 4)}"])
         return
     version, is_lossy = done.min_runtime_version, bool(options["weights"])
+    needs = [f"Needs: TensorFlow Lite {version} or newer"] if version else []
+    if done.signatures:
+        print_lines([f"Wrote {target}", *needs, *_signature_lines(done, is_lossy)])
+        return
     print_lines(
         [
             f"Wrote {target}",
-            f"Inputs: {', '.join(done.inputs) or 'none'}",
-            f"Outputs: {', '.join(done.outputs)}",
-            *([f"Needs: TensorFlow Lite {version} or newer"] if version else []),
+            *_end_lines(done),
+            *needs,
             *state_lines(done.initial_state),
             *(_int8_lines(done.int8, found) if done.int8 else verdict(found, is_lossy)),
         ]
     )
+
+
+def _values(texts: Sequence[str], models: Sequence[Opened]) -> dict[str, Any]:
+    """With several signatures, each value is read for the first that has its input."""
+    if len(models) == 1:
+        return read_feeds(texts, models[0])
+    values: dict[str, Any] = {}
+    for text in texts:
+        takers = [model for model in models if text.partition("=")[0] in model.inputs()]
+        if not takers:
+            names = sorted({name for model in models for name in model.inputs()})
+            raise click.UsageError(f"with several signatures, give NAME=VALUE for one of {names}")
+        values |= read_feeds([text], takers[0])
+    return values
+
+
+def _as_json(done: Exported) -> dict[str, Any]:
+    fields = {key: value for key, value in vars(done).items() if key != "initial_state"}
+    return fields | {"signatures": {key: _as_json(one) for key, one in done.signatures.items()}}
+
+
+def _end_lines(done: Exported) -> list[str]:
+    return [f"Inputs: {', '.join(done.inputs) or 'none'}", f"Outputs: {', '.join(done.outputs)}"]
+
+
+def _signature_lines(done: Exported, is_lossy: bool) -> Iterator[str]:
+    for key, one in done.signatures.items():
+        found = Verification(one.unverified, one.tried, one.caveats, one.error)
+        yield f"Signature {key}"
+        yield from (f"  {line}" for line in (*_end_lines(one), *verdict(found, is_lossy)))
 
 
 def _int8_lines(done: Quantized, found: Verification) -> Iterator[str]:

@@ -76,7 +76,7 @@ def version_of(op: Op) -> int:
 def _demands(op: Op) -> Iterator[int]:
     name, options = op.name, op.options
     inputs = [x for x in op.inputs if x]
-    if not inputs:
+    if not (inputs and op.outputs):
         return
     x = inputs[1 if name == "SPLIT" else 0]
     for value in (x, *op.outputs) if name == "CAST" else [x]:
