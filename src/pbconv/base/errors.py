@@ -16,6 +16,7 @@ class PbconvError(Exception):
     """Something is wrong with a model, a file or an input; the message says what."""
 
     _located = False
+    _problems: tuple[Diagnostic, ...] = ()
 
 
 class UnsupportedError(PbconvError):
@@ -77,14 +78,16 @@ class Diagnostic:
 
 def raise_errors(diagnostics: Iterable[Diagnostic]) -> None:
     """Raise all the errors among `diagnostics` as one, if there are any."""
-    errors = [str(found) for found in diagnostics if found.severity == "error"]
-    if len(errors) == 1:
-        raise located(PbconvError(errors[0]))
-    if errors:
-        lines = errors[:_MOST_LISTED]
-        if len(errors) > len(lines):
-            lines.append("... run `pbconv check` to list them all")
-        raise located(PbconvError("\n  ".join([f"the graph has {len(errors)} errors:", *lines])))
+    if not (errors := [found for found in diagnostics if found.severity == "error"]):
+        return
+    lines = list(map(str, errors[:_MOST_LISTED]))
+    if len(errors) > len(lines):
+        lines.append("... run `pbconv check` to list them all")
+    if len(errors) > 1:
+        lines.insert(0, f"the graph has {len(errors)} errors:")
+    error = located(PbconvError("\n  ".join(lines)))
+    error._problems = tuple(errors[:_MOST_LISTED])
+    raise error
 
 
 def located(error: PbconvError) -> PbconvError:

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -86,6 +87,8 @@ class Model:
         self._limits = limits
         self._session = _session_for(graph, state, options)
         self._dimensions: GraphDimensions | None = None
+        self._text_source: tuple[Path, int] | None = None
+        """The text file that it came from, and which of that file's graphs it is."""
         # Caches of bound methods would be a cycle, and keep a dropped model's memory.
         this = weakref.proxy(self)
         self._request = lru_cache(_MOST_REQUESTS)(partial(Model._make_request, this))
@@ -168,9 +171,16 @@ class Model:
                 for name, value in feeds.items()
             ]
             wanted = (fetches,) if isinstance(fetches, str) else tuple(fetches)
-            request = self._request(tuple(fed), wanted)
-            args = [to_tensor(feeds[feed[0]], *feed) for feed in request.feeds]
-            return dict(zip(request.fetched, request.callee(args, observer)))
+            try:
+                request = self._request(tuple(fed), wanted)
+                args = [to_tensor(feeds[feed[0]], *feed) for feed in request.feeds]
+                return dict(zip(request.fetched, request.callee(args, observer)))
+            except PbconvError as error:
+                if error._problems and self._text_source:
+                    from pbconv.formats.pointing import point_at_lines
+
+                    point_at_lines(error, *self._text_source)
+                raise
 
     def _make_request(
         self, feeds: tuple[tuple[str, DType], ...], fetches: tuple[str, ...]
@@ -326,7 +336,11 @@ def _made(kind: type[Kind], opened: Opened, options: Options, seed: int | None) 
     """The limits now in force stay with the model."""
     state = restored_state(opened, seed)
     names = opened.signature, [*opened.signatures], opened.variable_nodes
-    return kind(opened.graph, state, options, current(), *names)
+    model, document = kind(opened.graph, state, options, current(), *names), opened.document
+    if document.is_text_format and document.path and document.text is None:
+        index = (at for at, graph in enumerate(document.graphs()) if graph is opened.graph_def)
+        model._text_source = document.path, next(index, 0)
+    return model
 
 
 def restored_state(opened: Opened, seed: int | None = None) -> State:
