@@ -45,6 +45,16 @@ def test_expressions_and_their_bounds_agree_with_integers():
             assert lowest(found) <= real <= highest(found), formula
 
 
+def test_the_bounds_of_nested_windows_take_few_steps(monkeypatch):
+    samples = frames = Symbol(1, 1).size
+    for _ in range(7):
+        frames = expressions.maximum(frames - 1, 0) // 2
+    calls = []
+    monkeypatch.setattr(expressions, "lowest", lambda size: calls.append(size) or lowest(size))
+    assert lowest(frames * samples) == 0
+    assert len(calls) < 200
+
+
 def decoder():
     g = Sketch()
     shapes = {"x": (None, None, 4), "cache": (2, None, None, 4), "mask": (None, None, None)}

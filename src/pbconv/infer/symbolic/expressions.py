@@ -56,6 +56,11 @@ class Compound:
     def serial(self) -> int:
         return hash((ord(self.kind[1]), self.operands))
 
+    @cached_property
+    def intervals(self) -> dict[tuple[Interval, ...], Interval]:
+        """By its symbols' bounds. Without this memo, each level of nesting doubles the work."""
+        return {}
+
     def __str__(self) -> str:
         if self.kind == "//":
             return " // ".join(_bracketed(operand) for operand in self.operands)
@@ -253,6 +258,13 @@ def highest(size: Size) -> float:
 def _interval(atom: Atom) -> Interval:
     if isinstance(atom, Symbol):
         return atom.least, atom.most
+    bounds = tuple((s.least, s.most) for operand in atom.operands for s in symbols_of(operand))
+    if bounds not in atom.intervals:
+        atom.intervals[bounds] = _compound_interval(atom)
+    return atom.intervals[bounds]
+
+
+def _compound_interval(atom: Compound) -> Interval:
     lows, highs = [*map(lowest, atom.operands)], [*map(highest, atom.operands)]
     if atom.kind != "//":
         pick = max if atom.kind == "max" else min
