@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -19,10 +18,9 @@ from pbconv.loading.opening import Opened, Signature, open_model
 from pbconv.model.parts import End, Part, part_of
 from pbconv.passes.pipelines import before_freezing
 from pbconv.passes.resources import Freezer
-from pbconv.passes.simplify.flatten import flatten
 from pbconv.passes.variables import writes_variables
 from pbconv.rewrite.editor import as_identity
-from pbconv.rewrite.passes import Rewriter
+from pbconv.rewrite.passes import Pass, Rewriter
 
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_./>-]")
 
@@ -93,11 +91,11 @@ def frozen_part(
 def _freeze(part: Part, expose_state: bool) -> Freezer:
     if signature := part.survey.opened.signature:
         _name_by_keys(part, signature)
-    if expose_state:
-        _expose_state(part)
-    elif writes_variables(node for _, node in reached_nodes(part.function.body, part.end_nodes)):
+    reached = (node for _, node in reached_nodes(part.function.body, part.end_nodes))
+    if expose_state or writes_variables(reached):
         rewriter = Rewriter(part.function, part.survey.functions, keep=part.end_nodes)
-        before_freezing(rewriter)
+        exposing = Pass("expose_state", partial(_expose_state, part))
+        before_freezing(rewriter, exposing if expose_state else None)
         part.function = rewriter.function
         part.changes += rewriter.applied
     freezer = Freezer(part.survey.functions, part.state)
@@ -106,16 +104,15 @@ def _freeze(part: Part, expose_state: bool) -> Freezer:
     return freezer
 
 
-def _expose_state(part: Part) -> None:
+def _expose_state(part: Part, rewriter: Rewriter) -> None:
     from pbconv.passes.exposing import expose_state
 
-    rewriter = Rewriter(part.function, part.survey.functions, keep=part.end_nodes)
-    rewriter.run(flatten())
     taken = set(rewriter.function.body.nodes)
-    part.function, exposed = expose_state(
-        rewriter.function, part.survey.functions, part.state, partial(_claim, taken)
+    function, exposed = expose_state(
+        rewriter.function, rewriter.functions, part.state, partial(_claim, taken)
     )
-    part.changes += rewriter.applied + Counter(expose_state=len(exposed))
+    rewriter.replace(function)
+    rewriter.applied["expose_state"] += len(exposed)
     for variable, before, after in exposed:
         value, shape = variable.value, variable.shape
         part.inputs.append(End(before, "", Ref(before), variable.dtype, shape, variable=variable))

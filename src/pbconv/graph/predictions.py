@@ -9,21 +9,25 @@ from collections.abc import Iterable, Mapping
 from pbconv.graph.attrs import Tensor
 from pbconv.graph.nodes import Node
 from pbconv.graph.order import MEASURES, ancestors, reachable
+from pbconv.graph.subgraph import VARIABLES
 
 _PRODUCTS = re.compile(r"\w*(MatMul|Conv\d|Conv2d|Gather|Einsum|BatchNorm|LSTM|GRU)\w*")
-_VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
-_SCORES = re.compile(r"\w*CrossEntropyWithLogits|InTopK(V2)?|CTCLoss(V2)?")
+_SCORES = (
+    *("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"),
+    *("InTopK", "InTopKV2", "CTCLoss", "CTCLossV2"),
+)
 _DIFFERENCES = ("Sub", "SquaredDifference")
 _COMPARISONS = (*_DIFFERENCES, "Mul", "Equal", "NotEqual")
 _REDUCTIONS = ("Mean", "Sum", "Max", "Min", "All", "Any")
 # What losses and metrics do to a prediction before they compare it.
-_WRAPPERS = re.compile(
-    r"Reshape|ArgMax|Log|LogSoftmax|Cast|Identity|Squeeze|Round|Greater|Neg|Transpose"
-    r"|Minimum|Maximum|ClipByValue"
+_WRAPPERS = (
+    *("Reshape", "ArgMax", "Log", "LogSoftmax", "Cast", "Identity", "Squeeze", "Round", "Greater"),
+    *("Neg", "Transpose", "Minimum", "Maximum", "ClipByValue"),
 )
 # A node with any other name is one that someone meant to fetch.
 _AUTOMATIC_NAMES = re.compile(
-    rf"{_WRAPPERS.pattern}|Exit|strided_slice|concat|stack|clip_by_value|add|sub|To(Float|Int|Double)",
+    "|".join(_WRAPPERS)
+    + r"|Exit|strided_slice|concat|stack|clip_by_value|add|sub|To(Float|Int|Double)",
     re.IGNORECASE,
 )
 _SHIFTS = ("Add", "AddV2", "Sub")
@@ -52,7 +56,7 @@ def predictions_first(
         return reachable(roots, takers)
 
     fed = after(sources)
-    trained = after(name for name, node in nodes.items() if node.op in _VARIABLES) - fed
+    trained = after(name for name, node in nodes.items() if node.op in VARIABLES) - fed
     layers = {name for name in fed if _is_layer(nodes[name], fed, trained)}
     learned = after(layers)
     # Batch statistics and masks also occur within a network.
@@ -65,7 +69,7 @@ def predictions_first(
     labels = fed - learned
     compared = {}
     for name, node in nodes.items():
-        is_comparison = node.op in _COMPARISONS or _SCORES.fullmatch(node.op[:100])
+        is_comparison = node.op in _COMPARISONS or node.op in _SCORES
         is_scored = name in scored or node.op == "SquaredDifference"
         if is_comparison and is_scored and name not in inner and name not in chores:
             operands = [ref.node for ref in node.inputs]
@@ -105,7 +109,7 @@ def _is_layer(node: Node, fed: set[str], trained: set[str]) -> bool:
 
 def _sums_up(node: Node, nodes: Mapping[str, Node]) -> bool:
     """Whether it is a loss, or reduces over the batch."""
-    if node.op == "L2Loss" or _SCORES.fullmatch(node.op[:100]):
+    if node.op == "L2Loss" or node.op in _SCORES:
         return True
     axes = nodes.get(node.inputs[-1].node) if node.op in _REDUCTIONS and node.inputs else None
     if axes is None:
@@ -123,7 +127,7 @@ def _unwrapped(name: str, nodes: Mapping[str, Node], learned: set[str]) -> str:
         sources = [ref.node for ref in node.inputs if ref.node in learned]
         others = [nodes.get(ref.node) for ref in node.inputs if ref.node not in learned]
         is_shift = node.op in _SHIFTS and all(map(_is_scalar, others))
-        is_wrapper = is_shift or _WRAPPERS.fullmatch(node.op[:100])
+        is_wrapper = is_shift or node.op in _WRAPPERS
         if not (is_wrapper and _is_unnamed(name)) or len(sources) != 1 or sources[0] in seen:
             return name
         seen.add(name := sources[0])

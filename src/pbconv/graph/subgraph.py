@@ -9,6 +9,7 @@ from pbconv.base.dtypes import DType
 from pbconv.graph.nodes import Function, Graph, Node, Ref
 from pbconv.graph.order import unused_name
 
+VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
 FEEDABLE = PLACEHOLDERS | {"PlaceholderWithDefault"}
 

@@ -20,8 +20,8 @@ from pbconv.kernel.state import ANONYMOUS
 from pbconv.proto.checkpoint_pb2 import TrackableObjectGraph
 from pbconv.proto.object_graph_pb2 import SavedObject
 from pbconv.proto.saved_model_pb2 import MetaGraphDef
+from pbconv.schema.functions import CALLS
 
-_CALLS = ("StatefulPartitionedCall", "PartitionedCall")
 _NAMED_TABLES = {
     f"Anonymous{kind}": f"{kind}V2"
     for kind in (
@@ -52,7 +52,7 @@ class Objects:
         """By id, the variables and tables that the graph passes to a function."""
         found = {}
         for node in self.graph.nodes.values():
-            callee = node.attrs.get("f") if node.op in _CALLS else None
+            callee = node.attrs.get("f") if node.op in CALLS else None
             bound = self.bound_by(callee.name) if isinstance(callee, FuncRef) else ()
             for number, ref in zip(reversed(bound), reversed(node.inputs)):
                 if self.kind(number) in ("variable", "resource") and ref.node in self.graph.nodes:

@@ -20,7 +20,7 @@ from pbconv.formats.reading import Document, read_document, read_every_document
 from pbconv.graph import Graph
 from pbconv.graph.endpoints import likely_inputs, likely_outputs
 from pbconv.proto.graph_pb2 import GraphDef
-from pbconv.schema.op_sets import TABLES
+from pbconv.schema.op_sets import MUTABLE_TABLES, TABLES
 
 if TYPE_CHECKING:
     from pbconv.formats.checkpoint.store import Store
@@ -314,6 +314,6 @@ def _find_checkpoint(opened: Opened, meta: MetaGraphDef) -> None:
     elif not (cause := why_missing(prefix)):
         opened.checkpoint = prefix, _fence(opened)
     ops = {node.op for node in opened.graph.nodes.values()}
-    has_saved_tables = opened.objects and any("Mutable" in op for op in ops)
+    has_saved_tables = opened.objects and not ops.isdisjoint(MUTABLE_TABLES)
     if meta.saver_def.restore_op_name or has_saved_tables or not ops.isdisjoint(VARIABLE_OPS):
         opened.missing_checkpoint = cause

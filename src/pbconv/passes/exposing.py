@@ -17,8 +17,8 @@ from pbconv.passes.variables import VARIABLES, variable_of, writes_variables
 from pbconv.rewrite.editor import as_identity
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions
+from pbconv.schema.op_sets import ASSIGNMENTS
 
-_ASSIGNMENTS = ("Assign", "AssignVariableOp")
 _UPDATES = {
     "AssignAdd": "AddV2",
     "AssignAddVariableOp": "AddV2",
@@ -110,7 +110,7 @@ def _changed(
         if _writes(node):
             if name in conditional or node.inputs[0] not in handles:
                 raise _inexpressible(node, "it changes a variable within a branch or a loop")
-            if node.op not in _UPDATES and node.op not in _ASSIGNMENTS:
+            if node.op not in _UPDATES and node.op not in ASSIGNMENTS:
                 raise _inexpressible(node, "only assigning, adding and subtracting can be exposed")
             changed.append(handles[node.inputs[0]])
     return list(dict.fromkeys(changed))
@@ -139,7 +139,7 @@ def _on_values(
     if variable and _writes(node):
         node = node.replace(dtypes=(variable.dtype,))
         current[variable] = Ref(node.name)
-        if node.op in _ASSIGNMENTS:
+        if node.op in ASSIGNMENTS:
             yield as_identity(node, values[1:])
             return
         op_def = opdefs.get(_UPDATES[node.op])

@@ -1,4 +1,4 @@
-"""The order of the passes, for a run, for `optimize` and for each exporter.
+"""The order of the passes, for a run, for each rewriting command and for each exporter.
 
 With PBCONV_DUMP=DIR in the environment, the graph is written there after each pass. Passes that
 few graphs need are imported where they are used, which keeps start-up short.
@@ -7,7 +7,7 @@ few graphs need are imported where they are used, which keeps start-up short.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -160,13 +160,31 @@ def _numpy_sweeps() -> tuple[Pass, Pass, Pass]:
     return simplify, fuse, sweep("chain_layers", chaining.chain_layers)
 
 
-# `freeze`, for a graph that writes to variables.
+# `freeze`, and the first half of an export.
 
 
-def before_freezing(rewriter: Rewriter) -> None:
+def before_freezing(rewriter: Rewriter, expose_state: Pass | None) -> None:
+    """For a graph that writes to variables. The writes are exposed, or dropped if none is read."""
     from pbconv.passes.unread_writes import drop_unread_writes
 
-    rewriter.run(flatten(), drop_unread_writes)
+    rewriter.run(flatten(), expose_state or drop_unread_writes)
+
+
+def for_freezing(
+    rewriter: Rewriter, settle: Callable[[Function], Function], replace_handles: Pass
+) -> None:
+    """It runs on the main graph, and on each function that is still called after inlining."""
+    rewriter.run(flatten(settle), replace_handles, sweep("drop_unused"))
+
+
+# `edit --batch`.
+
+
+def for_batch_size(rewriter: Rewriter, inputs: Collection[str], old: int, new: int | None) -> None:
+    """`inputs` are the placeholders whose first size is `old`."""
+    from pbconv.passes.editing.batch import change_batch
+
+    rewriter.run(flatten(), change_batch(inputs, old, new))
 
 
 # `optimize`: standard ops in, standard ops out.

@@ -24,10 +24,10 @@ from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.state import State, Variable, resource_key
 from pbconv.ops.state.tables import Table
-from pbconv.passes.simplify.flatten import flatten
+from pbconv.passes.pipelines import for_freezing
 from pbconv.passes.variables import VARIABLES, settle_variables, variable_of
 from pbconv.rewrite.editor import as_constant, as_identity
-from pbconv.rewrite.passes import Rewriter
+from pbconv.rewrite.passes import Pass, Rewriter
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions
 from pbconv.schema.op_sets import TABLE_FILLERS, TABLES
@@ -63,7 +63,11 @@ class Freezer:
     ) -> Function:
         """`args` holds the variables that the function is given, as constants."""
         rewriter = Rewriter(function, self._functions, args, keep=keep)
-        rewriter.run(flatten(self._settled))
+        for_freezing(rewriter, self._settled, Pass("replace_handles", self._replace_handles))
+        self.applied += rewriter.applied
+        return rewriter.function
+
+    def _replace_handles(self, rewriter: Rewriter) -> None:
         function, inferred = rewriter.function, rewriter.inferred
         nodes: dict[str, Node] = {}
         names = ChainMap(nodes, function.body.nodes)
@@ -74,10 +78,8 @@ class Freezer:
         types = _types([inferred[ref] for ref in function.results], function.result_dtypes)
         body = Graph(nodes, self._library, function.body.producer)
         function = dataclasses.replace(function, body=body, result_dtypes=types, parameters={})
-        cleaner = Rewriter(function, self._frozen_functions, keep=keep)
-        cleaner.sweep([])
-        self.applied += rewriter.applied + cleaner.applied
-        return cleaner.function
+        rewriter.args = ()  # They were facts about handles.
+        rewriter.replace(function, self._frozen_functions)
 
     def _settled(self, function: Function) -> Function:
         old = function.body.nodes

@@ -76,15 +76,15 @@ class Rewriter:
 
                     dump(self.function, step.name, folder)
 
-    def replace(self, function: Function) -> None:
-        """Go on with `function`, which is inferred anew.
+    def replace(self, function: Function, functions: Functions | None = None) -> None:
+        """Go on with `function`, which is inferred anew. `functions` may bring its new library.
 
         A pass that keeps `inferred` up to date, and adds no function, assigns `self.function`.
         """
         if function is self.function:
             return
         if function.body.functions is not self.function.body.functions:
-            self.functions = Functions(function.body.functions)
+            self.functions = functions or Functions(function.body.functions)
             self._inference = Inference(self.functions)
         self.function, self._inferred = function, None
 

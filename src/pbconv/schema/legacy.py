@@ -25,10 +25,10 @@ _NOT_ON_CPU = frozenset(_ACCELERATOR_OPS.split())
 _WRAPPED_CALLS = ("BatchFunction", "TPUPartitionedCall")
 _FORWARDERS = ("Identity", "Enter", "Switch")
 _READERS = {
-    "ReadVariableOp": "Identity",
-    "ResourceGather": "Gather",
-    "ResourceGatherNd": "GatherNd",
-    "VariableShape": "Shape",
+    "ReadVariableOp": ("Identity", "T"),
+    "ResourceGather": ("Gather", "Tparams"),
+    "ResourceGatherNd": ("GatherNd", "Tparams"),
+    "VariableShape": ("Shape", "T"),
 }
 _UPDATES = ("AssignAddVariableOp", "AssignSubVariableOp", "AssignVariableOp")
 RESTATED = frozenset({*_WRAPPED_CALLS, *_FORWARDERS, *_READERS, *_UPDATES})
@@ -105,8 +105,8 @@ class Restater:
             return node.replace(attrs=attrs | {"T": dtype})
         if node.op in _UPDATES:  # There is nothing to store the result in.
             return node.replace(op="IdentityN", attrs={"T": (dtype, dtype)})
-        op = _READERS[node.op]
-        return node.replace(op=op, attrs=attrs | {"Tparams" if "Gather" in op else "T": dtype})
+        op, type_attr = _READERS[node.op]
+        return node.replace(op=op, attrs=attrs | {type_attr: dtype})
 
 
 def _as_call(node: Node) -> Node:

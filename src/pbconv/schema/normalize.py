@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,11 +17,15 @@ from pbconv.schema import opdefs
 from pbconv.schema.attr_checks import attr_fault
 from pbconv.schema.internal_ops import INTERNAL_OPS
 from pbconv.schema.legacy import RESTATED, Restater, remark_on
+from pbconv.schema.op_sets import BATCH_NORMS, TRANSPOSED_CONVOLUTIONS
 from pbconv.schema.opdefs import Arg, Attr, OpDef
 from pbconv.schema.window import window_problems
 
 # The ops whose later inputs are left out of a text graph that only lists the layers.
-_WEIGHTED = re.compile(r"Conv\w+|Depthwise\w+|MatMul|BiasAdd|FusedBatchNorm\w*")
+_WEIGHTED = {
+    *("Conv2D", "Conv3D", "DepthwiseConv2dNative", "DepthwiseConv2dNativeBackpropInput"),
+    *("MatMul", "BiasAdd", *TRANSPOSED_CONVOLUTIONS, *BATCH_NORMS),
+}
 _LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS = 21
 _MOST_OUTPUTS = 2**17
 _MOST_SUGGESTIONS = 20
@@ -246,7 +249,7 @@ class _Normalizer:
         for name in node.sources():
             if name not in self.nodes:
                 hint = self._suggest(name, self.nodes)
-                is_weight = _WEIGHTED.fullmatch(node.op) and Ref(name) in node.inputs[1:]
+                is_weight = node.op in _WEIGHTED and Ref(name) in node.inputs[1:]
                 if is_weight and not hint:
                     hint = "; if this text goes with a .pb that holds the weights, use that file"
                 message = f"its input {name} is not in the graph{hint}"

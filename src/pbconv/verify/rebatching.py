@@ -20,12 +20,11 @@ from pbconv.infer.symbolic.items import batch_axes, independence
 from pbconv.infer.symbolic.tensors import Obstacle
 from pbconv.kernel.facts import Fact
 from pbconv.model.parts import End, Part, Reference
-from pbconv.passes.editing.batch import change_batch
-from pbconv.passes.editing.items import with_open_items
-from pbconv.passes.simplify.flatten import flatten
+from pbconv.passes.pipelines import for_batch_size
+from pbconv.rewrite.library import added_functions
 from pbconv.rewrite.passes import Rewriter
 from pbconv.runtime.run import Observer
-from pbconv.schema.functions import Functions, Instance
+from pbconv.schema.functions import Functions
 from pbconv.verify.coverage import dependent_results
 from pbconv.verify.verifier import Unfaithful
 
@@ -74,18 +73,9 @@ def _change(part: Part, batched: Sequence[End], old: int, size: int | None) -> R
     nodes, names = [end.new.node for end in batched], [end.name for end in batched]
     functions = part.survey.functions
     rewriter = Rewriter(part.function, functions, keep=part.end_nodes, skip=["drop_dead_branches"])
-    rewriter.run(flatten())
+    for_batch_size(rewriter, nodes, old, size)
+    part.function = rewriter.function
     part.changes += rewriter.applied
-    function = rewriter.function
-    called = [found.function for found in functions.reachable(Instance(function, [], set()))][1:]
-    opened = [(found, with_open_items(found, old)) for found in called if not found.parameters]
-    changed = [new for found, new in opened if new is not found]
-    library = {**function.body.functions, **{found.name: found for found in changed}}
-    body = dataclasses.replace(function.body, functions=library)
-    part.function, count = change_batch(
-        dataclasses.replace(function, body=body), Functions(library), nodes, old, size
-    )
-    part.changes["batch"] += count
     found = independence(
         *_as_function(part), [0 if end in batched else None for end in part.inputs]
     )
@@ -97,7 +87,7 @@ def _change(part: Part, batched: Sequence[End], old: int, size: int | None) -> R
     before = part.reference or dataclasses.replace(part).expected
     part.reference = partial(_in_old_batches, before, names, old, axes)
     part.telling_batch = old + 1
-    return Rebatched(changed, found.obstacle)
+    return Rebatched(added_functions(part.function), found.obstacle)
 
 
 def _grown_axis(part: Part, output: int, inputs: Sequence[str], old: int) -> int:

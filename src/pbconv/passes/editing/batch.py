@@ -27,28 +27,37 @@ from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import partial_ints
 from pbconv.passes.editing.items import ITEM_SHAPES, with_input, with_open_items
 from pbconv.rewrite.editor import as_constant
+from pbconv.rewrite.library import GrowingLibrary
+from pbconv.rewrite.passes import Pass, Rewriter
 from pbconv.schema import opdefs
-from pbconv.schema.functions import Functions, normalize_function
+from pbconv.schema.functions import Functions, Instance, normalize_function
+from pbconv.schema.op_sets import BATCH_NORMS, TRANSPOSED_CONVOLUTIONS
 
 _PROBE = 1009
-_TRANSPOSED = ("Conv2DBackpropInput", "Conv3DBackpropInputV2", "DepthwiseConv2dNativeBackpropInput")
-_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+_TRANSPOSED = TRANSPOSED_CONVOLUTIONS | {"DepthwiseConv2dNativeBackpropInput"}
 
 
-def change_batch(
-    function: Function, functions: Functions, inputs: Collection[str], old: int, new: int | None
-) -> tuple[Function, int]:
-    """`inputs` are the placeholders whose first size is `old`. The calls must be inlined.
+def change_batch(inputs: Collection[str], old: int, new: int | None) -> Pass:
+    """`inputs` are the placeholders whose first size is `old`. The calls must be inlined."""
 
-    Also gives how many nodes were changed.
-    """
-    changer = _Changer(function, functions, inputs, old, new)
-    return changer.run(), changer.count
+    def run(rewriter: Rewriter) -> None:
+        main, body = rewriter.function, rewriter.function.body
+        library = GrowingLibrary(body.functions, body.producer)
+        for called in list(rewriter.functions.reachable(Instance(main, [], set())))[1:]:
+            found = called.function
+            if not found.parameters and (opened := with_open_items(found, old)) is not found:
+                library.added[found.name] = opened
+        main = dataclasses.replace(main, body=dataclasses.replace(body, functions=library))
+        changer = _Changer(main, Functions(library), inputs, old, new)
+        rewriter.replace(changer.run())
+        rewriter.applied["batch"] += changer.count
+
+    return Pass("change_batch", run)
 
 
 def _is_layer_norm(node: Node) -> bool:
     """Keras 2 normalizes rows as the channels of one image, [1, rows, length, 1]."""
-    is_batch_norm = node.op in _BATCH_NORMS and node.attrs["is_training"]
+    is_batch_norm = node.op in BATCH_NORMS and node.attrs["is_training"]
     return is_batch_norm and node.attrs["data_format"] == "NCHW"
 
 
@@ -82,7 +91,7 @@ class _Changer:
             "Slice": self._slice,
             "StridedSlice": self._strided_slice,
             "ConcatV2": self._concat,
-            **dict.fromkeys(_BATCH_NORMS, self._layer_norm),
+            **dict.fromkeys(BATCH_NORMS, self._layer_norm),
             **dict.fromkeys(_TRANSPOSED, self._transposed_convolution),
             **dict.fromkeys(WHILES, self._while),
             **dict.fromkeys(ENTERS, self._enter),

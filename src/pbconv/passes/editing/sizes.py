@@ -23,9 +23,9 @@ from pbconv.passes.editing.items import with_input
 from pbconv.rewrite.editor import as_constant
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions
+from pbconv.schema.op_sets import TRANSPOSED_CONVOLUTIONS
 
 RESIZES = ("ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic", "ResizeArea")
-_TRANSPOSED = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 
 
 def is_folded_shape(name: str) -> bool:
@@ -62,7 +62,7 @@ class SizeMender:
                 made = self._with_real_shapes(node)
                 if node.op in RESIZES:
                     made = self._upsampling(made)
-                elif node.op in _TRANSPOSED:
+                elif node.op in TRANSPOSED_CONVOLUTIONS:
                     made = self._transposed_convolution(made)
             if made is not node:
                 self.changed[name] = made

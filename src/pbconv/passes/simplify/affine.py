@@ -15,10 +15,10 @@ from pbconv.base.dtypes import Array
 from pbconv.graph import Node, Ref
 from pbconv.rewrite.editor import Editor, as_identity, rule
 from pbconv.rewrite.matcher import operand_pairs
+from pbconv.schema.op_sets import TRANSPOSED_CONVOLUTIONS
 
-_TRANSPOSED_CONVOLUTIONS = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 _LINEAR_OPS = (
-    *("Conv2D", "Conv3D", "DepthwiseConv2dNative", *_TRANSPOSED_CONVOLUTIONS),
+    *("Conv2D", "Conv3D", "DepthwiseConv2dNative", *TRANSPOSED_CONVOLUTIONS),
     *("MatMul", "BatchMatMulV2"),
 )
 _VIEWS = ("Squeeze", "Reshape", "BatchToSpaceND")
@@ -129,7 +129,7 @@ def _scaled_weights(linear: Node, scale: Array, editor: Editor) -> Array | None:
     is_transposed = linear.attrs.get("transpose_b") or linear.attrs.get("adj_y")
     if linear.op == "DepthwiseConv2dNative":
         factors = scale.reshape(weights.shape[2:])
-    elif is_transposed or linear.op in _TRANSPOSED_CONVOLUTIONS:
+    elif is_transposed or linear.op in TRANSPOSED_CONVOLUTIONS:
         factors = scale[:, None]
         if len(scale) != weights.shape[-2]:  # It has groups.
             return None
