@@ -62,9 +62,9 @@ def _main_subgraph(program: Program, options: Options, title: str) -> Tape:
         value.name = name
     for tape in subgraphs_of(main):
         fuse(tape)
+        guard_short_inputs(tape)
         if program.rewrite and tape is main:
             program.rewrite(main)
-        guard_short_inputs(tape)
         separate(tape)
         if options.weights:
             shrink(tape, options.weights)

@@ -134,6 +134,8 @@ class Tape:
         first = inputs[0]
         assert first
         result = LiteTensor(dtype or first.dtype, first.shape if shape is None else shape)
+        if not dtype and first.data is None:
+            result.scales, result.zero_point = first.scales, first.zero_point
         self.ops.append(Op(name, list(inputs), [result], options))
         return result
 
