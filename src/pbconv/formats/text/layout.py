@@ -70,9 +70,11 @@ class _Layout:
                 gap = self._broken(gap, indent, is_first=not pieces)
             pieces += gap, (laid := self._field(entry, indent, in_attr))
             last = entry.after
-            if entry.name in _NODES and len(laid) <= SMALL and len(tidy) < _MOST_REMEMBERED:
+            if entry.name not in _NODES or not text.startswith(laid, entry.start):
+                continue
+            if len(laid) <= SMALL and len(tidy) < _MOST_REMEMBERED:
                 tidy.add(_frame(usual + laid)[0])
-            if entry.name in _NODES and (end := self._tidy_nodes(last, usual, tidy)) > last:
+            if (end := self._tidy_nodes(last, usual, tidy)) > last:
                 pieces.append(text[last:end])
                 last, fields = end, self.tree.fields(block._replace(value=end - 1), runs=True)
         return [*pieces, self._comments(text[last : block.end - 1], indent, not pieces)[0]]
