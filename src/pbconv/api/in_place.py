@@ -42,6 +42,8 @@ def in_place(
     if renamed is not None:
         is_resized = bool(changes.keys() - _SAME_SHAPES) or _has_new_shape(graph, source, renamed)
         if not is_cut:
+            if not is_resized and _is_renamed_only(graph, changes, renamed):
+                del graph.node[:]  # Each comes back as it was written.
             spare = _put_back(graph, source, renamed)
             losses += _drop_misfits(graph, source, spare) if is_resized and spare else []
         annotate(graph, source, renamed, is_resized)
@@ -68,8 +70,18 @@ def in_place(
 
 
 def _has_new_shape(graph: GraphDef, source: GraphDef, renamed: Mapping[str, str]) -> bool:
-    was = {renamed.get(node.name, node.name): node.attr.get("shape") for node in source.node}
-    return any(was.get(node.name) != node.attr.get("shape") for node in graph.node)
+    """As they are loaded, since that makes a placeholder of an _Arg."""
+    old, new = (open_model(g).graph.nodes.values() for g in (source, graph))
+    was = {renamed.get(node.name, node.name): node.attrs.get("shape") for node in old}
+    return any(was.get(node.name) != node.attrs.get("shape") for node in new)
+
+
+def _is_renamed_only(
+    graph: GraphDef, changes: Mapping[str, int], renamed: Mapping[str, str]
+) -> bool:
+    """Naming one of a node's several outputs also counts as a rename, but adds a node."""
+    names = set(renamed.values())
+    return Counter(changes) == Counter(rename=sum(node.name in names for node in graph.node))
 
 
 def _sources(node: NodeDef) -> Iterator[str]:

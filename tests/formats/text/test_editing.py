@@ -275,6 +275,25 @@ def test_swapped_names_leave_comments_with_their_nodes(path):
     assert path.read_text() == text.replace("@a", "q").replace("@b", "p")
 
 
+def test_a_rename_mends_nothing(path):
+    arg = node("_Arg", FLOAT_T, attr("index", "i: 0"), name="arg", inputs=())
+    path.write_text(text := f"{arg}\n{node('Relu', inputs=('arg',))}\n")
+    invoke("edit", path, path, "--rename", "arg=x")
+    assert path.read_text() == text.replace('"arg"', '"x"')
+
+
+def test_a_rename_goes_with_other_changes(path):
+    split = node(
+        "Unpack", FLOAT_T, attr("num", "i: 2"), attr("axis", "i: 1"), name="u", inputs=("y",)
+    )
+    path.write_bytes(f"{CHAIN}{split}\n".replace("\n", "\r\n").encode("utf-16"))
+    invoke("edit", path, path, "--rename", "u:1=second", "-o", "u:1")
+    invoke("edit", path, path, "--rename", "in/x=x", "--input-shape", "5,2")
+    assert pbconv.load(path).spec("second").shape == (5,)
+    text = path.read_bytes().decode("utf-16")
+    assert text.count("#") == CHAIN.count("#") and text.count("\n") == text.count("\r\n")
+
+
 def test_an_unneeded_node_keeps_its_name(path):
     path.write_text(CHAIN + SPARE)
     assert "two nodes" in refusal("edit", path, path, "--rename", "y=in/ready")
