@@ -120,6 +120,17 @@ def test_a_window_sets_a_lower_bound():
     assert fitting_sizes(found.dims) == [(1, 1, 400, 1)]
 
 
+def test_a_made_up_sound_has_several_frames_and_a_mask_as_long(tmp_path):
+    g, kernel = Sketch(), np.ones((1, 400, 1, 2))
+    x, mask = (g.feed(name, FLOAT, (None, None)) for name in ("x", "mask"))
+    image = g.add("ExpandDims", g.add("ExpandDims", x, 1), 3)
+    frames = g.add("Conv2D", image, kernel, strides=(1, 1, 320, 1), padding="VALID")
+    g.add("Mul", frames, g.add("Sum", mask, [0, 1]))
+    line = pbconv.inspect(g.write(tmp_path))["run"]
+    assert "x=1,3200" in line
+    assert "mask=1,3200" in line
+
+
 def written(g, x):
     handle = g.add("VarHandleOp", dtype=FLOAT, shape=ShapeAttr(None), shared_name="v")
     return g.add("Identity", x, after=[g.add("AssignVariableOp", handle, x, dtype=FLOAT)])

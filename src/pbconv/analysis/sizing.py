@@ -14,6 +14,7 @@ from pbconv.base.shapes import Ranked, Shape
 from pbconv.graph import Function, Node, Ref
 from pbconv.infer.forward import Inference, Inferred
 from pbconv.infer.symbolic.dims import Dims, GivenNames, infer_dims
+from pbconv.infer.symbolic.expressions import lowest
 from pbconv.infer.symbolic.items import batch_axes, independence
 from pbconv.infer.symbolic.sizes import fitting_sizes
 from pbconv.kernel.facts import Fact
@@ -30,6 +31,7 @@ _RANKS = (0, 2, 4, 3, 1, 5)
 _MOST_VALUES = 2**18
 """In one input, unless the graph needs more."""
 _MOST_CHANNELS = 4
+_FRAMES = 8
 _MOST_STEPS = 150_000
 """Nodes inferred in the search for one model: a second or two."""
 
@@ -71,11 +73,12 @@ class Sizer:
             yield _filled(self._known)
             return
         found: list[Sizes] = []
-        for items, *wish in (*_WISHES, *_LONG_WISHES):
-            if found and (items, *wish) in _LONG_WISHES:
+        for items, length, channels in (*_WISHES, *_LONG_WISHES):
+            if found and (items, length, channels) in _LONG_WISHES:
                 return
             for ranked in islice(self._rankings(self._known), len(_RANKS)):
-                sizes = self._squarest(ranked, _usual(ranked, hints or {}, *wish), batch or items)
+                wishes = _usual(ranked, hints or {}, self._roomy(ranked, length), channels)
+                sizes = self._squarest(ranked, wishes, batch or items)
                 if sizes and sizes not in found and self._fits(sizes):
                     found.append(sizes)
                     yield sizes
@@ -140,6 +143,13 @@ class Sizer:
             pairs = zip(batch_axes(args, dims), ranked.values())
             self._solved[key] = dims, [None if _is_image(shape) else i for i, shape in pairs]
         return self._solved[key]
+
+    def _roomy(self, ranked: Mapping[str, Ranked], length: int) -> int:
+        """The shortest sound that fits has one frame, and beside a shorter mask it has none."""
+        found = self._dims(ranked)[0].input_shapes
+        rows = [x[1] for x in found if x and len(x) == 2 and not isinstance(x[1], int)]
+        least = max(map(lowest, rows), default=0)
+        return _FRAMES * int(least) if least > length == _WISHES[0][1] else length
 
     def _nearest(
         self,
