@@ -146,3 +146,22 @@ def test_smooth_resizes(tmp_path):
     ]
     feeds = [[x, size] for (x,) in IMAGES for size in ((1, 1), (16, 18), (3, 41))]
     assert_agrees(s, outputs, tmp_path, *feeds)
+
+
+def test_known_sizes_stay_constants_through_arithmetic_on_a_shape(tmp_path):
+    s = Sketch()
+    x = s.feed("x", FLOAT, (None, None, 6))
+    halved = s.add("Mul", s.add("Sub", s.add("Shape", x), [0, 0, 3]), [2, 1, 1])
+    turned = s.add("GatherV2", halved, [1, 0, 2], 0)
+    outputs = [s.add("Reshape", x, turned)]
+    ops = assert_agrees(s, outputs, tmp_path, [normal(2, 5, 6)], [normal(0, 1, 6)])
+    assert "Cast" not in ops
+    outputs += [turned, s.add("Prod", turned, 0), s.add("Prod", turned, [0], keep_dims=True)]
+    assert_agrees(s, outputs, tmp_path, [normal(2, 5, 6)])
+
+
+def test_other_integers_are_cut_to_int32_before_they_count_as_sizes(tmp_path):
+    s = Sketch()
+    x, wide = s.feed("x", FLOAT, (None,)), s.feed("wide", INT64, (1,))
+    sizes = s.add("ConcatV2", s.add("Shape", x), s.add("Cast", wide, DstT=INT), 0, N=2)
+    assert_agrees(s, [s.add("Fill", sizes, 1.0)], tmp_path, [normal(3), [2**32 + 2]])

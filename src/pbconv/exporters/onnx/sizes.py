@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
 from pbconv.base import shapes
-from pbconv.base.dtypes import INT64, DType
+from pbconv.base.dtypes import INT64
 from pbconv.base.errors import UnsupportedError
 from pbconv.base.shapes import Dim, Shape
 from pbconv.exporters.onnx.tape import SMALL, OnnxValue, Tape
+from pbconv.passes.layout.sizes import OF_SIZES
 
 Size = OnnxValue | int
 """A number, or an int64 vector."""
@@ -24,7 +25,8 @@ def dim(x: OnnxValue, axis: int) -> OnnxValue:
         return dim(turn.input(0), turn.attrs["perm"][axis])
     out, rank = x.tape, None if x.shape is None else x.rank
     whole = out.op("Shape", [x], dtype=INT64, shape=(rank,))  # OpenCV ignores `start` and `end`.
-    return out.op("Gather", [whole, out.ints([axis % rank if rank else axis])], shape=(1,))
+    index = out.ints([axis % rank if rank else axis])
+    return out.op("Gather", [whole, index], {"axis": 0}, shape=(1,))
 
 
 def dims(x: OnnxValue, axes: Iterable[int] | None = None) -> list[OnnxValue]:
@@ -69,13 +71,17 @@ def vector(out: Tape, pieces: Iterable[Size]) -> OnnxValue:
     return out.op("Concat", joined, {"axis": 0}, shape=(length,))
 
 
+def before_cast(x: OnnxValue) -> OnnxValue | None:
+    """The int64 sizes that `split_sizes` has cast to `x`, if it has."""
+    cast = x.made_by("Cast")
+    return cast.input(0) if cast and OF_SIZES in cast.node.attrs else None
+
+
 def as_vector(x: OnnxValue) -> OnnxValue:
     """Any integer tensor as a flat one of int64."""
     if x.array is not None:
         return x.tape.array(x.array.reshape(-1), INT64)
-    if x.entries is not None:
-        return vector(x.tape, x.entries)
-    x = x.cast(INT64)
+    x = before_cast(x) or x.cast(INT64)
     if (scalar := x.made_by("Reshape")) and scalar.input(0).shape == (1,):
         return scalar.input(0)
     if x.shape is not None and len(x.shape) == 1:
@@ -94,11 +100,13 @@ def as_scalar(x: OnnxValue) -> OnnxValue:
 
 def entries(x: OnnxValue, length: Dim = None) -> list[OnnxValue]:
     """Each element of an integer tensor, as an int64 vector of one. There must be few."""
-    if x.entries is not None:
-        return list(x.entries)
     if x.array is not None:
         return [x.tape.ints([item]) for item in x.array.reshape(-1).tolist()]
     flat = as_vector(x)
+    if joined := flat.made_by("Concat"):
+        pieces = [piece for piece in joined.inputs if piece]
+        if all(shapes.is_static(piece.shape) for piece in pieces):
+            return [entry for piece in pieces for entry in entries(piece)]
     length = length_of(x) if length is None else length
     if length == 1:
         return [flat]
@@ -111,17 +119,6 @@ def length_of(x: OnnxValue) -> int:
     if length is None or length > SMALL:
         raise UnsupportedError("the rank of the result is not known; give --input-shape")
     return length
-
-
-def from_entries(
-    out: Tape, items: Sequence[OnnxValue], dtype: DType, is_scalar: bool = False
-) -> OnnxValue:
-    """An integer tensor that remembers its entries, so that taking it apart takes no steps."""
-    value = vector(out, items)
-    value = (as_scalar(value) if is_scalar else value).cast(dtype)
-    if value.array is None:
-        value.entries = tuple(items)
-    return value
 
 
 def known(sizes: OnnxValue) -> Shape:

@@ -54,8 +54,6 @@ class OnnxValue:
     """A constant's value."""
     name: str = ""
     is_sequence: bool = False
-    entries: tuple[OnnxValue, ...] | None = None
-    """For a scalar or vector made of sizes: each entry, as an int64 vector of one."""
 
     @property
     def rank(self) -> int:

@@ -4,7 +4,7 @@ A layer goes between two Transposes. The second is not made yet: each op that fo
 layer's own result where it can, and so the Transpose sinks down the graph until the next layer's
 cancels it. The graph's own Transposes sink and merge in the same way.
 
-This assumes a prepared function, which has no control edges, and it is the last pass: a node keeps
+This assumes a prepared function, which has no control edges. Few passes can follow it: a node keeps
 its name though its result is transposed, and a resize or an LRN has no attr to say its layout.
 """
 
@@ -19,16 +19,14 @@ import numpy as np
 from pbconv.base import shapes
 from pbconv.decompose.array.slicing import sliced_axes
 from pbconv.graph import Function, Node, Ref
-from pbconv.graph.fresh_names import Names
-from pbconv.graph.order import ancestors
-from pbconv.infer.forward import Inference, Inferred
+from pbconv.infer.forward import Inferred
 from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
 from pbconv.passes.layout import permutations as perms
 from pbconv.passes.layout.permutations import Perm, inverse, without_axes
+from pbconv.passes.layout.rebuilding import Rebuilder
 from pbconv.passes.learned_ranges import LEARNED_GRID
-from pbconv.rewrite.builder import Builder, Value
-from pbconv.schema.functions import Functions
+from pbconv.rewrite.builder import Value
 
 _FORMATS = {"NHWC": "NCHW", "NDHWC": "NCDHW"}
 _WITHOUT_FORMAT = ("ResizeBilinear", "ResizeNearestNeighbor", "LRN")
@@ -61,27 +59,19 @@ def to_channels_first(
     views = [sinker.views[ref] for ref in function.results]
     for at in np.flatnonzero(outputs):
         views[at] = views[at].transposed(perms.to_channels_first(4))
-    results = tuple(sinker.made(view).ref for view in views)
-    roots = [*function.args, *function.control_results, *(ref.node for ref in results)]
-    needed = ancestors(sinker.nodes, roots)
-    body = function.body.with_nodes({k: v for k, v in sinker.nodes.items() if k in needed})
-    return dataclasses.replace(function, body=body, results=results), sinker.inferred
+    return sinker.finished([sinker.made(view).ref for view in views])
 
 
-class _Sinker:
+class _Sinker(Rebuilder):
     def __init__(self, function: Function, inferred: Inferred) -> None:
-        self.nodes: dict[str, Node] = {}
-        self.inferred = Inferred()
+        super().__init__(function)
         self.views: dict[Ref, View] = {}
         """For each tensor of the old graph."""
-        self.b = Builder("", self._place)
         self._old = inferred
-        self._names = Names(function.body.nodes)
-        self._inference = Inference(Functions({}))
         self._made: dict[tuple[Ref, Perm], Value] = {}
 
     def visit(self, node: Node, is_turned_input: bool) -> None:
-        self.b = Builder(node.name, self._place)
+        self.begin(node)
         views, results = [self.views[ref] for ref in node.inputs], None
         if is_turned_input:
             results = self.redone(node, [], perms.to_channels_last(4))
@@ -126,14 +116,6 @@ class _Sinker:
         """Of a tensor with a row for each axis, as an input for `redone`."""
         array = vector.source.constant
         return View(self.made(vector).take(list(order))) if array is None else array[list(order)]
-
-    def _place(self, node: Node, _: Sequence[Fact]) -> list[tuple[Ref, Fact]]:
-        node = node.replace(name=self._names.new(node.name))
-        self.nodes[node.name] = node
-        self._inference.update(node, self.inferred)
-        return [
-            (Ref(node.name, at), fact) for at, fact in enumerate(self.inferred.facts[node.name])
-        ]
 
 
 _Rewrite = Callable[[_Sinker, Node, list[View]], list[View] | None]

@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from pbconv.base import dtypes, shapes
+from pbconv.base import dtypes
 from pbconv.base.dtypes import Array, DType
 from pbconv.exporters.onnx import sizes, tensors
 from pbconv.exporters.onnx.kernels import computable, computing_type
@@ -16,15 +16,12 @@ from pbconv.exporters.onnx.table import ONNX, of_tensors
 from pbconv.exporters.onnx.tape import OnnxValue, Tape
 from pbconv.exporters.onnx.tensors import maximum, minimum, where
 from pbconv.exporters.table import FLOATS, INTEGERS, SIGNED, UNSIGNED
-from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
 
 _NUMBERS = (*FLOATS, *INTEGERS)
 _DIVISIBLE = [dtype for dtype in INTEGERS if dtype is not dtypes.UINT64]
 
-_ON_SIZES = {"AddV2": "Add", "Sub": "Sub", "Mul": "Mul"}
-
-ONNX.same(_NUMBERS, Neg="Neg")
+ONNX.same(_NUMBERS, AddV2="Add", Sub="Sub", Mul="Mul", Neg="Neg")
 ONNX.same(computable("Abs"), Abs="Abs", Sign="Sign")
 ONNX.same(FLOATS, RealDiv="Div", Floor="Floor", Ceil="Ceil", Round="Round")
 ONNX.same(FLOATS, Sqrt="Sqrt", Reciprocal="Reciprocal", Pow="Pow")
@@ -32,20 +29,6 @@ ONNX.same(FLOATS, IsNan="IsNaN", IsInf="IsInf")
 ONNX.same(LogicalAnd="And", LogicalOr="Or", LogicalNot="Not")
 ONNX.same(INTEGERS, BitwiseAnd="BitwiseAnd", BitwiseOr="BitwiseOr", BitwiseXor="BitwiseXor")
 ONNX.same(INTEGERS, Invert="BitwiseNot")
-
-
-@ONNX.lowering(*_ON_SIZES, types=_NUMBERS)
-def arithmetic(out: Tape, x: OnnxValue, y: OnnxValue, *, node: Node) -> OnnxValue:
-    """Sizes are worked on one by one, so that those that are known stay constants."""
-    op, pair = _ON_SIZES[node.op], (x, y)
-    are_sizes = (x.entries or y.entries) and all(v.entries or v.array is not None for v in pair)
-    if not are_sizes or not all(v.rank <= 1 and 0 < (shapes.size(v.shape) or 0) <= 8 for v in pair):
-        return out.op(op, pair)
-    first, second = map(sizes.entries, pair)
-    # A single entry goes with each of the other's.
-    places = range(max(len(first), len(second)))
-    items = [out.op(op, [first[at % len(first)], second[at % len(second)]]) for at in places]
-    return sizes.from_entries(out, items, x.dtype, x.shape == y.shape == ())
 
 
 def in_signed_order(x: OnnxValue) -> OnnxValue:
@@ -99,7 +82,7 @@ def bias_add(out: Tape, x: OnnxValue, bias: OnnxValue, *, data_format: str) -> O
 
 def _safe_divisor(y: OnnxValue) -> OnnxValue:
     """1 for -1, since dividing the lowest integer by that ends ONNX Runtime's process."""
-    if y.dtype in UNSIGNED or y.dtype.itemsize < 4 or y.entries is not None:
+    if y.dtype in UNSIGNED or y.dtype.itemsize < 4 or sizes.before_cast(y):
         return y
     return where(y.equals(-1), 1, y)
 

@@ -25,10 +25,7 @@ def _has_no_batch(*, batch_dims: int) -> bool:
 
 @ONNX.lowering("GatherV2", when=_has_no_batch)
 def gather(out: Tape, x: OnnxValue, indices: OnnxValue, axis: int) -> OnnxValue:
-    if x.entries is None or indices.array is None or indices.rank > 1:
-        return tensors.taken(x, indices, axis)
-    items = [x.entries[at] for at in indices.array.ravel().tolist()]
-    return sizes.from_entries(out, items, x.dtype, is_scalar=indices.rank == 0)
+    return tensors.taken(x, indices, axis)
 
 
 @ONNX.lowering("GatherV2", when=_has_no_batch)

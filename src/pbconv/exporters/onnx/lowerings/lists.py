@@ -56,7 +56,7 @@ def declared_shape(out: Tape, source: List, *, shape_type: DType) -> OnnxValue:
 
 @ONNX.lowering("TensorListLength")
 def length(out: Tape, source: List) -> OnnxValue:
-    return sizes.from_entries(out, [source.length], INT32, is_scalar=True)
+    return sizes.as_scalar(source.length).cast(INT32)
 
 
 @ONNX.lowering("TensorListGetItem")

@@ -83,11 +83,8 @@ def mean(x: OnnxValue, axes: Sequence[int], keep: bool) -> OnnxValue:
 
 
 def product(x: OnnxValue, axes: Sequence[int], keep: bool) -> OnnxValue:
-    out = x.tape
     if x.dtype.kind == "float":
         return reduced("ReduceProd", x, axes, keep)
-    if x.entries is not None:
-        return sizes.from_entries(out, [sizes.product(out, x.entries)], x.dtype, not keep)
     for axis in axes:  # ONNX Runtime would multiply as float64.
         x = _product_along(x, axis)
     return x if keep else tensors.squeezed(x, axes)

@@ -14,8 +14,6 @@ from pbconv.exporters.table import INTEGERS
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import Ints
 
-_SIZE_TYPES = (dtypes.INT32, dtypes.INT64)
-
 
 def _is_tensor(x: Fact) -> bool:
     return x.dtype is not None and x.dtype.kind != "handle"
@@ -23,24 +21,20 @@ def _is_tensor(x: Fact) -> bool:
 
 @ONNX.lowering("Shape", when=_is_tensor)
 def shape(out: Tape, x: OnnxValue, *, out_type: DType) -> OnnxValue:
-    if x.shape is None:
+    if shapes.is_static(x.shape):
         return sizes.shape_of(x).cast(out_type)
-    return sizes.from_entries(out, sizes.dims(x), out_type)
+    rank = None if x.shape is None else x.rank
+    return out.op("Shape", [x], dtype=dtypes.INT64, shape=(rank,)).cast(out_type)
 
 
 @ONNX.lowering("Size", when=_is_tensor)
 def size(out: Tape, x: OnnxValue, *, out_type: DType) -> OnnxValue:
-    return sizes.from_entries(out, [sizes.count(x)], out_type, is_scalar=True)
+    return sizes.as_scalar(sizes.count(x)).cast(out_type)
 
 
 @ONNX.lowering("Rank", when=_is_tensor)
 def rank(out: Tape, x: OnnxValue) -> OnnxValue:
     return size(out, sizes.shape_of(x), out_type=dtypes.INT32)
-
-
-@ONNX.lowering("EnsureShape")
-def identity(out: Tape, x: OnnxValue) -> OnnxValue:
-    return x
 
 
 @ONNX.lowering("Reshape", when=of_tensors)
@@ -69,7 +63,7 @@ def _product_of_rows(x: OnnxValue, target: OnnxValue, dims: shapes.Shape) -> Onn
     if matrix.shape != (rows.shape[-1], dims[-1]) or rows.shape[:-1] != dims[:-1]:
         return None
     is_implied = dims.count(None) <= 1 and 0 not in dims
-    if not is_implied and list(target.entries or ())[:-1] != sizes.dims(rows)[:-1]:
+    if not is_implied and sizes.entries(target, len(dims))[:-1] != sizes.dims(rows)[:-1]:
         return None
     return x.tape.op("MatMul", [rows, matrix], shape=dims)
 
@@ -88,8 +82,6 @@ def expand_dims(out: Tape, x: OnnxValue, axis: OnnxValue) -> OnnxValue:
     if axis.array is None:
         shape = None if x.shape is None else shapes.unknown(x.rank + 1)
         return out.op("Unsqueeze", [x, sizes.as_vector(axis)], shape=shape)
-    if x.entries is not None and x.shape == ():
-        return sizes.from_entries(out, x.entries, x.dtype)
     return tensors.unsqueezed(x, [axis.array.item()])
 
 
@@ -129,30 +121,13 @@ def tile(out: Tape, x: OnnxValue, multiples: OnnxValue) -> OnnxValue:
     return x if x.shape == () else out.op("Tile", [x, sizes.as_vector(multiples)])
 
 
-def _are_sizes(values: Sequence[OnnxValue], rank: int) -> bool:
-    if not any(x.entries is not None for x in values) or values[0].dtype not in _SIZE_TYPES:
-        return False
-    return all(shapes.is_static(x.shape) and len(x.shape) == rank for x in values) and all(
-        x.entries is not None or rank == 0 or (shapes.size(x.shape) or 0) <= 8 for x in values
-    )
-
-
-def _joined_sizes(out: Tape, values: Sequence[OnnxValue]) -> OnnxValue:
-    items = [entry for x in values for entry in sizes.entries(x)]
-    return sizes.from_entries(out, items, values[0].dtype)
-
-
 @ONNX.lowering("ConcatV2", when=of_tensors)
 def concat(out: Tape, values: list[OnnxValue], axis: Ints) -> OnnxValue:
-    if _are_sizes(values, 1):
-        return _joined_sizes(out, values)
     return tensors.joined(values, axis[0])
 
 
 @ONNX.lowering("Pack", when=of_tensors)
 def pack(out: Tape, values: list[OnnxValue], *, axis: int) -> OnnxValue:
-    if _are_sizes(values, 0):
-        return _joined_sizes(out, values)
     return tensors.joined([tensors.unsqueezed(x, [axis]) for x in values], axis)
 
 

@@ -23,9 +23,6 @@ def _cut(x: OnnxValue, spans: dict[int, tuple[OnnxValue, OnnxValue, OnnxValue]])
     if not spans:
         return x
     starts, stops, steps = zip(*spans.values())
-    if x.entries is not None and None not in map(_constant, (*starts, *stops, *steps)):
-        span = slice(*map(_constant, (starts[0], stops[0], steps[0])))
-        return sizes.from_entries(x.tape, x.entries[span], x.dtype)
     is_dense = all(_constant(step) == 1 for step in steps)
     return tensors.sliced(x, list(spans), starts, stops, None if is_dense else steps)
 
@@ -34,13 +31,6 @@ def _is_whole(x: OnnxValue, axis: int, span: tuple[OnnxValue, OnnxValue, OnnxVal
     start, stop, step = map(_constant, span)
     size = x.shape[axis] if x.shape else None
     return start == 0 and step == 1 and stop is not None and stop >= (END if size is None else size)
-
-
-def item(x: OnnxValue, index: OnnxValue, axis: int) -> OnnxValue:
-    """One index, which drops its axis."""
-    if x.entries is not None and (at := _constant(index)) is not None:
-        return sizes.from_entries(x.tape, [x.entries[at]], x.dtype, is_scalar=True)
-    return tensors.taken(x, sizes.as_scalar(index), axis)
 
 
 @ONNX.lowering("Slice", when=of_tensors)
@@ -108,7 +98,7 @@ def strided_slice(
             axis += direction
     x = _cut(x, spans)
     for axis in sorted(indices, key=abs, reverse=True):
-        x = item(x, indices[axis], axis)
+        x = tensors.taken(x, sizes.as_scalar(indices[axis]), axis)
     return tensors.unsqueezed(x, added)
 
 
@@ -144,8 +134,6 @@ def split_by_sizes(
 
 @ONNX.lowering("Unpack", when=of_tensors)
 def unpack(out: Tape, x: OnnxValue, *, num: int, axis: int) -> list[OnnxValue]:
-    if x.entries is not None:
-        return [item(x, out.ints([at]), 0) for at in range(num)]
     if num == 0:
         return []
     pieces = _pieces(x, axis, out.ints(1 for _ in range(num)), num)

@@ -22,13 +22,3 @@ def arctangent(out: Tape, x: OnnxValue) -> OnnxValue:
     sine, cosine = out.op("Sin", [rough]), out.op("Cos", [rough])
     refined = rough + (x * cosine - sine) / (cosine + x * sine)
     return where(out.op("IsInf", [x]), out.op("Sign", [x]) * (math.pi / 2), refined)
-
-
-@ONNX.lowering("Asin", types=[FLOAT64])
-def arcsine(out: Tape, x: OnnxValue) -> OnnxValue:
-    return arctangent(out, x / out.op("Sqrt", [(1 - x) * (1 + x)]))
-
-
-@ONNX.lowering("Acos", types=[FLOAT64])
-def arccosine(out: Tape, x: OnnxValue) -> OnnxValue:
-    return 2 * arctangent(out, out.op("Sqrt", [(1 - x) / (1 + x)]))
