@@ -8,6 +8,8 @@ import pytest
 from onnx_files import assert_agrees, normal
 from sketches import FLOAT, INT, Sketch
 
+from pbconv.base.dtypes import INT64
+
 IMAGES = [[normal(*shape, 2)] for shape in ((1, 8, 9), (2, 11, 7), (1, 12, 13), (0, 9, 10))]
 
 

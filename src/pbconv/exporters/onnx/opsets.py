@@ -105,7 +105,8 @@ def _first_form(step: Step) -> int:
 
 def _usage(step: Step) -> onnx_library.Usage:
     inputs = step.inputs[:1] if step.op in _ONCE_ATTRS else step.inputs
-    return step.op, tuple(x and _type_name(x) for x in inputs), (*map(_type_name, step.outputs),)
+    types = tuple(_type_name(x) if x else None for x in inputs)
+    return step.op, types, tuple(map(_type_name, step.outputs))
 
 
 def _type_name(x: OnnxValue) -> str:

@@ -32,6 +32,7 @@ _MOST_WIDENED = 2**12
 # The last bits of a long sum are anyone's, so a run of these ops in float16 is not rounded between.
 _SUMMING = frozenset(["Conv", "ConvTranspose", "MatMul", "AveragePool", "GlobalAveragePool"])
 _AFTER_SUMS = frozenset(["Add", "Mul", "Relu", "LeakyRelu", "Clip", "MaxPool", "Sigmoid", "Tanh"])
+_RANDOM = frozenset(["RandomUniformLike", "RandomNormalLike"])
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "And": True, "Or": False}
 
 Result = tuple[DType | None, Shape]
@@ -352,7 +353,7 @@ class Tape:
         """Write an op just as it is given."""
         attrs = {name: _frozen(value) for name, value in (attrs or {}).items()}
         key = (op, *inputs, *attrs.items(), len(results))
-        step = None if op.startswith("Random") else self._steps.get(key)
+        step = None if op in _RANDOM else self._steps.get(key)
         if step is None:
             step = self._steps[key] = Step(
                 op, [*inputs], attrs, f"{self.node.name}/{op}", self.node

@@ -16,7 +16,14 @@ from pbconv.exporters.table import FLOATS, INTEGERS
 from pbconv.graph import Node
 from pbconv.rewrite.builder import require
 
-_REDUCTIONS = {"Add": "add", "Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}
+_SCATTERS = {
+    **{"TensorScatterAdd": "add", "TensorScatterSub": "add"},
+    **{"TensorScatterMax": "max", "TensorScatterMin": "min"},
+}
+_SEGMENTS = {
+    **{"UnsortedSegmentSum": "add", "UnsortedSegmentProd": "mul"},
+    **{"UnsortedSegmentMax": "max", "UnsortedSegmentMin": "min"},
+}
 
 
 def _has_no_batch(*, batch_dims: int) -> bool:
@@ -123,10 +130,7 @@ def scatter_update(
     return _scattered_nd(x, indices, updates, "", bad_indices_policy)
 
 
-@ONNX.lowering(
-    *("TensorScatterAdd", "TensorScatterSub", "TensorScatterMax", "TensorScatterMin"),
-    types=(*FLOATS, *INTEGERS),
-)
+@ONNX.lowering(*_SCATTERS, types=(*FLOATS, *INTEGERS))
 def scatter_combining(
     out: Tape,
     x: OnnxValue,
@@ -136,9 +140,8 @@ def scatter_combining(
     node: Node,
     bad_indices_policy: str = "",
 ) -> OnnxValue:
-    if node.op.endswith("Sub"):
-        return _scattered_nd(x, indices, -updates, "add", bad_indices_policy)
-    return _scattered_nd(x, indices, updates, _REDUCTIONS[node.op[-3:]], bad_indices_policy)
+    updates = -updates if node.op == "TensorScatterSub" else updates
+    return _scattered_nd(x, indices, updates, _SCATTERS[node.op], bad_indices_policy)
 
 
 def _neutral(reduction: str, dtype: DType) -> float:
@@ -151,15 +154,12 @@ def _neutral(reduction: str, dtype: DType) -> float:
     return int(bounds.min if reduction == "max" else bounds.max)
 
 
-@ONNX.lowering(
-    *("UnsortedSegmentSum", "UnsortedSegmentProd", "UnsortedSegmentMax", "UnsortedSegmentMin"),
-    types=(*FLOATS, *INTEGERS),
-)
+@ONNX.lowering(*_SEGMENTS, types=(*FLOATS, *INTEGERS))
 def unsorted_segments(
     out: Tape, data: OnnxValue, ids: OnnxValue, count: OnnxValue, *, node: Node
 ) -> OnnxValue:
     """Rows with a negative id go to one more segment, which is dropped."""
-    reduction = _REDUCTIONS[node.op.removeprefix("UnsortedSegment")]
+    reduction = _SEGMENTS[node.op]
     segments, row = sizes.as_vector(count), sizes.dims(data)[ids.rank :]
     start = tensors.filled(out, [segments + 1, *row], data.dtype, _neutral(reduction, data.dtype))
     places = sizes.as_vector(ids)
