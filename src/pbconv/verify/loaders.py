@@ -129,7 +129,7 @@ class _LiteRT:
             interpreter.resize_tensor_input(index, value.shape, strict=True)
         interpreter.allocate_tensors()
         for index, value in inputs:
-            interpreter.set_tensor(index, value)
+            interpreter.set_tensor(index, _for_litert(value))
         interpreter.invoke()
         return [
             np.asarray(interpreter.get_tensor(found["index"]))
@@ -162,8 +162,16 @@ class _LiteRTSignature(_LiteRT):
         if not self._has_signatures:
             return super()._invoke(interpreter, args)
         runner = interpreter.get_signature_runner(self._key)
-        results = runner(**dict(zip(sorted(runner.get_input_details()), args, strict=True)))
+        given = map(_for_litert, args)
+        results = runner(**dict(zip(sorted(runner.get_input_details()), given, strict=True)))
         return [np.asarray(results[key]) for key in sorted(results)]
+
+
+def _for_litert(x: Array) -> Array:
+    """Of a scalar string it takes the array's own memory, so that must be just the string."""
+    if x.dtype != object or x.ndim:
+        return x
+    return np.ndarray((), f"S{len(x.item())}", x.item())
 
 
 def _tflite_port(name: str, details: Mapping[str, Any]) -> Port:
