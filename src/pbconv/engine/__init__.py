@@ -2,4 +2,4 @@
 
 from pbconv.base import extras
 
-extras.require("onnx", package="onnx", extra="onnx")
+extras.require("onnxruntime", package="onnxruntime", extra="onnx")

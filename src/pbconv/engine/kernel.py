@@ -8,7 +8,6 @@ from collections.abc import Callable, Container, Hashable, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
 
 from pbconv.base import dtypes, limits, memory, shapes
 from pbconv.base.dtypes import Array, DType
@@ -194,7 +193,7 @@ def _exported(segment: Segment, names: list[str]) -> tuple[bytes, dict[str, Any]
     weights = {}
     for name, value in encoder.weights.items():
         tensor = tensor_header(name, value)
-        tensor.data_location = onnx.TensorProto.EXTERNAL
+        tensor.data_location = tensor.EXTERNAL
         tensor.external_data.add(key="location", value="memory")
         encoder.model.graph.initializer.append(tensor)
         array = np.ascontiguousarray(value.array)
