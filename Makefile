@@ -12,7 +12,7 @@ PYTEST := pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 .PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index op-methods mlir-ops proto proto-check opdefs goldens saved-models spellings digits jax-model \
 	differential proto-compare check-tuned check-jax check-rewritten check-functional check-mlir bench bench-run bench-text bench-each \
-	compare-importer releases check-releases check-saved-model check-onnx export-coverage check-distilbert bench-onnx bench-tflite bench-jax
+	compare-importer releases check-releases check-saved-model check-onnx check-other-runtimes export-coverage check-distilbert bench-onnx bench-tflite bench-jax
 
 # Every day
 
@@ -42,6 +42,10 @@ check-limits: $(VENV)
 
 check-onnx: $(VENV)
 	PBCONV_THOROUGH=1 $(BIN)/python -m pytest -q tests/exporters/onnx tests/exporters/test_random_programs.py
+
+check-other-runtimes: $(VENV) .venv-tf/.peers .venv-runtimes/.installed
+	$(TF) tools/ordinary_networks.py build/networks
+	$(BIN)/python tools/check_other_runtimes.py build/networks --runtimes .venv-runtimes/bin/python
 
 check-distilbert: .venv-tf/.peers
 	$(TF) -m pip install --quiet "transformers==4.49.*"
@@ -210,6 +214,13 @@ $(TF_VENV): pyproject.toml tools/requirements.txt
 .venv-tf-older/.installed: tools/requirements-older.txt | $(VENV)
 	$(BIN)/uv venv --quiet --clear --python 3.10 $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D) --requirement $<
+	touch $@
+
+# With its dependencies, OpenVINO would send usage data.
+.venv-runtimes/.installed: | $(VENV)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) opencv-python-headless tflite-micro
+	$(BIN)/uv pip install --quiet --python $(@D) --no-deps openvino
 	touch $@
 
 .venv-tf/.peers: $(TF_VENV) benchmarks/requirements.txt
