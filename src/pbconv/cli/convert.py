@@ -17,6 +17,8 @@ from pbconv.formats.targets import format_of
 from pbconv.formats.weightless import remove_weights
 from pbconv.formats.writing import write_spliced
 
+_STDIN = 0
+
 
 @click.command("convert", cls=Command)
 @click.argument("source", metavar="IN", type=PATH)
@@ -85,7 +87,8 @@ def command(
         write_as(to, source, target, signature)
         return
     document = read_document(source, function=signature)
-    if no_weights and document.path and os.path.exists(target) and document.path.samefile(target):
+    read = _STDIN if source == "-" else document.path or source
+    if no_weights and os.path.exists(target) and os.path.samefile(read, target):
         raise click.UsageError("--no-weights would delete the weights of IN; name another OUT")
     if signature is not None and not document.mlir:
         raise click.UsageError("--signature is for MLIR; to cut one out, use `pbconv freeze`")
