@@ -148,6 +148,27 @@ def rows_again(g, x):
     return g.add("Reshape", g.add("Tanh", halves), g.add("Pack", 2, size(g, x), 2))
 
 
+def normalized_in_training(g, x):
+    ones, none = np.ones(4), np.zeros(0)
+    return g.add("FusedBatchNormV3", g.add("Reshape", x, [-1, 1, 1, 4]), ones, ones, none, none)
+
+
+def cut_to_the_longest(g, x):
+    longest = g.add("Max", g.add("ArgMax", x, 1, output_type=INT), 0)
+    return g.add("Sum", g.add("Slice", x, [0, 0], g.add("Pack", -1, longest)), 1)
+
+
+def scattered(g, x):
+    return g.add("TensorScatterAdd", x, g.add("ExpandDims", g.add("ArgMax", x, 1), 1), x)
+
+
+def batch_major_cudnn(g, x):
+    """Its kernel reads the states as if they were time-major."""
+    state, lengths = g.add("Reshape", x, [-1, 2, 2]), g.add("ArgMax", x, 1, output_type=INT)
+    settings = {"rnn_mode": "rnn_tanh", "time_major": False, "is_training": False}
+    return g.add("CudnnRNNV3", state, state, state, np.ones(24), lengths, **settings)
+
+
 @pytest.mark.parametrize(
     ("build", "expected"),
     [
@@ -165,6 +186,10 @@ def rows_again(g, x):
         (lambda g, x: g.add("Range", 0, size(g, x), 1), "positions"),
         (lambda g, x: g.add("RandomUniform", g.add("Shape", x), dtype=FLOAT), "is random"),
         (written, "state"),
+        (normalized_in_training, "mixes the items"),
+        (cut_to_the_longest, "mixes the items"),
+        (scattered, "not known"),
+        (batch_major_cudnn, "not known"),
     ],
 )
 def test_the_batch_axis_or_the_obstacle(build, expected):
@@ -178,6 +203,22 @@ def test_the_batch_axis_or_the_obstacle(build, expected):
     assert answer.outputs == [expected]
     feeds = {"x": np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32)}
     found.check_items(answer, feeds, found.run(feeds))
+
+
+def test_a_shared_input_that_may_have_one_row_or_one_for_each_item():
+    g = Sketch()
+    total = g.add("AddV2", g.feed("x", *ROWS), g.feed("y", *ROWS))
+    found = subject(g, total, x=ROWS, y=ROWS).analysis
+    assert found.independence({"x": 0, "y": 0}).proven
+    assert not found.independence({"x": 0}).proven
+
+
+@pytest.mark.usefixtures("forget_kernels")
+def test_a_users_kernel_may_mix_the_items():
+    g = Sketch()
+    y = g.add("Relu", g.feed("x", *ROWS))
+    pbconv.register_op("Relu")(lambda x, **attrs: x - x.mean())
+    assert not subject(g, y, x=ROWS).analysis.independence().proven
 
 
 def words(g, x):

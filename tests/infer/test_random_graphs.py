@@ -37,7 +37,7 @@ def grown(chance):
     def step(x, rank):
         axis = chance.randrange(rank)
         other = chance.choice([t for t, r in tensors if r == rank])
-        kind = chance.randrange(15)
+        kind = chance.randrange(17)
         if kind == 0:
             return g.add("Mul", x, chance.choice(tensors[:2])[0]), max(rank, 3)
         if kind == 1:
@@ -86,6 +86,15 @@ def grown(chance):
             is_large = g.add("Greater", chance.choice([size(), total]), 1)
             sides = g.add("Switch", x, is_large), g.add("Switch", other, is_large)
             return g.add("Merge", g.add("Neg", sides[0]), f"{sides[1]}:1"), rank
+        if kind == 14:  # Without squeeze_dims, the rank is lost.
+            return g.add("Reshape", g.add("Squeeze", x), [-1]), 1
+        if kind == 15:
+            shapes = [chance.choice([-1, [-1] * rank, g.add("Shape", x)]) for _ in range(2)]
+            held = g.add("TensorListReserve", shapes[0], 2, element_dtype=FLOAT)
+            for index, element in enumerate([other, x][: chance.randrange(3)]):
+                held = g.add("TensorListSetItem", held, index, element)
+            index = chance.randrange(2)
+            return g.add("TensorListGetItem", held, index, shapes[1], element_dtype=FLOAT), rank
         places = g.add("Where", g.add("Greater", x, 0.0))
         shape = g.add("Shape", chance.choice([x, other]), out_type=dtypes.INT64)
         values = g.add("Unique", g.add("Cast", g.add("GatherNd", x, places), DstT=INT))

@@ -43,7 +43,7 @@ def test_an_op_over_axes_leaves_the_others_apart(name):
 
 def test_an_op_has_one_way_with_axes():
     for name, op in OPS.items():
-        ways = [op.elementwise, op.by_matrix, op.over_axes, op.pads, op.reshapes]
+        ways = [op.elementwise, op.over_axes, op.pads, op.reshapes]
         assert len([way for way in ways if way]) <= 1, name
 
 

@@ -50,7 +50,6 @@ class Op:
     widen: bool = False
     moves: tuple[int, ...] = ()
     elementwise: bool = False
-    by_matrix: bool = False
     over_axes: bool = False
     pads: bool = False
     reshapes: bool = False
@@ -76,7 +75,6 @@ def op(
     widen: bool = False,
     moves: Sequence[int] = (),
     elementwise: bool = False,
-    by_matrix: bool = False,
     over_axes: bool = False,
     pads: bool = False,
     reshapes: bool = False,
@@ -96,7 +94,6 @@ def op(
     moves: positions of the parameters whose elements are only copied about, never computed on.
     elementwise: each output element depends only on the broadcast inputs at its own position.
         This and `moves` let inference carry partly known shape vectors through the op.
-    by_matrix: it works on the last two axes of its inputs, and broadcasts the others.
     over_axes: it works along the axes that its last input names, and leaves the others apart.
     pads: its second input says how much is added before and after each axis of the first.
     reshapes: it gives its first input's elements in the same order, in another shape.
@@ -121,7 +118,6 @@ def op(
                 widen=widen,
                 moves=tuple(moves),
                 elementwise=elementwise,
-                by_matrix=by_matrix,
                 over_axes=over_axes,
                 pads=pads,
                 reshapes=reshapes,

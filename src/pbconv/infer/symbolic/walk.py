@@ -233,7 +233,8 @@ class Walk:
             for key, held in site.scope.arrays.items():
                 site.scope.arrays[key] = replace(held, listed=None)
         has_handle = takes_ref or any(x.fact.dtype is dtypes.RESOURCE for x in inputs)
-        if op_def and "seed" in op_def.attrs and not has_handle:
+        has_seed = op_def and "seed" in op_def.attrs and not node.op.startswith("Cudnn")
+        if has_seed and not has_handle:
             obstacle = Obstacle.at(node, "is random")
         else:
             reason = "may change the model's state" if op and has_handle else NOT_KNOWN

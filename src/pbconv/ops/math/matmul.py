@@ -85,7 +85,6 @@ _HINTS = ["grad_x", "grad_y"]
     shape=_paired_products,
     widen=True,
     ignores=_HINTS,
-    by_matrix=True,
     cost=costs.matmul,
 )
 @op(
@@ -93,7 +92,6 @@ _HINTS = ["grad_x", "grad_y"]
     shape=_broadcast_products,
     widen=True,
     ignores=_HINTS,
-    by_matrix=True,
     cost=costs.matmul,
 )
 def batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
@@ -105,7 +103,6 @@ def batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
     shape=_broadcast_products,
     widen=True,
     ignores=_HINTS,
-    by_matrix=True,
     cost=costs.matmul,
 )
 def mixed_batch_mat_mul(x: Array, y: Array, *, adj_x: bool, adj_y: bool, Tout: DType) -> Array:

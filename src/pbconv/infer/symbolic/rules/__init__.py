@@ -18,6 +18,4 @@ def rule_of(op: Op) -> AxisRule | None:
         return arrays.elementwise
     if op.rule is same:
         return arrays.same_shape
-    if op.pads:
-        return slices.pad
-    return layers.batch_matmul if op.by_matrix else None
+    return slices.pad if op.pads else None

@@ -10,7 +10,7 @@ from pbconv.infer.symbolic.site import Axes, Axis, NotKnown, Operand, Site, axes
 from pbconv.schema.window import window_of
 
 
-@axes_of("MatMul SparseMatMul _FusedMatMul")
+@axes_of("MatMul SparseMatMul _FusedMatMul BatchMatMul BatchMatMulV2 BatchMatMulV3")
 def batch_matmul(site: Site, a: Operand, b: Operand, *fused: Operand) -> Axes:
     attrs = site.attrs
     rows, inner = a.axes[-2:][:: -1 if attrs.get("transpose_a", attrs.get("adj_x")) else 1]
