@@ -12,7 +12,7 @@ PYTEST := pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 .PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index op-methods mlir-ops proto proto-check opdefs goldens saved-models spellings digits jax-model \
 	differential proto-compare check-tuned check-jax check-rewritten check-functional check-mlir bench bench-run bench-text bench-each \
-	compare-importer releases check-releases check-saved-model check-onnx check-other-runtimes export-coverage check-distilbert bench-onnx bench-tflite bench-jax
+	compare-importer releases check-releases check-saved-model check-onnx check-other-runtimes export-coverage check-transformers bench-onnx bench-tflite bench-jax
 
 # Every day
 
@@ -47,9 +47,9 @@ check-other-runtimes: $(VENV) .venv-tf/.peers .venv-runtimes/.installed
 	$(TF) tools/ordinary_networks.py build/networks
 	$(BIN)/python tools/check_other_runtimes.py build/networks --runtimes .venv-runtimes/bin/python
 
-check-distilbert: .venv-tf/.peers
+check-transformers: .venv-tf/.peers
 	$(TF) -m pip install --quiet "transformers==4.49.*"
-	PYTHONPATH=src $(TF) tools/check_distilbert.py build/distilbert
+	PYTHONPATH=src $(TF) tools/check_transformers.py build/transformers
 
 TARGETS ?= tflite stablehlo
 
