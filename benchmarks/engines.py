@@ -7,16 +7,17 @@ import json
 import os
 import sys
 import time
+from functools import partial
 
 import workloads
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 
-def pbconv_engine(work):
+def pbconv_engine(work, engine="numpy"):
     import pbconv
 
-    model = pbconv.load(work.path, signature=work.signature)
+    model = pbconv.load(work.path, signature=work.signature, engine=engine)
     return lambda feeds: model.run(feeds, [work.output])[work.output]
 
 
@@ -78,6 +79,7 @@ def opencv_engine(work):
 
 ENGINES = {
     "pbconv": pbconv_engine,
+    "pbconv on ONNX Runtime": partial(pbconv_engine, engine="onnxruntime"),
     "TensorFlow": tensorflow_engine,
     "ONNX Runtime": onnxruntime_engine,
     "LiteRT": litert_engine,

@@ -24,6 +24,7 @@ from pbconv.base import crew
 
 MODELS = (*workloads.FROZEN, *workloads.SAVED)
 BOTH = ("pbconv", "TensorFlow")
+OURS = ("pbconv", "pbconv on ONNX Runtime")
 TOLERANCE, HALF_TOLERANCE = 1e-3, 3e-2
 SECONDS_PER_TURN = 0.3
 MOST_TABULAR_RUNS = 6
@@ -43,11 +44,11 @@ class Bench:
         return [batch, *pbconv.load(path).inputs[0].shape[1:]]
 
     def start(self, engine, model, *extra, env=None):
-        python = sys.executable if engine == "pbconv" else self.args.peers
+        python = sys.executable if engine in OURS else self.args.peers
         script = Path(__file__).with_name("engines.py")
         command = [python, script, engine, self.args.folder, model, *extra]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        quiet = None if engine == "pbconv" else subprocess.DEVNULL
+        quiet = None if engine in OURS else subprocess.DEVNULL
         return subprocess.Popen(command, **pipes, stderr=quiet, text=True, env=env)
 
     def warm_times(self, model, batches, engines):
@@ -112,8 +113,8 @@ def agreeing(model, replies):
         found = np.array(reply["result"] if reply else [])
         if found.shape == expected.shape and np.abs(found - expected).max() <= limit:
             yield engine
-        elif engine == "pbconv":
-            sys.exit(f"pbconv disagrees with TensorFlow on {model}")
+        elif engine in OURS:
+            sys.exit(f"{engine} disagrees with TensorFlow on {model}")
 
 
 def row(*cells):
@@ -122,26 +123,31 @@ def row(*cells):
 
 def warm_table(bench):
     """Gives the frozen networks' ratios, by model and batch size."""
-    engines, ratios = bench.args.engines, {}
-    row("Model", "Batch", *(f"{name}, ms" for name in engines), "pbconv / TensorFlow")
-    row("---", *["---:"] * (len(engines) + 2))
+    engines = bench.args.engines
+    ours = {name: {} for name in OURS if name in engines}
+    row(
+        "Model", "Batch", *(f"{name}, ms" for name in engines), *(f"{x} / TensorFlow" for x in ours)
+    )
+    row("---", *["---:"] * (len(engines) + len(ours) + 1))
     for model in bench.args.models:
         is_saved = model in workloads.SAVED
         batches = workloads.SAVED[model][2:] if is_saved else bench.args.batches
         # The other peers get each network once, as Keras 3 builds it.
-        taking = engines if model in workloads.NETWORKS else BOTH
+        taking = engines if model in workloads.NETWORKS else (*ours, "TensorFlow")
         for batch, times in bench.warm_times(model, batches, taking).items():
-            ratio = times["pbconv"] / times["TensorFlow"]
+            ratios = {name: times[name] / times["TensorFlow"] for name in ours}
             cells = dict.fromkeys(taking, "-")
             cells |= {name: f"{seconds * 1e3:.1f}" for name, seconds in times.items()}
-            row(model, batch, *(cells.get(name, "") for name in engines), f"{ratio:.2f}")
-            if not is_saved:
-                ratios[model, batch] = ratio
-    for batch in bench.args.batches if ratios else ():
-        found = [ratio for (_, size), ratio in ratios.items() if size == batch]
+            shown = [f"{ratio:.2f}" for ratio in ratios.values()]
+            row(model, batch, *(cells.get(name, "") for name in engines), *shown)
+            for name in () if is_saved else ours:
+                ours[name][model, batch] = ratios[name]
+    for batch in bench.args.batches if ours["pbconv"] else ():
+        found = [[x for (_, size), x in own.items() if size == batch] for own in ours.values()]
         for label, summary in (("geometric mean", statistics.geometric_mean), ("worst", max)):
-            row(f"**Networks, {label}**", batch, *[""] * len(engines), f"**{summary(found):.2f}**")
-    return ratios
+            shown = [f"**{summary(ratios):.2f}**" for ratios in found]
+            row(f"**Networks, {label}**", batch, *[""] * len(engines), *shown)
+    return ours["pbconv"]
 
 
 def overhead_table(bench):
@@ -150,11 +156,13 @@ def overhead_table(bench):
     row("---", *["---:"] * 3)
     starts, peaks = zip(*(bench.first_answer(engine, "MobileNetV2") for engine in BOTH))
     saved = [bench.first_answer(engine, workloads.SAVED_NETWORK)[0] for engine in BOTH]
+    on_onnx = [bench.first_answer(OURS[1], "MobileNetV2")[0], starts[1]]
     dense = bench.warm_times("Dense", [1], BOTH)[1]
     for label, (ours, theirs), form in (
         ("Process start to first answer, frozen MobileNetV2, s", starts, ".2f"),
         ("Peak memory of that process, MB", peaks, ".0f"),
         ("The same start from a SavedModel, s", saved, ".2f"),
+        ("The frozen network's start with --engine onnxruntime, s", on_onnx, ".2f"),
         ("Warm run of a small dense network, µs", [dense[name] * 1e6 for name in BOTH], ".0f"),
     ):
         row(label, format(ours, form), format(theirs, form), f"{ours / theirs:.3f}")

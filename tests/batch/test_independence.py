@@ -47,6 +47,27 @@ def test_padding_to_the_longest_text_shows_only_in_a_late_batch(tmp_path):
     assert results(g, texts, tmp_path, batch=4) == [1] * 16
 
 
+@pytest.mark.parametrize("shape", [(None,), None])
+def test_a_dependence_that_one_late_row_sets_off(shape, tmp_path):
+    """A batch is scaled down if it has a value above 1. Without a rank, nothing can be proven."""
+    g = Sketch()
+    x = g.feed("x", FLOAT, shape)
+    g.add("RealDiv", x, g.add("Maximum", g.add("Max", x, 0), 1.0), name="y")
+    values = [0.5, 0.25] * 9 + [0.5, 4] + [0.5, 0.25] * 2
+    assert results(g, values, tmp_path, batch=4) == [min(x, 1) for x in values]
+
+
+def test_a_dependence_that_shows_in_one_unremarkable_row(tmp_path):
+    """Only the largest value of a batch is kept, and only two rows have anything to keep."""
+    g = Sketch()
+    x = g.feed("x", FLOAT, (None,))
+    is_best = g.add("Cast", g.add("Equal", x, g.add("Max", x, 0)), DstT=FLOAT)
+    g.add("Mul", is_best, g.add("Relu", x), name="y")
+    values = [-x for x in range(1, 101)]
+    values[40:42] = 3, 4
+    assert results(g, values, tmp_path) == [max(x, 0) for x in values]
+
+
 def test_a_proven_model_runs_each_row_once(batch_sizes, tmp_path):
     g = Sketch()
     g.add("Sum", g.feed("x", FLOAT, (None, 2)), 1, name="y")
@@ -56,8 +77,7 @@ def test_a_proven_model_runs_each_row_once(batch_sizes, tmp_path):
 
 def test_an_unproven_model_keeps_its_batches_while_rows_agree(batch_sizes, tmp_path):
     g = Sketch()
-    x = g.feed("x", FLOAT, (None,))
-    g.add("ReverseV2", g.add("Neg", g.add("ReverseV2", x, [0])), [0], name="y")
+    g.add("Neg", g.feed("x", FLOAT, None), name="y")
     assert results(g, range(200), tmp_path, batch=100) == [-x for x in range(200)]
     assert batch_sizes.count(100) == 2
     assert 2 < len(batch_sizes) < 15

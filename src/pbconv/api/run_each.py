@@ -107,7 +107,7 @@ def run_each(
     left_out: Counter[str] = Counter()
     with applied(limits), protecting_inputs(), without_repeats(), ExitStack() as held:
         ranking = _ranking(top, labels, softmax)
-        files = find_files(sources, left_out)
+        files = find_files(sources, left_out, target.results_among)
         target.check()
         opened = source
         if isinstance(source, Model):

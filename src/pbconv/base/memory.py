@@ -1,12 +1,14 @@
 """The default for `live_bytes`: a run may use the memory that the machine has free.
 
-Linux grants any allocation, and kills the process when the pages run out. Windows refuses the
-allocation and macOS swaps, so there is nothing to check on those.
+Linux grants any allocation, and kills the process when the pages run out. So does macOS, after
+swapping. Windows refuses the allocation, so there is nothing to check there.
 """
 
 from __future__ import annotations
 
+import os
 import re
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -20,6 +22,7 @@ _BYTES_BETWEEN_LOOKS = 2**27
 _RESERVE = 0.05
 
 _unchecked = _BYTES_BETWEEN_LOOKS
+_peak = 0
 
 
 def announce(size: int) -> None:
@@ -46,8 +49,20 @@ def free_bytes() -> int | None:
         if (most := min(_container_limits(), default=total)) < total:
             total, free = most, min(free, most - _sizes("/proc/self/status")["RssAnon"])
     except (OSError, KeyError):
-        return None
+        if sys.platform == "win32":
+            return None
+        total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        free = total - _known_use()
     return max(free - int(total * _RESERVE), 0)
+
+
+def _known_use() -> int:
+    """POSIX tells only a process's peak, which is what it holds now if it has just risen."""
+    import resource
+
+    global _peak
+    before, _peak = _peak, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return _peak * (1 if sys.platform == "darwin" else 1024) if _peak > before else 0
 
 
 def _sizes(path: str) -> dict[str, int]:

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import csv
+import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
 from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
@@ -21,12 +25,15 @@ from pbconv.batch import sources
 from pbconv.batch.cells import ARROW_ERRORS
 from pbconv.batch.chunks import Chunk, Part
 from pbconv.batch.matching import Match, Wanted
-from pbconv.batch.numerals import EITHER_MARK, decimal_mark_of, is_value
+from pbconv.batch.numerals import EITHER_MARK, decimal_mark_of, is_value, read_number
 from pbconv.batch.sources import SAMPLE_CHARACTERS, SAMPLE_ROWS, File, some
 
 _DELIMITERS = ",;\t|"
+_BLANK = _DELIMITERS + " \r\n"
 _HEAD_LINES = 50
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
+_TOTAL_WORDS = "totals?|totale|totaal|sum|summe|summa|suma|somme|gesamt|итого|合計|合计"
+_TOTAL = re.compile(rf'[\s",;|]*(grand |sub)?({_TOTAL_WORDS})\b', re.IGNORECASE)
 _QUOTING = 'a cell with a " in it must be in quotes, with that " doubled'
 
 
@@ -72,14 +79,18 @@ def csv_parts(file: File, wanted: Wanted) -> Iterator[Part]:
             note(f"{file.name}: the header is taken from row {layout.rows_before + 1}")
             wanted.left_out["rows above the header"] += layout.rows_before
         first = layout.rows_before + 2
+        find_totals = cache(partial(_totals_row, file, layout, mark))
         while block := some(lines, wanted.chunk_rows):
-            if columns := _plain_columns(block, layout):
+            last = next((line for line in reversed(block) if line.strip(_BLANK)), "")
+            totals = find_totals() if _TOTAL.match(last) else None
+            if not totals and (columns := _plain_columns(block, layout)):
                 count = len(block)
                 chunk = Chunk([file.name] * count, range(first, first + count))
             else:
-                chunk, columns, count = _row_by_row(file, layout, block, lines, first)
-            first += count
-            wanted.left_out["empty rows"] += count - len(chunk)
+                chunk, columns, count = _row_by_row(file, layout, block, lines, first, totals)
+            has_totals = totals in range(first, first := first + count)
+            wanted.left_out["rows of totals"] += has_totals
+            wanted.left_out["empty rows"] += count - len(chunk) - has_totals
             if chunk:
                 chunk.decimal_mark = mark
                 yield Part.of(match.fill(chunk, columns.__getitem__), progress())
@@ -164,6 +175,27 @@ def _decimal_mark(head: Sequence[str], layout: _Layout, match: Match) -> str | N
     return mark or (EITHER_MARK if layout.delimiter == ";" else None)
 
 
+def _totals_row(file: File, layout: _Layout, mark: str | None) -> int | None:
+    """The last row's number, if it has a word like Total, and the sum of a column above it."""
+    sums: defaultdict[int, float] = defaultdict(float)
+    values: dict[int, float] = {}
+    last: list[str] = []
+    found = None
+    with sources.opened_as_text(file) as (text, _):
+        rows = enumerate(layout.reader(sources.lines_of(text, file), strict=False), 1)
+        for number, row in islice(rows, layout.rows_before + 1, None):
+            if "".join(row).strip():
+                for column, value in values.items():
+                    sums[column] += value
+                values, last, found = {}, row, number
+                for column, cell in enumerate(row):
+                    with suppress(ValueError):
+                        values[column] = read_number(cell, mark)
+    # A spreadsheet adds before it rounds the cells.
+    is_sum = any(x and math.isclose(x, sums[i], rel_tol=1e-3) for i, x in values.items())
+    return found if is_sum and _TOTAL.match(layout.delimiter.join(last)) else None
+
+
 def _plain_columns(lines: Sequence[str], layout: _Layout) -> dict[str, Any] | None:
     """By Arrow's parser, which is quicker but less strict, if each line is one full, tidy row."""
     if layout.is_spaced or layout.delimiter not in _DELIMITERS or lines[0][0] == "\ufeff":
@@ -198,7 +230,12 @@ def _has_tidy_quotes(data: bytes, delimiter: str) -> bool:
 
 @collector_paused()
 def _row_by_row(
-    file: File, layout: _Layout, block: Sequence[str], rest: Iterator[str], first: int
+    file: File,
+    layout: _Layout,
+    block: Sequence[str],
+    rest: Iterator[str],
+    first: int,
+    totals: int | None,
 ) -> tuple[Chunk, dict[str, Any], int]:
     """The rows that start in `block`, their columns, and their number with the empty ones."""
     width = len(layout.header)
@@ -211,7 +248,7 @@ def _row_by_row(
             row = next(reader)
             if reader.line_num > start + 1 and _may_be_several(row, layout, file):
                 raise csv.Error("a quote joins several lines, which may be rows of their own")
-            if '"' in block[start] or "".join(row).strip():
+            if number != totals and ('"' in block[start] or "".join(row).strip()):
                 if len(row) != width:
                     if len(row) < named or "".join(row[width:]).strip():
                         has = counted(len(row), "cell")

@@ -1,13 +1,12 @@
 """Giving each row the result that the model gives for it alone.
 
-Rows share a batch if the graph proves that they cannot affect each other. Where it does not, the
-rows that are most likely to differ are also run alone. If one differs, the whole data set is run
-again, one row at a time.
+Rows share a batch if the graph proves that they cannot affect each other. Where it shows that they
+do, they run one at a time. Otherwise each batch's rows that are most likely to differ are also run
+alone, and if one differs, the whole data set is run again, one row at a time.
 """
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -26,8 +25,7 @@ from pbconv.schema.functions import normalize_function
 
 _TABLE_WRITERS = ("LookupTableInsert", "LookupTableInsertV2", "LookupTableRemoveV2")
 _ROUNDING = 1e-5
-_FULL = 2
-_FIRST_BATCHES, _BATCHES_BETWEEN_CHECKS, _SPREAD_ROWS = 2, 64, 8
+_SPREAD_ROWS, _ROWS_FOR_A_CHECK = 8, 16
 
 
 @dataclass(frozen=True)
@@ -68,17 +66,22 @@ class StartAgain(Exception):
 
 def batching_for(intake: Intake, constants: Mapping[str, Array]) -> Batching:
     graph: Dimensions = intake.dimensions(constants)
-    is_single = intake.fixed_batch == 1
+    is_single, obstacle = intake.fixed_batch == 1, None
     if not is_single:
         axes = {**dict.fromkeys(constants), **{field.name: 0 for field in intake.inputs}}
         if (found := graph.independence(axes)).proven:
             return Batching(dict(zip(intake.output_shapes, found.outputs)), is_proven=True)
+        obstacle = found.obstacle
     likely = {name: intake.likely_batch_axis(name) for name in intake.output_shapes}
     for body in graph.functions.reachable(normalize_function(graph.function)):
         if node := next(filter(_depends_on_earlier_runs, body.function.body.nodes.values()), None):
             what = f"Node {node.name} ({node.op}) changes state or is random"
             note(f"{what}, so the rows run one at a time, in order, in one process")
             return Batching(likely, is_alone=True, is_sequential=True)
+    # Padding shows in the shortest row, but a sum or a ranking over the batch may show in any.
+    if obstacle and obstacle.reason.startswith("mixes"):
+        note(f"The rows run one at a time, because {obstacle}")
+        return Batching(likely, is_alone=True)
     return Batching(likely, is_alone=is_single or None in likely.values())
 
 
@@ -90,37 +93,9 @@ def _depends_on_earlier_runs(node: Node) -> bool:
     return op.writes_variable or is_random or node.op in _TABLE_WRITERS
 
 
-class Sampler:
-    """Checks the first batches, one in so many, and each in which an input varies in a new way:
-    rows that are all alike would hide a dependence.
-    """
-
-    def __init__(self) -> None:
-        self._batches = 0
-        self._variety: Counter[str] = Counter()
-
-    def rows_to_check(self, batch: Mapping[str, Array]) -> list[int]:
-        self._batches += 1
-        is_due = self._batches <= _FIRST_BATCHES or not self._batches % _BATCHES_BETWEEN_CHECKS
-        for name, array in batch.items():
-            if self._variety[name] < _FULL and (found := _variety(array)) > self._variety[name]:
-                self._variety[name], is_due = found, True
-        return _likely_to_differ(batch, _SPREAD_ROWS if self._batches == 1 else 1) if is_due else []
-
-
-def _variety(array: Array) -> int:
-    """0 if the rows are alike, 1 if texts vary in length, and full if words or numbers vary."""
-    if array.dtype != object:
-        return 0 if (array == array[0]).all() else _FULL
-    first, whole = (b"".join(x.ravel().tolist()) for x in (array[:1], array))
-    if b" " in whole and whole.count(b" ") != first.count(b" ") * len(array):
-        return _FULL
-    return int(len(whole) != len(first) * len(array))
-
-
-def _likely_to_differ(batch: Mapping[str, Array], spread: int) -> list[int]:
+def rows_to_check(batch: Mapping[str, Array], is_first: bool) -> list[int]:
     """The rows that padding or scaling to fit the others would change most: the shortest and the
-    smallest. With them come `spread` rows at even steps.
+    smallest. With them come rows at even steps. A small batch gets fewer checks.
     """
     count = len(next(iter(batch.values())))
     words, sizes = np.zeros(count), np.zeros(count)
@@ -133,8 +108,9 @@ def _likely_to_differ(batch: Mapping[str, Array], spread: int) -> list[int]:
         else:
             words += np.count_nonzero(values, 1)
             sizes += abs(values).max(1, initial=0)
-    rows = [words.argmin(), sizes.argmin(), *np.linspace(count - 1, 0, spread)]
-    return list(dict.fromkeys(map(int, rows)))
+    spread = np.linspace(count - 1, 0, _SPREAD_ROWS if is_first else 1)
+    rows = [*dict.fromkeys(map(int, [np.lexsort((sizes, words))[0], sizes.argmin(), *spread]))]
+    return rows if is_first else rows[: 1 + count // _ROWS_FOR_A_CHECK]
 
 
 def is_close(got: Array, expected: Array, whole: Array) -> bool:

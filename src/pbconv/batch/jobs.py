@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from pbconv.base.limits import Limits, applied
 from pbconv.batch.chunks import Chunk, Part, Piece, ScoredChunk
 from pbconv.batch.columns import carried
 from pbconv.batch.feeds import Arrays, Batcher
-from pbconv.batch.independence import Batching, Sampler, StartAgain, is_close
+from pbconv.batch.independence import Batching, StartAgain, is_close, rows_to_check
 from pbconv.data import scores
 from pbconv.model.model import Model
 
@@ -70,7 +70,7 @@ class Job:
     ranking: Ranking | None
     skips_bad: bool
     limits: Limits
-    sampler: Sampler = field(default_factory=Sampler)
+    has_checked: bool = False
 
     def score(self, part: Part) -> ScoredChunk:
         with applied(self.limits):
@@ -116,7 +116,8 @@ class Job:
 
     def _check(self, batch: Arrays, cells: Arrays) -> None:
         alone = replace(self.batching, is_alone=True)
-        for row in self.sampler.rows_to_check(batch):
+        rows, self.has_checked = rows_to_check(batch, not self.has_checked), True
+        for row in rows:
             try:
                 outputs = self._run({name: x[row : row + 1] for name, x in batch.items()})
             except PbconvError:

@@ -10,7 +10,7 @@ import os
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -69,8 +69,15 @@ class File(NamedTuple):
         return {key: None if x == "__HIVE_DEFAULT_PARTITION__" else x for key, x in pairs}
 
 
-def find_files(sources: Sequence[str], left_out: Counter[str]) -> list[File]:
-    """In natural order. What is no data is counted in `left_out`, by the reason."""
+def find_files(
+    sources: Sequence[str],
+    left_out: Counter[str],
+    results_among: Callable[[Sequence[str]], Container[str]] = lambda _: (),
+) -> list[File]:
+    """In natural order. What is no data is counted in `left_out`, by the reason.
+
+    results_among: tells which of a folder's files an earlier run of this command wrote.
+    """
     files = []
     for source in map(os.path.expanduser, sources):
         is_file, is_folder = os.path.isfile(source), os.path.isdir(source)
@@ -79,8 +86,11 @@ def find_files(sources: Sequence[str], left_out: Counter[str]) -> list[File]:
         if not names and not is_folder:
             raise PbconvError(printable(f"there is no file or folder {source}"))
         own = {os.path.realpath(name) for name in names if not os.path.islink(name)}
-        found = []
+        found, results = [], () if is_file else results_among(names)
         for name in names:
+            if name in results:
+                left_out["results of an earlier run"] += 1
+                continue
             protect(name)
             file = File(name, os.path.abspath(name), "")
             if os.path.islink(name) and os.path.realpath(name) in own:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import csv
+import json
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -52,6 +55,22 @@ class Target:
         if is_foreign and not any(map(self._has_written, self.images.glob("*.png"))):
             raise self._replacing(self.table)
 
+    def results_among(self, names: Sequence[str]) -> set[str]:
+        """What an earlier run wrote here. Its table starts with the name of one of the files."""
+        is_in_images = cache(lambda folder: folder.resolve() == self.images.resolve())
+        found = set()
+        for name in names:
+            path = Path(name)
+            if path.name == self.table.name and path.resolve() == self.table.resolve():
+                is_result = _first_file(path) in {*names} - {name}
+            else:
+                is_result = (
+                    path.suffix == ".png" and is_in_images(path.parent) and self._has_written(path)
+                )
+            if is_result:
+                found.add(name)
+        return found
+
     def check_image(self, name: str) -> None:
         check_replaceable(path := self.images / name)
         if os.path.lexists(path) and not self._has_written(path):
@@ -65,6 +84,24 @@ class Target:
     def _replacing(self, path: Path) -> PbconvError:
         what = f"the results would replace {path}, which no earlier run of this command wrote"
         return PbconvError(printable(f"{what}; give --save another name"))
+
+
+def _first_file(table: Path) -> object:
+    """The first cell of a table whose first column is `file`."""
+    suffix = table.suffix.lower()
+    with suppress(Exception), open(table, "rb") as stream:  # It may be any file.
+        if suffix == ".parquet":
+            from pyarrow.parquet import ParquetFile
+
+            row = next(ParquetFile(stream).iter_batches(1)).to_pylist()[0]
+        elif suffix == ".npz":
+            stored = np.load(stream)
+            row = {stored.files[0]: os.fsdecode(stored[stored.files[0]][0])}
+        else:
+            lines = [stream.readline(2**26).decode() for _ in range(2)]
+            row = next(csv.DictReader(lines)) if suffix == ".csv" else json.loads(lines[0])
+        return str(row["file"]) if next(iter(row)) == "file" else None
+    return None
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ _UNKNOWN_SIZE = 2**31 - 2**16
 
 def read_sound(path: str) -> tuple[Array, int]:
     """float32[samples, channels] from -1 to 1, and the samples in a second."""
-    soundfile = extras.require("soundfile", package="soundfile", extra="audio")
+    soundfile = extras.require("soundfile", package="soundfile", extra="tables")
     try:
         with soundfile.SoundFile(io.BytesIO(read_bytes(path))) as sound:
             # Only its log tells that a WAV file ends early.

@@ -14,7 +14,7 @@ from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError, UnsupportedError, printable
 from pbconv.base.phrases import counted
 from pbconv.engine.partition import Segment
-from pbconv.engine.providers import open_session, runtime
+from pbconv.engine.providers import EngineError, open_session, runtime
 from pbconv.exporters.onnx import backend
 from pbconv.exporters.onnx.encoding import tensor_header
 from pbconv.exporters.preparing import prepare
@@ -58,7 +58,8 @@ class SegmentKernel:
         self._read = {end.name for end in self._session.get_inputs()}
         self._peaks: dict[Hashable, int | None] = {}
         self._reference: Callable[[Sequence[Array]], list[Array]] | None = None
-        self._is_compared = False
+        self._seen: set[bool] = set()
+        self._difference = ""
         self.label = ""
         """For a profile: where it last ran."""
         self._title = f"ONNX Runtime on {provider}, {counted(len(segment.members), 'node')}"
@@ -114,19 +115,22 @@ class SegmentKernel:
         return peak if peak <= (limits.current().live_bytes or peak) else None
 
     def _compared(self, args: Sequence[Array]) -> list[Array]:
-        if self._is_compared:
+        """The first input is also run in NumPy. After a warm-up on zeros, so is a real one."""
+        if self._difference:
+            raise EngineError(self._difference)
+        is_real = True in self._seen or any((x != x.flat[0]).any() for x in args)
+        if is_real in self._seen:
             return self._in_onnx_runtime(args)
-        expected = self._in_numpy(args)
-        results = self._in_onnx_runtime(args)
+        expected, results = self._in_numpy(args), self._in_onnx_runtime(args)
         function = self._segment.function
         has_halves = any(dtypes.FLOAT16 in (x.dtypes or ()) for x in function.body.nodes.values())
         for ref, found, wanted in zip(function.results, results, expected):
             if how := _difference(found, wanted, _FLOAT16_TOLERANCE if has_halves else _TOLERANCE):
-                raise PbconvError(
-                    printable(f"ONNX Runtime on {self._provider} differs from NumPy: {ref} {how}. ")
-                    + "Run this model without --engine"
-                )
-        self._is_compared, self._reference = True, None  # Which frees NumPy's packed weights.
+                what = f"ONNX Runtime on {self._provider} differs from NumPy: {ref} {how}"
+                self._difference = printable(f"{what}. Run this model without --engine")
+                raise EngineError(self._difference)
+        self._seen.add(is_real)
+        self._reference = None  # This frees NumPy's packed weights.
         return results
 
     def _in_onnx_runtime(self, args: Sequence[Array]) -> list[Array]:
@@ -169,9 +173,13 @@ def _numpy_runner(segment: Segment) -> Callable[[Sequence[Array]], list[Array]]:
     plans = ShapeCache(segment.facts, lambda facts: planner.plan_main(instance, facts))
 
     def in_numpy(args: Sequence[Array]) -> list[Array]:
-        with current_run.get() as run:
+        run = current_run.get()
+        run.depth += 1  # So that a profile does not count these nodes twice.
+        try:
             # A tuned kernel may write over its input, and reuses its own buffers.
             return [np.array(x) for x in plans.get(args)(list(map(read_only, args)), run)]
+        finally:
+            run.depth -= 1
 
     return in_numpy
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pbconv.base import extras
-from pbconv.base.errors import PbconvError, printable
+from pbconv.base.errors import PbconvError, UnsupportedError, printable
 
 runtime = extras.require("onnxruntime", package="onnxruntime", extra="onnx")
 
@@ -22,6 +22,10 @@ _FULL_PRECISION: Mapping[str, Mapping[str, str]] = {
     "OpenVINO": {"load_config": json.dumps({"CPU": _FLOAT32, "GPU": _FLOAT32})},
     "QNN": {"enable_htp_fp16_precision": "0"},
 }
+
+
+class EngineError(UnsupportedError):
+    """A fault of the engine, for which `run --each` must not blame a row."""
 
 
 def find_provider(name: str | None) -> str:
@@ -82,5 +86,5 @@ def open_session(model: bytes, weights: Mapping[str, Any], provider: str, thread
     return session
 
 
-def _refusal(provider: str, why: str) -> PbconvError:
-    return PbconvError(printable(f"provider {provider} cannot run the model: {why.strip()}"))
+def _refusal(provider: str, why: str) -> EngineError:
+    return EngineError(printable(f"provider {provider} cannot run the model: {why.strip()}"))

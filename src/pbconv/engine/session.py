@@ -8,7 +8,7 @@ from pbconv.base import blas
 from pbconv.base.errors import PbconvError, UnsupportedError
 from pbconv.engine import partition, placement
 from pbconv.engine.kernel import SegmentKernel
-from pbconv.engine.providers import CPU, find_provider
+from pbconv.engine.providers import CPU, EngineError, find_provider
 from pbconv.exporters.program import Refused
 from pbconv.graph import Function, Graph, Node
 from pbconv.graph.order import ENTERS, SWITCHES
@@ -23,8 +23,8 @@ from pbconv.runtime.session import Options, Session
 from pbconv.runtime.threads import Runnable
 from pbconv.schema.functions import Functions, Instance, normalize_function
 
-_LEAST_WORK = 10**6
-"""Floating-point operations. With fewer, a call costs more than it saves, and threads do too."""
+_LEAST_WORK, _LEAST_SHARED_WORK = 10**6, 10**7
+"""The floating-point operations that repay a call of ONNX Runtime, and waking its threads."""
 _MOST_ATTEMPTS = 4
 
 
@@ -98,9 +98,11 @@ class _Planner(Planner):
                 segment = partition.segment_of(function, inferred, members)
                 if not (segment.inputs and segment.function.results):
                     continue
-                threads = blas.usable_cores() if chosen[members] >= _LEAST_WORK else 1
+                threads = blas.usable_cores() if chosen[members] >= _LEAST_SHARED_WORK else 1
                 try:
                     made[members] = segment, SegmentKernel(segment, sizes, self._provider, threads)
+                except EngineError:
+                    raise
                 except Refused as error:
                     causes = [found for found in error.refusals if found.is_cause]
                     names = {name for x in causes for name in (x.outermost, x.node.name)}
