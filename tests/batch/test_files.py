@@ -6,6 +6,7 @@ import gzip
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 import tracemalloc
@@ -15,7 +16,7 @@ import pytest
 from command_line import DIGITS, MODEL, echo_graph, invoke, refusal
 
 import pbconv
-from pbconv.base import crew
+from pbconv.base import crew, memory
 from pbconv.formats import archives
 from pbconv.formats.checkpoint import bundle
 from pbconv.formats.drafts import draft_folder
@@ -173,3 +174,14 @@ def test_the_top_help_is_not_cut_short():
     text = invoke("--help").stdout
     assert "export" in text.partition("Examples")[0]
     assert "..." not in text.partition("Commands:")[2]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows refuses the allocation itself")
+def test_the_default_memory_limit_needs_no_proc_file_system(monkeypatch):
+    def missing(path):
+        raise FileNotFoundError(path)
+
+    monkeypatch.setattr(memory, "_sizes", missing)
+    memory.announce(2**28)
+    with pytest.raises(pbconv.PbconvError, match="out of memory"):
+        memory.announce(2**50)

@@ -8,10 +8,14 @@ from collections.abc import Collection, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pbconv.graph import Function, Node, Ref, ShapeAttr
-from pbconv.graph.order import ancestors, forward_sources, sort_nodes, unused_name
+from pbconv.graph.order import TF1_CONTROL_FLOW, ancestors, forward_sources, sort_nodes, unused_name
 from pbconv.infer.forward import Inferred
+from pbconv.kernel import registry
+from pbconv.kernel.binding import is_pure
 from pbconv.kernel.facts import Fact
 from pbconv.rewrite.editor import FUSED, as_constant
+
+_CHECKS = ("Assert", "CheckNumerics", "NoOp", "Const", "_Arg")
 
 
 class Segment(NamedTuple):
@@ -22,6 +26,31 @@ class Segment(NamedTuple):
     """The outer tensor for each of its arguments."""
     facts: Sequence[Fact]
     controls: Sequence[str]
+
+
+def with_checks_as_targets(function: Function, inferred: Inferred) -> Function:
+    """A control edge from an Assert or a pure node orders nothing, and would only cut a segment.
+
+    Such a node still runs, as a target, and before the NumPy nodes that waited for it.
+    """
+    nodes = function.body.nodes
+    if any(node.op in TF1_CONTROL_FLOW for node in nodes.values()):
+        return function
+    harmless: set[str] = set()
+    targets = dict.fromkeys(function.control_results)
+    freed = {}
+    for name, node in nodes.items():
+        op = registry.find(node.op)
+        has_no_effect = node.op in _CHECKS or (op and is_pure(op, inferred.inputs_of(node)))
+        if has_no_effect and harmless.issuperset(node.sources()):
+            harmless.add(name)
+        if moved := [control for control in node.controls if control in harmless]:
+            targets |= dict.fromkeys(moved)
+            freed[name] = node.replace(controls=tuple(x for x in node.controls if x not in moved))
+    if not freed:
+        return function
+    body = function.body.with_nodes(nodes | freed)
+    return dataclasses.replace(function, body=body, control_results=tuple(targets))
 
 
 def groups(function: Function, exportable: Container[str]) -> list[list[str]]:

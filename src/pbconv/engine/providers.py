@@ -14,6 +14,8 @@ runtime = extras.require("onnxruntime", package="onnxruntime", extra="onnx")
 
 CPU = "CPU"
 _SUFFIX = "ExecutionProvider"
+# With static shapes these fusions fire, and make a transformer a quarter slower.
+_SLOWER = ["SkipLayerNormFusion", "MatMulAddFusion"]
 # By default these compute float32 in TF32, bfloat16 or float16 where the hardware has them.
 _FLOAT32 = {"INFERENCE_PRECISION_HINT": "f32", "EXECUTION_MODE_HINT": "ACCURACY"}
 _FULL_PRECISION: Mapping[str, Mapping[str, str]] = {
@@ -60,7 +62,9 @@ def open_session(model: bytes, weights: Mapping[str, Any], provider: str, thread
         if provider == "OpenVINO":
             options["num_of_threads"] = str(threads)
         chosen = [(provider + _SUFFIX, options)]
-        session = runtime.InferenceSession(model, settings, chosen, enable_fallback=False)
+        session = runtime.InferenceSession(
+            model, settings, chosen, enable_fallback=False, disabled_optimizers=_SLOWER
+        )
         session.disable_fallback()
         if session.get_providers()[0] != provider + _SUFFIX:
             raise RuntimeError("it did not start; check that its libraries and drivers are there")

@@ -17,6 +17,7 @@ from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.state import State
 from pbconv.passes import pipelines
+from pbconv.passes.idioms.recurrences import unlist_sequences
 from pbconv.rewrite.passes import Rewriter
 from pbconv.runtime.planner import Planner
 from pbconv.runtime.session import Options, Session
@@ -82,6 +83,8 @@ class _Planner(Planner):
     def _rewritten(self, instance: Instance, args: Sequence[Fact]) -> tuple[Function, Inferred]:
         rewriter = Rewriter(instance.function, self.functions, args)
         pipelines.before_partitioning(rewriter, self._settled)
+        rewriter.function = partition.with_checks_as_targets(rewriter.function, rewriter.inferred)
+        rewriter.sweep([unlist_sequences])  # Those edges may have kept a loop's lists.
         function = self._partitioned(rewriter.function, rewriter.inferred)
         return super()._rewritten(Instance(function, [], set()), args)
 

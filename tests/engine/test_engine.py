@@ -1,0 +1,261 @@
+"""The onnxruntime engine gives NumPy's results and NumPy's errors, on every run."""
+
+import json
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from data_sets import of_text
+from sketches import BOOL, FLOAT, INT, STRING, Sketch, float_function
+
+import pbconv
+from pbconv.cli import main
+from pbconv.engine import kernel, providers
+from pbconv.graph import ShapeAttr
+
+DIGITS = Path(__file__).parents[2] / "testdata/digits/model.pbtxt"
+ENGINE = {"engine": "onnxruntime"}
+W = np.array([[1, 2], [3, 4]], "f")
+X = np.array([[1, 2]], "f")
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The ONNX Runtime session of each run there."""
+    found, run = [], providers.runtime.InferenceSession.run
+
+    def counted(session, *args):
+        found.append(session)
+        return run(session, *args)
+
+    monkeypatch.setattr(providers.runtime.InferenceSession, "run", counted)
+    return found
+
+
+def dense(shape=(None, 2), name="y"):
+    g = Sketch()
+    g.add("MatMul", g.feed("x", FLOAT, shape), W, name=name)
+    return g
+
+
+def y_of(model, **feeds):
+    return model.run(feeds, ["y"])["y"].tolist()
+
+
+def images(count):
+    return {"image": np.random.default_rng(count).uniform(0, 16, (count, 8, 8, 1)).astype("f")}
+
+
+def test_a_network_runs_whole_and_later_shapes_share_one_session(calls):
+    model, reference = pbconv.load(DIGITS, **ENGINE), pbconv.load(DIGITS)
+    for count in (1, 2, 3, 4, 1):
+        found, expected = (m.run(images(count))["probabilities"] for m in (model, reference))
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+    assert (len(calls), len(set(calls))) == (5, 2)
+
+
+def test_strings_stay_in_numpy(calls):
+    g = Sketch()
+    numbers = g.add("StringToNumber", g.feed("x", STRING, (1, 2)))
+    g.add("AsString", g.add("Cast", g.add("MatMul", numbers, W), DstT=INT), name="y")
+    assert y_of(g.load(**ENGINE), x=[["1", "2"]]) == [[b"7", b"10"]]
+    assert len(calls) == 1
+
+
+def test_a_variable_that_changes(calls):
+    g = Sketch()
+    w = g.add("VariableV2", name="w", dtype=FLOAT, shape=ShapeAttr((2, 2)))
+    g.add("Assign", w, g.feed("new", FLOAT, (2, 2)), name="set")
+    product = g.add("MatMul", g.feed("x", FLOAT, (1, 2)), g.add("Identity", w), name="y")
+    g.add("AssignAdd", w, W, after=[product], name="grow")
+    model = g.load(**ENGINE)
+    for scale in (1, 5):
+        model.run({"new": W * scale}, ["set"])
+        assert y_of(model, x=X) == [[7 * scale, 10 * scale]]
+    assert [model.run({"x": X}, ["y", "grow"])["y"][0, 0] for _ in range(3)] == [35, 42, 49]
+    assert len(calls) == 5
+
+
+@pytest.mark.parametrize(
+    ("build", "bad"),
+    [
+        (lambda g, i: g.add("GatherV2", [5, 6], i, 0), -1),
+        (lambda g, i: g.add("GatherV2", [5, 6], i, 0), 2),
+        (lambda g, i: g.add("GatherNd", [5, 6], g.add("Pack", i)), -1),
+        (lambda g, i: g.add("FloorDiv", 6, i), 0),
+        (lambda g, i: g.add("FloorMod", 6, i), 0),
+        (lambda g, i: g.add("Pow", 2, i), -1),
+        (lambda g, i: g.add("Sum", g.add("Fill", g.add("Pack", i), 1), 0), -1),
+        (lambda g, i: g.add("Sum", g.add("Slice", [5, 6], [0], g.add("Pack", i)), 0), 3),
+        (lambda g, i: g.add("Neg", i, after=[g.add("Assert", g.add("Greater", i, 0), i)]), 0),
+    ],
+)
+def test_a_value_that_tensorflow_refuses_is_refused_on_a_later_run(build, bad, calls):
+    g = dense(name="product")
+    scale = g.add("Cast", build(g, g.add("AddV2", g.feed("i", INT), 0)), DstT=FLOAT)
+    g.add("MatMul", g.add("Mul", "product", scale), W, name="y")
+    model, reference = g.load(**ENGINE), g.load()
+    assert y_of(model, x=X, i=1) == y_of(reference, x=X, i=1)
+    assert calls
+    with pytest.raises(pbconv.PbconvError) as expected:
+        y_of(reference, x=X, i=bad)
+    with pytest.raises(pbconv.PbconvError) as found:
+        y_of(model, x=X, i=bad)
+    assert str(found.value) == str(expected.value)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda g, x: g.add("AddN", x, g.feed("other", FLOAT, (None, 2))),  # ONNX's Add broadcasts.
+        lambda g, x: g.add("Mul", x, g.add("Cast", g.add("FloorDiv", 1, rows(g, x)), DstT=FLOAT)),
+    ],
+)
+def test_shapes_that_tensorflow_refuses_are_refused_by_the_shared_session(build):
+    g = dense(name="product")
+    g.feed("other", FLOAT, (None, 2))
+    g.add("MatMul", build(g, "product"), W, name="y")
+    model = g.load(**ENGINE)
+    for count in (2, 3, 4):
+        y_of(model, x=np.ones((count, 2)), other=np.ones((count, 2)))
+    with pytest.raises(pbconv.PbconvError, match=r"AddN|FloorDiv"):
+        y_of(model, x=X, other=np.ones((3, 2)))
+
+
+def rows(g, x):
+    """One less than there are."""
+    return g.add("Sub", g.add("GatherV2", g.add("Shape", x), 0, 0), 1)
+
+
+def test_nan_and_empty_inputs_get_the_results_of_numpy():
+    model, reference = pbconv.load(DIGITS, **ENGINE), pbconv.load(DIGITS)
+    (spoilt := images(1))["image"][0, 3, 3] = np.nan
+    for feeds in (images(1), spoilt, images(2), images(0)):
+        found, expected = (m.run(feeds)["probabilities"] for m in (model, reference))
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_an_assert_does_not_cut_a_segment(calls):
+    g = dense(name="product")
+    check = g.add("Assert", g.add("Greater", g.add("Sum", "product", [0, 1]), 0.0), "x")
+    g.add("MatMul", "product", W, after=[check], name="y")
+    model = g.load(**ENGINE)
+    assert (y_of(model, x=X), len(calls)) == ([[37, 54]], 1)
+    with pytest.raises(pbconv.PbconvError, match="Assert"):
+        y_of(model, x=-X)
+
+
+def test_a_heavy_branch_runs_in_onnx_runtime(calls):
+    heavy = float_function("heavy", lambda body, x: body.add("MatMul", x, np.eye(128) * 2))
+    g = Sketch()
+    g.choose(g.feed("go", BOOL), g.feed("x", FLOAT, (128, 128)), "heavy", "same", name="y")
+    model = g.load(heavy, float_function("same"), **ENGINE)
+    assert [y_of(model, x=np.ones((128, 128)), go=go)[0][0] for go in (False, True)] == [1, 2]
+    assert len(calls) == 1
+
+
+def test_a_node_that_the_exporter_refuses_stays_in_numpy(calls, monkeypatch):
+    monkeypatch.delitem(kernel.backend.ONNX.lowerings, "Sin")
+    g = dense(name="product")
+    g.add("MatMul", g.add("Sin", "product"), W, name="y")
+    np.testing.assert_allclose(y_of(g.load(**ENGINE), x=X), np.sin(X @ W) @ W, 1e-5)
+    assert len(calls) == 2
+
+
+def test_faint_weights_count_only_where_all_are_faint():
+    weights = np.full((32, 32), 1e-30, "f")
+    assert (kernel._without_faint(weights) == weights).all()
+    weights[0, 0] = 1
+    assert np.count_nonzero(kernel._without_faint(weights)) == 1
+
+
+@pytest.fixture
+def faulty(monkeypatch):
+    run = providers.runtime.InferenceSession.run
+    monkeypatch.setattr(
+        providers.runtime.InferenceSession, "run", lambda *args: [y * 1.01 for y in run(*args)]
+    )
+
+
+def test_a_difference_is_an_error_that_a_warm_up_does_not_hide(faulty):
+    model = dense().load(**ENGINE)
+    assert y_of(model, x=0 * X) == [[0, 0]]
+    for x in (X, 0 * X):
+        with pytest.raises(pbconv.PbconvError, match="differs from NumPy: y holds"):
+            y_of(model, x=x)
+
+
+def test_a_difference_is_not_a_bad_row(faulty, tmp_path):
+    with pytest.raises(pbconv.PbconvError, match="differs from NumPy"):
+        of_text(dense().write(tmp_path), "a,b\n0,0\n1,2\n", skip_bad=True, **ENGINE)
+
+
+@pytest.mark.parametrize("workers", [None, 1])
+def test_run_each(workers, tmp_path, calls):
+    found = of_text(dense().write(tmp_path), "a,b\n1,2\n1,0\n", workers=workers, **ENGINE)
+    assert found == [{"y": [7, 10]}, {"y": [1, 2]}]
+    assert len(calls) == (0 if workers else 1)
+
+
+def test_pickling_and_threads(calls):
+    y_of(model := dense().load(threads=1, **ENGINE), x=X)
+    copy = pickle.loads(pickle.dumps(model))
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda i: y_of(copy, x=X * i), range(20)))
+    assert found == [[[7 * i, 10 * i]] for i in range(20)]
+    assert (len(calls), len(set(calls))) == (21, 2)
+    assert calls[-1].get_session_options().intra_op_num_threads == 1
+
+
+@pytest.mark.parametrize("limit", ["tensor_bytes", "live_bytes"])
+def test_a_limit_holds_for_a_tensor_inside_a_segment(limit):
+    g = dense(name="product")
+    g.add("Sum", g.add("Tile", "product", [1000, 1]), 0, name="y")
+    model = g.load(limits=pbconv.Limits(**{limit: 50_000}), **ENGINE)
+    for count in (1, 2):
+        assert y_of(model, x=X.repeat(count, 0)) == [7000 * count, 10_000 * count]
+    with pytest.raises(pbconv.PbconvError, match=limit):
+        y_of(model, x=X.repeat(10, 0))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"engine": "onnx"}, "engine must be"),
+        ({"provider": "CPU"}, "give --engine onnxruntime"),
+        ({"provider": "Abacus", **ENGINE}, "'Abacus' is not installed: this ONNX Runtime has"),
+        ({"optimize": False, **ENGINE}, "node by node"),
+    ],
+)
+def test_wrong_options_are_refused_at_once(options, message):
+    with pytest.raises(pbconv.PbconvError, match=message):
+        dense().load(**options)
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_provider_that_does_not_start_is_an_error(monkeypatch):
+    """ONNX Runtime itself goes on with the CPU, as when CUDA's libraries are missing."""
+    listed = ["CUDAExecutionProvider", "CPUExecutionProvider"]
+    monkeypatch.setattr(providers.runtime, "get_available_providers", lambda: listed)
+    with pytest.raises(pbconv.PbconvError, match="provider CUDA cannot run the model"):
+        y_of(dense().load(provider="cuda", **ENGINE), x=X)
+
+
+def test_the_profile_says_what_ran_where():
+    flags = ["--random", "--engine", "onnxruntime", "--provider", "cpu", "--profile", "--json"]
+    document = json.loads(CliRunner().invoke(main, ["run", str(DIGITS), *flags]).stdout)
+    assert any(x["op"].startswith("ONNX Runtime on CPU, ") for x in document["profile"]["ops"])
+
+
+def test_the_default_engine_imports_none_of_it():
+    code = (
+        f"import pbconv, numpy, sys; pbconv.load({str(DIGITS)!r})"
+        ".run({'image': numpy.ones((1, 8, 8, 1))});"
+        "assert not {'pbconv.engine', 'onnx', 'onnxruntime'} & {*sys.modules}"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
