@@ -180,6 +180,28 @@ def test_a_convolution_takes_in_its_padding_and_bias(sketch, outputs, left, tmp_
     assert ops.keys() - {"Conv", "Transpose"} == left
 
 
+@pytest.mark.parametrize("read", [[], ["convolved"], ["squeezed"]])
+def test_a_bias_passes_the_squeeze_of_a_1d_convolution_that_nothing_else_reads(read, tmp_path):
+    s = Sketch()
+    conv(s, s.feed("x", FLOAT, (None, 1, 6, 4)), name="convolved")
+    s.add("Squeeze", "convolved", squeeze_dims=(1,), name="squeezed")
+    s.add("BiasAdd", "squeezed", normal(4), name="y")
+    assert assert_agrees(s, ["y", *read], tmp_path, [normal(2, 1, 6, 4)])["Add"] == len(read)
+
+
+@pytest.mark.parametrize("height", [3, None])
+def test_a_transposed_convolution_keeps_its_bias_at_any_size(height, tmp_path):
+    s = Sketch()
+    x, window = (
+        s.feed("x", FLOAT, (None, height, 3, 4)),
+        {"padding": "SAME", "strides": (1, 2, 2, 1)},
+    )
+    target = s.add("Mul", s.add("Shape", x), [1, 2, 2, 1])
+    y = s.add("Conv2DBackpropInput", target, normal(3, 3, 4, 4), x, **window)
+    ops = assert_agrees(s, [s.add("BiasAdd", y, normal(4))], tmp_path, [normal(2, 3, 3, 4)])
+    assert not height or "Add" not in ops
+
+
 def test_a_float16_network_is_cast_only_at_its_ends(tmp_path):
     s = Sketch()
     x = s.feed("x", FLOAT16, (None, 8, 6, 4))

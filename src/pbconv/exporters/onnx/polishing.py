@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable
 
 import numpy as np
@@ -24,16 +24,10 @@ def polish(out: Tape) -> None:
     if any(step.op == "Clip" for body in main.nested() for step in body.steps):
         out.rewrite(hard_activation)
     drop_unread(main)
-    readers = Counter(main.reads())
     for body in main.nested():
-        local = set(body.steps)
         for step in body.steps:
-            if step.op == "Add":
-                only_here = [x if x and readers[x] == 1 else None for x in step.inputs]
-                _add_bias(step, [x.step if x and x.step in local else None for x in only_here])
-            elif step.op in ("MaxPool", "AveragePool"):
+            if step.op in ("MaxPool", "AveragePool"):
                 _keep_padding_apart(step)
-    drop_unread(main)
     add_guards(out)
     _share_weights(out)
     for body in main.nested():
@@ -42,46 +36,6 @@ def polish(out: Tape) -> None:
 
 def _beyond_identity(x: OnnxValue) -> OnnxValue:
     return step.input(0) if (step := x.made_by("Identity")) else x
-
-
-def _add_bias(add: Step, sources: list[Step | None]) -> None:
-    """A constant for each channel is a Conv's or a Gemm's bias, or ends a BatchNormalization."""
-    for at, source in enumerate(sources):
-        bias = _per_channel(add.input(1 - at), add.input(at))
-        if not source or len(source.inputs) != 2 or not bias:
-            continue
-        out, x, inputs, attrs = bias.tape, source.input(0), [*source.inputs, bias], source.attrs
-        if source.op in ("Conv", "ConvTranspose"):
-            op = source.op
-        elif source.op == "MatMul" and _has_matrices(source):
-            op = "Gemm"
-        elif source.op == "Mul" and _is_image(x) and (scale := _per_channel(source.input(1), x)):
-            # Runtimes keep an image in their own layout through this op, but not through a Mul.
-            mean, variance = (out.array(np.full(bias.shape or (), n), bias.dtype) for n in (0, 1))
-            op, attrs = "BatchNormalization", {"epsilon": 0.0}
-            inputs = [x, scale, bias, mean, variance]
-        else:
-            continue
-        add.op, add.name, add.inputs, add.attrs = op, source.name, inputs, attrs
-        return
-
-
-def _per_channel(constant: OnnxValue, x: OnnxValue) -> OnnxValue | None:
-    """As a vector, if `constant` is float32 and has one number for each index of axis 1 of `x`."""
-    array, shape = constant.array, x.shape or ()
-    if array is None or constant.dtype is not dtypes.FLOAT32 or len(shape) < max(array.ndim, 2):
-        return None
-    dims = (1,) * (len(shape) - array.ndim) + array.shape
-    return constant.tape.array(array.reshape(-1)) if dims[1] == shape[1] == array.size else None
-
-
-def _is_image(x: OnnxValue) -> bool:
-    """Whether it has rank 4, and only its batch may be empty."""
-    return x.shape is not None and len(x.shape) == 4 and all(x.shape[1:])
-
-
-def _has_matrices(step: Step) -> bool:
-    return all(x and x.shape is not None and len(x.shape) == 2 for x in step.inputs)
 
 
 def _keep_padding_apart(pool: Step) -> None:

@@ -22,6 +22,7 @@ from pbconv.exporters.onnx import kernels
 from pbconv.exporters.onnx.folding import ELEMENTWISE, FOLDS, PREDICATES
 from pbconv.graph import Node
 from pbconv.kernel.facts import Fact
+from pbconv.passes.layout.biases import BIAS
 
 SMALL = 256
 """Constants of up to so many elements are compared by value."""
@@ -30,8 +31,12 @@ _MOST_WIDENED = 2**12
 
 
 # The last bits of a long sum are anyone's, so a run of these ops in float16 is not rounded between.
-_SUMMING = frozenset(["Conv", "ConvTranspose", "MatMul", "AveragePool", "GlobalAveragePool"])
-_AFTER_SUMS = frozenset(["Add", "Mul", "Relu", "LeakyRelu", "Clip", "MaxPool", "Sigmoid", "Tanh"])
+_SUMMING = frozenset(
+    ["Conv", "ConvTranspose", "Gemm", "MatMul", "AveragePool", "GlobalAveragePool"]
+)
+_AFTER_SUMS = frozenset(
+    ["Add", "Mul", "BatchNormalization", "Relu", "LeakyRelu", "Clip", "MaxPool", "Sigmoid", "Tanh"]
+)
 _RANDOM = frozenset(["RandomUniformLike", "RandomNormalLike"])
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "And": True, "Or": False}
 
@@ -229,6 +234,11 @@ class Tape:
         if array.size > SMALL or dtype is dtypes.STRING:
             return made
         return self._constants.setdefault((dtype, array.shape, array.tobytes()), made)
+
+    def bias(self) -> list[OnnxValue]:
+        """The bias that `merge_biases` has given the node, if any."""
+        found = self.node.attrs.get(BIAS)
+        return [self.array(found.array(), found.dtype)] if found else []
 
     def ints(self, values: Iterable[int]) -> OnnxValue:
         return self.array(list(values), dtypes.INT64)

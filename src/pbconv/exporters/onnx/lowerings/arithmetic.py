@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from pbconv.base import dtypes
+from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.exporters.onnx import sizes, tensors
 from pbconv.exporters.onnx.kernels import computable, computing_type
@@ -21,7 +21,7 @@ from pbconv.kernel.facts import Fact
 _NUMBERS = (*FLOATS, *INTEGERS)
 _DIVISIBLE = [dtype for dtype in INTEGERS if dtype is not dtypes.UINT64]
 
-ONNX.same(_NUMBERS, AddV2="Add", Sub="Sub", Mul="Mul", Neg="Neg")
+ONNX.same(_NUMBERS, AddV2="Add", Sub="Sub", Neg="Neg")
 ONNX.same(computable("Abs"), Abs="Abs", Sign="Sign")
 ONNX.same(FLOATS, RealDiv="Div", Floor="Floor", Ceil="Ceil", Round="Round")
 ONNX.same(FLOATS, Sqrt="Sqrt", Reciprocal="Reciprocal", Pow="Pow")
@@ -29,6 +29,16 @@ ONNX.same(FLOATS, IsNan="IsNaN", IsInf="IsInf")
 ONNX.same(LogicalAnd="And", LogicalOr="Or", LogicalNot="Not")
 ONNX.same(INTEGERS, BitwiseAnd="BitwiseAnd", BitwiseOr="BitwiseOr", BitwiseXor="BitwiseXor")
 ONNX.same(INTEGERS, Invert="BitwiseNot")
+
+
+@ONNX.lowering("Mul", types=_NUMBERS)
+def multiply(out: Tape, x: OnnxValue, y: OnnxValue) -> OnnxValue:
+    if not (bias := out.bias()):
+        return x * y
+    # Runtimes keep an image in their own layout through this op, but not through a Mul.
+    scale = tensors.reshaped(y, [shapes.size(y.shape) or -1])
+    mean, variance = (out.array(np.full(scale.shape or (), n), x.dtype) for n in (0, 1))
+    return out.op("BatchNormalization", [x, scale, *bias, mean, variance], {"epsilon": 0.0})
 
 
 def in_signed_order(x: OnnxValue) -> OnnxValue:

@@ -76,7 +76,7 @@ def _output_first(filters: OnnxValue) -> OnnxValue:
 def _convolved(x: OnnxValue, filters: OnnxValue, groups: int, window: Window) -> OnnxValue:
     assert shapes.is_static(filters.shape)
     attrs, pads = _sliding(x, filters.shape[:-2], window)
-    inputs = [_padded(x, pads), _output_first(filters)]
+    inputs = [_padded(x, pads), _output_first(filters), *x.tape.bias()]
     shape = (None, filters.shape[-1], *[None for _ in window.strides])
     return x.tape.op("Conv", inputs, attrs | {"group": groups}, shape=shape)
 
@@ -121,7 +121,7 @@ def _transposed_conv(
     extents = sizes.entries(shape)[-len(kernel) :]
     if 0 in (x.shape or ()):
         target: list[Size] = [sizes.dim(x, 0), groups * filters.shape[-2], *extents]
-        return tensors.filled(out, target, x.dtype)
+        return _biased(tensors.filled(out, target, x.dtype))
     cuts, spares = [], []
     pads = _pads(out, extents, kernel, window)
     for axis, (size, (before, _)) in enumerate(zip(extents, pads)):
@@ -135,11 +135,15 @@ def _transposed_conv(
     cut, spare = _as_attr(cuts), _as_attr(spares)
     if cut is not None and spare is not None:
         attrs |= {"pads": cut, "output_padding": spare[len(kernel) :]}
-        return out.op("ConvTranspose", inputs, attrs, shape=any_shape)
+        return out.op("ConvTranspose", [*inputs, *out.bias()], attrs, shape=any_shape)
     whole = _padded(out.op("ConvTranspose", inputs, attrs, shape=any_shape), spares)
     starts: list[Size] = [before for before, _ in cuts]
     stops: list[Size] = [before + size for (before, _), size in zip(cuts, extents)]
-    return tensors.sliced(whole, range(2, len(kernel) + 2), starts, stops)
+    return _biased(tensors.sliced(whole, range(2, len(kernel) + 2), starts, stops))
+
+
+def _biased(y: OnnxValue) -> OnnxValue:
+    return sum((tensors.along(bias, 1, y.rank) for bias in y.tape.bias()), y)
 
 
 @ONNX.lowering(

@@ -14,12 +14,18 @@ from pbconv.exporters.table import FLOATS, INTEGERS
 ONNX.same(SINGLE, MatrixDeterminant="Det")
 
 
+def _product(out: Tape, factors: list[OnnxValue]) -> OnnxValue:
+    if bias := out.bias():
+        return out.op("Gemm", [*factors, *bias], shape=shapes.unknown(2))
+    return out.op("MatMul", factors)
+
+
 @ONNX.lowering("MatMul", types=(*FLOATS, *INTEGERS))
 def mat_mul(
     out: Tape, a: OnnxValue, b: OnnxValue, *, transpose_a: bool, transpose_b: bool
 ) -> OnnxValue:
     operands = [(a, transpose_a), (b, transpose_b)]
-    return out.op("MatMul", [tensors.transposed(x, (1, 0)) if flip else x for x, flip in operands])
+    return _product(out, [tensors.transposed(x, (1, 0)) if flip else x for x, flip in operands])
 
 
 @ONNX.lowering("BatchMatMulV2")
@@ -28,7 +34,7 @@ def batch_mat_mul(out: Tape, a: OnnxValue, b: OnnxValue, *, adj_x: bool, adj_y: 
     if b.array is not None and set(b.array.shape[:-2]) == {1} and len(a.shape or ()) >= b.rank:
         b = tensors.squeezed(b, range(b.rank - 2))
     operands = [(a, adj_x), (b, adj_y)]
-    return out.op("MatMul", [tensors.moved_axis(x, -1, -2) if flip else x for x, flip in operands])
+    return _product(out, [tensors.moved_axis(x, -1, -2) if flip else x for x, flip in operands])
 
 
 def _recurrent(

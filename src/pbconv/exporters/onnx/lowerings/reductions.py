@@ -23,7 +23,7 @@ from pbconv.rewrite.builder import require
 
 Reduce = Callable[[OnnxValue, Sequence[int], bool], OnnxValue]
 _MOST_UNROLLED = 8
-_LAYERS = {"Conv", "ConvTranspose", "MatMul", "LSTM", "GRU"}
+_LAYERS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU"}
 _MAKING_NAN = {"Log", "Sqrt", "Div", "Pow", "Mod", "Acos", "Asin", "Acosh", "Atanh", "If", "Loop"}
 
 
