@@ -5,7 +5,8 @@ import pytest
 from exported import check_program, needs_runtime
 from sketches import FLOAT, INT
 
-from pbconv.base.dtypes import FLOAT64
+import pbconv
+from pbconv.base.dtypes import FLOAT64, UINT8
 
 WHOLE = np.arange(255, dtype=np.float32)
 FLAT = np.ones((1, 45, 3, 1), np.float32) * WHOLE
@@ -83,6 +84,40 @@ def test_a_valid_window_may_be_longer_than_its_input(check, op, length, stride):
         return s.add(op, x, np.ones((4, 1, 3, 2)), strides=(1, stride, 1, 1), padding="VALID")
 
     check(build, WHOLE[: 6 * length].reshape(1, length, 2, 3), dynamic=[1])
+
+
+@pytest.mark.parametrize("length", [3, 7, 8, 17])
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_chain_of_windows_has_one_guard_unless_it_forks(length, is_shared, tmp_path):
+    litert = pytest.importorskip("ai_edge_litert.interpreter")
+
+    def build(s, x):
+        ends = []
+        for _ in range(3):
+            x = s.add("Conv2D", x, np.ones((3, 1, 3, 3)), strides=(1, 1, 1, 1), padding="SAME")
+            ends.append(x := pool(s, "MaxPool", x, 2, 2))
+        return s.add("ConcatV2", ends[0], x, 1) if is_shared else x
+
+    x = WHOLE[: 6 * length].reshape(1, length, 2, 3)
+    path = check_program("tflite", tmp_path, build, x, dynamic=[1])
+    interpreter = litert.Interpreter(str(path))
+    assert [op["op_name"] for op in interpreter._get_ops_details()].count("PAD") == 1 + is_shared
+
+
+def test_a_large_value_does_not_spoil_the_norms_of_later_channels(check):
+    x = np.maximum(np.random.default_rng(0).normal(size=(1, 3, 3, 64)), 0).astype(np.float32)
+    check(lambda s, x: s.add("LRN", x, depth_radius=2, alpha=0.8, beta=0.75), 100 * x**4)
+
+
+def test_a_quotient_that_is_cast_to_bytes_does_not_wrap(tmp_path):
+    needs_runtime("tflite")
+
+    def build(s, x):
+        quotient = s.add("RealDiv", *(s.add("Cast", y, DstT=FLOAT64) for y in (x, 2)))
+        return s.add("Cast", quotient, DstT=UINT8)
+
+    with pytest.raises(pbconv.UnsupportedError, match="float64"):
+        check_program("tflite", tmp_path, build, np.array([600], np.int32))
 
 
 def test_a_transposed_convolution_of_an_empty_input_is_zeros(check):

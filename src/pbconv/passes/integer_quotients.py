@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pbconv.base.dtypes import FLOAT32, FLOAT64, INT32
+from pbconv.base.dtypes import FLOAT32, FLOAT64, INT32, INT64
 from pbconv.graph import Node, Ref
 from pbconv.rewrite.editor import Editor, rule
 
@@ -27,6 +27,9 @@ def divide_without_float64(node: Node, editor: Editor) -> Node | None:
     """
     if node.attrs["SrcT"] is not FLOAT64 or node.attrs["Truncate"]:
         return None
+    wanted = node.attrs["DstT"]
+    if wanted.is_integer and wanted not in (INT32, INT64):  # A float saturates, and an int wraps.
+        return None
     rounding = editor.producer(node.inputs[0], "Floor", "Ceil")
     quotient = editor.producer((rounding or node).inputs[0], "RealDiv")
     x, y = [_as_int32(ref, editor) for ref in quotient.inputs] if quotient else (None, None)
@@ -36,9 +39,9 @@ def divide_without_float64(node: Node, editor: Editor) -> Node | None:
     a, d = editor.value(x, node), editor.value(y, node)
     if rounding and rounding.op == "Ceil":
         result = -(-a // d)
-    elif rounding or node.attrs["DstT"].is_integer:
+    elif rounding or wanted.is_integer:
         result = a // d if rounding else a.builder.TruncateDiv(a, d)
-    elif node.attrs["DstT"] is FLOAT32:
+    elif wanted is FLOAT32:
         return a.builder.node("RealDiv", a.astype(FLOAT32), d.astype(FLOAT32))
     else:
         return None

@@ -67,6 +67,13 @@ def test_lookups(key_type, value_type, count, tmp_path):
     check(sketch, y, every_x, tmp_path / "a")
 
 
+def test_a_scalar_key(tmp_path):
+    (keys, wanted), (values, default), sketch = KEYS["string"], VALUES["string"], Sketch()
+    ends = add_table(sketch, keys, values), sketch.feed("x", STRING, ())
+    y = sketch.add("LookupTableFindV2", *ends, constant(sketch, default))
+    check(sketch, y, [np.array(word, object) for word in wanted], tmp_path / "a")
+
+
 def test_two_tables_of_the_same_keys_stay_apart(tmp_path):
     (keys, wanted), (values, default), sketch = KEYS["string"], VALUES["int64"], Sketch()
     x, default = sketch.feed("x", STRING, (None,)), constant(sketch, default)
@@ -118,6 +125,13 @@ MOVES = {
     "stride": lambda s, x: s.add("StridedSlice", x, [0, 2], [9, 0], [1, -1]),
     "tile": lambda s, x: s.add("Tile", x, [2, 2]),
     "equal": lambda s, x: s.add("Equal", x, constant(s, np.array(b"", object))),
+    "gather columns": lambda s, x: s.add("GatherV2", x, [2, 0], 1),
+    "select": lambda s, x: s.add(
+        "SelectV2",
+        MOVES["equal"](s, x),
+        constant(s, strings("p", "q", "r")),
+        constant(s, np.array(b"no", object)),
+    ),
     "gather": lambda s, x: s.add("GatherV2", s.add("Reshape", x, [-1]), [[2, 0]], 0),
 }
 

@@ -41,6 +41,26 @@ def _usable(indices: Value) -> Value:
     return indices if indices.dtype is dtypes.INT64 else indices.astype(dtypes.INT32)
 
 
+@decomposition("GatherV2", priority=-1)
+def gather_strings(b: Builder, x: Value, indices: Value, axis: int, *, batch_dims: int) -> Value:
+    """For a target that gathers them only from a vector."""
+    require(x.dtype is dtypes.STRING and x.rank > 1, "it is not on a matrix of strings")
+    count = math.prod(x.sizes)
+    places = b.GatherV2(b.arange(count).reshape(x.sizes), indices, axis, batch_dims=batch_dims)
+    return x.reshape([count]).take(places)
+
+
+@decomposition("SelectV2", priority=-1)
+def select_labels(b: Builder, condition: Value, then: Value, otherwise: Value) -> Value:
+    """A choice between constant strings, for a target that can only gather those."""
+    is_constant = then.constant is not None and otherwise.constant is not None
+    require(then.dtype is dtypes.STRING and is_constant, "it is not between constant strings")
+    sizes = [math.prod(x.dims) for x in (then, otherwise)]
+    first, second = b.arange(sizes[0]), b.arange(sizes[1]) + sizes[0]
+    places = b.where(condition, first.reshape(then.dims), second.reshape(otherwise.dims))
+    return b.concat([then.reshape([-1]), otherwise.reshape([-1])], 0).take(places)
+
+
 @decomposition("GatherV2")
 def gather_in_batches(b: Builder, x: Value, indices: Value, axis: int, *, batch_dims: int) -> Value:
     batch = batch_dims + indices.rank if batch_dims < 0 else batch_dims
@@ -253,11 +273,13 @@ def bincount(
     places = values
     if leading:
         places = values + (b.arange(rows).expand(1) * size).astype(values.dtype)
-    if binary_output or 0 in weights.shape:
-        weights = b.full(values.sizes, 1, weights.dtype)
+    dtype = weights.dtype
+    if binary_output or 0 in weights.shape:  # More targets add int32 than int64.
+        weights = b.full(values.sizes, 1, dtypes.INT32 if dtype is dtypes.INT64 else dtype)
     elif None in weights.shape:  # If they turn out empty, every value counts as 1.
         ones = b.full([math.prod(values.sizes)], 1, weights.dtype)
         weights = b.concat([weights.reshape([-1]), ones], 0)[: ones.size(0)]
     places = b.where(values < size.astype(values.dtype), places, -1)
     counts = b.UnsortedSegmentSum(weights.reshape(values.sizes), places, size * rows)
-    return (b.Minimum(counts, 1) if binary_output else counts).reshape([*leading, size])
+    counts = b.Minimum(counts, 1) if binary_output else counts
+    return counts.astype(dtype).reshape([*leading, size])

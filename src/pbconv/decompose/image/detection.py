@@ -38,10 +38,14 @@ def _overlaps(b: Builder, boxes: Value, chosen: Value) -> Value:
 def _take_best(
     b: Builder, states: list[Value], _: list[Value], fixed: list[Value]
 ) -> tuple[Value, list[Value]]:
-    """Choose each image's best box that is left, and drop its rivals of the same class."""
-    (last, live, room), (corners, most_overlap) = states, fixed
+    """Choose each image's best box that is left, and drop its rivals of the same class.
+
+    For each class, `live` has the scores, `heads` the best of them, and `room` how many it may add.
+    The first state only gives `scan` the shape of the output.
+    """
+    (last, live, heads, room), (corners, most_overlap) = states, fixed
     _, classes, count = live.sizes
-    heads = b.where(room > 0, b.Max(live, 2), _OUT)
+    heads = b.where(room > 0, heads, _OUT)
     label = b.ArgMax(heads, 1, output_type=INT32)
     row = _rows(b, live, label)
     place = b.ArgMax(row, 1, output_type=INT32)
@@ -54,7 +58,8 @@ def _take_best(
     live = b.Minimum(live, b.Maximum(b.where(is_label, _OUT, -_OUT).expand(2), row.expand(1)))
     is_found = (b.Max(heads, 1) > _OUT).astype(INT32)
     found = b.Pack([label, place, is_found], axis=1)
-    return found, [last, live, room - is_label.astype(INT32)]
+    heads = b.where(is_label, b.Max(row, 1, keep_dims=True), heads)
+    return found, [last, live, heads, room - is_label.astype(INT32)]
 
 
 def _select(
@@ -69,7 +74,8 @@ def _select(
     live = b.PadV2(b.where(scores > least, scores, _OUT), spare, _OUT).transpose([0, 2, 1])
     ends = boxes[..., :2], boxes[..., 2:]
     corners = b.Pad(b.concat([b.Minimum(*ends), b.Maximum(*ends)], 3), [*spare, [0, 0]])
-    states = [b.full([batch, 3], 0, INT32), live, b.full([batch, classes], per_class, INT32)]
+    room = b.full([batch, classes], per_class, INT32)
+    states = [b.full([batch, 3], 0, INT32), live, b.Max(live, 2), room]
     fixed = [corners.transpose([0, 2, 3, 1]), b.constant(overlap, FLOAT32)]
     found = scan(b, _take_best, states, [b.arange(total)], fixed)[0].transpose([2, 1, 0])
     return found[0], found[1], found[2] > 0
@@ -93,8 +99,9 @@ def suppress_per_class(
     clip_boxes: bool,
 ) -> list[Value]:
     batch, count, classes = scores.sizes
-    size = smaller(b, _scalar(total), _scalar(per_class) * classes) if pad_per_class else None
-    size = _scalar(total) if size is None else size
+    size = _scalar(total)
+    if pad_per_class:
+        size = smaller(b, size, _scalar(per_class) * classes)
     labels, places, is_found = _select(b, boxes, scores, per_class, size, overlap, least)
 
     def chosen(x: Value) -> Value:

@@ -36,4 +36,6 @@ def separate(tape: Tape) -> None:
 def _copied(tape: Tape, x: LiteTensor) -> LiteTensor:
     if not x.rank:
         return tape.op("GATHER", [tape.reshape(x, (1,)), tape.ints(0)], shape=())
-    return tape.transpose(x, range(x.rank))
+    copy = tape.transpose(x, range(x.rank))
+    copy.scales, copy.zero_point = x.scales, x.zero_point
+    return copy

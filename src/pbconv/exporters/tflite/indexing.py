@@ -62,6 +62,8 @@ def _is_one_row(x: Fact, indices: Fact, updates: Fact, *, bad_indices_policy: st
 
 @LITE.lowering("TensorScatterUpdate", types=(*NUMBERS, BOOL), when=_is_one_row)
 def update_row(out: Tape, x: LiteTensor, indices: LiteTensor, updates: LiteTensor) -> LiteTensor:
+    if x.shape[0] == 1:  # As in an RNN that keeps only its last output.
+        return updates
     starts = out.reshape(out.indices(indices), (1,))
     if x.rank > 1:
         starts = out.op("PAD", [starts, out.ints([[0, x.rank - 1]])], shape=(x.rank,))

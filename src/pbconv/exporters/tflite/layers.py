@@ -1,4 +1,7 @@
-"""Products, convolutions, pools and resizing."""
+"""Products, convolutions, pools and resizing.
+
+LRN is decomposed: its kernel keeps a running sum, which a large value leaves negative.
+"""
 
 from __future__ import annotations
 
@@ -155,14 +158,6 @@ def pool(out: Tape, x: LiteTensor, *, window: Window, node: Node) -> LiteTensor:
     height, width = window.size
     options = _sliding(x, window.size, window)
     return out.op(name, [x], filterHeight=height, filterWidth=width, **options)
-
-
-@LITE.lowering("LRN", types=FLOAT)
-def local_response_norm(
-    out: Tape, x: LiteTensor, *, depth_radius: int, bias: float, alpha: float, beta: float
-) -> LiteTensor:
-    name = "LOCAL_RESPONSE_NORMALIZATION"
-    return out.op(name, [x], radius=depth_radius, bias=bias, alpha=alpha, beta=beta)
 
 
 @LITE.lowering("ResizeBilinear", "ResizeNearestNeighbor", types=FLOAT)
