@@ -1,1 +1,1 @@
-"""Layers in another layout, with as few Transposes between them as can be."""
+"""The form that ONNX wants: channels first, padding and biases in layers, and int64 sizes."""
