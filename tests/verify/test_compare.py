@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -7,6 +8,8 @@ from exported import needs_runtime
 from sketches import FLOAT, Sketch
 
 import pbconv
+from pbconv.exporters.saved_model import PREDICT, Interface, to_saved_model
+from pbconv.graph import Ref
 from pbconv.verify.loaders import Port
 from pbconv.verify.pairing import layouts, paired
 from pbconv.verify.tally import Tally
@@ -148,3 +151,48 @@ def test_a_tflite_signature_is_run_by_its_keys(tmp_path):
     assert "one of ['serving_default']" in refusal(
         "compare", graph, lite, "--signature", "s", code=2
     )
+
+
+def test_the_int8_ends_of_a_tflite_file_go_by_their_scales(tmp_path):
+    g = Sketch()
+    weights = g.const(np.float32([[1, 0], [0, -2], [0.5, 0], [0, 0]]))
+    g.add("MatMul", g.feed("x", FLOAT, (None, 4)), weights, name="y")
+    graph, lite = g.write(tmp_path), tmp_path / "a.tflite"
+    samples = np.repeat(np.linspace(-1, 3, 16, dtype=np.float32)[:, None], 4, axis=1)
+    np.save(tmp_path / "x.npy", samples)
+    pbconv.export(graph, lite, int8_io=True, calibrate=tmp_path / "x.npy", verify=False)
+    for sides in (graph, lite), (lite, graph):
+        done = pbconv.compare(*sides)
+        assert 0 < done.outputs[0].largest < 0.1  # An output's step is 10.5 / 255.
+        assert sum("is int8, with scale" in note for note in done.notes) == 2
+        assert not any("clipped" in note for note in done.notes)
+    clipped = pbconv.compare(graph, lite, feeds={"x": [[99, 0, 0, 0]]})
+    assert not clipped.agrees
+    assert "25.00% of the values for x lie outside" in clipped.notes[-1]
+
+
+def two_signatures(folder, second_op):
+    g = Sketch()
+    ends = {
+        "first": (g.feed("a", FLOAT, (None, 2)), "Neg"),
+        "second": (g.feed("b", FLOAT, (None, 3)), second_op),
+    }
+    signatures = {
+        key: Interface({"x": Ref(x)}, {"y": Ref(g.add(op, x))}, PREDICT)
+        for key, (x, op) in ends.items()
+    }
+    folder.mkdir()
+    saved = to_saved_model(g.proto(), signatures)
+    (folder / "saved_model.pb").write_bytes(saved.SerializeToString())
+    return folder
+
+
+def test_the_same_one_of_several_signatures_runs_on_both_sides(tmp_path):
+    saved, other = two_signatures(tmp_path / "a", "Abs"), two_signatures(tmp_path / "b", "Relu")
+    pbconv.export(saved, lite := tmp_path / "a.tflite", signature=["first", "second"], verify=False)
+    assert pbconv.compare(saved, lite, signature="second").error == 0
+    assert pbconv.compare(other, lite, signature="first").error == 0
+    assert not pbconv.compare(other, lite, signature="second").agrees
+    assert not pbconv.compare(other, saved, signature="second").agrees
+    for sides in (saved, lite), (saved, other):
+        assert re.search("one of .*first.*second", refusal("compare", *sides, code=2))
