@@ -10,6 +10,7 @@ from pbconv.api.freeze import frozen_part
 from pbconv.graph import ShapeAttr
 from pbconv.loading.opening import open_model
 from pbconv.model.parts import part_of
+from pbconv.verify.trials import Trials
 from pbconv.verify.verifier import Disagreement, verify
 
 
@@ -285,3 +286,18 @@ def test_dimensions_of_one_name_have_one_size():
     seen = [shape for (shape,) in shapes_tried(g, input_shapes={"x": ("b", "n", "n")})]
     assert len(set(seen)) == 2 and all(rows == columns for _, rows, columns in seen)
     assert any(rows != columns for ((_, rows, columns),) in shapes_tried(g))
+
+
+@pytest.mark.parametrize("sets_the_size", [True, False])
+def test_a_generated_divisor_does_not_enlarge_an_image(sets_the_size):
+    g = Sketch()
+    x, divisor = g.feed("x", FLOAT, (1, 8, 8, 1)), g.feed("divisor", FLOAT, ())
+    if sets_the_size:
+        size = g.add("Cast", g.add("RealDiv", np.float32([24, 24]), divisor), DstT=INT)
+    else:
+        x = g.add("RealDiv", x, divisor)
+        size = g.add("Slice", g.add("Shape", x), [1], [2])
+    g.add("ResizeBilinear", x, size, name="y")
+    trials = Trials(part_of(open_model(g.proto())), {})
+    feeds = trials.feeds(next(trials.first()), seed=0)
+    assert (feeds["divisor"] > 1) == sets_the_size

@@ -18,13 +18,17 @@ from pbconv.base import dtypes, extras, limits, shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.data.random_values import USUAL, Spread, padded_unevenly, random_input
 from pbconv.graph.attrs import to_bytes
+from pbconv.graph.order import MEASURES, reachable
 from pbconv.kernel.state import State, resource_key
 from pbconv.ops.state.tables import Table
+from pbconv.schema.op_sets import DIVISIONS, RESIZES
 
 _SAMPLE_RATE = 16_000
 _IMAGE_SIDE = 224
 _WORDS_IN_A_TEXT = 4
 _DEEPEST = 8
+# A divisor below 1 could enlarge the image without bound.
+_SIZE_DIVISORS = (4, 6)
 _IMAGE_FORMATS = {"DecodePng": "PNG", "DecodeGif": "GIF", "DecodeBmp": "BMP", "DecodeWebP": "WEBP"}
 _EXAMPLE_LISTS = {"string": "bytes_list", "float32": "float_list", "int64": "int64_list"}
 
@@ -96,10 +100,12 @@ class InputGenerator:
     def _numbers(self, place: Place, dtype: DType, count: int) -> Any:
         if dtype.numpy.kind not in "iuf":
             return None
-        may_be_rate = dtype.kind == "float" and count == 1
-        if may_be_rate and (setting := idle_dropout(self._consumers, place)) is not None:
+        is_setting = dtype.kind == "float" and count == 1
+        if is_setting and (setting := idle_dropout(self._consumers, place)) is not None:
             return setting
         uses = self._consumers.uses(place)
+        if is_setting and any(map(_divides_an_image_size, uses)):
+            return self._rng.uniform(*_SIZE_DIVISORS)
         if bounds := [bound for use in uses if (bound := self._index_bound(use))]:
             largest = 2 ** min(8 * dtype.itemsize - 1, 62)
             return self._rng.integers(0, min(*bounds, largest), count)
@@ -216,6 +222,19 @@ def _may_be_sequences(dtype: DType, shape: tuple[int, ...]) -> bool:
     """Tokens or a mask as [batch, steps], or floats as [batch, steps, features]."""
     ranks = {"int": 2, "bool": 2, "float": 3}
     return len(shape) == ranks.get(dtype.kind) and min(shape[:2]) > 1
+
+
+def _divides_an_image_size(use: Use) -> bool:
+    """Whether the size that an image is resized to is worked out by dividing by this input."""
+    if use.node.op not in DIVISIONS or use.position != 1:
+        return False
+    nodes = use.instance.function.body.nodes
+
+    def operands(name: str) -> list[str]:
+        return [] if nodes[name].op in MEASURES else [ref.node for ref in nodes[name].inputs]
+
+    sizes = [node.inputs[-1].node for node in nodes.values() if node.op in RESIZES]
+    return use.node.name in reachable(sizes, operands)
 
 
 def idle_dropout(consumers: Consumers, place: Place) -> float | None:

@@ -43,6 +43,8 @@ TENSOR_ARRAY_OPS = _ops("""
 ASSIGNMENTS = _ops("Assign AssignVariableOp")
 BATCH_NORMS = _ops("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
 TRANSPOSED_CONVOLUTIONS = _ops("Conv2DBackpropInput Conv3DBackpropInputV2")
+RESIZES = _ops("ResizeBilinear ResizeNearestNeighbor ResizeBicubic ResizeArea")
+DIVISIONS = _ops("RealDiv Div DivNoNan FloorDiv TruncateDiv")
 RANDOM = _ops("""
     Multinomial RandomCrop RandomGamma RandomPoisson RandomPoissonV2 RandomShuffle
     RandomStandardNormal RandomUniform RandomUniformInt TruncatedNormal

@@ -23,9 +23,10 @@ from pbconv.base.phrases import abridged
 from pbconv.graph import Node, Ref
 from pbconv.model.parts import Part
 from pbconv.ops.state.list_values import TensorList
-from pbconv.passes.editing.sizes import RESIZES, is_folded_shape
+from pbconv.passes.editing.sizes import is_folded_shape
 from pbconv.runtime.run import Observer
 from pbconv.schema.functions import Instance
+from pbconv.schema.op_sets import DIVISIONS, RESIZES
 from pbconv.verify.coverage import Watcher, bodies
 from pbconv.verify.verifier import Unfaithful
 
@@ -34,7 +35,6 @@ Sizes = tuple[int, ...]
 _SLICES = ("Slice", "StridedSlice")
 _GATHERS = ("Gather", "GatherV2")
 _LIST_READS = ("TensorListGetItem", "TensorArrayReadV3", "TensorArrayReadV2", "TensorArrayRead")
-_DIVISIONS = ("RealDiv", "Div", "DivNoNan", "FloorDiv", "TruncateDiv")
 _MOST_SETTINGS = 64
 _AVERAGES = ("AvgPool", "AvgPool3D")
 _REMEDY = "Export the model from TensorFlow again, with the new shape"
@@ -202,7 +202,7 @@ class _Trace:
         summed = max((x.summed for x in sources if math.prod(x.result) == size), default=0)
         scalars = {at: x[0] for at, x in seen.settings.items() if len(x) == 1 and x[0]}
         divisors = [1 / x for x in scalars.values()] if node.op == "Mul" else []
-        if node.op in _DIVISIONS and 1 in scalars:
+        if node.op in DIVISIONS and 1 in scalars:
             divisors = [scalars[1]]
         return seen._replace(summed=summed, divisors=divisors)
 

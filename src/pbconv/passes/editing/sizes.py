@@ -23,9 +23,7 @@ from pbconv.passes.editing.items import with_input
 from pbconv.rewrite.editor import as_constant
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions
-from pbconv.schema.op_sets import TRANSPOSED_CONVOLUTIONS
-
-RESIZES = ("ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic", "ResizeArea")
+from pbconv.schema.op_sets import RESIZES, TRANSPOSED_CONVOLUTIONS
 
 
 def is_folded_shape(name: str) -> bool:
