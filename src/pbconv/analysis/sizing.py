@@ -63,6 +63,8 @@ class Sizer:
         self._names = names or {}
         self._inference = Inference(functions)
         self._solved: dict[object, tuple[Dims, list[int | None]]] = {}
+        self._only_square: dict[tuple[Ranked, ...], GivenNames] = {}
+        """The inputs' shapes for which only a square image was found. A failed search is slow."""
         self._steps = 0
 
     def candidates(
@@ -95,6 +97,7 @@ class Sizer:
         axes = dict(zip(ranked, self._dims(ranked)[1]))
         # Unequal and odd sizes show swapped axes and uneven padding.
         changes = [(0.5, 1), (0.5, 0), *([(2, 1), (2, 0)] if may_grow else []), (1, 0)]
+        names = self._only_square.get(tuple(ranked.values()))
         found: list[Sizes] = []
         for extra, (factor, skew) in product((more_items, 0), changes):
             wishes = {name: list(shape) for name, shape in first.items()}
@@ -104,7 +107,8 @@ class Sizer:
                         wish[axis] += extra
                     elif size > _MOST_CHANNELS:
                         wish[axis] = int(size * factor) + skew * axis
-            if (sizes := self._nearest(ranked, wishes)) and sizes not in (*found, first):
+            sizes = self._nearest(ranked, wishes, names=names)
+            if sizes and sizes not in (*found, first):
                 found.append(sizes)
 
         def unchanged(sizes: Sizes) -> int:
@@ -175,7 +179,10 @@ class Sizer:
             if not any(self._names.get(name, ()))
         }
         names = {**self._names, **squares}
-        return (self._nearest(ranked, wishes, batch, names) if squares else None) or sizes
+        square = self._nearest(ranked, wishes, batch, names) if squares else None
+        if square and not sizes:
+            self._only_square[tuple(ranked.values())] = names
+        return square or sizes
 
     def _rankings(self, chosen: Mapping[str, Shape]) -> Iterator[dict[str, Ranked]]:
         """Ways to give each input of unknown rank one that no node refuses."""
