@@ -293,6 +293,19 @@ def for_onnx(rewriter: Rewriter, objection: Objection) -> dict[str, str]:
     return _decompose(rewriter, objection, fold_padding)
 
 
+def before_writing_onnx(
+    function: Function, inferred: Inferred, *turned_ends: Sequence[bool]
+) -> tuple[Function, Inferred]:
+    """Only lowering can follow: NumPy could no longer run the result."""
+    from pbconv.passes.layout.biases import merge_biases
+    from pbconv.passes.layout.channels_first import to_channels_first
+    from pbconv.passes.layout.sizes import split_sizes
+
+    function, inferred = to_channels_first(function, inferred, *turned_ends)
+    function, inferred = split_sizes(function, inferred)
+    return merge_biases(function, inferred), inferred
+
+
 def for_tflite(rewriter: Rewriter, objection: Objection) -> dict[str, str]:
     from pbconv.passes.canonical.real_pairs import to_real_pairs
     from pbconv.passes.integer_quotients import divide_without_float64

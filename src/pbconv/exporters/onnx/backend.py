@@ -19,9 +19,6 @@ from pbconv.exporters.program import Body as Prepared
 from pbconv.exporters.program import Options, Program, lower
 from pbconv.kernel.facts import Fact
 from pbconv.passes import pipelines
-from pbconv.passes.layout.biases import merge_biases
-from pbconv.passes.layout.channels_first import to_channels_first
-from pbconv.passes.layout.sizes import split_sizes
 
 _TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
 _Run = Callable[[list[Array]], list[Array]]
@@ -73,8 +70,7 @@ def encode(program: Program, options: Options) -> tuple[Tape, Encoder]:
 def _channels_first(body: Prepared, *ends: Sequence[bool]) -> Prepared:
     """Only now, since the verifier picks tensors of the program by name, and expects NHWC."""
     callees = {name: list(map(_channels_first, found)) for name, found in body.callees.items()}
-    function, inferred = split_sizes(*to_channels_first(body.function, body.inferred, *ends))
-    return Prepared(merge_biases(function, inferred), inferred, callees)
+    return Prepared(*pipelines.before_writing_onnx(body.function, body.inferred, *ends), callees)
 
 
 def _input(out: Tape, name: str, fact: Fact) -> OnnxValue:
