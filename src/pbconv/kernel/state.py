@@ -11,7 +11,7 @@ from pbconv.base import shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError, UnsupportedError
 from pbconv.base.shapes import Shape
-from pbconv.graph.attrs import read_only
+from pbconv.graph.attrs import Tensor, read_only
 from pbconv.graph.nodes import Node
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.handles import Handle, Kind
@@ -43,7 +43,8 @@ class Variable(Handle):
         self.dtype = dtype
         self.shape = shape
         """As declared. Inference relies on it, so every value must fit it."""
-        self.value: Array | None = None
+        self.held: Array | Tensor | None = None
+        """The value, or a form that the runtime multiplies by sooner."""
         self.is_settled = True
         """No run has replaced its value, so a plan may treat that as a constant."""
         self._state = weakref.ref(state)  # A cycle would keep a dropped model's values.
@@ -54,11 +55,16 @@ class Variable(Handle):
         assert state, "a variable has outlived its model"
         return state
 
+    @property
+    def value(self) -> Array | None:
+        held = self.held
+        return held.array() if isinstance(held, Tensor) else held
+
     def read(self) -> Array:
-        if self.value is None:
+        if (value := self.value) is None:
             cause = self.state.missing_checkpoint or self.state.unrestored or _NOT_FROZEN
             raise PbconvError(f"variable {self.name} has no value: {cause}")
-        return self.value
+        return value
 
     def write(self, value: Array) -> None:
         """Take over `value`, which nothing else may go on to change."""
@@ -68,23 +74,23 @@ class Variable(Handle):
                 f"but is given a value of shape {shapes.show(value.shape)}"
             )
         with self.state.lock:
-            if self.value is not None and self.is_settled and not self.state.is_loading:
+            if self.held is not None and self.is_settled and not self.state.is_loading:
                 self.is_settled = False
                 self.state.epoch += 1
-            self.value = read_only(value)
+            self.held = read_only(value)
 
-    def swap(self, held: Array, equal: Array) -> None:
-        """Hold the same values in another array, unless a run has replaced them meanwhile."""
+    def swap(self, held: Array, equal: Array | Tensor) -> None:
+        """Hold the same values in another form, unless a run has replaced them meanwhile."""
         with self.state.lock:
-            if self.value is held:
-                self.value = read_only(equal)
+            if self.held is held:
+                self.held = equal if isinstance(equal, Tensor) else read_only(equal)
 
     def clear(self) -> None:
         with self.state.lock:
             if self.is_settled:
                 self.is_settled = False
                 self.state.epoch += 1
-            self.value = None
+            self.held = None
 
     def dereference(self) -> Array:
         return self.read()
@@ -97,8 +103,8 @@ class Variable(Handle):
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes, _state=weakref.ref(attributes["_state"]))
-        if self.value is not None:
-            self.value = read_only(self.value)
+        if (value := self.value) is not None:
+            self.held = read_only(value)
 
 
 def resource_key(node: Node) -> tuple[str, str]:
