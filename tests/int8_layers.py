@@ -95,7 +95,9 @@ LAYERS = {
     "pack": lambda s, x: s.add("Pack", x, s.add("Tanh", x), axis=1),
     "unpack": lambda s, x: s.add("Unpack", x, num=4, axis=3) + ":1",
     "split": lambda s, x: s.add("Split", 3, x, num_split=2) + ":1",
-    "uneven split": lambda s, x: s.add("SplitV", x, [1, 3], 3, num_split=2) + ":1",
+    "uneven split": lambda s, x: (
+        s.add("SplitV", x, [1, 3], 3, num_split=2, Tlen=dtypes.INT32) + ":1"
+    ),
     "Pad": _op("Pad", _MARGINS),
     "PadV2": _op("PadV2", _MARGINS, 9.0),
     "MirrorPad": _op("MirrorPad", _MARGINS, mode="REFLECT"),

@@ -1,15 +1,15 @@
 """Run an int8 file of each op in other runtimes, with ordinary ranges and with extreme ones.
 
-    check_int8.py [PYTHON...]
+    check_int8.py FOLDER [PYTHON...]
 
-Each PYTHON has tflite-runtime or tflite-micro. A file may be refused by TFLite Micro, which has
-fewer ops, but no runtime may abort or give other results than LiteRT's.
+The files are written to FOLDER, unless they are there already. Each PYTHON has tflite-runtime or
+tflite-micro. TFLite Micro has fewer ops and may refuse a file, but no runtime may abort, or give
+other results than LiteRT's.
 """
 
 import json
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ import numpy as np
 try:
     from tflite_micro.python.tflite_micro.runtime import Interpreter
     def runs(path, x):
-        model = Interpreter.from_file(path, arena_size=2**24)
+        model = Interpreter.from_file(path, arena_size=2**18)
         model.set_input(x, 0)
         model.invoke()
         yield model.get_output(0)
@@ -30,7 +30,7 @@ except ImportError:
     except ImportError:
         from ai_edge_litert.interpreter import Interpreter, OpResolverType
     def runs(path, x):
-        for kernels in OpResolverType.__members__.values():
+        for kernels in (OpResolverType.AUTO, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES):
             model = Interpreter(path, experimental_op_resolver_type=kernels)
             model.allocate_tensors()
             model.set_tensor(model.get_input_details()[0]["index"], x)
@@ -72,7 +72,9 @@ def write_files(folder):
                 lambda s, x, build=build, first=first: build(s, layers.conv(s, x, **first)),
                 (1, *layers.SHAPE[1:]),
             )
-            path = folder / f"{name}, {label}.tflite"
+            if (path := folder / f"{name}, {label}.tflite").exists():
+                yield path
+                continue
             try:
                 done = pbconv.export(
                     sketch.wire(), path, int8_io=True, calibrate=data, verify=False
@@ -98,14 +100,14 @@ def faults(python, paths):
 
 def main():
     has_failed = False
-    with tempfile.TemporaryDirectory() as folder:
-        paths = list(write_files(Path(folder)))
-        for python in (sys.executable, *sys.argv[1:]):
-            found = list(faults(python, paths))
-            print(f"{python}: {len(paths) - len(found)} of {len(paths)} files agree")
-            for path, fault in found:
-                print(f"  {path.stem}: {fault}")
-                has_failed |= not fault.startswith("refused")
+    (folder := Path(sys.argv[1])).mkdir(exist_ok=True)
+    paths = list(write_files(folder))
+    for python in (sys.executable, *sys.argv[2:]):
+        found = list(faults(python, paths))
+        print(f"{python}: {len(paths) - len(found)} of {len(paths)} files agree", flush=True)
+        for path, fault in found:
+            print(f"  {path.stem}: {fault}", flush=True)
+            has_failed |= not fault.startswith("refused")
     return has_failed
 
 

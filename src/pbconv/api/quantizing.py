@@ -47,13 +47,15 @@ _LEAST_LOSS = 1e-3
 _MUCH = 0.25
 
 
-class FloatOp(NamedTuple):
+@dataclass(frozen=True)
+class FloatOp:
     name: str
     op: str
     reason: str
 
 
-class LayerLoss(NamedTuple):
+@dataclass(frozen=True)
+class LayerLoss:
     name: str
     op: str
     before: float
@@ -337,7 +339,7 @@ def _large_errors(outputs: Sequence[OutputDifference]) -> Iterator[str]:
 def float_op_lines(ops: Sequence[FloatOp]) -> Iterator[str]:
     """One for each op and reason."""
     groups: dict[tuple[str, str], list[str]] = {}
-    for name, op, reason in ops:
-        groups.setdefault((op, reason), []).append(name)
+    for found in ops:
+        groups.setdefault((found.op, found.reason), []).append(found.name)
     for (op, reason), names in groups.items():
         yield f"  {op} ({abridged([*filter(None, names)] or ['unnamed'], 2)}): {reason}"

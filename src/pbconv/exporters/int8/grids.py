@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ _LEAST_FACTOR, _MOST_FACTOR = 2.0**-30, 2.0**7
 _SAMPLED = 24
 
 
-class Grid(NamedTuple):
+@dataclass(frozen=True)
+class Grid:
     """An int8 q stands for scale * (q - zero_point)."""
 
     scale: float
@@ -74,9 +76,12 @@ def layer_constants(
     """
     rows = _rows(weights, axis)
     scales = _learned_scales(rows) if is_learned else _largest(rows) / 127
+    reach = x.scale * 255 * _largest(rows) * rows.shape[1]
     if bias is not None:
         scales = np.maximum(scales, np.abs(bias.astype(float)) / (x.scale * _LARGEST_BIAS))
-    y = y.no_finer_than(x.scale * scales.max() / _MOST_FACTOR)
+        reach += np.abs(bias)
+    # A result that is far off the output's grid must still fit an int32, to be clipped.
+    y = y.no_finer_than(max(x.scale * scales.max() / _MOST_FACTOR, reach.max() / _LARGEST_BIAS))
     scales = np.maximum(scales, max(y.scale / x.scale * _LEAST_FACTOR, _FINEST))
     made = _scaled(weights, scales[:1] if (scales == scales[0]).all() else scales, axis)
     if bias is None:

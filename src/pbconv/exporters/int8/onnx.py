@@ -212,6 +212,7 @@ def _layer(step: Step, outer: set[OnnxValue]) -> Layer | None:
     if not (inputs or outputs):
         return None
     layer = Layer(step.op, step.node.name, _RULES.get(step.op, rules.FLOAT), inputs, outputs)
+    layer.bound = _bound(step)
     if step.op == MARK:
         scale, zero_point = inputs.pop().array.tolist()  # type: ignore[union-attr]
         layer.rule = Rule(Kind.MARK, Grid(scale, int(zero_point)))
@@ -222,7 +223,7 @@ def _layer(step: Step, outer: set[OnnxValue]) -> Layer | None:
             layer.rule = rules.FLOAT
     elif step.op in _PRODUCTS and step.op != "MatMul":
         layer.rule = rules.FLOAT
-    elif step.op in _ONE_OPERAND or _bound(step):
+    elif step.op in _ONE_OPERAND or layer.bound:
         is_plain = all(x.array is not None for x in inputs[1:]) and _is_float(step.inputs[0])
         if step.op == "Pad" and is_plain and any(x.array for x in inputs[1:]):
             return layer  # Its fill value needs a place on the grid.

@@ -37,6 +37,11 @@ def float_plan(network: Network) -> Plan:
     return Plan(layers, {layer.outputs[0]: made.output for layer, made in layers.items()})
 
 
+def _merges(layer: Layer) -> bool:
+    """Whether its inputs take the output's grid, and not the other way round."""
+    return layer.rule.kind is Kind.MOVING and (len(layer.inputs) > 1 or bool(layer.bound))
+
+
 class _Planner:
     def __init__(
         self, network: Network, ranges: Mapping[Tensor, Range], has_int8_ends: bool
@@ -94,7 +99,7 @@ class _Planner:
         if kind is Kind.MARK:
             self._wishes[layer] = layer.rule.grid
         elif kind is Kind.MOVING and len(results) == 1:
-            own = self._own(results[0]) if len(layer.inputs) > 1 else None
+            own = self._own(results[0]) if _merges(layer) else None
             self._wishes[layer] = self._wished(results[0]) or own
 
     def _needs_precision(self, layer: Layer) -> bool:
@@ -109,6 +114,8 @@ class _Planner:
         spans = [self._ranges[x] for x in layer.inputs if x in self._network.constants]
         is_masking = any(low <= -9999 or high >= 1e8 for low, high in spans)
         if is_masking and layer.rule.kind is Kind.RESCALING:
+            return _MASK
+        if layer.bias is not None and layer.bias.min() <= -1e8:
             return _MASK
         if self._plan.has_int8_ends:
             return None
@@ -154,7 +161,7 @@ class _Planner:
             return Int8Layer([rule.grid], rule.grid)
         if not self._is_worthwhile(layer):
             return _AMONG_FLOATS
-        if rule.kind is Kind.MOVING and len(layer.inputs) > 1:
+        if _merges(layer):
             shared = self._wishes.get(layer) or self._union(layer)
             return Int8Layer([shared] * len(layer.inputs), shared) if shared else self._lack(layer)
         inputs = [grid for grid in map(self._grid, layer.inputs) if grid]

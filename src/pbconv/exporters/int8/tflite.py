@@ -23,7 +23,9 @@ _RULES = {
     name: rule
     for rule, names in [
         (rules.PRODUCT, f"BATCH_MATMUL {' '.join(_CHANNELS)}"),
-        (rules.LINEAR, "ADD SUB MEAN SUM RELU RELU6 LEAKY_RELU HARD_SWISH ELU GELU ABS"),
+        (rules.LINEAR, "ADD SUB MEAN RELU RELU6 LEAKY_RELU HARD_SWISH ELU GELU ABS"),
+        # With the same scale on both sides, older kernels add up the zero points too.
+        (rules.LINEAR._replace(finest=lambda s: s[0] * 1.01), "SUM"),
         (rules.MULTIPLYING, "MUL"),
         (rules.LINEAR._replace(finest=lambda s: max(s[0], s[0] * s[1]) / 64), "PRELU"),
         (rules.LOSSY._replace(finest=lambda s: max(s) ** 2 / 2048), "SQUARED_DIFFERENCE"),
@@ -44,6 +46,9 @@ _RULES = {
 # Their int8 kernels abort on a higher rank.
 _UP_TO_RANK_4 = frozenset({"ADD", "SUB", "MUL", "SQUARED_DIFFERENCE", "PRELU", "PAD", "PADV2"})
 _LEAST_TABLE = 1024
+_MOST_FACTOR = 128
+# With a finer scale, 6 is out of reach, and its level overflows an int32.
+_FINEST_FOR_RELU6 = 2.0**-24
 
 
 class Writer:
@@ -86,8 +91,7 @@ class Writer:
         for x in results:
             y = self._made[x] if plan.has_int8_ends and x in self._made else self._as_float(x)
             if y is not x and (y in tape.outputs or y in tape.inputs):
-                y = tape.copy(source := y)
-                y.scales, y.zero_point = source.scales, source.zero_point
+                y = tape.copy(y)
             y.name = x.name
             tape.outputs.append(y)
         tape.outputs += map(self._as_float, exposed)
@@ -102,7 +106,11 @@ class Writer:
             elif x and x.dtype is FLOAT32:
                 inputs[place] = self._as_int8(x, next(grids))
         outputs = [self._result(y, made.output) if y in layer.outputs else y for y in op.outputs]
-        self._tape.ops.append(Op(op.name, inputs, outputs, op.options))
+        name, options = op.name, dict(op.options)
+        if layer.bound == 6 and made.output.scale < _FINEST_FOR_RELU6:
+            name = "RELU" if name == "RELU6" else name
+            options |= {ACTIVATION: "RELU"} if options else {}
+        self._tape.ops.append(Op(name, inputs, outputs, options))
 
     def _pass_on(self, mark: Layer, grid: Grid) -> None:
         y, levels = mark.outputs[0], self._as_int8(mark.inputs[0], grid)
@@ -118,8 +126,22 @@ class Writer:
             if x.data is not None:
                 made.data = grid.levels(x.data)
             else:
-                self._tape.ops.append(Op("QUANTIZE", [self._made.get(x, x)], [made]))
+                source = self._near(self._made[x], grid) if x in self._made else x
+                self._tape.ops.append(Op("QUANTIZE", [source], [made]))
         return self._forms[x, grid]
+
+    def _near(self, x: LiteTensor, goal: Grid) -> LiteTensor:
+        """Kernels requantize wrongly by a very large or small factor, so it is done in steps."""
+        assert x.scales is not None
+        scale = float(x.scales[0])
+        if scale > goal.scale * _MOST_FACTOR:
+            step = Grid(scale / _MOST_FACTOR, goal.zero_point)
+        elif scale < goal.scale / _MOST_FACTOR:
+            step = Grid(scale * _MOST_FACTOR, x.zero_point)
+        else:
+            return x
+        self._tape.ops.append(Op("QUANTIZE", [x], [y := _like(x, step)]))
+        return self._near(y, goal)
 
     def _as_float(self, x: LiteTensor) -> LiteTensor:
         if levels := self._only_int8.pop(x, None):
