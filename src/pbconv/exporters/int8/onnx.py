@@ -152,6 +152,9 @@ class Writer:
         clips = grid.zero_point == -128 and grid.high <= (layer.bound or 0) + grid.scale / 2
         if clips and len(chain) > 1:  # Quantizing does the ReLU's work.
             chain = chain[:-1]
+        elif chain[-1].op == "Clip" and layer.bound and grid.high <= layer.bound:
+            # ONNX Runtime drops a Clip whose grid starts less than 1e-7 below 0.
+            chain[-1].op, chain[-1].inputs = "Relu", chain[-1].inputs[:1]
         new.steps += chain
         if layer.outputs:
             chain[-1].outputs = list(map(new.new, layer.outputs))

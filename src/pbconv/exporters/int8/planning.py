@@ -62,6 +62,8 @@ class _Planner:
         """The products, and the layers whose results go only to products, through int8 ops."""
         self._feeding: set[Layer] = set()
         """The same, through ops that only move values."""
+        self._sensitive: set[Layer] = set()
+        """Float ops, and what only they read, as a square root reads a variance."""
 
     def run(self) -> Plan:
         for layer in reversed(self._network.layers):
@@ -87,8 +89,12 @@ class _Planner:
         is_product = kind in (Kind.PRODUCT, Kind.MARK)
         reason = self._objection(layer, leads)
         is_free = not (is_product or self._plan.has_int8_ends or kind is Kind.READING)
-        if is_free and is_inner and readers and all(map(self._needs_precision, readers)):
-            reason = reason or _BEFORE_FLOATS
+        if reason in (_NO_KERNEL, _LOSSY):
+            self._sensitive.add(layer)
+        elif is_free and is_inner and readers and self._sensitive.issuperset(readers):
+            self._sensitive.add(layer)
+            # Moving int8 values loses nothing. ONNX Runtime aborts on a float move into a loop.
+            reason = reason or (None if kind is Kind.MOVING else _BEFORE_FLOATS)
         if reason:
             self._plan.reasons[layer] = reason
             return
@@ -101,10 +107,6 @@ class _Planner:
         elif kind is Kind.MOVING and len(results) == 1:
             own = self._own(results[0]) if _merges(layer) else None
             self._wishes[layer] = self._wished(results[0]) or own
-
-    def _needs_precision(self, layer: Layer) -> bool:
-        """As a variance does, on its way to a square root."""
-        return self._plan.reasons.get(layer) in (_NO_KERNEL, _LOSSY, _BEFORE_FLOATS)
 
     def _objection(self, layer: Layer, leads: bool) -> str | None:
         if layer.rule.kind is Kind.FLOAT:
