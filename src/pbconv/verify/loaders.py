@@ -39,13 +39,14 @@ class Loaded(Protocol):
 
 
 class _OnnxRuntime:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, optimize: bool = False) -> None:
         runtime = extras.require("onnxruntime", package="onnxruntime", extra="onnx")
         self._path = path
         settings = runtime.SessionOptions()
         settings.log_severity_level = 4
         # For a few runs, repacking weights and keeping a memory arena cost more than they save.
-        settings.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        if not optimize:
+            settings.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         settings.enable_cpu_mem_arena = False
         settings.add_session_config_entry("session.disable_prepacking", "1")
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")

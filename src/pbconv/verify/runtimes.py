@@ -38,17 +38,21 @@ class RuntimeMissing(UnsupportedError):
 class RuntimeModel:
     """A file in its own runtime. Use it in a `with` block, which frees its memory at the end."""
 
-    def __init__(self, path: PathLike, target: str, signature: str | None = None) -> None:
+    def __init__(
+        self, path: PathLike, target: str, signature: str | None = None, *, optimize: bool = False
+    ) -> None:
         """`target` is "onnx", "tflite" or "stablehlo". The first use loads the file.
 
         signature: of a TensorFlow Lite file, or "" for its default one. The inputs and outputs are
             then that signature's, in the order of their keys.
+        optimize: for ONNX Runtime's default optimizations, which make the integer kernels.
         """
+        is_keyed = target == "tflite" and signature is not None
         self._request = {
             "key": next(_keys),
             "path": os.path.abspath(path),
             "target": target,
-            "options": [signature] if target == "tflite" and signature is not None else [],
+            "options": [optimize] if target == "onnx" else [signature] if is_keyed else [],
         }
         self.target = target
         self._runtime = RUNTIME_NAMES[target]
