@@ -23,7 +23,7 @@ from pbconv.base.dtypes import Array
 Multiply = Callable[[Array, Array], object]
 """Takes [..., rows, taken], and writes the product into [..., rows, made]."""
 
-_MOST_SMALL_WORK = 10**6
+MOST_SMALL_WORK = 10**6
 _PANEL_WIDTHS = (64, 48, 32, 80)
 _MOST_UNCUT_WIDTH = 256
 _KERNEL_ROWS = 6
@@ -95,7 +95,7 @@ def _is_worth_blas_threads(rows: int, taken: int, made: int) -> bool:
 
 
 def _block_rows(taken: int, width: int) -> int:
-    return _MOST_SMALL_WORK // (taken * width) // _KERNEL_ROWS * _KERNEL_ROWS
+    return MOST_SMALL_WORK // (taken * width) // _KERNEL_ROWS * _KERNEL_ROWS
 
 
 def _widths(made: int) -> list[int]:
@@ -114,7 +114,7 @@ def _slab_shape(rows: int, taken: int, made: int) -> tuple[int, int] | None:
         (depth, width)
         for width in _widths(made)
         for depth in _SLAB_DEPTHS
-        if taken % depth == 0 and rows * depth * width <= _MOST_SMALL_WORK
+        if taken % depth == 0 and rows * depth * width <= MOST_SMALL_WORK
     )
     return next(shapes, None)
 

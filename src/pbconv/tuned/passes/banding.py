@@ -15,6 +15,7 @@ from pbconv.kernel import costs, registry
 from pbconv.schema.functions import Functions
 from pbconv.tuned import bands
 from pbconv.tuned.chains import Chain
+from pbconv.tuned.panels import PanelProduct
 from pbconv.tuned.passes.nodes import layer_of
 from pbconv.tuned.product import Sliding
 
@@ -30,6 +31,8 @@ def gains_from_bands(function: Function, inferred: Inferred, functions: Function
             return True
         if not (layer := layer_of(node)):
             continue
+        if isinstance(layer.product, PanelProduct):  # BLAS's threads take no small products.
+            return True
         is_on_images = isinstance(layer.product, (Sliding, Chain))
         if not shapes.is_static(shape := inferred[node.inputs[0]].shape):
             if is_on_images:

@@ -16,6 +16,7 @@ from pbconv.tuned import stages, weights, winograd
 from pbconv.tuned.convolution import Convolution
 from pbconv.tuned.dense import Dense
 from pbconv.tuned.layer import Layer
+from pbconv.tuned.panels import PanelProduct, Panels
 from pbconv.tuned.passes.nodes import as_fused, layer_of, lowering
 from pbconv.tuned.product import WeightedProduct
 from pbconv.tuned.weights import for_blas, is_by_columns
@@ -42,6 +43,16 @@ def _as_layer(node: Node, product: WeightedProduct, x: Ref) -> Node:
         return as_fused(node, Layer(op_as_written(node), product), [x])
     product = replace(product, weights=weights.lifted(product.weights, factors))
     return as_fused(node, Layer(op_as_written(node), product, (stages.lowering(factors),)), [x])
+
+
+def _with_panels(node: Node, editor: Editor, taken_axes: int, rank: int) -> Node | None:
+    """A dense layer, if its weights are held as panels and its input is known to fit them."""
+    given, held = editor.fact(node.inputs[0]).shape or (), editor.fact(node.inputs[1]).constant
+    if not isinstance(held, Panels) or (held.taken_axes, len(held.shape)) != (taken_axes, rank):
+        return None
+    if given[-taken_axes:] != held.shape[:taken_axes]:
+        return None
+    return as_fused(node, Layer(op_as_written(node), PanelProduct(held)), node.inputs[:1])
 
 
 @lowering("Conv2D", "DepthwiseConv2dNative")
@@ -90,6 +101,8 @@ def lower_transposed_convolutions(node: Node, editor: Editor) -> Node | str:
 def lower_matrix_products(node: Node, editor: Editor) -> Node | str:
     x, attrs = node.inputs[0], node.attrs
     flips = ("transpose_a", "transpose_b") if node.op == "MatMul" else ("adj_x", "adj_y")
+    if not (attrs[flips[0]] or attrs[flips[1]]) and (found := _with_panels(node, editor, 1, 2)):
+        return found
     if isinstance(matrix := _weights(node, editor, x), str):
         return matrix
     if attrs[flips[0]] or matrix.ndim != 2:
@@ -127,6 +140,8 @@ def lower_einsums(node: Node, editor: Editor) -> Node | str:
     if not (labels := einsum_labels(node)):
         return "its equation is not that of a dense layer"
     held, summed, new = labels
+    if held == summed + new and (found := _with_panels(node, editor, len(summed), len(held))):
+        return found
     if isinstance(values := _weights(node, editor, node.inputs[0], len(summed)), str):
         return values
     values = values.transpose([held.index(label) for label in summed + new])
