@@ -9,6 +9,7 @@ from sketches import FLOAT, Sketch
 from pbconv.base import blas, products, shapes
 from pbconv.graph import Graph, Ref
 from pbconv.infer.forward import Inference
+from pbconv.runtime import branches
 from pbconv.schema.functions import Functions
 from pbconv.schema.normalize import normalize
 from pbconv.tuned import bands, chains
@@ -32,6 +33,7 @@ def eager_bands():
         (bands, "_MOST_BAND_VALUES", 2**9),
         (banding, "_LEAST_WORK", 0),
         (banding, "_LEAST_SHARE", 0),
+        (branches, "_LEAST_STEP_WORK", 0),
         (chaining, "_LEAST_VALUES", 0),
         (chains, "ROWS_PER_SHARED_ROW", 0),
         (products, "LEAST_JOB_WORK", 1),

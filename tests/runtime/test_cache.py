@@ -16,9 +16,13 @@ def test_new_lengths_share_one_plan():
     assert plans_for([(1, length) for length in range(8, 68)])[1] == [(1, 8), (1, None)]
 
 
-def test_a_length_that_comes_again_gets_its_own_plan():
-    used, _ = plans_for([(1, 8), (1, 9), (1, 7), (1, 9)])
-    assert used == [(1, 8), (1, None), (1, None), (1, 9)]
+def test_a_length_that_comes_often_gets_its_own_plan():
+    used, _ = plans_for([(1, 8), (1, 9), (1, 7), (1, 9), (1, 9)])
+    assert used == [(1, 8), *[(1, None)] * 3, (1, 9)]
+
+
+def test_a_length_that_comes_seldom_does_not():
+    assert plans_for([(1, length) for length in range(8, 28)] * 9)[1] == [(1, 8), (1, None)]
 
 
 def test_a_few_batch_sizes_get_their_own_plans_at_once():

@@ -22,15 +22,16 @@ Job = Callable[[], object]
 
 
 class _Crew:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, is_alone: bool) -> None:
         self.size = size
+        self._is_alone = is_alone
         self._helpers: list[threading.Thread] = []
         self._calls: SimpleQueue[deque[Job] | None] = SimpleQueue()
         self._answers: SimpleQueue[BaseException | None] = SimpleQueue()
 
     def share(self, jobs: deque[Job]) -> None:
         """The caller works from the front and helpers from the back, so each keeps its cache."""
-        called = min(len(jobs), self.size) - 1
+        called = 0 if self._is_alone else min(len(jobs), self.size) - 1
         while len(self._helpers) < called:
             # Ctrl-C can come between any two lines, and must leave no thread that blocks the exit.
             serve = contextvars.copy_context().run
@@ -81,9 +82,12 @@ _idle: contextvars.ContextVar[_Crew | None] = contextvars.ContextVar("crew", def
 
 
 @contextmanager
-def engaged() -> Iterator[None]:
-    """Within this, `share` uses as many threads as BLAS could have."""
-    crew = _Crew(blas.usable_cores())
+def engaged(is_alone: bool = False) -> Iterator[None]:
+    """Within this, `share` uses as many threads as BLAS could have.
+
+    With `is_alone`, work is cut into the same jobs, but the caller does them all.
+    """
+    crew = _Crew(blas.usable_cores(), is_alone)
     token = _idle.set(crew)
     try:
         with blas.bounded(1):
@@ -94,7 +98,7 @@ def engaged() -> Iterator[None]:
 
 
 def hands() -> int:
-    """How many jobs `share` would do at once. Inside a job, that is one."""
+    """How many threads to cut work for. Inside a job, that is one."""
     crew = _idle.get()
     return crew.size if crew else 1
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, TypeVar
 
@@ -12,12 +13,13 @@ from pbconv.kernel.handles import Handle
 
 Planned = TypeVar("Planned")
 MOST_EXACT_PLANS = 4
-_MOST_REMEMBERED = 1024
+_RECENT_RUNS = 12
+_LEAST_RECENT_USES = 3
 
 
 class ShapeCache(Generic[Planned]):
     """A few sets of shapes get an exact plan: those with a new batch size, and those that come
-    again. All others share a general plan, which is made again only when it must be more general
+    often. All others share a general plan, which is made again only when it must be more general
     still. So a new length seldom waits for planning, and time and memory stay bounded.
     """
 
@@ -30,7 +32,7 @@ class ShapeCache(Generic[Planned]):
             if fact.dtype and fact.dtype.kind == "handle" and not fact.constant
         ]
         self._exact: dict[Hashable, Planned] = {}
-        self._met: set[Hashable] = set()
+        self._recent: deque[Hashable] = deque(maxlen=_RECENT_RUNS)
         self._batch_sizes: set[Hashable] = set()
         self._seen: list[Fact] = []
         self._general: Planned | None = None
@@ -68,11 +70,10 @@ class ShapeCache(Generic[Planned]):
     def _deserves_plan(self, key: Hashable, facts: Sequence[Fact]) -> bool:
         """A new batch size does at once, since only an exact plan can split its batch."""
         sizes = next((fact.shape[:1] for fact in facts if fact.shape), ())
-        if key in self._met or sizes not in self._batch_sizes:
+        self._recent.append(key)
+        if self._recent.count(key) >= _LEAST_RECENT_USES or sizes not in self._batch_sizes:
             self._batch_sizes.add(sizes)
             return True
-        if len(self._met) < _MOST_REMEMBERED:
-            self._met.add(key)
         return False
 
 

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 from functools import cached_property
 
+from pbconv.base import blas
 from pbconv.base.collector import collector_paused
 from pbconv.base.errors import PbconvError
 from pbconv.graph import Function, Node
@@ -22,7 +23,7 @@ from pbconv.passes.variables import settle_unwritten, settle_variables
 from pbconv.rewrite.editor import FUSED
 from pbconv.rewrite.passes import Rewriter
 from pbconv.runtime.actions import guarded
-from pbconv.runtime.column_major import turn_variables
+from pbconv.runtime.branches import with_shared_branches
 from pbconv.runtime.control import ControlKernels
 from pbconv.runtime.mapping import Mapper
 from pbconv.runtime.plan import Plan
@@ -31,6 +32,7 @@ from pbconv.runtime.run import current_run
 from pbconv.runtime.schedule import schedule
 from pbconv.runtime.shortcuts import Test, counting_test, quick_kernel
 from pbconv.runtime.threads import Runnable, SplitPlan, with_crew
+from pbconv.runtime.variable_layouts import lay_out_variables
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions, Instance, normalize_function
 from pbconv.tuned.passes.banding import gains_from_bands
@@ -89,8 +91,9 @@ class Planner:
 
     def _whole(self, function: Function, inferred: Inferred) -> Runnable:
         plan = self._scheduled(function, inferred)
-        has_crew = self.optimize and gains_from_bands(function, inferred, self.functions)
-        return with_crew(plan) if has_crew else plan
+        if not self.optimize or not gains_from_bands(function, inferred, self.functions):
+            return plan
+        return with_crew(with_shared_branches(plan, inferred, blas.usable_cores()), plan)
 
     @cached_property
     def _mapper(self) -> Mapper:
@@ -108,8 +111,7 @@ class Planner:
     def _settled(self, function: Function) -> Function:
         function = _with_defaults_taken(function)
         if not self.writes_variables:
-            turn_variables(function, self.state)
-            return settle_variables(function, self.state)
+            return settle_variables(lay_out_variables(function, self.state), self.state)
         return function if function.name else settle_unwritten(function, self.functions, self.state)
 
     def _kernel(self, node: Node, facts: Sequence[Fact], inferred: Inferred) -> tuple[Kernel, bool]:

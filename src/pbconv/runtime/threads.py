@@ -1,15 +1,16 @@
-"""Plans that use a crew of threads: for a batch in parts, or for layers in bands."""
+"""Plans that use a crew of threads: for a batch in parts, or for bands and branches."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
 from pbconv.base import crew
 from pbconv.base.dtypes import Array
+from pbconv.runtime.pacing import Pace
 from pbconv.runtime.plan import Block, Plan
 from pbconv.runtime.run import Run
 from pbconv.tuned.passes.batching import Batch
@@ -17,13 +18,20 @@ from pbconv.tuned.passes.batching import Batch
 # A part is as large as it can be while its tensors stay in the cache.
 _MOST_PART_VALUES = 2**20
 _LEAST_LATE_ITEMS = 4
+_MOST_PACED_SHAPES = 256
 
 Runnable = Callable[[Sequence[Array], Run], list[Array]]
 
 
-def with_crew(plan: Runnable) -> Runnable:
+def with_crew(plan: Runnable, observed: Runnable) -> Runnable:
+    """`observed` gives the same results step by step, for a run with an observer."""
+    pace_for = lru_cache(_MOST_PACED_SHAPES)(lambda *_: Pace())
+
     def together(args: Sequence[Array], run: Run) -> list[Array]:
-        with crew.engaged():
+        if run.observer:
+            with crew.engaged():
+                return observed(args, run)
+        with pace_for(*[arg.shape for arg in args]).engaged():
             return plan(args, run)
 
     return together
@@ -37,6 +45,7 @@ class SplitPlan:
     def __init__(self, plan: Plan, batch: Batch, rest: Runnable | None = None) -> None:
         """`rest` runs afterwards on the whole batch, with the arguments and `plan`'s results."""
         self._plan, self._batch, self._rest = plan, batch, rest
+        self._pace = Pace()
         steps = plan.block.steps
         sizes = [batch.item_values.get(step.node.name, 0) for step in steps]
         large = [i for i, size in enumerate(sizes) if size * _LEAST_LATE_ITEMS > _MOST_PART_VALUES]
@@ -53,7 +62,7 @@ class SplitPlan:
         self._late = Block(steps[cut:], set(plan.results))
 
     def __call__(self, args: Sequence[Array], run: Run) -> list[Array]:
-        with crew.engaged():
+        with crew.engaged() if run.observer else self._pace.engaged():
             results = self._plan(args, run) if run.observer else self._in_parts(args, run)
         return self._rest([*args, *results], run) if self._rest else results
 
