@@ -143,6 +143,15 @@ class WildNetwork(Network):
             scaled = add("Mul", add("Conv2D", x, both, **window), self.values(8))
             return add("AddV2", scaled, add("Conv2D", add("Relu", x), both, **window))
 
+        def branching():
+            ends = [self.conv(self.conv(x, (1, 3), 4), (3, 1), 2) for _ in range(3)]
+            self.tensors.append(pick(x, ends[0]))
+            return add("ConcatV2", *ends, 3)
+
+        def enlarged():
+            mode = {pick("align_corners", "half_pixel_centers"): pick(True, False)}
+            return add("ResizeBilinear", x, [self.shape_of(x)[1] + 5, 11], **mode)
+
         def log_of_gate():
             return add("Log", add("Sigmoid", add("Sub", add("Mul", add("Tanh", x), 30.0), 30.0)))
 
@@ -158,6 +167,9 @@ class WildNetwork(Network):
             lambda: self.mixing_items(x),
             lambda: self.mixing_items(x),
             lambda: add(pick("Selu", "Softplus"), x),
+            lambda: add("Softmax", x),
+            branching,
+            enlarged,
             grouped,
             there_and_back,
             dense,

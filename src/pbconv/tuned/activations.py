@@ -7,6 +7,7 @@ next. So none is computed as the difference of two larger values, such as 1 + ta
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -33,6 +34,7 @@ _TANH_GELU_TERMS = np.array([0.044715, 1], np.float32) * np.float32(-2 * math.sq
 # Below this, Φ is too small for that fit.
 _GELU_TAIL = -4
 _TAIL_DEPTH = 6
+_CACHED_VALUES = 2**16
 _ZERO, _HALF, _ONE, _MINUS_ONE, _INFINITY = (
     np.array(x, np.float32) for x in (0, 0.5, 1, -1, np.inf)
 )
@@ -134,5 +136,14 @@ def _gelu_tail(x: Array) -> Array:
     return np.exp(x * x * -0.5) * (x / ratio) / -math.sqrt(2 * math.pi)  # type: ignore[no-any-return]
 
 
-GELU = Stage(_gelu)
-TANH_GELU = Stage(partial(_gated, _TANH_GELU_TERMS))
+def _in_pieces(function: Callable[[Array, Array], None], x: Array, out: Array) -> None:
+    """For a function of many passes, so that all but the first stay in the cache."""
+    if x.size <= _CACHED_VALUES:
+        return function(x, out)
+    step = max(_CACHED_VALUES * len(x) // x.size, 1)
+    for start in range(0, len(x), step):
+        function(x[start : start + step], out[start : start + step])
+
+
+GELU = Stage(partial(_in_pieces, _gelu))
+TANH_GELU = Stage(partial(_in_pieces, partial(_gated, _TANH_GELU_TERMS)))

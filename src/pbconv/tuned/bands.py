@@ -71,6 +71,6 @@ def joined(bands: Sequence[Band], axis: int, made: Sizes, shape: Sizes) -> Run:
                 for taken, at, make in parts
             ]
         )
-        return result.reshape(shape)
+        return result if shape == made else result.reshape(shape)  # A fetched view is copied.
 
     return run

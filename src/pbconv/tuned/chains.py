@@ -17,7 +17,8 @@ class Chain(Product):
     """`first` has no other input, and does not reshape its result."""
 
     first: Layer
-    second: Sliding
+    second: Product
+    """It slides, or makes each pixel from that pixel alone."""
     _bands: dict[tuple[Layer, Product], Product] = field(default_factory=dict, init=False)
 
     def result_shape(self, shape: Sizes) -> Sizes:
@@ -33,7 +34,7 @@ class Chain(Product):
         if first is None or second is None:
             return None
         stride, least = 1, first.least
-        if axis:
+        if axis and isinstance(self.second, Sliding):
             stride = self.second.window.strides[axis - 1]
             least = max(least, (self.second.reach(axis) - stride) * ROWS_PER_SHARED_ROW)
         return Load(
@@ -47,7 +48,6 @@ class Chain(Product):
     def band(self, shape: Sizes, axis: int, span: slice) -> tuple[slice, Product]:
         between, second = self.second.band(self.first.product_shape(shape), axis, span)
         taken, first = self.first.band(shape, axis, between)
-        assert isinstance(second, Sliding)
         return taken, self._bands.setdefault((first, second), Chain(first, second))
 
     def flops(self, shape: Sizes, made: Sizes) -> int:

@@ -41,6 +41,8 @@ class Product:
 
     mixes_items = False
     """Whether values meet that differ in their first index."""
+    is_over_classes = False
+    """Whether it takes each run along the last axis on its own, and has no weights."""
 
     def result_shape(self, shape: Sizes) -> Sizes:
         return shape
