@@ -20,8 +20,8 @@ for op, ways in all_decompositions().items():
 # The others are of pbconv's own ops, which have no recorded cases and are tested with their passes.
 OF_TENSORFLOW = {way: ops for way, ops in WAYS.items() if {*ops} & {"", *opdefs.names()}}
 UNCOMMON = recordings.load("array/uncommon")
-# No recorded case fits these. test_dynamic_shapes.py has them.
-UNRECORDED = {"transpose_axis_by_axis", "floor_divide_by_estimates"}
+# No recorded case fits these. test_dynamic_shapes.py and TFLite's test_strings.py have them.
+UNRECORDED = {"transpose_axis_by_axis", "floor_divide_by_estimates", "select_labels"}
 MOST_CASES = 25
 # These give only the outputs from this one on.
 FIRST_OUTPUTS = {"as_whole_lstm": 6}
