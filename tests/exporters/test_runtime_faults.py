@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from exported import check_program, needs_runtime
-from sketches import FLOAT, INT
+from exported import check_program, needs_runtime, run_file
+from sketches import FLOAT, INT, Sketch
 
 import pbconv
 from pbconv.base.dtypes import FLOAT64, UINT8
@@ -102,6 +102,17 @@ def test_a_chain_of_windows_has_one_guard_unless_it_forks(length, is_shared, tmp
     path = check_program("tflite", tmp_path, build, x, dynamic=[1])
     interpreter = litert.Interpreter(str(path))
     assert [op["op_name"] for op in interpreter._get_ops_details()].count("PAD") == 1 + is_shared
+
+
+def test_the_guard_of_a_window_keeps_int8_scales(tmp_path):
+    needs_runtime("tflite")
+    s, x = Sketch(), np.random.default_rng(0).random((4, 9, 2, 3), np.float32)
+    image = s.feed("x", FLOAT, (None, None, 2, 3))
+    y = s.add("Conv2D", image, np.ones((3, 1, 3, 3)), strides=(1, 1, 1, 1), padding="VALID")
+    np.save(data := tmp_path / "x.npy", x)
+    pbconv.export(s.wire(), path := tmp_path / "a.tflite", outputs=[y], calibrate=data)
+    expected = s.load().run({"x": x}, [y])[y]
+    np.testing.assert_allclose(run_file("tflite", path, x)[0], expected, atol=0.05)
 
 
 def test_a_large_value_does_not_spoil_the_norms_of_later_channels(check):
