@@ -152,12 +152,12 @@ def _numpy_sweeps() -> tuple[Pass, Pass, Pass]:
         lower_sequences,
         *products.RULES,
         *norms.RULES,
-        chaining.lower_pools,
+        *chaining.LOWERING,
         *elementwise.RULES,
         *loops.HOISTING,
         *fusion.RULES,
     )
-    return simplify, fuse, sweep("chain_layers", chaining.chain_layers)
+    return simplify, fuse, sweep("chain_layers", *chaining.CHAINING)
 
 
 # `freeze`, and the first half of an export.
