@@ -8,7 +8,7 @@ from sketches import Sketch
 
 import pbconv
 from pbconv.base import dtypes
-from pbconv.passes.variables import VARIABLES
+from pbconv.graph.subgraph import VARIABLES
 from pbconv.verify.loaders import LOADERS
 
 RUNTIMES = {"onnx": "onnxruntime", "tflite": "ai_edge_litert", "stablehlo": "jax"}

@@ -7,10 +7,10 @@ import math
 from pbconv.base import shapes
 from pbconv.base.dtypes import DType
 from pbconv.graph import Node, ShapeAttr, Tensor
+from pbconv.graph.subgraph import VARIABLES
 from pbconv.kernel import registry
 from pbconv.kernel.costs import Shapes
 
-VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 READS = frozenset({"Identity", "ReadVariableOp", "Enter", "Switch", "Dequantize", "Cast"})
 """Ops that stand between a weight and the node that uses it."""
 

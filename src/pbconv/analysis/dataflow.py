@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from pbconv.analysis.costs import READS, VARIABLES, weights
+from pbconv.analysis.costs import READS, weights
 from pbconv.analysis.dimensions import Dimensions
 from pbconv.analysis.survey import Survey
 from pbconv.graph import Node, Ref
 from pbconv.graph.order import MEASURES, SWITCHES, reachable
-from pbconv.graph.subgraph import FEEDABLE
+from pbconv.graph.subgraph import FEEDABLE, VARIABLES
 from pbconv.infer.forward import Inferred
 
 Users = Mapping[str, list[tuple[Node, int]]]

@@ -13,8 +13,8 @@ from pbconv.base.phrases import natural_key
 from pbconv.graph import Node, Ref, Tensor
 from pbconv.graph.attrs import read_only
 from pbconv.graph.order import ancestors
+from pbconv.graph.subgraph import VARIABLES
 from pbconv.kernel.state import State
-from pbconv.loading.opening import VARIABLE_OPS
 from pbconv.passes.variables import variable_of
 from pbconv.schema.normalize import normalize_alone
 
@@ -26,7 +26,7 @@ def named_weights(names: Names, state: State, fetched: Sequence[Ref] = ()) -> di
     """
     graph = names.expanded
     needed = ancestors(graph.nodes, [ref.node for ref in fetched]) if fetched else graph.nodes
-    own = {node.name: node.name for node in graph.nodes.values() if node.op in VARIABLE_OPS}
+    own = {node.name: node.name for node in graph.nodes.values() if node.op in VARIABLES}
     nodes = {name: node for name, node in (names.variables or own).items() if node in needed}
     variables = {name: variable_of(normalize_alone(graph, n), state) for name, n in nodes.items()}
     # A local variable, such as a metric's count, is in no checkpoint.

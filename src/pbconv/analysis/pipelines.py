@@ -8,9 +8,14 @@ from pbconv.base.shapes import Shape
 from pbconv.graph import Graph, Node, Ref, ShapeAttr
 
 _ENDS = ("IteratorGetNext", "IteratorGetNextSync")
-_DEQUEUES = tuple(
-    f"QueueDequeue{how}{version}" for how in ("", "Many", "UpTo") for version in ("", "V2")
+_BATCH_DEQUEUES = (
+    "QueueDequeueMany",
+    "QueueDequeueManyV2",
+    "QueueDequeueUpTo",
+    "QueueDequeueUpToV2",
 )
+_DEQUEUES = ("QueueDequeue", "QueueDequeueV2", *_BATCH_DEQUEUES)
+_CHOOSERS = ("IteratorFromStringHandle", "IteratorFromStringHandleV2")
 
 
 def is_piped(node: Node) -> bool:
@@ -36,7 +41,7 @@ def with_pipelines(graph: Graph, placeholders: list[str]) -> list[str]:
     for name, node in graph.nodes.items():
         if takes_from_pipeline(node, graph):
             piped[name] = None
-        elif node.op.startswith("IteratorFromStringHandle") or name in ends:
+        elif node.op in _CHOOSERS or name in ends:
             handles.update(ref.node for ref in node.inputs)
         else:
             piped |= {str(ref): None for ref in node.inputs if ref.node in ends}
@@ -50,8 +55,7 @@ def piped_shape(nodes: Mapping[str, Node], ref: Ref) -> Shape:
         return listed_shape(node, "output_shapes", ref.port)
     queue = nodes.get(node.inputs[0].node) if node.inputs else None
     item = listed_shape(queue, "shapes", ref.port) if queue else None
-    is_batch = "Many" in node.op or "UpTo" in node.op
-    return (None, *item) if is_batch and item is not None else item
+    return (None, *item) if node.op in _BATCH_DEQUEUES and item is not None else item
 
 
 def listed_shape(node: Node, attr: str, port: int) -> Shape:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from pbconv.analysis.survey import Survey
 from pbconv.base.errors import printable
-from pbconv.passes.variables import VARIABLES
-from pbconv.schema.op_sets import TABLE_FILLERS
-
-_SETTERS = ("Assign", "AssignVariableOp")
+from pbconv.graph.subgraph import VARIABLES
+from pbconv.schema.op_sets import ASSIGNMENTS, TABLE_FILLERS
 
 
 def why_unrunnable(survey: Survey) -> str | None:
@@ -17,7 +15,7 @@ def why_unrunnable(survey: Survey) -> str | None:
             if body.always_runs(name):
                 return str(problem)
     nodes = [node for _, node in survey.nodes()]
-    setters = [node for node in nodes if node.op in _SETTERS or node.op in TABLE_FILLERS]
+    setters = [node for node in nodes if node.op in ASSIGNMENTS or node.op in TABLE_FILLERS]
     targets = {node.inputs[0].node for node in setters if node.inputs}
     resources = [n for n in nodes if n.op in VARIABLES or n.op in ("HashTable", "HashTableV2")]
     # A handle that went through a function or a branch could be any resource's.

@@ -15,6 +15,7 @@ from pbconv.base.dtypes import Array
 from pbconv.batch.cells import Values
 from pbconv.batch.chunks import Column, Faults, Field
 from pbconv.batch.example_columns import usual_columns
+from pbconv.formats.wire import field_head
 from pbconv.graph.attrs import to_bytes
 from pbconv.proto.example_pb2 import Example
 
@@ -36,17 +37,17 @@ def examples_of(features: Mapping[Field, Values]) -> Array:
         heads = _heads(partial(_entry_head, field, singles is not None), payloads)
         parts += [heads.fill_null(b""), payloads.fill_null(b"")]
     entries = _joined(*parts)
-    examples: Array = _joined(_heads(partial(_head, 1), entries), entries).to_numpy(False)
+    examples: Array = _joined(_heads(partial(field_head, 1), entries), entries).to_numpy(False)
     return examples
 
 
 def _entry_head(field: Field, is_single: bool, size: int) -> bytes:
     """All that comes before a feature's list of that size, or before its only value."""
-    head = _head(1, size) if is_single else b""
-    head = _head(_LISTS[field.dtype.name][1], len(head) + size) + head
+    head = field_head(1, size) if is_single else b""
+    head = field_head(_LISTS[field.dtype.name][1], len(head) + size) + head
     key = to_bytes(field.name)
-    head = _head(1, len(key)) + key + _head(2, len(head) + size) + head
-    return _head(1, len(head) + size) + head
+    head = field_head(1, len(key)) + key + field_head(2, len(head) + size) + head
+    return field_head(1, len(head) + size) + head
 
 
 def _single_values(field: Field, values: Values) -> Any:
@@ -76,15 +77,6 @@ def _heads(head_for: Callable[[int], bytes], payloads: Any) -> Any:
     lengths = pc.binary_length(payloads).dictionary_encode()
     heads = list(map(head_for, lengths.dictionary.to_pylist()))
     return pa.array(heads, _BYTES).take(lengths.indices)
-
-
-def _head(number: int, size: int) -> bytes:
-    """The tag and the length of a message's field."""
-    return bytes([number << 3 | 2, *_varint(size)])
-
-
-def _varint(number: int) -> list[int]:
-    return [number] if number < 128 else [number & 127 | 128, *_varint(number >> 7)]
 
 
 def _joined(*parts: Any) -> Any:

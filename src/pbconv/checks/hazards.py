@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -14,27 +13,39 @@ from pbconv.checks.subject import Subject
 from pbconv.formats.saved_model import init_ops
 from pbconv.graph import Graph, Node, Ref
 from pbconv.graph.order import reached_nodes
+from pbconv.schema.op_sets import op_set
 
-_SAVES = r"Save(V2|Slices)?|MergeV2Checkpoints"
-_RESTORES = r"Restore(V2|Slice)?"
+_SAVES = op_set("Save SaveV2 SaveSlices MergeV2Checkpoints")
+_RESTORES = op_set("Restore RestoreV2 RestoreSlice")
+_VOCABULARY_READERS = op_set("InitializeTableFromTextFile InitializeTableFromTextFileV2")
+_PYTHON_CALLS = op_set("EagerPyFunc PyFunc PyFuncStateless")
+_WRITERS = op_set("""
+    CalibrationStatisticsSaver CreateSummaryDbWriter CreateSummaryFileWriter DatasetToTFRecord
+    DumpTensor ExperimentalDatasetToTFRecord FileSystemSetConfiguration SaveDataset SaveDatasetV2
+    SnapshotChunkDataset SnapshotDataset SnapshotDatasetReader SnapshotDatasetV2
+    SnapshotNestedDatasetReader WriteFile
+""")
+_READERS = op_set("""
+    CSVDataset CSVDatasetV2 DTensorRestoreV2 ExperimentalCSVDataset ExperimentalLMDBDataset
+    ExperimentalMatchingFilesDataset ExperimentalSqlDataset FixedLengthRecordDataset
+    FixedLengthRecordDatasetV2 FixedLengthRecordReader FixedLengthRecordReaderV2
+    GenerateVocabRemapping ImmutableConst LMDBDataset LMDBReader ListSnapshotChunksDataset
+    LoadAndRemapMatrix LoadDataset MatchingFiles MatchingFilesDataset ReadFile RecordInput
+    SqlDataset TFRecordDataset TFRecordDatasetV2 TFRecordReader TFRecordReaderV2 TextLineDataset
+    TextLineReader TextLineReaderV2 WholeFileReader WholeFileReaderV2
+""")
+_NETWORK_USERS = op_set("""
+    DataServiceDataset DataServiceDatasetV2 DataServiceDatasetV3 DataServiceDatasetV4
+    DistributedSave RegisterDataset RegisterDatasetV2 RpcClient RpcServer
+""")
+_DEBUGGERS = op_set(
+    "DebugIdentity DebugIdentityV2 DebugIdentityV3 DebugNanCount DebugNumericSummary"
+)
 _HAZARDS = {
-    r"PyFunc(Stateless)?|EagerPyFunc": ("runs-python", "call Python code"),
-    rf"{_SAVES}|WriteFile|\w*DatasetToTFRecord|CreateSummary(File|Db)Writer|SaveDataset(V2)?"
-    r"|Snapshot\w*Dataset\w*|DumpTensor|CalibrationStatisticsSaver|FileSystemSetConfiguration": (
-        "file-access",
-        "write files",
-    ),
-    rf"{_RESTORES}|DTensorRestoreV2|ReadFile|\w*MatchingFiles\w*|ImmutableConst|RecordInput"
-    r"|InitializeTableFromTextFile(V2)?|LoadAndRemapMatrix|GenerateVocabRemapping|LoadDataset"
-    r"|ListSnapshotChunksDataset"
-    r"|\w*(TFRecord|TextLine|FixedLengthRecord|WholeFile|LMDB|CSV|Sql)(Reader|Dataset)(V2)?": (
-        "file-access",
-        "read files",
-    ),
-    r"Rpc(Client|Server)|DataServiceDataset(V\d)?|RegisterDataset(V2)?|DistributedSave": (
-        "network-access",
-        "use the network",
-    ),
+    _PYTHON_CALLS: ("runs-python", "call Python code"),
+    _WRITERS | _SAVES: ("file-access", "write files"),
+    _READERS | _RESTORES | _VOCABULARY_READERS: ("file-access", "read files"),
+    _NETWORK_USERS: ("network-access", "use the network"),
 }
 
 Place = tuple[str | None, str]
@@ -65,13 +76,13 @@ def _find_hazards(subject: Subject) -> Iterator[Diagnostic]:
             if not (hazard := _hazard(node)):
                 continue
             place = function, node.name
-            is_vocabulary = node.op.startswith("InitializeTableFromTextFile") and node.inputs
+            is_vocabulary = node.op in _VOCABULARY_READERS and node.inputs
             is_loading = meta and place not in answering
             if is_vocabulary and is_loading and assets().is_asset(function, node.inputs[-1]):
                 continue
             if has_saver and place not in served:
-                own = _RESTORES if place in restoring else f"{_SAVES}|{_RESTORES}"
-                if re.fullmatch(own, node.op):
+                own = _RESTORES if place in restoring else _SAVES | _RESTORES
+                if node.op in own:
                     continue
             found = node.warning(hazard[0], f"in TensorFlow, this op would {hazard[1]}")
             yield replace(found, function=function)
@@ -80,16 +91,11 @@ def _find_hazards(subject: Subject) -> Iterator[Diagnostic]:
 def _hazard(node: Node) -> tuple[str, str] | None:
     if node.op == "PrintV2" and str(node.attrs.get("output_stream")).startswith("file://"):
         return "file-access", "write files"
-    if node.op.startswith("Debug") and node.attrs.get("debug_urls"):
+    if node.op in _DEBUGGERS and node.attrs.get("debug_urls"):
         return "file-access", "write files or use the network"
-    if node.op.startswith("CacheDataset"):
+    if node.op in ("CacheDataset", "CacheDatasetV2"):
         return "file-access", "write files, if it is given a file name"
-    return _hazard_of_op(node.op[:100])
-
-
-@cache
-def _hazard_of_op(op: str) -> tuple[str, str] | None:
-    return next((found for ops, found in _HAZARDS.items() if re.fullmatch(ops, op)), None)
+    return next((found for ops, found in _HAZARDS.items() if node.op in ops), None)
 
 
 def _reached(graph: Graph, tensors: Iterable[str]) -> set[Place]:

@@ -10,25 +10,25 @@ from pbconv.checks.rule import Rule
 from pbconv.checks.subject import Subject
 from pbconv.graph import Ref
 from pbconv.graph.order import ancestors
+from pbconv.graph.subgraph import VARIABLES
 from pbconv.kernel.state import resource_key
-from pbconv.loading.opening import VARIABLE_OPS
 from pbconv.loading.sources import find_sources, resources_under, sound_variables
+from pbconv.schema.op_sets import ASSIGNMENTS
 
-_SETTERS = ("Assign", "AssignVariableOp")
 _NOT_FROZEN = "the graph is not frozen, so it runs only with --checkpoint"
 
 
 def _find_unrestored(subject: Subject) -> Iterator[Diagnostic]:
     """One problem for them all. It is an error only where the outputs are not a guess."""
     opened, graph = subject.opened, subject.graph
-    if opened.missing_checkpoint or not any(n.op in VARIABLE_OPS for n in graph.nodes.values()):
+    if opened.missing_checkpoint or not any(n.op in VARIABLES for n in graph.nodes.values()):
         return
     declared = [name for found in opened.signatures.values() for name in found.outputs.values()]
     outputs = declared or opened.outputs().values()
     needed = ancestors(graph.nodes, [Ref.parse(name).node for name in outputs])
     nodes = [node for name, node in graph.nodes.items() if name in needed]
     variables = sound_variables(graph, nodes)
-    assigned = {node.inputs[0].node for node in nodes if node.op in _SETTERS and node.inputs}
+    assigned = {node.inputs[0].node for node in nodes if node.op in ASSIGNMENTS and node.inputs}
     given: set[Hashable] = {resource_key(variables[name]) for name in assigned & variables.keys()}
     given |= resources_under(graph, opened.init_ops)
     cause = _NOT_FROZEN

@@ -16,20 +16,16 @@ from pbconv.infer.forward import Inferred
 from pbconv.kernel import registry
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.rules import values_read
+from pbconv.schema.op_sets import BATCH_NORMS, op_set
 
-
-def _ops(names: str) -> frozenset[str]:
-    return frozenset(names.split())
-
-
-PRODUCTS = _ops("""
+PRODUCTS = op_set("""
     MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 Einsum Conv Conv2D Conv3D DepthwiseConv2dNative
     Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput FusedPadConv2D
     FusedResizeAndPadConv2D _FusedConv2D _FusedMatMul _FusedDepthwiseConv2dNative _Lstm _Gru
     XlaConvV2 XlaDotV2 LSTMBlockCell GRUBlockCell
 """)
-_MEASURES = _ops("Shape ShapeN Size Rank")
-_CONTINUOUS = PRODUCTS | _ops("""
+_MEASURES = op_set("Shape ShapeN Size Rank")
+_CONTINUOUS = PRODUCTS | op_set("""
     AvgPool AvgPool3D MaxPool MaxPoolV2 MaxPool3D LRN ResizeBilinear ResizeNearestNeighbor
     FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 BatchNormWithGlobalNormalization _LayerNorm
     BiasAdd BiasAddV1 Relu Relu6 LeakyRelu Elu Selu Sigmoid Tanh Softplus Softsign Softmax
@@ -40,10 +36,12 @@ _CONTINUOUS = PRODUCTS | _ops("""
     Split SplitV Slice StridedSlice Pad PadV2 MirrorPad Tile BroadcastTo ReverseV2 Fill ZerosLike
     OnesLike Range DepthToSpace SpaceToDepth SpaceToBatchND BatchToSpaceND MatrixBandPart
 """)
-_OF_FLOATS = _ops("Pow Reciprocal RealDiv Div DivNoNan")
-_COMPARISONS = _ops("Equal NotEqual Less LessEqual Greater GreaterEqual")
-_DIVISIONS = _ops("FloorDiv FloorMod TruncateDiv TruncateMod Div Mod")
-_OF_SIZES = _CONTINUOUS | _OF_FLOATS | _COMPARISONS | _DIVISIONS | _ops("Cast GatherV2 Floor Ceil")
+_OF_FLOATS = op_set("Pow Reciprocal RealDiv Div DivNoNan")
+_COMPARISONS = op_set("Equal NotEqual Less LessEqual Greater GreaterEqual")
+_DIVISIONS = op_set("FloorDiv FloorMod TruncateDiv TruncateMod Div Mod")
+_OF_SIZES = (
+    _CONTINUOUS | _OF_FLOATS | _COMPARISONS | _DIVISIONS | op_set("Cast GatherV2 Floor Ceil")
+)
 _HIGHEST_RANK = 8
 _MOST_SIZES = 64
 """Inference computes the values of tensors up to this size."""
@@ -71,7 +69,7 @@ def exportable_nodes(function: Function, inferred: Inferred, sizes: set[str]) ->
         outputs = inferred.facts[node.name]
         if not op or node.name in barred or node.op in registry.USER_OPS:
             return False
-        if node.op.startswith("FusedBatchNorm"):  # The others are statistics for training.
+        if node.op in BATCH_NORMS:  # The others are statistics for training.
             outputs = outputs[:1]
         if not all(map(_is_plain, (*inputs, *outputs))):
             return False

@@ -34,6 +34,11 @@ def varint(value: int) -> bytes:
     return bytes([*groups, value])
 
 
+def field_head(number: int, length: int) -> bytes:
+    """The tag and the length that come before a field's bytes."""
+    return varint(number << 3 | 2) + varint(length)
+
+
 def read_varints(data: bytes | memoryview, at: int, count: int) -> tuple[list[int], int]:
     """The `count` numbers that start at `at`, and where they end."""
     values = []

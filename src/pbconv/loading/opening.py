@@ -19,6 +19,7 @@ from pbconv.formats.graphdef import decode_graph
 from pbconv.formats.reading import Document, read_document, read_every_document
 from pbconv.graph import Graph
 from pbconv.graph.endpoints import likely_inputs, likely_outputs
+from pbconv.graph.subgraph import VARIABLES
 from pbconv.proto.graph_pb2 import GraphDef
 from pbconv.schema.op_sets import MUTABLE_TABLES, TABLES
 
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
 
 # TensorFlow Serving's, a TF1 Hub module's, and the traced function that calling the model runs.
 _DEFAULT_SIGNATURES = ("serving_default", "default", "__call__")
-VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
 
 
 @dataclass(frozen=True)
@@ -315,5 +315,5 @@ def _find_checkpoint(opened: Opened, meta: MetaGraphDef) -> None:
         opened.checkpoint = prefix, _fence(opened)
     ops = {node.op for node in opened.graph.nodes.values()}
     has_saved_tables = opened.objects and not ops.isdisjoint(MUTABLE_TABLES)
-    if meta.saver_def.restore_op_name or has_saved_tables or not ops.isdisjoint(VARIABLE_OPS):
+    if meta.saver_def.restore_op_name or has_saved_tables or not ops.isdisjoint(VARIABLES):
         opened.missing_checkpoint = cause

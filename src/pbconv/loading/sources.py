@@ -15,8 +15,9 @@ from pbconv.base.errors import PbconvError, printable
 from pbconv.base.phrases import abridged, show_type
 from pbconv.graph import Graph, Node, Ref
 from pbconv.graph.order import ancestors
+from pbconv.graph.subgraph import VARIABLES
 from pbconv.kernel.state import resource_key
-from pbconv.loading.opening import VARIABLE_OPS, Opened
+from pbconv.loading.opening import Opened
 from pbconv.loading.savers import Saver, find_saver
 from pbconv.schema.normalize import normalize
 from pbconv.schema.op_sets import NAMED_MUTABLE_TABLES, TABLES
@@ -67,12 +68,12 @@ def resources_under(graph: Graph, tensors: Iterable[str]) -> set[Hashable]:
     """The keys of the variables and tables that these tensors or nodes need."""
     needed = ancestors(graph.nodes, [Ref.parse(name).node for name in tensors])
     nodes = [graph.nodes[name] for name in needed]
-    return {resource_key(n) for n in nodes if n.op in VARIABLE_OPS or n.op in TABLES}
+    return {resource_key(n) for n in nodes if n.op in VARIABLES or n.op in TABLES}
 
 
 def sound_variables(graph: Graph, nodes: Iterable[Node]) -> dict[str, Node]:
     """Normalized. A broken one is reported when a run needs it."""
-    alone = {n.name: n.replace(controls=()) for n in nodes if n.op in VARIABLE_OPS}
+    alone = {n.name: n.replace(controls=()) for n in nodes if n.op in VARIABLES}
     found = normalize(Graph(alone, producer=graph.producer))
     return {name: node for name, node in found.graph.nodes.items() if name not in found.broken}
 

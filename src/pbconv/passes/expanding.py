@@ -7,11 +7,10 @@ from collections.abc import Collection, Iterable
 from pbconv.base.errors import PbconvError
 from pbconv.graph import Function, Graph, Node
 from pbconv.graph.order import called_functions
-from pbconv.graph.subgraph import PLACEHOLDERS
+from pbconv.graph.subgraph import PLACEHOLDERS, VARIABLES
 from pbconv.infer.calls import IFS
 from pbconv.kernel import registry
 from pbconv.passes.simplify.inline import inline_calls
-from pbconv.passes.variables import VARIABLES
 from pbconv.schema import opdefs
 from pbconv.schema.functions import CALLS, Functions, normalize_function
 from pbconv.schema.op_sets import RANDOM, TABLE_READERS, TABLES

@@ -9,11 +9,12 @@ from pbconv.base import dtypes
 from pbconv.base.errors import PbconvError, UnsupportedError, printable
 from pbconv.graph import Function, Node, Ref, ShapeAttr
 from pbconv.graph.frames import find_frames
+from pbconv.graph.subgraph import VARIABLES
 from pbconv.infer.bodies import called
 from pbconv.kernel import registry
 from pbconv.kernel.state import State, Variable
 from pbconv.passes.resources import on_value
-from pbconv.passes.variables import VARIABLES, variable_of, writes_variables
+from pbconv.passes.variables import variable_of, writes_variables
 from pbconv.rewrite.editor import as_identity
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions

@@ -18,6 +18,7 @@ from pbconv.base.dtypes import DType
 from pbconv.base.errors import PbconvError, UnsupportedError, printable
 from pbconv.graph import FuncRef, Function, Graph, Node, Ref, ShapeAttr, Tensor
 from pbconv.graph.order import TF1_CONTROL_FLOW, unused_name
+from pbconv.graph.subgraph import VARIABLES
 from pbconv.infer.calls import CASES, IFS, WHILES
 from pbconv.infer.forward import Inferred
 from pbconv.kernel import registry
@@ -25,7 +26,7 @@ from pbconv.kernel.facts import Fact
 from pbconv.kernel.state import State, Variable, resource_key
 from pbconv.ops.state.tables import Table
 from pbconv.passes.pipelines import for_freezing
-from pbconv.passes.variables import VARIABLES, settle_variables, variable_of
+from pbconv.passes.variables import settle_variables, variable_of
 from pbconv.rewrite.editor import as_constant, as_identity
 from pbconv.rewrite.passes import Pass, Rewriter
 from pbconv.schema import opdefs

@@ -9,9 +9,9 @@ import dataclasses
 
 from pbconv.graph import Node
 from pbconv.graph.order import SWITCHES, reachable
+from pbconv.graph.subgraph import VARIABLES
 from pbconv.kernel import registry
 from pbconv.kernel.state import resource_key
-from pbconv.passes.variables import VARIABLES
 from pbconv.rewrite.editor import as_identity
 from pbconv.rewrite.passes import Rewriter, graph_pass
 

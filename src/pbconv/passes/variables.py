@@ -13,6 +13,7 @@ from pbconv.base import dtypes
 from pbconv.base.errors import PbconvError
 from pbconv.graph import Function, Node, Tensor
 from pbconv.graph.order import MERGES, TF1_CONTROL_FLOW
+from pbconv.graph.subgraph import VARIABLES
 from pbconv.infer.bodies import called
 from pbconv.kernel import registry
 from pbconv.kernel.binding import bind
@@ -22,7 +23,6 @@ from pbconv.rewrite.editor import as_constant
 from pbconv.schema.functions import Functions
 from pbconv.schema.op_sets import TABLES
 
-VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 # These take a reference without writing to it, so a constant in its place would change them.
 _NEED_THE_VARIABLE = ("IsVariableInitialized",)
 _PASSING_ON = TF1_CONTROL_FLOW | {"Identity", "IdentityN", "RefIdentity", "Const"}

@@ -18,10 +18,11 @@ from pbconv.base import blas
 from pbconv.base.dtypes import FLOAT32, RESOURCE, Array
 from pbconv.base.errors import PbconvError
 from pbconv.graph import Function, Node, Tensor
+from pbconv.graph.subgraph import VARIABLES
 from pbconv.kernel.handles import box
 from pbconv.kernel.registry import USER_OPS
 from pbconv.kernel.state import State
-from pbconv.passes.variables import VARIABLES, variable_of
+from pbconv.passes.variables import variable_of
 from pbconv.rewrite.editor import as_constant
 from pbconv.tuned.panels import Panels, depth_for
 from pbconv.tuned.passes.products import LEAST_LARGE_MATRIX, einsum_labels

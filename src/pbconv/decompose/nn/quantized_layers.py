@@ -282,7 +282,9 @@ def relu(b: Builder, x: Value, low: Value, high: Value, *, node: Node, out_type:
         for value in (0, 6)
     )
     levels = b.Maximum(x.astype(INT32), zero)
-    return (b.Minimum(levels, six) if node.op.endswith("6") else levels).astype(x.dtype), low, high
+    if node.op == "QuantizedRelu6":
+        levels = b.Minimum(levels, six)
+    return levels.astype(x.dtype), low, high
 
 
 @decomposition("QuantizedMaxPool", "QuantizedAvgPool")

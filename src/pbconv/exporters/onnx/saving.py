@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,6 +12,7 @@ from pbconv.base.listening import progress
 from pbconv.exporters.onnx.encoding import tensor_header
 from pbconv.exporters.onnx.tape import OnnxValue
 from pbconv.formats.files import os_errors_explained
+from pbconv.formats.wire import field_head
 from pbconv.proto import onnx_pb2 as onnx
 
 MOST_BYTES = 2**31 - 2**20
@@ -52,7 +53,7 @@ def _write_model(
     model.ClearField("graph")
     heads = [_initializer_head(name, value) for name, value in weights.items()]
     length = len(graph) + sum(map(len, heads)) + sum(map(_byte_count, weights.values()))
-    stream.write(model.SerializeToString() + _field_head(_GRAPH, length) + graph)
+    stream.write(model.SerializeToString() + field_head(_GRAPH, length) + graph)
     for head, value in zip(heads, weights.values()):
         stream.write(head)
         _write_values(stream, value)
@@ -61,19 +62,8 @@ def _write_model(
 def _initializer_head(name: str, value: OnnxValue) -> bytes:
     """All of an initializer that comes before its values."""
     length = _byte_count(value)
-    tensor = tensor_header(name, value).SerializeToString() + _field_head(_RAW_DATA, length)
-    return _field_head(_INITIALIZER, len(tensor) + length) + tensor
-
-
-def _field_head(number: int, length: int) -> bytes:
-    return bytes([number << 3 | 2, *_varint(length)])
-
-
-def _varint(number: int) -> Iterator[int]:
-    while number > 127:
-        yield number & 127 | 128
-        number >>= 7
-    yield number
+    tensor = tensor_header(name, value).SerializeToString() + field_head(_RAW_DATA, length)
+    return field_head(_INITIALIZER, len(tensor) + length) + tensor
 
 
 def _byte_count(value: OnnxValue) -> int:

@@ -9,6 +9,7 @@ from pbconv.base import dtypes
 from pbconv.exporters.program import Body, lower
 from pbconv.exporters.stablehlo.tape import HLO, HloValue, Tape
 from pbconv.graph import Node
+from pbconv.infer.calls import CASES
 from pbconv.kernel.facts import Fact
 
 
@@ -32,7 +33,7 @@ def branch(
     node: Node,
     results: Sequence[Fact],
 ) -> list[HloValue]:
-    name = "case" if node.op.endswith("Case") else "if"
+    name = "case" if node.op in CASES else "if"
     if name == "if":
         selector, bodies = _truth(out, selector), bodies[::-1]
     regions = [out.region([], partial(lower, HLO, body=body, args=args)) for body in bodies]

@@ -31,7 +31,7 @@ from pbconv.kernel.binding import is_pure
 from pbconv.kernel.facts import Fact
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions
-from pbconv.schema.op_sets import TABLE_READERS, TABLES
+from pbconv.schema.op_sets import CUDNN_OPS, TABLE_READERS, TABLES, TENSOR_ARRAY_OPS
 
 Outputs = Sequence[Traced | None]
 """None is a tensor that is dead in every run."""
@@ -220,7 +220,7 @@ class Walk:
         node, inputs = site.node, [operand.traced for operand in site.operands]
         outputs = None if _is_settled(site) else steps.explained(site, op)
         op_def = opdefs.find(node.op)
-        is_array = node.op.startswith("TensorArray")  # The older ones are not marked as stateful.
+        is_array = node.op in TENSOR_ARRAY_OPS  # The older ones are not marked as stateful.
         takes_ref = bool(op_def and any(arg.is_ref for arg in op_def.inputs))
         is_stateless = op and (op.reads_variable or (is_pure(op, ()) and not takes_ref))
         if (is_stateless and not is_array) or node.op in _HARMLESS:
@@ -233,7 +233,7 @@ class Walk:
             for key, held in site.scope.arrays.items():
                 site.scope.arrays[key] = replace(held, listed=None)
         has_handle = takes_ref or any(x.fact.dtype is dtypes.RESOURCE for x in inputs)
-        has_seed = op_def and "seed" in op_def.attrs and not node.op.startswith("Cudnn")
+        has_seed = op_def and "seed" in op_def.attrs and node.op not in CUDNN_OPS
         if has_seed and not has_handle:
             obstacle = Obstacle.at(node, "is random")
         else:

@@ -63,7 +63,7 @@ def _like_original(
 def interpolation_gradient(
     gradient: Array, original: Array, *, align_corners: bool, half_pixel_centers: bool, node: Node
 ) -> Array:
-    taps = resizing.bicubic_taps if "Bicubic" in node.op else resizing.bilinear_taps
+    taps = resizing.bicubic_taps if node.op == "ResizeBicubicGrad" else resizing.bilinear_taps
     taps = partial(taps, align_corners=align_corners, half_pixel_centers=half_pixel_centers)
     wide = gradient.astype(np.float64) if original.dtype == np.float64 else gradient
     return _by_taps(wide, original.shape[1:3], taps)

@@ -90,7 +90,7 @@ def ending_in(shape: PartialInts, *parameters: Shape) -> Shape:
     return result
 
 
-def _seeded(shape: PartialInts, seed: Shape, *parameters: Shape) -> Shape:
+def seeded_shape(shape: PartialInts, seed: Shape, *parameters: Shape) -> Shape:
     philox.check_seed(seed)
     return ending_in(shape, *parameters)
 
@@ -141,7 +141,7 @@ def _gamma(blocks: Blocks, alpha: float) -> float:
             return d * v * math.pow(next(uniforms), 1 / alpha) if alpha < 1 else d * v
 
 
-@op("StatelessRandomGammaV2", shape=_seeded)
+@op("StatelessRandomGammaV2", shape=seeded_shape)
 def gamma(shape: Vector, seed: Array, alpha: Array) -> Array:
     return _sampled(philox.from_seed(seed), shape, _gamma, alpha)
 
@@ -179,7 +179,7 @@ def _poisson(blocks: Blocks, rate: float) -> float:
             return k
 
 
-@op("StatelessRandomPoisson", shape=_seeded)
+@op("StatelessRandomPoisson", shape=seeded_shape)
 def poisson(shape: Vector, seed: Array, rate: Array) -> Array:
     if not (rate.astype(np.float64) < 1e18).all():
         raise PbconvError(f"the rates must be below 1e18, but reach {rate.max()}")
@@ -229,6 +229,6 @@ def binomial_from(start: Start, shape: Vector, counts: Array, chances: Array) ->
     return _sampled(start, shape, _binomial, counts, chances, strides=strides)
 
 
-@op("StatelessRandomBinomial", shape=_seeded)
+@op("StatelessRandomBinomial", shape=seeded_shape)
 def binomial(shape: Vector, seed: Array, counts: Array, chances: Array) -> Array:
     return binomial_from(philox.from_seed(seed), shape, counts, chances)

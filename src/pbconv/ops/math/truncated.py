@@ -17,7 +17,7 @@ from pbconv.kernel.registry import op
 from pbconv.kernel.rules import requested_shape
 from pbconv.kernel.state import State
 from pbconv.ops.math import philox
-from pbconv.ops.math.rejection import ending_in
+from pbconv.ops.math.rejection import seeded_shape
 from pbconv.ops.math.sampling import generator_of
 
 _FAR_TAIL = -30  # Here the distribution function nears the least float.
@@ -60,12 +60,7 @@ def truncated_by_rows(
     return _between(shares, *(part.reshape(column) for part in parameters))
 
 
-def _seeded(shape: PartialInts, seed: Shape, *parameters: Shape) -> Shape:
-    philox.check_seed(seed)
-    return ending_in(shape, *parameters)
-
-
-@op("StatelessParameterizedTruncatedNormal", shape=_seeded)
+@op("StatelessParameterizedTruncatedNormal", shape=seeded_shape)
 def truncated_by_seed(shape: Vector, seed: Array, *parameters: Array) -> Array:
     shares = philox.uniform_from(philox.from_seed(seed), shape, dtypes.FLOAT64)
     return _between(shares, *parameters)

@@ -49,7 +49,7 @@ def has_trees(ensemble: Ensemble) -> bool:
 
 @op("BoostedTreesCreateEnsemble", "BoostedTreesDeserializeEnsemble", shape=scalar)
 def fill(ensemble: Ensemble, stamp: int, serialized: bytes, *, node: Node) -> None:
-    if "Create" in node.op and ensemble.serialized is not None:
+    if node.op == "BoostedTreesCreateEnsemble" and ensemble.serialized is not None:
         return
     try:
         ensemble.proto = TreeEnsemble.FromString(serialized)

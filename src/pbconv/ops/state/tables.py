@@ -20,6 +20,7 @@ from pbconv.kernel.handles import Handle
 from pbconv.kernel.registry import op
 from pbconv.kernel.rules import scalar
 from pbconv.kernel.state import State, resource_key
+from pbconv.schema.op_sets import MUTABLE_TABLES
 
 _NAMING = ("container", "shared_name", "use_node_name_sharing")
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
@@ -43,7 +44,7 @@ class Table(Handle):
         self.value_shape = value_shape
         self.reserved = [key for array in reserved for key in self.keys_in(array)]
         """The keys with which a dense table marks its empty and deleted buckets."""
-        self.is_mutable = "Mutable" in node.op
+        self.is_mutable = node.op in MUTABLE_TABLES
         self.is_ready = self.is_mutable
         self.entries: dict[Hashable, Any] = {}
 

@@ -155,7 +155,8 @@ def assign_variable(
 def _step(node: Node, delta: Array) -> Callable[[Array], Array]:
     def change(old: Array) -> Array:
         _same_shapes(old.shape, delta.shape)
-        return np.asarray(old + delta if "Add" in node.op else old - delta)
+        adds = node.op in ("AssignAdd", "AssignAddVariableOp")
+        return np.asarray(old + delta if adds else old - delta)
 
     return change
 

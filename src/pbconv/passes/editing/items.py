@@ -10,8 +10,7 @@ import numpy as np
 from pbconv.base.dtypes import Array
 from pbconv.graph import Function, Node, Ref, ShapeAttr, Tensor
 from pbconv.graph.order import unused_name
-from pbconv.graph.subgraph import FEEDABLE
-from pbconv.passes.variables import VARIABLES
+from pbconv.graph.subgraph import FEEDABLE, VARIABLES
 from pbconv.rewrite.editor import as_constant
 
 _SHAPE_ATTRS = ("shape", "element_shape", "output_shapes")

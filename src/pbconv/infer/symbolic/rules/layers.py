@@ -84,7 +84,7 @@ def sliding_window(site: Site, x: Operand, kernel: Operand | None = None, *fused
     _only_channel_vectors(fused)
     taps: Sequence[Size] = kernel.shape[:-2] if kernel else window.size
     channels = depth.size // window.depth
-    if kernel and "Depthwise" in site.node.op:
+    if kernel and site.node.op in ("DepthwiseConv2dNative", "_FusedDepthwiseConv2dNative"):
         channels = site.equal(channels, kernel.shape[-2]) * kernel.shape[-1]
     elif kernel:
         if site.scope.is_usual and not isinstance(channels, int):  # There may also be groups.

@@ -177,7 +177,8 @@ def new_array(site: Site, size: Operand) -> tuple[Traced, ...]:
 @axes_of("TensorArrayWriteV3 TensorArrayWriteV2 TensorArrayScatterV3 TensorArrayScatterV2")
 def write(site: Site, handle: Operand, index: Operand, x: Operand, flow: Operand) -> Traced:
     held = _array(site, handle)
-    _store(site, handle.traced.array, held, *_holding(site, held, x, "Scatter" in site.node.op))
+    is_scatter = site.node.op in ("TensorArrayScatterV3", "TensorArrayScatterV2")
+    _store(site, handle.traced.array, held, *_holding(site, held, x, is_scatter))
     return site.made(0, (), None)
 
 
