@@ -1,5 +1,7 @@
 """What the file says of itself, its opset, and where its weights go."""
 
+import sys
+
 import numpy as np
 import onnx
 import pytest
@@ -7,10 +9,11 @@ from onnx_files import assert_agrees, exported, normal, ops_in, run
 from sketches import FLOAT, INT, Sketch
 
 import pbconv
-from pbconv.base.dtypes import INT64, STRING
+from pbconv.base.dtypes import FLOAT64, INT64, STRING
 from pbconv.exporters.onnx import saving
 from pbconv.exporters.onnx.table import ONNX
 from pbconv.exporters.table import Lowering
+from pbconv.formats import onnx_library
 
 
 def ends(path):
@@ -88,6 +91,25 @@ def test_the_opset_is_the_one_asked_for(opset, tmp_path):
 def test_an_opset_out_of_range(opset, tmp_path):
     with pytest.raises(pbconv.PbconvError, match=rf"from 11 to \d+.* but is {opset}"):
         exported(dense(), ["y"], tmp_path, opset=opset)
+
+
+def test_opset_11_clips_float64(tmp_path):
+    s = Sketch()
+    y = s.add("Relu6", s.feed("x", FLOAT64, (4,)))
+    assert_agrees(s, [y], tmp_path, [[-1, 0.1, 7, np.nan]], opset=11)
+
+
+def test_the_checker_works_where_onnx_is_not_imported(tmp_path, monkeypatch):
+    model = onnx.load(exported(dense(), ["y"], tmp_path))
+    good = model.SerializeToString()
+    model.graph.node[0].op_type = "Nonsense"
+    monkeypatch.delitem(sys.modules, "onnx")
+    assert onnx_library.complaint(good) == ""
+    assert "Nonsense" in onnx_library.complaint(model.SerializeToString())
+    assert onnx.ModelProto.FromString(onnx_library.with_shapes(good)).graph.output
+    usages = [("Gelu", ["tensor(float)"], []), ("If", [], ["seq(tensor(float))"])]
+    assert [found[0] for found in onnx_library.opsets_with(usages)] == [20, 13]
+    assert "onnx" not in sys.modules
 
 
 def test_an_op_that_needs_a_later_opset_says_so(tmp_path):

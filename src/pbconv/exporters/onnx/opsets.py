@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pbconv.base import extras
-from pbconv.base.dtypes import FLOAT32
+from pbconv.base.dtypes import FLOAT32, FLOAT64
 from pbconv.base.errors import PbconvError
 from pbconv.exporters.onnx import tensors
 from pbconv.exporters.onnx.encoding import described, empty_model
@@ -76,6 +76,8 @@ def _in_opset_11(step: Step) -> OnnxValue | None:
         return None
     if step.op in _STRICT:
         return x.tape.op(_STRICT[step.op], step.inputs) | x.equals(step.input(1))
+    if step.op == "Clip" and x.dtype is FLOAT64:  # ONNX Runtime has no kernel for it.
+        return tensors.minimum(tensors.maximum(x, step.input(1)), step.input(2))
     if step.op in ("Max", "Min", "Clip") and x.dtype.is_integer:
         for op, y in zip(["Max", "Min"] if step.op == "Clip" else [step.op], step.inputs[1:]):
             assert y
