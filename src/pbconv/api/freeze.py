@@ -16,8 +16,8 @@ from pbconv.graph import Node, Ref
 from pbconv.graph.order import reached_nodes, unused_name
 from pbconv.loading.opening import Opened, Signature, open_model
 from pbconv.model.parts import End, Part, part_of
+from pbconv.passes.freezing import Freezer
 from pbconv.passes.pipelines import before_freezing
-from pbconv.passes.resources import Freezer
 from pbconv.passes.variables import writes_variables
 from pbconv.rewrite.editor import as_identity
 from pbconv.rewrite.passes import Pass, Rewriter
@@ -105,7 +105,7 @@ def _freeze(part: Part, expose_state: bool) -> Freezer:
 
 
 def _expose_state(part: Part, rewriter: Rewriter) -> None:
-    from pbconv.passes.exposing import expose_state
+    from pbconv.passes.exposed_state import expose_state
 
     taken = set(rewriter.function.body.nodes)
     function, exposed = expose_state(

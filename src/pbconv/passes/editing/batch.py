@@ -25,7 +25,7 @@ from pbconv.infer.calls import WHILES
 from pbconv.infer.forward import Inference, Inferred
 from pbconv.kernel.facts import Fact
 from pbconv.kernel.inputs import partial_ints
-from pbconv.passes.editing.items import ITEM_SHAPES, with_input, with_open_items
+from pbconv.passes.editing.item_shapes import ITEM_SHAPES, with_input, with_open_items
 from pbconv.rewrite.editor import as_constant
 from pbconv.rewrite.library import GrowingLibrary
 from pbconv.rewrite.passes import Pass, Rewriter

@@ -19,7 +19,7 @@ from pbconv.graph.order import MERGES, reachable, sort_nodes, unused_name
 from pbconv.graph.subgraph import FEEDABLE
 from pbconv.infer.forward import Inference, Inferred
 from pbconv.kernel.inputs import partial_ints
-from pbconv.passes.editing.items import with_input
+from pbconv.passes.editing.item_shapes import with_input
 from pbconv.rewrite.editor import as_constant
 from pbconv.schema import opdefs
 from pbconv.schema.functions import Functions

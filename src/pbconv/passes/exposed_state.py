@@ -13,7 +13,7 @@ from pbconv.graph.subgraph import VARIABLES
 from pbconv.infer.bodies import called
 from pbconv.kernel import registry
 from pbconv.kernel.state import State, Variable
-from pbconv.passes.resources import on_value
+from pbconv.passes.freezing import on_value
 from pbconv.passes.variables import variable_of, writes_variables
 from pbconv.rewrite.editor import as_identity
 from pbconv.schema import opdefs
