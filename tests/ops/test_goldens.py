@@ -9,7 +9,7 @@ from pbconv.schema.window import WINDOW_ATTRS
 BY_FAMILY = {family: recordings.load(family) for family in recordings.families()}
 # TensorFlow cannot run these unless they are fed, and then they do not run.
 NEVER_RUN = {"PlaceholderV2"}
-# These need a model's files, so tests/test_loading.py runs them.
+# These need a model's files, so tests/loading/ runs them.
 NEED_FILES = {"RestoreV2", "InitializeTableFromTextFile", "InitializeTableFromTextFileV2"}
 
 

@@ -19,7 +19,7 @@ from pbconv.graph.order import (
     sort_nodes,
 )
 from pbconv.graph.predictions import predictions_first
-from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS
+from pbconv.graph.subgraph import FEEDABLE, PLACEHOLDERS, VARIABLES
 
 Users = Mapping[str, list[str]]
 
@@ -31,7 +31,7 @@ _HOUSEKEEPING_OPS = re.compile(
 _TRAINING_SCOPES = re.compile(
     r"(^|/)(gradients|gradient_tape|zero_fraction|report_uninitialized_\w+)(_\d+)?/"
 )
-_VARIABLE_OPS = re.compile(r"Variable(V2)?|VarHandleOp|ReadVariableOp")
+_VARIABLE_OPS = VARIABLES | {"ReadVariableOp"}
 _OPTIMIZER_OPS = re.compile(r"(Resource)?(Sparse)?Apply\w+")
 _SAVER_SCOPE = re.compile(r"save(_\d+)?/")
 _EFFECT_OPS = re.compile(
@@ -77,7 +77,7 @@ def likely_outputs(graph: Graph) -> list[str]:
         for ref in node.inputs:
             users[ref.node].append(name)
 
-    variables = _of_kind(nodes, _VARIABLE_OPS)
+    variables = {name for name, node in nodes.items() if node.op in _VARIABLE_OPS}
     chores = _of_kind(nodes, _HOUSEKEEPING_OPS)
     chores.update(name for name, node in nodes.items() if _is_for_saving(node))
     # Gradients that were kept in a frozen graph are part of its answer.
