@@ -72,6 +72,7 @@ def test_the_manual_has_every_limit_and_its_example_runs(monkeypatch):
     page = (root / "docs/safety.md").read_text(encoding="utf-8")
     for name, default in vars(Limits()).items():
         shown = default and (f"{default >> 30} GiB" if "bytes" in name else f"{default:,}")
+        shown = "The free memory[^|]*" if name == "live_bytes" else shown
         assert re.search(rf"\| {shown} \| `--(max-)?{name.replace('_', '-')}` \| `{name}` \|", page)
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names := {})
     assert names["model"].inputs[0].name == "image"

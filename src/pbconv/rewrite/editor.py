@@ -217,11 +217,10 @@ class Editor:
 
         def place(node: Node, _: Sequence[Fact]) -> list[tuple[Ref, Fact]]:
             if node.op == "Const":
-                made = self.add_constant(node.attrs["value"].array(), ref, node.attrs["dtype"])
+                refs = [self.add_constant(node.attrs["value"].array(), ref, node.attrs["dtype"])]
             else:
                 own = node.name.removeprefix(stem)  # Or names would grow along a chain.
-                made = self.add_node(node.replace(name=stem.removesuffix(own) + own))
-            refs = [Ref(made.node, made.port + port) for port in range(len(node.dtypes or ()))]
+                refs = self.add_outputs(node.replace(name=stem.removesuffix(own) + own))
             return [(output, self.fact(output)) for output in refs]
 
         fact = self.fact(ref)
@@ -236,6 +235,10 @@ class Editor:
 
     def add_node(self, node: Node, fact: Fact | None = None) -> Ref:
         """Add `node` under a new name like its own. `fact` spares inferring its one output."""
+        return self.add_outputs(node, fact)[0]
+
+    def add_outputs(self, node: Node, fact: Fact | None = None) -> list[Ref]:
+        """As `add_node`, for all its outputs. If it is folded, each is of another node."""
         node = node.replace(name=self._new_name(node.name))
         self._count(node.inputs, 1)
         self._added_inputs.update(node.inputs)
@@ -244,7 +247,8 @@ class Editor:
         else:
             self._inference.update(node, self._inferred)
         self._visit(node)
-        return self._forwarded.get(Ref(node.name), Ref(node.name))
+        outputs = [Ref(node.name, port) for port in range(len(node.dtypes or ()) or 1)]
+        return [self._forwarded.get(output, output) for output in outputs]
 
     def add_constant(self, value: Array, like: Ref, dtype: DType | None = None) -> Ref:
         """Add a constant that is alive whenever, and in whichever TF1 loop, `like` is."""

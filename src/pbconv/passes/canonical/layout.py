@@ -39,10 +39,8 @@ def _listed_last(vector: Ref, rank: int, near: Node, editor: Editor) -> Ref:
 
 def _turned_back(node: Node, last: Node, rank: int, editor: Editor) -> Node:
     """`node`, as its channels-last form followed by a Transpose."""
-    made = editor.add_node(last)
-    image = _transposed(made, _to_first(rank), node, editor)
-    others = [Ref(made.node, port) for port in range(1, len(node.dtypes or ()))]
-    return as_identity(node, [image, *others])
+    image, *others = editor.add_outputs(last)
+    return as_identity(node, [_transposed(image, _to_first(rank), node, editor), *others])
 
 
 @rule()
