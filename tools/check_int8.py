@@ -44,6 +44,8 @@ for path in sys.argv[1:]:
     except Exception as error:
         print(json.dumps(f"refused: {str(error)[:150]}"), flush=True)
 """
+# TFLite Micro pads with 0 for the zero point, and its ELU rounds tiny values to 0.
+MICRO_FAULTS = ("SpaceToBatchND", "Elu, tiny")
 # What the first convolution's weights, and its bias, are multiplied by.
 RANGES = {
     "plain": (1, 1),
@@ -107,7 +109,8 @@ def main():
         print(f"{python}: {len(paths) - len(found)} of {len(paths)} files agree", flush=True)
         for path, fault in found:
             print(f"  {path.stem}: {fault}", flush=True)
-            has_failed |= not fault.startswith("refused")
+            is_known = path.stem.startswith(MICRO_FAULTS)
+            has_failed |= not (is_known or fault.startswith("refused"))
     return has_failed
 
 

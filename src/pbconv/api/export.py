@@ -256,7 +256,7 @@ def _through_back_end(
 
             if is_aware:
                 program = _program(part, quantizing.keeping_learned_ranges(needs))
-            running = partial(_running, to, program=program, options=options)
+            running = partial(_running, to, program=program)
             files = quantizing.Files(to, partial(_write, to), running)
             quantizer = quantizing.Quantizer(part, program, options, files, data, feeds)
             version, quantized = quantizer.write(draft, is_verified)
@@ -354,7 +354,7 @@ def _checked(options: Options, to: str) -> Options:
 
 @contextmanager
 def _running(to: str, path: Path, program: Program, options: Options) -> Iterator[Candidate]:
-    with RuntimeModel(path, to) as model:
+    with RuntimeModel(path, to, optimize=options.int8) as model:
         run = partial(model.run, seconds=_MOST_SECONDS)
         if options.channels_first:
             run = _back_end(to).in_model_layout(run, program, options)

@@ -86,7 +86,8 @@ class Files(NamedTuple):
 
     target: str
     write: Callable[[Program, Path, Options], Any]
-    running: Callable[[Path], AbstractContextManager[Candidate]]
+    running: Callable[..., AbstractContextManager[Candidate]]
+    """It takes a path, and the `options` that the file is run by."""
 
 
 def keeping_learned_ranges(needs: Needs) -> Needs:
@@ -188,6 +189,9 @@ class Quantizer:
             self._program.outputs = program.outputs
         return version
 
+    def _running(self, path: Path, is_final: bool = False) -> AbstractContextManager[Candidate]:
+        return self._files.running(path, options=dataclasses.replace(self._options, int8=is_final))
+
     def _calibrate(self, probe: Path) -> None:
         tensors, count = self._network.tensors(), len(self._part.outputs)
         products = (layer for layer in self._network.layers if layer.rule.kind is Kind.PRODUCT)
@@ -195,7 +199,7 @@ class Quantizer:
         is_vital = np.array([x in multiplied or x in self._network.outputs for x in tensors], bool)
         lows, highs = np.zeros((2, len(tensors)))
         self._rows = 0
-        with self._files.running(probe) as run:
+        with self._running(probe) as run:
             for batch in progress(self._batches(), "Calibrating"):
                 values = run(batch.feeds)[count:]
                 lows = np.minimum(lows, [x.min(initial=0) for x in values])
@@ -283,7 +287,7 @@ class Quantizer:
     def _output_errors(self, exact: Path, draft: Path, done: Quantized) -> list[OutputDifference]:
         tallies = [Tally(name) for name in self._program.outputs]
         grids = list(map(done.output_scales.get, self._program.outputs))
-        with self._files.running(exact) as run_exact, self._files.running(draft) as run_int8:
+        with self._running(exact) as run_exact, self._running(draft, True) as run_int8:
             for feeds, rows, is_filled_up in progress(self._batches(), "Measuring"):
                 results = zip(run_int8(self._encoded(feeds, done)), run_exact(feeds))
                 for tally, grid, (found, expected) in zip(tallies, grids, results):
@@ -298,7 +302,7 @@ class Quantizer:
     def _worst_layers(self, floats: Path, ints: Path, done: Quantized) -> list[LayerLoss]:
         tensors, count = self._network.tensors(), len(self._part.outputs)
         tallies = [Tally("") for _ in tensors]
-        with self._files.running(floats) as run_float, self._files.running(ints) as run_int8:
+        with self._running(floats) as run_float, self._running(ints) as run_int8:
             for batch in islice(self._batches(), _BATCHES_FOR_LAYERS):
                 found = list(map(_sample, run_int8(self._encoded(batch.feeds, done))[count:]))
                 for tally, x, y in zip(tallies, found, run_float(batch.feeds)[count:]):

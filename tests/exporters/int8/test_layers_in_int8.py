@@ -133,6 +133,26 @@ def test_a_mask_that_is_folded_into_a_bias(target, tmp_path):
 
 
 @TARGETS
+def test_a_sigmoid_gets_its_input_only_where_it_is_not_flat(target, tmp_path):
+    sketch = graph(lambda s, x: s.add("Sigmoid", conv(s, x, bias=np.array([900, 0, 0, 0], "f4"))))
+    assert quantize(target, tmp_path, sketch, samples())[1] < 0.02
+
+
+def test_onnx_runtime_fuses_a_residual_block(tmp_path):
+    def build(s, x):
+        skipped = s.add("Relu6", conv(s, x))
+        return dense(s, s.add("AddV2", skipped, conv(s, skipped, seed=1)))
+
+    quantize("onnx", tmp_path, graph(build), samples())
+    settings = needs_runtime("onnx").SessionOptions()
+    settings.optimized_model_filepath = str(fused := tmp_path / "fused.onnx")
+    needs_runtime("onnx").InferenceSession(tmp_path / "model.onnx", settings)
+    ops = {node.op_type for node in pytest.importorskip("onnx").load(fused).graph.node}
+    assert {"QLinearConv", "QLinearAdd", "QGemm"} <= ops
+    assert not {"Conv", "Add", "Gemm"} & ops
+
+
+@TARGETS
 def test_columns_are_normalized_before_they_are_quantized(target, tmp_path):
     sizes = np.array([1e-2, 1, 1e3], "f4")
     sketch = graph(

@@ -44,6 +44,8 @@ class Rule(NamedTuple):
     """From the inputs' scales, the finest that kernels take for the output."""
     is_lossy: bool = False
     """Whether it loses so much that it is int8 only in a file that can have no float op."""
+    flat_beyond: float = 0.0
+    """If it is not 0, the input may be clipped to this on both sides."""
 
 
 FLOAT, MOVING, AVERAGING = Rule(Kind.FLOAT), Rule(Kind.MOVING), Rule(Kind.AVERAGING)
@@ -51,8 +53,9 @@ READING, LINEAR = Rule(Kind.READING), Rule(Kind.RESCALING)
 MULTIPLYING = Rule(Kind.RESCALING, finest=lambda scales: scales[0] * scales[1] / 128)
 PRODUCT = MULTIPLYING._replace(kind=Kind.PRODUCT)
 LOSSY = Rule(Kind.RESCALING, finest=lambda _: 0, is_lossy=True)
-PROBABILITY = Rule(Kind.RESCALING, Grid(1 / 256, -128))
-TANH = Rule(Kind.RESCALING, Grid(1 / 128, 0))
+SOFTMAX = Rule(Kind.RESCALING, Grid(1 / 256, -128))
+SIGMOID = SOFTMAX._replace(flat_beyond=8.0)
+TANH = Rule(Kind.RESCALING, Grid(1 / 128, 0), flat_beyond=4.0)
 LOG_PROBABILITY = Rule(Kind.RESCALING, Grid(16 / 256, 127))
 
 

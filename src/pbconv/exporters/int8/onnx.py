@@ -1,4 +1,8 @@
-"""int8 for ONNX: float ops between QuantizeLinear and DequantizeLinear, which runtimes fuse."""
+"""int8 for ONNX: float ops between QuantizeLinear and DequantizeLinear, which runtimes fuse.
+
+Activations are stored as uint8, 128 higher. As int8, ONNX Runtime on x86 would leave each layer
+float whose input or output has two readers.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from pbconv.base import dtypes
-from pbconv.base.dtypes import FLOAT32, Array
+from pbconv.base.dtypes import FLOAT32, INT8, UINT8, Array, DType
 from pbconv.exporters.int8 import network as rules
 from pbconv.exporters.int8.grids import Grid, Scaled, by_channel, is_usable
 from pbconv.exporters.int8.network import Int8Layer, Kind, Layer, Network, Plan, Rule
@@ -27,7 +30,8 @@ _RULES = {
         (rules.LINEAR, "LeakyRelu PRelu HardSwish HardSigmoid Elu Gelu Abs Neg"),
         (rules.MULTIPLYING, "Mul"),
         (rules.LOSSY, "LayerNormalization Div Sqrt Reciprocal Pow Exp Erf"),
-        (rules.PROBABILITY, "Softmax Sigmoid"),
+        (rules.SOFTMAX, "Softmax"),
+        (rules.SIGMOID, "Sigmoid"),
         (rules.TANH, "Tanh"),
         (rules.LOG_PROBABILITY, "LogSoftmax"),
         (rules.AVERAGING, "AveragePool Resize"),
@@ -57,7 +61,7 @@ class _Steps:
         self.steps.append(y.step)
         return y
 
-    def new(self, like: OnnxValue, dtype: dtypes.DType = FLOAT32) -> OnnxValue:
+    def new(self, like: OnnxValue, dtype: DType = FLOAT32) -> OnnxValue:
         return OnnxValue(self._out, dtype, like.shape)
 
     def stored(self, array: Array) -> OnnxValue:
@@ -118,8 +122,9 @@ class Writer:
         body, new = self._out.body, self._new
         for at, x in enumerate(body.inputs):
             if grid := plan.grids.get(x):
-                body.inputs[at] = new.new(x, dtypes.INT8)
-                self._dequantize(body.inputs[at], grid, x)
+                body.inputs[at] = new.new(x, INT8)
+                given = self._convert("DequantizeLinear", body.inputs[at], grid, new.new(x), INT8)
+                self._dequantize(self._quantize(given, grid), grid, x)
         chains = [found for found in self._chains.values() if found[0] in plan.layers]
         waiting = {step for _, chain in chains for step in chain}
         for step in body.steps:
@@ -130,9 +135,7 @@ class Writer:
                 self._write_int8(layer, chain, plan.layers[layer])
         for at, y in enumerate(body.outputs if plan.has_int8_ends else ()):
             if grid := plan.grids.get(y):
-                levels = self._levels[y, grid]
-                is_taken = levels in body.inputs or levels in body.outputs
-                body.outputs[at] = self._quantize(y, grid) if is_taken else levels
+                body.outputs[at] = self._convert("QuantizeLinear", y, grid, new.new(y, INT8), INT8)
         for x in exposed:
             flat = OnnxValue(self._out, FLOAT32, (None,))
             body.outputs.append(new.add("Reshape", [x, self._out.ints([-1])], flat))
@@ -162,24 +165,23 @@ class Writer:
                 raw.step = chain[-1]
                 self._dequantize(self._quantize(raw, grid), grid, y)
 
-    def _settings(self, grid: Grid) -> list[OnnxValue]:
-        return [self._out.array(grid.scale, FLOAT32), self._out.array(grid.zero_point, dtypes.INT8)]
+    def _convert(self, op: str, x: OnnxValue, grid: Grid, y: OnnxValue, stored: DType) -> OnnxValue:
+        zero = self._out.array(grid.zero_point + 128 * (stored is UINT8), stored)
+        return self._new.add(op, [x, self._out.array(grid.scale, FLOAT32), zero], y)
 
     def _quantize(self, x: OnnxValue, grid: Grid) -> OnnxValue:
-        levels = self._new.new(x, dtypes.INT8)
-        return self._new.add("QuantizeLinear", [x, *self._settings(grid)], levels)
+        return self._convert("QuantizeLinear", x, grid, self._new.new(x, UINT8), UINT8)
 
     def _dequantize(self, levels: OnnxValue, grid: Grid, y: OnnxValue) -> OnnxValue:
         self._levels[y, grid], self._views[y, grid] = levels, y
-        return self._new.add("DequantizeLinear", [levels, *self._settings(grid)], y)
+        return self._convert("DequantizeLinear", levels, grid, y, UINT8)
 
     def _as_int8(self, x: OnnxValue, grid: Grid) -> OnnxValue:
-        if (x, grid) not in self._levels:
-            values = _constant(x)
-            self._levels[x, grid] = (
-                self._quantize(x, grid) if values is None else self._new.stored(grid.levels(values))
-            )
-        return self._levels[x, grid]
+        if (x, grid) in self._levels:
+            return self._levels[x, grid]
+        if (values := _constant(x)) is None:
+            return self._levels.setdefault((x, grid), self._quantize(x, grid))
+        return self._new.stored(np.asarray(grid.levels(values).astype(np.int16) + 128, np.uint8))
 
     def _view(self, x: OnnxValue, grid: Grid) -> OnnxValue:
         """`x` as the result of a DequantizeLinear with this grid."""

@@ -107,6 +107,9 @@ class _Planner:
         elif kind is Kind.MOVING and len(results) == 1:
             own = self._own(results[0]) if _merges(layer) else None
             self._wishes[layer] = self._wished(results[0]) or own
+        elif (end := layer.rule.flat_beyond) and self._own(layer.inputs[0]):
+            low, high = self._ranges[layer.inputs[0]]
+            self._wishes[layer] = Grid.covering(max(low, -end), min(high, end))
 
     def _objection(self, layer: Layer, leads: bool) -> str | None:
         if layer.rule.kind is Kind.FLOAT:
