@@ -12,7 +12,7 @@ PYTEST := pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 .PHONY: test lint demo fuzz check-limits check-exports matrix matrix-oldest matrix-newest install-check \
 	docs interface op-index op-methods mlir-ops proto proto-check opdefs goldens saved-models spellings digits jax-model \
 	differential proto-compare check-tuned check-jax check-rewritten check-functional check-mlir bench bench-run bench-text bench-each \
-	compare-importer releases check-releases check-saved-model check-onnx check-other-runtimes export-coverage check-transformers bench-onnx bench-tflite bench-jax
+	compare-importer releases check-releases check-saved-model check-onnx check-int8 check-other-runtimes export-coverage check-transformers bench-onnx bench-tflite bench-jax
 
 # Every day
 
@@ -151,6 +151,11 @@ check-saved-model: $(TF_VENV)
 
 check-releases: $(VENV) $(RELEASES:%=.venv-tf-%/.release)
 	PYTHONPATH=tests $(BIN)/python tools/check_releases.py $(call pythons,$(RELEASES))
+
+# PYTHONS: interpreters that have tflite-runtime or tflite-micro.
+check-int8: $(VENV)
+	rm -rf build/int8 && mkdir -p build
+	$(BIN)/python tools/check_int8.py build/int8 $(PYTHONS)
 
 compare-importer: $(TF_VENV)
 	$(TF) tools/compare_importer.py $(MODELS) --seed $(SEED)
