@@ -13,11 +13,10 @@ from pbconv.checks.subject import Subject
 from pbconv.formats.saved_model import init_ops
 from pbconv.graph import Graph, Node, Ref
 from pbconv.graph.order import reached_nodes
-from pbconv.schema.op_sets import op_set
+from pbconv.schema.op_sets import TEXT_FILE_FILLERS, op_set
 
 _SAVES = op_set("Save SaveV2 SaveSlices MergeV2Checkpoints")
 _RESTORES = op_set("Restore RestoreV2 RestoreSlice")
-_VOCABULARY_READERS = op_set("InitializeTableFromTextFile InitializeTableFromTextFileV2")
 _PYTHON_CALLS = op_set("EagerPyFunc PyFunc PyFuncStateless")
 _WRITERS = op_set("""
     CalibrationStatisticsSaver CreateSummaryDbWriter CreateSummaryFileWriter DatasetToTFRecord
@@ -44,7 +43,7 @@ _DEBUGGERS = op_set(
 _HAZARDS = {
     _PYTHON_CALLS: ("runs-python", "call Python code"),
     _WRITERS | _SAVES: ("file-access", "write files"),
-    _READERS | _RESTORES | _VOCABULARY_READERS: ("file-access", "read files"),
+    _READERS | _RESTORES | TEXT_FILE_FILLERS: ("file-access", "read files"),
     _NETWORK_USERS: ("network-access", "use the network"),
 }
 
@@ -76,7 +75,7 @@ def _find_hazards(subject: Subject) -> Iterator[Diagnostic]:
             if not (hazard := _hazard(node)):
                 continue
             place = function, node.name
-            is_vocabulary = node.op in _VOCABULARY_READERS and node.inputs
+            is_vocabulary = node.op in TEXT_FILE_FILLERS and node.inputs
             is_loading = meta and place not in answering
             if is_vocabulary and is_loading and assets().is_asset(function, node.inputs[-1]):
                 continue

@@ -70,7 +70,7 @@ def pool(node: Node, _: Shapes, outputs: Shapes) -> Dim:
 
 
 def lstm(node: Node, inputs: Shapes, _: Shapes) -> Dim:
-    first = 0 if "Cell" in node.op else 1
+    first = 0 if node.op == "LSTMBlockCell" else 1
     return _product(2, _size(inputs[first], stop=-1), _size(inputs[first + 3]))
 
 

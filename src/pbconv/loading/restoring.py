@@ -28,11 +28,11 @@ from pbconv.passes.variables import variable_of
 from pbconv.rewrite.editor import as_constant
 from pbconv.runtime.session import Options, Session
 from pbconv.schema.functions import Functions, Instance, normalize_function
+from pbconv.schema.op_sets import TEXT_FILE_FILLERS
 
 if TYPE_CHECKING:
     from pbconv.loading.keys import Weights
 
-_TEXT_FILE_OPS = ("InitializeTableFromTextFile", "InitializeTableFromTextFileV2")
 Unusable = dict[Hashable, str]
 
 
@@ -150,7 +150,7 @@ def _runnable_part(
     functions = Functions(graph.functions)
 
     def fault(node: Node) -> str | None:
-        if node.op in _TEXT_FILE_OPS and not has_assets:
+        if node.op in TEXT_FILE_FILLERS and not has_assets:
             return "it is filled from a file, and only a SavedModel's assets may be read"
         if node.op in graph.functions or registry.is_supported(node.op):
             return None

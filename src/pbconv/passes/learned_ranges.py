@@ -13,10 +13,14 @@ LEARNED_GRID = "_learned_grid"
 """An attr of an Identity: the scale and the zero point with which its input is to be int8."""
 _FAKE_QUANT = ("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars")
 _ROUND_TRIP = "QuantizeAndDequantizeV2"
+_ALL_FAKE_QUANT = (
+    *(*_FAKE_QUANT, "FakeQuantWithMinMaxVarsPerChannel"),
+    *("QuantizeAndDequantize", _ROUND_TRIP, "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4"),
+)
 
 
 def is_fake_quantizing(node: Node) -> bool:
-    return node.op.startswith(("FakeQuantWithMinMax", "QuantizeAndDequantize"))
+    return node.op in _ALL_FAKE_QUANT
 
 
 @graph_pass

@@ -23,6 +23,7 @@ TABLE_FILLERS = op_set("""
     LookupTableImport LookupTableImportV2 InitializeTable InitializeTableV2
     InitializeTableFromTextFile InitializeTableFromTextFileV2 InitializeTableFromDataset
 """)
+TEXT_FILE_FILLERS = op_set("InitializeTableFromTextFile InitializeTableFromTextFileV2")
 TABLE_READERS = op_set("""
     LookupTableFind LookupTableFindV2 LookupTableSize LookupTableSizeV2 LookupTableExport
     LookupTableExportV2
