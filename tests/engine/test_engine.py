@@ -1,6 +1,7 @@
 """The onnxruntime engine gives NumPy's results and NumPy's errors, on every run."""
 
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -250,6 +251,23 @@ def test_the_profile_says_what_ran_where():
     flags = ["--random", "--engine", "onnxruntime", "--provider", "cpu", "--profile", "--json"]
     document = json.loads(CliRunner().invoke(main, ["run", str(DIGITS), *flags]).stdout)
     assert any(x["op"].startswith("ONNX Runtime on CPU, ") for x in document["profile"]["ops"])
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_a_forked_process_runs_and_ends_and_no_telemetry_is_on():
+    code = f"""
+import os, signal, numpy, pbconv
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+model = pbconv.load({str(DIGITS)!r}, engine="onnxruntime")
+model.run(feeds := {{"image": numpy.ones((4096, 8, 8, 1))}})
+assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+if os.fork():
+    assert os.wait()[1] == 0
+else:
+    signal.alarm(30)
+    model.run(feeds)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_default_engine_imports_none_of_it():

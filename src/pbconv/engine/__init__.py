@@ -1,5 +1,1 @@
 """The `onnxruntime` engine: parts of a plan are exported to ONNX, and the rest stays in NumPy."""
-
-from pbconv.base import extras
-
-extras.require("onnxruntime", package="onnxruntime", extra="onnx")

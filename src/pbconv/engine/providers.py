@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
+import os
 import warnings
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,6 +27,19 @@ _FULL_PRECISION: Mapping[str, Mapping[str, str]] = {
     "OpenVINO": {"load_config": json.dumps({"CPU": _FLOAT32, "GPU": _FLOAT32})},
     "QNN": {"enable_htp_fp16_precision": "0"},
 }
+
+
+_sessions: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def _keep_sessions() -> None:
+    """A forked process can run a session, but freeing it waits for threads that it lacks."""
+    for session in _sessions:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_keep_sessions)
 
 
 class EngineError(UnsupportedError):
@@ -68,6 +84,7 @@ def open_session(model: bytes, weights: Mapping[str, Any], provider: str, thread
         session.disable_fallback()
         if session.get_providers()[0] != provider + _SUFFIX:
             raise RuntimeError("it did not start; check that its libraries and drivers are there")
+        _sessions.add(session)
         return session
 
     if provider == CPU:
