@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import pkgutil
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from pbconv.base import shapes
@@ -94,6 +95,6 @@ def in_model_layout(run: _Run, program: Program, options: Options) -> _Run:
 
     def turned(args: list[Array]) -> list[Array]:
         results = run([x.transpose(_TO_NCHW) if turn else x for x, turn in zip(args, inputs)])
-        return [y.transpose(_TO_NHWC) if turn else y for y, turn in zip(results, outputs)]
+        return [y.transpose(_TO_NHWC) if turn else y for y, turn in zip_longest(results, outputs)]
 
     return turned
