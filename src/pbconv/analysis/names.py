@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
-from pbconv.analysis.pipelines import with_pipelines
+from pbconv.analysis.input_pipelines import with_pipelines
 from pbconv.base.errors import PbconvError, did_you_mean, printable
 from pbconv.base.phrases import abridged
 from pbconv.graph import Graph, Ref
@@ -83,7 +83,7 @@ class Names:
         """The main graph, with the bodies of the functions that the signature calls."""
         if not self.graph.functions:
             return self.graph
-        from pbconv.passes.expanding import expanded
+        from pbconv.passes.inner_tensors import expanded
 
         return expanded(self.graph, self._used(self.graph))
 
@@ -128,7 +128,7 @@ class Names:
     def _why_missing(self, name: str) -> str:
         node = Ref.parse(name).node
         if self.graph.functions:
-            from pbconv.passes.expanding import enclosing_node
+            from pbconv.passes.inner_tensors import enclosing_node
 
             if outer := enclosing_node(self.expanded, node):
                 return (

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from pbconv.analysis.consumers import Consumers, Place
-from pbconv.analysis.pipelines import listed_shape
+from pbconv.analysis.input_pipelines import listed_shape
 from pbconv.analysis.survey import Survey
 from pbconv.base import shapes
 from pbconv.base.shapes import Shape

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from pbconv.analysis.input_pipelines import is_piped, piped_shape
 from pbconv.analysis.names import Names, listed_names
-from pbconv.analysis.pipelines import is_piped, piped_shape
 from pbconv.base import shapes
 from pbconv.base.dtypes import DType
 from pbconv.base.errors import PbconvError, printable

@@ -12,7 +12,7 @@ from pbconv.graph import Ref
 from pbconv.graph.order import ancestors
 from pbconv.graph.subgraph import VARIABLES
 from pbconv.kernel.state import resource_key
-from pbconv.loading.sources import find_sources, resources_under, sound_variables
+from pbconv.loading.variable_sources import find_sources, resources_under, sound_variables
 from pbconv.schema.op_sets import ASSIGNMENTS
 
 _NOT_FROZEN = "the graph is not frozen, so it runs only with --checkpoint"

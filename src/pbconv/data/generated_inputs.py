@@ -13,7 +13,7 @@ import numpy as np
 
 from pbconv.analysis.consumers import LOOKUPS, STRING_SPLITS, Consumers, Content, Place, Use
 from pbconv.analysis.features import features
-from pbconv.analysis.pipelines import listed_shape
+from pbconv.analysis.input_pipelines import listed_shape
 from pbconv.base import dtypes, extras, limits, shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.data.random_values import USUAL, Spread, padded_unevenly, random_input

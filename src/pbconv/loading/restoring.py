@@ -22,7 +22,7 @@ from pbconv.kernel.state import CHECKPOINT_PREFIX, State, resource_key
 from pbconv.loading.initializers import constant_initializers
 from pbconv.loading.opening import Opened
 from pbconv.loading.savers import V1_RESTORES
-from pbconv.loading.sources import find_sources
+from pbconv.loading.variable_sources import find_sources
 from pbconv.passes.simplify.inline import inline_calls
 from pbconv.passes.variables import variable_of
 from pbconv.rewrite.editor import as_constant

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from pbconv.analysis.pipelines import takes_from_pipeline
+from pbconv.analysis.input_pipelines import takes_from_pipeline
 from pbconv.analysis.survey import Survey, placeholder
 from pbconv.base import shapes
 from pbconv.base.dtypes import Array, DType
