@@ -21,6 +21,7 @@ from pbconv.cli import main
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ALL_PAGES = [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]
 EXEMPT = ("performance.md",)  # Its examples are benchmarks.
 BLOCK = re.compile(r"^```(python|pycon|console|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
@@ -74,7 +75,7 @@ def test_examples(page, tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", ALL_PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     broken = []
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", read(page)):
@@ -91,7 +92,7 @@ def anchors(page):
 
 def test_the_readme_lists_every_page_and_counts_the_ops():
     readme = read(PAGES[0])
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in ALL_PAGES[1:] if f"{page.name})" not in readme] == []
     assert re.search(r"\d+ ops", read(ROOT / "docs/ops.md"))[0] in readme
 
 
@@ -100,10 +101,30 @@ def test_the_library_page_names_the_whole_api():
     assert [name for name in pbconv.__all__ if not re.search(rf"`{name}\b", page)] == []
 
 
-def test_the_make_targets_in_the_docs_exist():
-    targets = set(re.findall(r"^([\w-]+):", read(ROOT / "Makefile"), re.MULTILINE))
-    named = {name for page in PAGES for name in re.findall(r"`make ([\w-]+)", read(page))}
-    assert named - targets == set()
+def make_targets():
+    return set(re.findall(r"^([\w-]+):", read(ROOT / "Makefile"), re.MULTILINE))
+
+
+@pytest.mark.parametrize("page", ALL_PAGES, ids=lambda page: page.name)
+def test_the_make_targets_in_the_docs_exist(page):
+    text = read(page)
+    lines = re.findall(r"`make ([a-z\d -]+)", text)
+    for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
+        lines += re.findall(r"^ *make ([a-z\d -]+)", block, re.MULTILINE)
+    assert set(" ".join(lines).split()) - make_targets() == set()
+
+
+def test_contributing_describes_every_make_target():
+    section = read(ROOT / "CONTRIBUTING.md").partition("## Make targets")[2]
+    first_cells = " ".join(re.findall(r"^\|(.*?)\|", section, re.MULTILINE))
+    assert set(re.findall(r"`([\w-]+)`", first_cells)) - make_targets() == set()
+    assert [target for target in make_targets() if f"`{target}`" not in section] == []
+
+
+def test_the_architecture_page_lists_every_package():
+    listed = re.findall(r"^\| `(\w+)/` \|", read(ROOT / "docs/architecture.md"), re.MULTILINE)
+    packages = [path.parent.name for path in ROOT.glob("src/pbconv/*/__init__.py")]
+    assert sorted(listed) == sorted(packages)
 
 
 if __name__ == "__main__":
