@@ -63,7 +63,8 @@ def test_refusals_at_the_ends_say_how_to_export_the_rest(path):
     sketch.add("AsString", product, name="written")
     with pytest.raises(pbconv.UnsupportedError) as refusal:
         pbconv.export(sketch.wire(), path)
-    assert all(f"{name} (" in str(refusal.value) for name in ("text", "read", "written"))
+    assert all(f"{name} (" in str(refusal.value) for name in ("read", "written"))
+    assert "text (" not in str(refusal.value)  # A string input by itself can be written.
     assert str(refusal.value).endswith("add: -i read -o product")
     assert not list(path.parent.iterdir())
     assert not pbconv.export(sketch.wire(), path, inputs=["read"], outputs=["product"]).unverified
