@@ -301,12 +301,14 @@ class Quantizer:
 
     def _worst_layers(self, floats: Path, ints: Path, done: Quantized) -> list[LayerLoss]:
         tensors, count = self._network.tensors(), len(self._part.outputs)
-        tallies = [Tally("") for _ in tensors]
+        tallies, grids = [Tally("") for _ in tensors], list(map(self._plan.grids.get, tensors))
         with self._running(floats) as run_float, self._running(ints) as run_int8:
             for batch in islice(self._batches(), _BATCHES_FOR_LAYERS):
                 found = list(map(_sample, run_int8(self._encoded(batch.feeds, done))[count:]))
-                for tally, x, y in zip(tallies, found, run_float(batch.feeds)[count:]):
-                    tally.add(x, _sample(y))
+                expected = map(_sample, run_float(batch.feeds)[count:])
+                for tally, grid, x, y in zip(tallies, grids, found, expected):
+                    # A grid is narrower than the values only where what follows would clip them.
+                    tally.add(x, y.clip(grid.low, grid.high) if grid else y)
         errors = {x: tally.result().typical_error or 0.0 for x, tally in zip(tensors, tallies)}
         for layer in reversed(self._network.layers):  # The original rounds there too.
             if layer.rule.kind is Kind.MARK:

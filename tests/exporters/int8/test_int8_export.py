@@ -123,6 +123,14 @@ def test_the_layer_that_loses_most_is_named(target, tmp_path):
     assert "typically off by" in done.warnings[0]
 
 
+def test_channels_first_with_int8_ends(tmp_path):
+    needs_runtime("onnx")
+    np.save(data := tmp_path / "x.npy", samples())
+    options = {"calibrate": data, "int8_io": True, "channels_first": True}
+    done = pbconv.export(graph(conv).wire(), tmp_path / "m.onnx", **options).int8
+    assert done.outputs[0].typical_error < 0.02
+
+
 def test_images_are_read_with_the_flags_of_run(tmp_path):
     needs_runtime("tflite")
     pytest.importorskip("PIL")
