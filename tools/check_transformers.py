@@ -119,7 +119,6 @@ def export_faults(source, target):
 
 
 def result_faults(source, targets):
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     import tensorflow as tf
 
     loaded = tf.saved_model.load(str(source))

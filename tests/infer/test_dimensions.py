@@ -99,6 +99,15 @@ def test_sizes_that_only_broadcast_are_not_forced_to_be_equal():
     assert len(set(subject(g, joined, x=ROWS, y=ROWS).dims.input_shapes)) == 1
 
 
+def test_a_mask_in_its_tokens_shape_is_named_like_them_but_not_forced_to_be():
+    g, grid = Sketch(), (FLOAT, (None, None))
+    x, mask = g.feed("x", *grid), g.feed("mask", *grid)
+    shaped = g.add("Reshape", mask, g.add("Pack", size(g, x), 1, size(g, x, 1)))
+    found = subject(g, shaped, x=grid, mask=grid)
+    assert len(set(found.analysis.dims.input_shapes)) == 1
+    assert len(set(found.dims.input_shapes)) == 2
+
+
 def test_a_branch_forces_nothing():
     def halves(body, x):
         return body.add("Reshape", x, [2, 4])

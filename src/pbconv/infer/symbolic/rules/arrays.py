@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from pbconv.infer.symbolic.expressions import (
     Size,
+    Symbol,
+    atom_of,
     by_batch,
     exact_quotient,
+    from_inputs,
     lowest,
     product,
 )
@@ -169,6 +172,11 @@ def _equate_products(site: Site, a: list[Size], b: list[Size]) -> None:
         if size in b and lowest(size) > 0:
             a.remove(size)
             b.remove(size)
+    a, b = ([size for size in sizes if size != 1] for sizes in (a, b))
+    are_inputs = all(isinstance(atom_of(size), Symbol) and from_inputs(size) for size in a + b)
+    if site.scope.is_usual and are_inputs and len(a) == len(b):  # As a mask gets its tokens' shape.
+        for pair in zip(a, b):
+            site.equal(*pair)
     site.equal(product(a), product(b))
 
 
