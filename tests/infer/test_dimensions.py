@@ -12,6 +12,7 @@ from pbconv.graph import ShapeAttr
 from pbconv.infer.symbolic import expressions
 from pbconv.infer.symbolic.expressions import Symbol, highest, lowest, substituted
 from pbconv.infer.symbolic.sizes import fitting_sizes
+from pbconv.kernel import registry
 
 ROWS = (FLOAT, (None, 4))
 
@@ -222,8 +223,10 @@ def test_a_shared_input_that_may_have_one_row_or_one_for_each_item():
     assert not found.independence({"x": 0}).proven
 
 
-@pytest.mark.usefixtures("forget_kernels")
-def test_a_users_kernel_may_mix_the_items():
+def test_a_users_kernel_may_mix_the_items(monkeypatch):
+    builtin = registry.find("Relu")
+    monkeypatch.setitem(registry._ops, "Relu", builtin)  # Both are put back afterwards.
+    monkeypatch.setitem(registry.USER_OPS, "Relu", builtin)
     g = Sketch()
     y = g.add("Relu", g.feed("x", *ROWS))
     pbconv.register_op("Relu")(lambda x, **attrs: x - x.mean())
