@@ -1,7 +1,8 @@
 """A bar chart of pbconv's time over TensorFlow's."""
 
-LEFT, UNIT, BAR, TOP = 130, 300, 14, 56
+LEFT, UNIT, BAR, TOP = 190, 280, 14, 56
 COLORS = ("#1f6fb2", "#8fbfe6")
+ENGINES = ("NumPy, the default", "--engine onnxruntime")
 
 
 def text(x, y, words, anchor="start"):
@@ -13,28 +14,25 @@ def box(x, y, width, height, color):
 
 
 def svg(ratios):
-    """`ratios` are by (model, batch size)."""
-    models, batches = (list(dict.fromkeys(keys)) for keys in zip(*ratios))
-    pitch = BAR * len(batches) + 10
-    width, height = LEFT + UNIT * max(*ratios.values(), 1.3) + 50, TOP + pitch * len(models) + 20
+    """`ratios` has one for each engine, by (kind of model, batch size)."""
+    pitch, longest = BAR * len(ENGINES) + 10, max(1.3, *map(max, ratios.values()))
+    width, height = LEFT + UNIT * longest + 50, TOP + pitch * len(ratios) + 20
     parts = [
         box(0, 0, width, height, "white"),
         text(10, 20, "Warm time relative to TensorFlow (shorter is faster)"),
-        box(LEFT + UNIT, TOP - 4, 1, pitch * len(models), "#999"),
+        box(LEFT + UNIT, TOP - 4, 1, pitch * len(ratios), "#999"),
         text(LEFT + UNIT, height - 8, "TensorFlow", "middle"),
     ]
-    for place, (batch, color) in enumerate(zip(batches, COLORS)):
-        parts += [
-            box(LEFT + 80 * place, 32, 10, 10, color),
-            text(LEFT + 80 * place + 14, 41, f"batch {batch}"),
-        ]
-        for index, model in enumerate(models):
-            y, ratio = TOP + pitch * index + BAR * place, ratios[model, batch]
+    for place, (engine, color) in enumerate(zip(ENGINES, COLORS)):
+        x = LEFT + 150 * place
+        parts += [box(x, 32, 10, 10, color), text(x + 14, 41, engine)]
+    for index, ((kind, batch), both) in enumerate(ratios.items()):
+        top = TOP + pitch * index
+        parts.append(text(LEFT - 8, top + BAR + 3, f"{kind}, batch {batch:,}", "end"))
+        for place, (ratio, color) in enumerate(zip(both, COLORS)):
             parts += [
-                box(LEFT, y, UNIT * ratio, BAR - 1, color),
-                text(LEFT + UNIT * ratio + 4, y + 11, f"{ratio:.2f}"),
+                box(LEFT, top + BAR * place, UNIT * ratio, BAR - 1, color),
+                text(LEFT + UNIT * ratio + 4, top + BAR * place + 11, f"{ratio:.2f}"),
             ]
-    for index, model in enumerate(models):
-        parts.append(text(LEFT - 8, TOP + pitch * index + BAR + 3, model, "end"))
     size = f'width="{width:.0f}" height="{height}" font-family="sans-serif" font-size="12"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *parts, "</svg>\n"])

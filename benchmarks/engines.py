@@ -14,10 +14,10 @@ import workloads
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 
-def pbconv_engine(work, engine="numpy"):
+def pbconv_engine(work, **options):
     import pbconv
 
-    model = pbconv.load(work.path, signature=work.signature, engine=engine)
+    model = pbconv.load(work.path, signature=work.signature, **options)
     return lambda feeds: model.run(feeds, [work.output])[work.output]
 
 
@@ -80,6 +80,7 @@ def opencv_engine(work):
 ENGINES = {
     "pbconv": pbconv_engine,
     "pbconv on ONNX Runtime": partial(pbconv_engine, engine="onnxruntime"),
+    "pbconv on one thread": partial(pbconv_engine, threads=1),
     "TensorFlow": tensorflow_engine,
     "ONNX Runtime": onnxruntime_engine,
     "LiteRT": litert_engine,

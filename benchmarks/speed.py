@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import timeit
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -17,7 +18,6 @@ from pathlib import Path
 import chart
 import numpy as np
 import workloads
-from engines import ENGINES
 
 import pbconv
 from pbconv.base import crew
@@ -25,6 +25,8 @@ from pbconv.base import crew
 MODELS = (*workloads.FROZEN, *workloads.SAVED)
 BOTH = ("pbconv", "TensorFlow")
 OURS = ("pbconv", "pbconv on ONNX Runtime")
+ONE_THREAD = "pbconv on one thread"
+OTHERS = ("ONNX Runtime", "LiteRT", "OpenCV")
 TOLERANCE, HALF_TOLERANCE = 1e-3, 3e-2
 SECONDS_PER_TURN = 0.3
 MOST_TABULAR_RUNS = 6
@@ -44,11 +46,11 @@ class Bench:
         return [batch, *pbconv.load(path).inputs[0].shape[1:]]
 
     def start(self, engine, model, *extra, env=None):
-        python = sys.executable if engine in OURS else self.args.peers
+        python = sys.executable if engine.startswith("pbconv") else self.args.peers
         script = Path(__file__).with_name("engines.py")
         command = [python, script, engine, self.args.folder, model, *extra]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        quiet = None if engine in OURS else subprocess.DEVNULL
+        quiet = None if engine.startswith("pbconv") else subprocess.DEVNULL
         return subprocess.Popen(command, **pipes, stderr=quiet, text=True, env=env)
 
     def warm_times(self, model, batches, engines):
@@ -60,6 +62,7 @@ class Bench:
     def take_turns(self, workers, model, batch):
         """A peer that fails, or that disagrees with TensorFlow, gets no time."""
         shape = self.shape(model, batch)
+        workers = {name: x for name, x in workers.items() if batch == 1 or name != ONE_THREAD}
         first = {name: ask(worker, shape, 2, 0) for name, worker in workers.items()}
         workers = {name: workers[name] for name in agreeing(model, first)}
         runs = max(round(SECONDS_PER_TURN / min(first["TensorFlow"]["seconds"])), 3)
@@ -113,7 +116,7 @@ def agreeing(model, replies):
         found = np.array(reply["result"] if reply else [])
         if found.shape == expected.shape and np.abs(found - expected).max() <= limit:
             yield engine
-        elif engine in OURS:
+        elif engine.startswith("pbconv"):
             sys.exit(f"{engine} disagrees with TensorFlow on {model}")
 
 
@@ -122,32 +125,39 @@ def row(*cells):
 
 
 def warm_table(bench):
-    """Gives the frozen networks' ratios, by model and batch size."""
-    engines = bench.args.engines
-    ours = {name: {} for name in OURS if name in engines}
-    row(
-        "Model", "Batch", *(f"{name}, ms" for name in engines), *(f"{x} / TensorFlow" for x in ours)
-    )
-    row("---", *["---:"] * (len(engines) + len(ours) + 1))
+    """Gives each engine's seconds, by model and batch size."""
+    engines, found = [*OURS, ONE_THREAD, "TensorFlow", *bench.args.others], {}
+    row("Model", "Batch", *(f"{name}, ms" for name in engines))
+    row("---", *["---:"] * (len(engines) + 1))
     for model in bench.args.models:
-        is_saved = model in workloads.SAVED
-        batches = workloads.SAVED[model][2:] if is_saved else bench.args.batches
-        # The other peers get each network once, as Keras 3 builds it.
-        taking = engines if model in workloads.NETWORKS else (*ours, "TensorFlow")
+        batches = workloads.SAVED[model][2:] if model in workloads.SAVED else bench.args.batches
+        # The other runtimes get each network once, as Keras 3 builds it.
+        taking = [x for x in engines if model in workloads.NETWORKS or x not in bench.args.others]
         for batch, times in bench.warm_times(model, batches, taking).items():
-            ratios = {name: times[name] / times["TensorFlow"] for name in ours}
-            cells = dict.fromkeys(taking, "-")
-            cells |= {name: f"{seconds * 1e3:.1f}" for name, seconds in times.items()}
-            shown = [f"{ratio:.2f}" for ratio in ratios.values()]
-            row(model, batch, *(cells.get(name, "") for name in engines), *shown)
-            for name in () if is_saved else ours:
-                ours[name][model, batch] = ratios[name]
-    for batch in bench.args.batches if ours["pbconv"] else ():
-        found = [[x for (_, size), x in own.items() if size == batch] for own in ours.values()]
-        for label, summary in (("geometric mean", statistics.geometric_mean), ("worst", max)):
-            shown = [f"**{summary(ratios):.2f}**" for ratios in found]
-            row(f"**Networks, {label}**", batch, *[""] * len(engines), *shown)
-    return ours["pbconv"]
+            found[model, batch] = times
+            row(model, batch, *(f"{times[x] * 1e3:.1f}" if x in times else "-" for x in engines))
+    return found
+
+
+def kinds_table(times):
+    """Gives the mean ratio of each of pbconv's engines, by kind of model and batch size."""
+    print()
+    row("Models", "Batch", *(f"{name} / TensorFlow" for name in OURS))
+    row("---", *["---:"] * 3)
+    groups, means = defaultdict(list), {}
+    for (model, batch), seconds in times.items():
+        ratios = [seconds[name] / seconds["TensorFlow"] for name in OURS]
+        groups[workloads.kind_of(model), batch].append(ratios)
+    for (kind, batch), found in groups.items():
+        means[kind, batch] = list(map(statistics.geometric_mean, zip(*found)))
+        row(f"{kind} ({len(found)})", batch, *map(mean_and_worst, zip(*found)))
+    if ratios := [x["pbconv"] / x[ONE_THREAD] for x in times.values() if ONE_THREAD in x]:
+        print(f"\nAt batch 1, the default's time over one thread's: {mean_and_worst(ratios)}")
+    return means
+
+
+def mean_and_worst(ratios):
+    return f"{statistics.geometric_mean(ratios):.2f}, at worst {max(ratios):.2f}"
 
 
 def overhead_table(bench):
@@ -236,15 +246,15 @@ def resources_table(bench):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where models.py put the models")
-    parser.add_argument("--peers", required=True, help="the Python that has the other engines")
+    parser.add_argument("--peers", required=True, help="the Python that has TensorFlow")
     parser.add_argument("--models", nargs="*", default=MODELS)
-    parser.add_argument("--engines", nargs="+", default=list(ENGINES), choices=ENGINES)
+    parser.add_argument("--others", nargs="+", default=[], choices=OTHERS, help="more runtimes")
     parser.add_argument("--batches", nargs="*", type=int, default=[1, 8])
-    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--turns", type=int, default=2)
     parser.add_argument("--warm-only", action="store_true")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the ratios in")
     bench = Bench(parser.parse_args())
-    ratios = warm_table(bench)
+    ratios = kinds_table(warm_table(bench))
     if bench.args.chart:
         bench.args.chart.write_text(chart.svg(ratios), encoding="utf-8")
     if not bench.args.warm_only:

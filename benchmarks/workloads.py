@@ -34,6 +34,14 @@ def workload(folder, model):
     return Workload(os.path.join(folder, f"{model}.pb"), None, "Identity")
 
 
+def kind_of(model):
+    if model.startswith("Tabular"):
+        return "Tabular"
+    if model.startswith(("Transformer", "BERT")):
+        return "Transformer"
+    return "Recurrent" if model.startswith(("LSTM", "Dynamic-RNN")) else "Convolutional"
+
+
 def feeds(model, shape, rng):
     """For a SavedModel, `shape` holds only the batch size."""
     if model not in SAVED:
