@@ -138,6 +138,47 @@ def test_a_sigmoid_gets_its_input_only_where_it_is_not_flat(target, tmp_path):
     assert quantize(target, tmp_path, sketch, samples())[1] < 0.02
 
 
+def _padded(before, after):
+    def build(s, x):
+        x = s.add("Pad", x, [[0, 0], [before, after], [before, after], [0, 0]])
+        return s.add("Conv2D", x, weights(3, 3, 4, 4), strides=(1, 2, 2, 1), padding="VALID")
+
+    return build
+
+
+def _scaled(factors, shift):
+    return lambda s, x: conv(s, s.add("Sub", s.add("RealDiv", x, factors), [shift] * 4))
+
+
+def _upsampled(kernel):
+    def build(s, x):
+        sizes = s.add("Pack", s.add("GatherV2", s.add("Shape", x), 0, 0), 12, 12, 5)
+        how = {"strides": (1, 2, 2, 1), "padding": "SAME"}
+        y = s.add("Conv2DBackpropInput", sizes, weights(kernel, kernel, 5, 4), x, **how)
+        return s.add("Relu", s.add("BiasAdd", y, weights(5)))
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("build", "op", "stays"),
+    [
+        (_padded(0, 1), "PAD", False),
+        (_padded(1, 0), "PAD", True),
+        (_scaled([1.0, 2.0, -3.0, 2.0], 0.0), "MUL", False),
+        (_scaled([1.0, 2.0, 30.0, 2.0], 0.0), "MUL", True),
+        (_scaled(2.0, 0.5), "SUB", True),
+        (_upsampled(2), "TRANSPOSE_CONV", False),
+        (_upsampled(3), "TRANSPOSE_CONV", True),
+    ],
+)
+def test_convolutions_take_in_what_would_be_slow(build, op, stays, tmp_path):
+    assert quantize("tflite", tmp_path, graph(build), samples())[1] < 0.02
+    litert = pytest.importorskip("ai_edge_litert.interpreter")
+    ops = litert.Interpreter(str(tmp_path / "model.tflite"))._get_ops_details()
+    assert (op in [found["op_name"] for found in ops]) == stays
+
+
 def test_onnx_runtime_fuses_a_residual_block(tmp_path):
     def build(s, x):
         skipped = s.add("Relu6", conv(s, x))

@@ -12,6 +12,7 @@ from pbconv.base.dtypes import FLOAT32
 from pbconv.exporters.int8 import network as rules
 from pbconv.exporters.int8.grids import Grid, Scaled
 from pbconv.exporters.int8.network import Int8Layer, Kind, Layer, Network, Plan, Rule
+from pbconv.exporters.int8.tflite_tuning import tune
 from pbconv.exporters.program import MARK
 from pbconv.exporters.tflite.fusion import BIASES
 from pbconv.exporters.tflite.tape import ACTIVATION, LiteTensor, Op, Tape
@@ -54,6 +55,7 @@ _FINEST_FOR_RELU6 = 2.0**-24
 
 class Writer:
     def __init__(self, tape: Tape) -> None:
+        tune(tape)
         self._tape = tape
         self._layers: dict[Op, tuple[Layer, Op]] = {}
         """By op, its layer, and the op that it is in int8."""
