@@ -121,6 +121,7 @@ def with_kernels(
         nodes[name] = Node(
             name, FUSED, (*segment.inputs,), {"kernel": kernel}, (*segment.controls,), dtypes=types
         )
+        nodes[name].origin = Node(name, "ONNX Runtime")  # For error messages.
         for port, (ref, dtype) in enumerate(zip(results, types)):
             own = unused_name(f"{ref.node}:{ref.port}", nodes)
             attrs = {"T": dtype, "shape": ShapeAttr(inferred[ref].shape)}
