@@ -1,4 +1,4 @@
-"""The columns of the tabular model, and made-up rows of them."""
+"""The columns of the tabular model, and generated rows of them."""
 
 import numpy as np
 

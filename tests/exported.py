@@ -12,7 +12,7 @@ from pbconv.graph.subgraph import VARIABLES
 from pbconv.verify.loaders import LOADERS
 
 RUNTIMES = {"onnx": "onnxruntime", "tflite": "ai_edge_litert", "stablehlo": "jax"}
-# Which inputs are fed, and whether their first size is open.
+# Which inputs are fed, and whether their first dimension is dynamic.
 FEEDINGS = {
     "tflite": (("floats", False), ("floats", True), ("all", False)),
     "stablehlo": (("floats", False), ("all", False)),

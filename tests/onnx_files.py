@@ -14,7 +14,7 @@ from pbconv.exporters.onnx import backend
 from pbconv.exporters.preparing import prepare
 from pbconv.exporters.program import Options, Program
 
-# How a recorded case is fed: which inputs, and whether their first size is left open.
+# How a recorded case is fed: which inputs, and whether their first dimension is dynamic.
 FEEDINGS = {"floats": ("floats", False), "open": ("floats", True), "all": ("all", False)}
 
 

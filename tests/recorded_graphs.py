@@ -30,7 +30,7 @@ def declared(recording, fed="floats", is_open=False):
     """The GraphDef and its feeds. The inputs that are not fed become constants.
 
     fed: "all"; "leading" for all but the last; "floats" for the float tensors, or else the largest.
-    is_open: whether the first size of each fed input is left open.
+    is_open: whether the first dimension of each fed input is dynamic.
     """
     graph, values = GraphDef.FromString(recording.graph), recording.feeds
     names = list(values)[:-1] if fed == "leading" else list(values)

@@ -1,4 +1,4 @@
-"""Export every recorded case, and hold the file to TensorFlow's results: TARGET [OP...]."""
+"""Export every recorded case, and compare the file's results with TensorFlow's: TARGET [OP...]."""
 
 import sys
 import tempfile

@@ -1,7 +1,7 @@
 """Run what `optimize --functional` writes, in pbconv and in TensorFlow.
 
 By default on the recorded cases with TF1 control flow or TensorArrays, against their recorded
-results. Given models are run on made-up inputs, against what TensorFlow gives for the original.
+results. Given models are run on generated inputs, against what TensorFlow gives for the original.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Put pbconv's MLIR through TensorFlow's standard pipeline, and run what comes out in pbconv.
 
 By default for the recorded cases, which must then give their recorded results. Given models are run
-on made-up inputs, against the originals.
+on generated inputs, against the originals.
 """
 
 import argparse

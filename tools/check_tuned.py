@@ -1,4 +1,4 @@
-"""Hold the tuned plans of random networks to the plain path, or to TensorFlow."""
+"""Compare the tuned plans of random networks with the plain path, or with TensorFlow."""
 
 import argparse
 import sys

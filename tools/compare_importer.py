@@ -1,4 +1,4 @@
-"""Hold the verdict of `check` to TensorFlow's importer, on graphs that are damaged at random.
+"""Compare the verdict of `check` with TensorFlow's importer, on graphs that are damaged at random.
 
 Small parts are cut from the graphs in the folders, and each one that TensorFlow imports gets one
 slip at a time. An error of `check` also covers what TensorFlow imports but cannot run, so where

@@ -24,9 +24,10 @@ the ops of a model that are not on it. A graph with other ops can still be inspe
 converted, and `pbconv.register_op` adds a kernel. An attr value or a dtype that a kernel does not
 implement raises `UnsupportedError`.
 
-The last column has the targets to which the op can be [exported](export.md): those that have it,
-or that take one of its recorded cases in other ops. Some dtypes, attrs and shapes may still be
-refused. Any op whose inputs are all constants is computed before the export.
+The last column lists the targets to which the op can be [exported](export.md), directly or by
+decomposing it into other ops. A target is listed if at least one of the op's test cases exports, so
+some dtypes, attrs and shapes may still be refused. Any op whose inputs are all constants is
+computed before the export.
 
 `make docs` writes this page.
 

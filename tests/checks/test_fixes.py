@@ -163,7 +163,7 @@ def codes(source):
 
 
 @pytest.mark.parametrize("name", FIXES)
-def test_a_slip_is_mended_and_nothing_else_changes(path, name):
+def test_a_mistake_is_fixed_and_nothing_else_changes(path, name):
     wrong, right = (X + text for text in FIXES[name])
     path.write_bytes(wrong.encode())
     invoke("check", "--strict", path, code=1)

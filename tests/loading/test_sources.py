@@ -112,14 +112,14 @@ def test_what_does_not_match_is_listed_and_spoils_only_itself():
     )
     with pytest.raises(PbconvError, match=listed):
         model.run({}, ["shift"])
-    with pytest.raises(PbconvError, match="fits nothing in the graph"):
+    with pytest.raises(PbconvError, match="matches no variable in the graph"):
         pbconv.load(with_variables(other=(2,)), checkpoint=AVERAGES)
 
 
 def test_a_name_that_two_variables_had_matches_neither():
     sketch = Sketch()
     sketch.add("VariableV2", name="same", dtype=FLOAT, shape=ShapeAttr((3,)))
-    with pytest.raises(PbconvError, match="fits nothing"):
+    with pytest.raises(PbconvError, match="matches no variable"):
         pbconv.load(sketch.wire(), checkpoint=SAVED / "same_names")
 
 

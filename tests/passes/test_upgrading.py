@@ -1,4 +1,4 @@
-"""Graphs that TensorFlow no longer runs: they run, `check` reports them, `optimize` mends them."""
+"""Graphs that TensorFlow no longer runs: they run, `check` reports them, `optimize` fixes them."""
 
 import numpy as np
 import pytest

@@ -124,7 +124,7 @@ def mean(g, x, steps):
     return g.add("RealDiv", total, g.add("Cast", count, DstT=FLOAT))
 
 
-MENDED = {
+UPDATED = {
     "upsampling": lambda g, x, steps: g.add("ResizeBilinear", features(g, x), [2 * steps, 3]),
     "transposed convolution": transposed,
     "tf.shape": mean,
@@ -132,10 +132,10 @@ MENDED = {
 
 
 @pytest.mark.parametrize("steps", [9, None])
-@pytest.mark.parametrize("name", MENDED)
-def test_a_mended_graph_is_the_one_that_is_built_for_the_new_size(name, steps):
-    result = edited(partial(MENDED[name], steps=5), input_shapes={"x": (1, steps, 3)})
-    right = edited(partial(MENDED[name], steps=9), (1, 9, 3))
+@pytest.mark.parametrize("name", UPDATED)
+def test_an_updated_graph_is_the_one_that_is_built_for_the_new_size(name, steps):
+    result = edited(partial(UPDATED[name], steps=5), input_shapes={"x": (1, steps, 3)})
+    right = edited(partial(UPDATED[name], steps=9), (1, 9, 3))
     assert result.changes == {"sizes": 1} and "now follow" in result.caveats[-2]
     assert pbconv.compare(right.graph_def, result.graph_def, tolerance=0).agrees
 

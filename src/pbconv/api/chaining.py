@@ -1,4 +1,4 @@
-"""One graph of two, where outputs of the first are inputs of the second."""
+"""Joining two graphs, so that outputs of the first feed inputs of the second."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ Link = tuple[End, End]
 def chained(first: Part, other: Opened, connect: Mapping[str, str]) -> Part:
     """`connect` gives inputs of `other` by outputs of `first`. With one of each it may be empty.
 
-    What is not connected stays an input or an output. The second graph's names give way.
+    What is not connected stays an input or an output. In a clash, `other` is renamed.
     """
     second = part_of(other, inputs=list(connect.values()))
     links = _links(first, second, connect)

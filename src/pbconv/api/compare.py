@@ -73,8 +73,8 @@ def compare(
     feeds: inputs that are the same for every run. Without `data`, the others are generated.
     outputs: those of `a` to compare.
     pairs: names in `b` by those in `a`, of the inputs and outputs that would be matched wrongly.
-    tolerance: as a share of an output's largest value, or for integers of their number.
-    signature, tags: for each of the two that has such.
+    tolerance: relative to an output's largest value. For integers, the share that may differ.
+    signature, tags: for whichever of the two has signatures or tags.
     """
     if not isinstance(tolerance, int | float) or not 0 <= tolerance < math.inf:
         raise PbconvError(f"tolerance must be a number from 0 up, not {tolerance!r}")

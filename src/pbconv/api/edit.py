@@ -18,7 +18,7 @@ from pbconv.graph import Function, Node, Ref
 from pbconv.loading.opening import Opened, open_model
 from pbconv.model.input_shapes import with_input_shapes
 from pbconv.model.parts import Part, checked_shape, listed, part_of
-from pbconv.passes.editing.sizes import SizeMender
+from pbconv.passes.editing.sizes import SizeUpdater
 from pbconv.passes.editing.weights import KINDS, shrink_weights
 from pbconv.rewrite.editor import as_identity
 from pbconv.schema.functions import Functions, Instance
@@ -93,19 +93,19 @@ def edit(
 
 def _resized(original: Part, opened: Opened, cut: Callable[..., Part]) -> Resized:
     part = cut(opened)
-    mender = SizeMender(original.function.body, part.function.body, part.survey.functions).run()
+    updater = SizeUpdater(original.function.body, part.function.body, part.survey.functions).run()
     # A node that reads a tensor at which the graph is cut has another input here than there.
     names = {end.new: Ref.parse(end.old) for end in part.inputs}
     nodes = {
         name: node.replace(inputs=tuple(names.get(ref, ref) for ref in node.inputs))
-        for name, node in mender.changed.items()
+        for name, node in updater.changed.items()
     }
     if nodes:
         graph = part.survey.opened.graph
-        mended = dataclasses.replace(opened, graph=graph.with_nodes(graph.nodes | nodes))
-        part = cut(mended, outputs=[end.name for end in part.outputs])
-        part.changes["sizes"] = len(mender.mended)
-    return Resized(part, original, mender.mended)
+        resized = dataclasses.replace(opened, graph=graph.with_nodes(graph.nodes | nodes))
+        part = cut(resized, outputs=[end.name for end in part.outputs])
+        part.changes["sizes"] = len(updater.updated)
+    return Resized(part, original, updater.updated)
 
 
 def _check_arguments(batch: object, weights: str | None, then: object, connect: object) -> None:
@@ -159,7 +159,7 @@ def _rename(part: Part, rename: Mapping[str, str]) -> dict[str, str]:
     unneeded = dict.fromkeys(part.survey.opened.graph.nodes.keys() - nodes.keys(), "")
     names: dict[str, str] = {}
     labels: dict[Ref, str] = {}
-    # The longest name has the last word, so that a node can leave a scope that is renamed.
+    # The longest name wins, so that a node can leave a scope that is renamed.
     for old, new in sorted(rename.items(), key=lambda pair: len(pair[0])):
         ref, scope = Ref.parse(old), f"{old.removesuffix('/')}/"
         prefix = f"{new.removesuffix('/')}/" if new else ""
@@ -208,7 +208,9 @@ def _label(part: Part, ref: Ref, name: str) -> None:
     body = part.function.body
     types = body.nodes[ref.node].dtypes
     if not types or all(end.new != ref for end in part.outputs):
-        raise PbconvError(printable(f"cannot rename {ref}: it is no output of the graph; add -o"))
+        raise PbconvError(
+            printable(f"cannot rename {ref}: it is not an output of the graph; add -o")
+        )
     label = as_identity(Node(name, "", dtypes=(types[ref.port],)), [ref])
     part.outputs = [
         dataclasses.replace(end, new=Ref(name)) if end.new == ref else end for end in part.outputs

@@ -1,4 +1,4 @@
-"""`fix`: mending, in place, the problems that have one clear repair."""
+"""`fix`: fixing, in place, the problems that have one clear repair."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dataclasses import replace
 from pbconv.api.check import chosen_graphs
 from pbconv.base.errors import Diagnostic, Fix, PbconvError, printable
 from pbconv.base.limits import Limits, applied
-from pbconv.checks.fixing import mend, mend_text
+from pbconv.checks.fixing import fix_graph, fix_text
 from pbconv.checks.subject import Subject
 from pbconv.formats.files import PathLike, atomic_write, read_bytes
 from pbconv.formats.reading import read_document
@@ -28,9 +28,9 @@ def fix(
     tags: Sequence[str] | None = None,
     limits: Limits | None = None,
 ) -> list[Diagnostic]:
-    """Mend a text or binary graph in place, and list what was mended. `check` lists the rest.
+    """Fix a text or binary graph in place, and list what was fixed. `check` lists the rest.
 
-    Text keeps its comments and layout. A file with nothing to mend is not written.
+    Text keeps its comments and layout. A file with nothing to fix is not written.
     """
     if not isinstance(path, str | os.PathLike):
         raise PbconvError(f"fix changes a file, so it takes a path, not {type(path).__name__}")
@@ -68,8 +68,8 @@ def _fix_graphs(graphs: list[Opened]) -> list[Diagnostic]:
     original = replace(document, message=read_document(document.message).message)
     fixed, edits = [], []
     for subject in map(Subject, graphs):
-        problems, removals = mend_text(subject)
-        fixed += [*problems, *mend(subject)]
+        problems, removals = fix_text(subject)
+        fixed += [*problems, *fix_graph(subject)]
         edits += removals
     if fixed and not document.is_text_format:
         write_binary(document.message, document.own_file())

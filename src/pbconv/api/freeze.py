@@ -74,7 +74,7 @@ def frozen_part(
 ) -> Part:
     """The first half of an export: a part without variables, calls or optional inputs.
 
-    It is no GraphDef, so it may be of any size. Its functions are in `function.body.functions`.
+    It is not a GraphDef, so it may be of any size. Its functions are in `function.body.functions`.
     """
     part = part_of(
         opened,

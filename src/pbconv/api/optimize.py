@@ -1,4 +1,4 @@
-"""`optimize`: a smaller graph of standard ops that computes the same."""
+"""`optimize`: a smaller graph of standard ops that gives the same results."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def optimize(
     layout: "NHWC" to make every op channels-last.
     functional: whether to turn TF1 control flow into If and While, and TensorArrays into lists.
     for_tensorflow: a version such as "1.15", to write only what that TensorFlow runs on a CPU.
-    skip: names of passes not to make.
+    skip: names of passes to leave out.
     feeds: inputs to verify with, in place of generated ones.
     """
     with applied(limits):

@@ -127,7 +127,7 @@ def _free_folder(path: PathLike, opened: Opened) -> Path:
     source = opened.document.path
     is_source = source and os.path.realpath(source) == os.path.realpath(folder / _MAIN_FILE)
     if is_source or any(next(folder.glob(pattern), None) for pattern in _OTHER_FILES):
-        message = f"{folder} holds a model that this would spoil; choose another folder"
+        message = f"{folder} holds a model that this would overwrite; choose another folder"
         raise PbconvError(printable(message))
     return folder
 

@@ -43,11 +43,11 @@ class Rewritten:
     nodes_before: int
     nodes_after: int
     unverified: str | None
-    """Why the comparison does not vouch for every output; None if it does."""
+    """None if every output was verified, or else the reason why not."""
     tried: list[str] = field(default_factory=list)
     """The sets of inputs on which they agree."""
     caveats: list[str] = field(default_factory=list)
-    """What their agreement does not show."""
+    """What was not tested."""
     error: float = 0.0
     """The largest difference in a float output, as a share of that output's largest magnitude."""
     initial_state: dict[str, Array] = field(default_factory=dict)
@@ -74,7 +74,7 @@ class Rewritten:
 
 def check_frozen(opened: Opened) -> None:
     if opened.checkpoint:
-        message = f"{opened.document.name} keeps its weights apart; run `pbconv freeze` on it first"
+        message = f"{opened.document.name} is not frozen; run `pbconv freeze` on it first"
         raise PbconvError(printable(message))
 
 

@@ -126,7 +126,7 @@ class Signatures:
         return found
 
     def _whole(self) -> Part:
-        """Its ends are named as their tensors are in the original."""
+        """Its inputs and outputs are named as their tensors are in the original."""
         signatures = list(map(_signature, self._opened.values()))
         first, *_ = self._opened.values()
         if not all(signature.key in first.signatures for signature in signatures):

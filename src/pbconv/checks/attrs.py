@@ -213,7 +213,7 @@ RULES = [
         ignores it, and older versions fail with "NodeDef mentions attr not in Op".""",
         node("LeakyRelu", FLOAT_T, attr("alhpa", "f: 0.1")),
         fix=_fix_spelling,
-        fixes="renames it, if it is one slip away from just one attr that the node lacks.",
+        fixes="renames it, if it is one typo away from exactly one attr that the node lacks.",
     ),
     Rule(
         "duplicate-attr",

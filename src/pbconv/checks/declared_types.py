@@ -1,4 +1,4 @@
-"""Holding each op of an MLIR module to the types that are written around it."""
+"""Checking each op of an MLIR module against the types that are written around it."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def _fault(node: Node, port: int, fact: Fact, declared: Type) -> str | None:
     if fact.dtype is None:
         return None
     op_def = opdefs.find(node.op)
-    # What shape a handle has is TensorFlow's own affair.
+    # A handle's shape is internal to TensorFlow.
     is_handle = fact.dtype.kind == "handle" or bool(
         op_def and port == 0 and op_def.outputs and op_def.outputs[0].name.endswith("handle")
     )

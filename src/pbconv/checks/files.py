@@ -115,7 +115,7 @@ RULES = [
     Rule(
         "bad-checkpoint",
         "error",
-        "The checkpoint is damaged, or fits no variable.",
+        "The checkpoint is damaged, or matches none of the variables.",
         "Every variable is read, and its checksum is verified. Copy or export the model again.",
         "A variables.data-00000-of-00001 whose download was cut short.",
     ),

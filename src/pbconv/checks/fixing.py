@@ -42,13 +42,15 @@ def with_fixes(problems: list[Diagnostic], subject: Subject) -> list[Diagnostic]
             if edits := _duplicate_edits([problem], subject)[1]:
                 offers[index] = _KEEP_ONE, merged(edits)
         elif (fix := _FIXES.get(problem.code)) and (stored := subject.stored(problem)):
-            (mended := NodeDef()).CopyFrom(stored)
-            if (message := fix(problem, mended, subject)) and fingerprint(mended) != fingerprint(
-                stored
-            ):
+            (repaired := NodeDef()).CopyFrom(stored)
+            if (message := fix(problem, repaired, subject)) and fingerprint(
+                repaired
+            ) != fingerprint(stored):
                 edits = []
                 if outline and splicer:
-                    edits = merged(splicer.edits(outline.nodes(problem)[0][1], stored, mended, b""))
+                    edits = merged(
+                        splicer.edits(outline.nodes(problem)[0][1], stored, repaired, b"")
+                    )
                 offers[index] = message, edits
     text = outline.tree.text if outline else b""
     fixes = as_fixes(text, list(offers.values()))
@@ -75,7 +77,7 @@ def _duplicate_edits(problems: list[Diagnostic], subject: Subject) -> tuple[list
     return without_duplicates(subject.outline, nodes[0][1], [p.attr or "" for p in problems])
 
 
-def mend_text(subject: Subject) -> tuple[list[Diagnostic], list[Edit]]:
+def fix_text(subject: Subject) -> tuple[list[Diagnostic], list[Edit]]:
     """An attr that is given twice leaves no trace in the message, so its fix is an edit alone."""
     fixed, edits = [], []
     for _, group in groupby(find_duplicates(subject), lambda found: (found.function, found.node)):
@@ -86,7 +88,7 @@ def mend_text(subject: Subject) -> tuple[list[Diagnostic], list[Edit]]:
     return fixed, edits
 
 
-def mend(written: Subject) -> Iterator[Diagnostic]:
+def fix_graph(written: Subject) -> Iterator[Diagnostic]:
     """Change the graph's message, and give each problem that was fixed.
 
     One fix can bring the next problem to light, as that of an op's name does those of its attrs.

@@ -102,7 +102,7 @@ def _reached(graph: Graph, tensors: Iterable[str]) -> set[Place]:
     return {(function, node.name) for function, node in reached_nodes(graph, roots)}
 
 
-_UNTRUSTED = """Do not load the model into TensorFlow unless you trust it. This goes by a list of
+_UNTRUSTED = """Do not load the model into TensorFlow unless you trust it. This relies on a list of
 TensorFlow's own ops, so a model without this warning is not proven safe."""
 
 RULES = [

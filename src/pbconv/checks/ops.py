@@ -34,7 +34,7 @@ RULES = [
     Rule(
         "unknown-op",
         "error",
-        "TensorFlow has no such op, and the graph's library no such function.",
+        "The op is neither one of TensorFlow's nor a function in the graph's library.",
         """TensorFlow fails with "Op type not registered". Op names are case-sensitive, and
         `pbconv ops TEXT` searches them. `pbconv.register_op` adds a custom op, and
         `pbconv optimize` replaces those of tf.contrib that pbconv knows.""",

@@ -58,7 +58,7 @@ class Subject:
         return None if place in self.disputed else self._stored.get(place)
 
     def in_doubt(self, function: str | None, of_types: bool) -> set[str]:
-        """The nodes whose types, or else shapes, may change once other slips are mended."""
+        """The nodes whose types, or else shapes, may change once other mistakes are fixed."""
         if (function, of_types) not in self._doubts:
             written = self.graph if function is None else self.graph.functions[function].body
             broken = self.instance(function).broken

@@ -34,7 +34,7 @@ def _explain(context: click.Context, _param: object, code: str | None) -> None:
 @click.argument("models", type=options.PATH, nargs=-1, required=True, metavar="MODEL...")
 @click.option("--strict", is_flag=True, help="Exit with 1 on warnings too.")
 @click.option(
-    "--fix", "fixes", is_flag=True, help="Mend in place what has one clear repair; list the rest."
+    "--fix", "fixes", is_flag=True, help="Fix the problems that have one clear repair, in place."
 )
 @click.option(
     "--explain",
@@ -79,8 +79,8 @@ def command(
         refusal = None
         if fixes:
             try:
-                fixed += (mended := fix(model, signature=signature, tags=tags))
-                lines += map(_as_fixed, mended)
+                fixed += (repaired := fix(model, signature=signature, tags=tags))
+                lines += map(_as_fixed, repaired)
             except PbconvError as error:
                 refusal = error
         try:
@@ -92,7 +92,7 @@ def command(
                 for_tensorflow=for_tensorflow,
             )
         except PbconvError as error:
-            # `fix` gets past the faults that it could mend, to the one that stops it.
+            # `fix` gets past the faults that it could repair, to the one that stops it.
             found = [_unreadable(model, refusal or error)]
         else:
             if refusal:

@@ -44,7 +44,12 @@ def _pairs(flag: str, texts: Sequence[str]) -> dict[str, str]:
     help="Compare on every item of a data set, as for `run --each`. Repeatable.",
 )
 @click.option(
-    "-o", "--output", "outputs", multiple=True, metavar="NAME", help="Compare this. Repeatable."
+    "-o",
+    "--output",
+    "outputs",
+    multiple=True,
+    metavar="NAME",
+    help="Compare only this output. Repeatable.",
 )
 @click.option(
     "--pair",

@@ -91,7 +91,9 @@ def command(
     if no_weights and os.path.exists(target) and os.path.samefile(read, target):
         raise click.UsageError("--no-weights would delete the weights of IN; name another OUT")
     if signature is not None and not document.mlir:
-        raise click.UsageError("--signature is for MLIR; to cut one out, use `pbconv freeze`")
+        raise click.UsageError(
+            "--signature is for MLIR; to extract a signature, use `pbconv freeze`"
+        )
     if is_saved_model and document.kind != "SavedModel":
         graph_format(target)
     is_spliced = to == "pbtxt" and document.is_text_format

@@ -22,9 +22,9 @@ _MARKS = {"added": "+", "removed": "-", "rewired": "~", "changed": "~"}
 @options.json_option
 @options.limit_options
 def command(a: str, b: str, tags: str | None, as_json: bool) -> None:
-    """Show how model B differs in meaning from model A.
+    """List the nodes, attrs and weights in which model B differs from model A.
 
-    Text or binary, the order of nodes, spelt-out defaults and the encoding of tensors do not count.
+    Text or binary, the order of nodes, default attrs and the encoding of tensors do not count.
     It exits with 0 if they are the same, 1 if they differ and 2 if one cannot be read.
 
     \b

@@ -73,7 +73,7 @@ def command(
     """Rename, resize, shrink or chain a frozen graph.
 
     pbconv runs the old and the new graph on the same inputs, and writes OUT only if they agree.
-    The error that --weights adds is reported, not refused.
+    The error that --weights adds is only reported.
 
     \b
     Examples:

@@ -16,7 +16,7 @@ from pbconv.schema import opdefs
 @click.argument("text", default="")
 @options.json_option
 def command(text: str, as_json: bool) -> None:
-    """List the ops that pbconv runs, or those whose name holds TEXT.
+    """List the ops that pbconv runs, or those whose name contains TEXT.
 
     For an op's exact name, show its inputs, outputs and attrs, and a node to paste.
 

@@ -82,13 +82,13 @@ _COUNT = click.IntRange(min=0)
 _LIMITS: dict[str, tuple[Any, str, str]] = {
     "timeout": (_seconds, "SECONDS", "Time for loading or rewriting, and for each run."),
     "file_bytes": (_byte_count, "SIZE", "Size of a graph file, such as 512M."),
-    "nesting_depth": (_COUNT, "N", "Messages within messages in a text file."),
-    "call_depth": (_COUNT, "N", "Functions, branches and loops within one another."),
-    "inlined_nodes": (_COUNT, "N", "Nodes that expanding calls may add."),
+    "nesting_depth": (_COUNT, "N", "Nesting of messages in a text file."),
+    "call_depth": (_COUNT, "N", "Nesting of calls, branches and loops."),
+    "inlined_nodes": (_COUNT, "N", "Nodes that inlining may add."),
     "tensor_bytes": (_byte_count, "SIZE", "Size of one tensor."),
-    "live_bytes": (_byte_count, "SIZE", "Sum of a run's tensors. Default: the free memory."),
-    "loop_steps": (_COUNT, "N", "Iterations and calls in one run."),
-    "follow_links": (bool, "", "Let the links among a model's files lead anywhere."),
+    "live_bytes": (_byte_count, "SIZE", "Total size of a run's tensors. Default: free memory."),
+    "loop_steps": (_COUNT, "N", "Loop iterations and calls in one run."),
+    "follow_links": (bool, "", "Follow symbolic links that leave the model's folder."),
 }
 
 

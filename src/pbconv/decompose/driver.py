@@ -241,7 +241,7 @@ class _Driver:
         node = node.replace(name=self._new_name(node.name), controls=())
         self._inference.update(node, self._inferred)
         if problem := self._inferred.problems.pop(node.name, None):
-            raise Declined(f"a {node.op} in its place fails: {problem.message}")
+            raise Declined(f"replacing it with {node.op} fails: {problem.message}")
         outputs = self._inferred.facts[node.name]
         if node.op != "Const":
             if (tensors := _folded(node, inputs, outputs)) is not None:

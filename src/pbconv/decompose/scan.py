@@ -78,7 +78,7 @@ def _function(
         nodes[node.name] = node
         inference.update(node, inferred)
         if problem := inferred.problems.get(node.name):
-            raise Declined(f"a {node.op} in its place fails: {problem.message}")
+            raise Declined(f"replacing it with {node.op} fails: {problem.message}")
         return [(Ref(node.name, port), fact) for port, fact in enumerate(inferred.facts[node.name])]
 
     builder, args = Builder("step", place, library), []

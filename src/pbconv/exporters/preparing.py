@@ -47,7 +47,9 @@ def prepare(function: Function, inputs: Sequence[str], needs: Needs) -> Body:
             open_inputs.append(f"{name} has shape {shapes.show(shape)}")
     if open_inputs:
         raise PbconvError(
-            printable(f"{needs.table.name} needs every size, but input {', '.join(open_inputs)}; ")
+            printable(
+                f"{needs.table.name} needs static shapes, but input {', '.join(open_inputs)}; "
+            )
             + "give the sizes as in --input-shape NAME=1,224,224,3"
         )
     function = dataclasses.replace(function, body=function.body.with_nodes(nodes), args=(*inputs,))
@@ -65,7 +67,9 @@ class _Preparer:
 
     def body(self, function: Function, args: Sequence[Fact], callers: tuple[Node, ...]) -> Body:
         if len(callers) > limits.current().call_depth:
-            raise limits.current().exceeded("call_depth", "loops and branches are nested deeply")
+            raise limits.current().exceeded(
+                "call_depth", "loops and branches are nested too deeply"
+            )
         needs, table = self._needs, self._needs.table
         keep = set() if function.name else {ref.node for ref in function.results}
         rewriter = Rewriter(function, args=args, keep=keep)

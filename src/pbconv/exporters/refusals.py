@@ -41,7 +41,9 @@ def explained(
             for flag, refs in zip(("-i", "-o"), ends)
             for ref in refs
         ]
-        lines.append(f"They are all at the ends. To export the rest, add: {' '.join(flags)}")
+        lines.append(
+            f"They are all pre- or postprocessing. To export the rest, add: {' '.join(flags)}"
+        )
     return UnsupportedError("\n".join(map(printable, lines)))
 
 

@@ -80,7 +80,7 @@ class Table:
             if why := self.holds(fact):
                 raise Declined(why)
         dtype = main_type(node, inputs, results)
-        why = f"{self.name} does not have it for {dtype}"
+        why = f"{self.name} does not support this op for {dtype}"
         for found in self.lowerings[node.op]:
             if found.types is not None and dtype not in found.types:
                 continue
@@ -93,7 +93,7 @@ class Table:
                 )
                 if found.when(*args, **attrs):
                     return found
-                why = f"{self.name} does not have it with these attrs and shapes"
+                why = f"{self.name} does not support these attrs or shapes"
             except Declined as error:
                 why = str(error)
         raise Declined(why)

@@ -48,8 +48,8 @@ def _ask(question: str, content: bytes) -> bytes:
     command = [sys.executable, "-I", "-S", __file__, question, *spec.submodule_search_locations]
     done = subprocess.run(command, input=content, capture_output=True, check=False)
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise UnsupportedError(printable(f"ONNX's checker stopped ({done.returncode}): {said}"))
+        reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise UnsupportedError(printable(f"ONNX's checker stopped ({done.returncode}): {reason}"))
     return done.stdout
 
 

@@ -143,7 +143,7 @@ def _by_name(opened: Opened, weights: Weights) -> Sources:
         f"Keys without a variable: {abridged(spare, _MOST_LISTED) or 'none'}"
     )
     if not used and (variables or (spare and not opened.meta_graph)):
-        start = printable(f"checkpoint {weights.store.prefix} fits nothing in the graph")
+        start = printable(f"checkpoint {weights.store.prefix} matches no variable in the graph")
         raise PbconvError(f"{start}: {sources.why_unrestored}")
     return sources
 

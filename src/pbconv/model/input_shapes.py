@@ -30,7 +30,7 @@ def with_input_shapes(
         node = opened.graph.nodes.get(ref.node)
         if node is None or node.op not in FEEDABLE:
             if may_open:
-                message = f"{name} is no placeholder; cut the graph there first, with -i"
+                message = f"{name} is not a placeholder; cut the graph there first, with -i"
                 raise PbconvError(printable(message))
             continue
         fact = survey.fact(ref)

@@ -64,7 +64,7 @@ class Part:
     reference: Reference | None = None
     """Gives `expected`, where the part is meant to be more than one run of the original."""
     telling_batch: int | None = None
-    """Where the batch has been opened, a size that the original does not take."""
+    """Where the batch was made dynamic, a size that the original does not take."""
 
     @cached_property
     def state(self) -> State:
@@ -72,7 +72,7 @@ class Part:
 
     @cached_property
     def original(self) -> WatchedModel:
-        """It runs node by node, so no rewrite has a say in what is expected."""
+        """It runs node by node, so no rewrite affects the expected results."""
         return WatchedModel(self.survey.opened.graph, self.state, Options(False), current())
 
     @property

@@ -78,7 +78,7 @@ def _with_waiting_results(function: Function) -> Function:
 
 
 def has_newer_lists(rewriter: Rewriter, release: Release) -> bool:
-    """Whether it uses TensorLists in a way that `release` lacks. No decomposition mends that."""
+    """Whether it uses TensorLists in a way that `release` lacks. No decomposition fixes that."""
     return any(
         opdefs.find(node.op)
         and any(arg.name in ("input_handle", "output_handle") for arg in _args(node))

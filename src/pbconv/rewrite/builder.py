@@ -69,7 +69,7 @@ class Value:
         return self._then("LogicalNot")
 
     def __bool__(self) -> bool:
-        raise TypeError("a tensor of a graph is neither true nor false")
+        raise TypeError("a symbolic tensor cannot be used as a Python bool")
 
     @property
     def dtype(self) -> DType:
@@ -79,7 +79,7 @@ class Value:
 
     @property
     def shape(self) -> shapes.Ranked:
-        """With None for an open size. Like `dims`, it declines the node if it cannot answer."""
+        """With None for a dynamic size. Like `dims`, it declines the node if it cannot answer."""
         if self.fact.shape is None:
             raise Declined("the rank of an input is not known")
         return self.fact.shape
@@ -98,7 +98,7 @@ class Value:
         return size
 
     def size(self, axis: int) -> Any:
-        """An int, or where the size is open an int32 scalar. Arithmetic works on both."""
+        """An int, or for a dynamic size an int32 scalar. Arithmetic works on both."""
         known = self.shape[axis]
         return self._then("Shape")[axis % self.rank] if known is None else known
 

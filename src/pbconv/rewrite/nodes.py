@@ -21,7 +21,7 @@ class Declined(UnsupportedError):
 
 
 def refusal(node: Node, reason: str) -> Exception:
-    message = f"node {node.name} ({node.op}) has no form with If and While: {reason}"
+    message = f"node {node.name} ({node.op}) cannot be converted to If and While: {reason}"
     return located(UnsupportedError(printable(message)))
 
 
@@ -34,7 +34,7 @@ def make(
         raise Declined(f"it needs {op}, whose kernel is from register_op")
     attrs = {**op_def.defaults, **given}
     wrong = {attr for attr in attrs.keys() ^ op_def.attrs.keys() if attr[0] != "_"}
-    assert not wrong, f"{op} lacks, or does not have, the attrs {sorted(wrong)}"
+    assert not wrong, f"{op} has missing or unknown attrs: {sorted(wrong)}"
     waits = tuple(dict.fromkeys(controls))
     return Node(name, op, tuple(inputs), attrs, waits, "", output_types(op, attrs))
 

@@ -1,4 +1,4 @@
-"""How much room constants take, in memory and in a file."""
+"""How much space constants take, in memory and in a file."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Op signatures, and the normalizer that holds nodes to them."""
+"""Op signatures, and the normalizer that checks nodes against them."""

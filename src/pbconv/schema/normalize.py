@@ -1,4 +1,4 @@
-"""The attr normalizer: holds each node to its op's signature, and reports every problem."""
+"""The attr normalizer: checks each node against its op's signature, and reports every problem."""
 
 from __future__ import annotations
 

@@ -37,7 +37,7 @@ _CHANNELS_LAST_ONLY = (
     *("DepthToSpace", "SpaceToDepth"),
 )
 # The first recorded release whose kernel has none of the faults that `_kernel_limit` names.
-_MENDED_IN = {
+_FIXED_IN = {
     **dict.fromkeys(("TensorScatterAdd", "TensorScatterSub", "TensorScatterUpdate"), (1, 15)),
     **dict.fromkeys(("MaxPoolWithArgmax", "LeakyRelu", "BroadcastTo"), (1, 15)),
     **dict.fromkeys(("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"), (2, 3)),
@@ -108,7 +108,7 @@ class Release:
                 yield Lack("spelling", f"{self} has no attr {name}, which can be left out", name)
         for name in self.attrs_needed(node.op):
             if name not in written:
-                yield Lack("spelling", f"{self} needs attr {name} to be spelt out", name)
+                yield Lack("spelling", f"{self} needs attr {name} to be set", name)
         typed = [attr.name for attr in op.attrs.values() if attr.type in ("type", "list(type)")]
         for name, allowed in (
             dict.fromkeys(typed, _types(self.recorded)) | old.get("allowed", {})
@@ -147,7 +147,7 @@ class Release:
             image, filters = (inputs if node.op in ("Conv2D", "Conv3D") else outputs)[0], inputs[1]
             if image and filters and not compatible(image[-1:], filters[-2:-1]):
                 return "a grouped convolution"
-        if self.recorded >= _MENDED_IN.get(node.op, RECORDED[0]):
+        if self.recorded >= _FIXED_IN.get(node.op, RECORDED[0]):
             return None
         first, second = (*inputs, None)[:2]
         match node.op:

@@ -75,10 +75,10 @@ class Watcher:
         steps = self._steps[node] = self._steps[node] + 1
         most = _MOST_HEAVY_STEPS if self.values > _HEAVY else _MOST_STEPS
         if steps > max(most, self._fewest_steps):
-            raise Endless(printable(f"the loop round {node.name} took {steps - 1:,} steps"))
+            raise Endless(printable(f"the loop at {node.name} took {steps - 1:,} steps"))
         first = self._first_sizes.setdefault(node, size)
         if size > max(_MOST_VALUES, _MOST_GROWTH * first) and steps > _FEWEST_GROWING_STEPS:
-            raise Endless(printable(f"the loop round {node.name} grew to {size:,} values"))
+            raise Endless(printable(f"the loop at {node.name} grew to {size:,} values"))
 
 
 class Coverage:

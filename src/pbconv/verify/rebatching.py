@@ -1,4 +1,4 @@
-"""A part with another batch size, and what the original says that it must give."""
+"""A part with another batch size, and the results that it must give."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Rebatched(NamedTuple):
     functions: list[Function]
     """Those that were changed."""
     obstacle: Obstacle | None = None
-    """Why the items are not proven independent, so that only the comparison speaks for it."""
+    """Why the items are not proven independent, so that only the comparison shows it."""
 
 
 def rebatch(part: Part, size: int | None) -> Rebatched:

@@ -43,10 +43,10 @@ _REMEDY = "Export the model from TensorFlow again, with the new shape"
 class Resized:
     """Becomes the `reference` of a part whose inputs had other shapes in `original`."""
 
-    def __init__(self, part: Part, original: Part, mended: Sequence[str]) -> None:
+    def __init__(self, part: Part, original: Part, updated: Sequence[str]) -> None:
         self._resized = dataclasses.replace(part)
         self.part, part.reference = part, self
-        self._mended = mended
+        self._updated = updated
         nodes = (node for body in bodies(part.function) for node in body.values())
         self._constants = {node.name for node in nodes if node.op == "Const"}
         self._original = original
@@ -98,10 +98,10 @@ class Resized:
             raise PbconvError(
                 f"the graph needs its old sizes, so nothing is written: {cause}. {_REMEDY}"
             )
-        if self._mended:
-            yield printable(f"the sizes in {abridged(self._mended, 3)} now follow the input's")
+        if self._updated:
+            yield printable(f"the sizes in {abridged(self._updated, 3)} now follow the input's")
         if self._took_new_sizes:
-            yield "the original takes only the old sizes; no node was found to keep them"
+            yield "the original takes only the old sizes; no node seems to depend on them"
 
 
 def _fitted(value: Array, declared: shapes.Shape) -> Array:

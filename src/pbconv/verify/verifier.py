@@ -38,11 +38,11 @@ _MOST_ENDLESS_RUNS = 2
 @dataclass(frozen=True)
 class Verification:
     unverified: str | None
-    """Why the comparison does not vouch for some output; None if it does for all."""
+    """None if every output was verified, or else the reason why not."""
     tried: list[str] = field(default_factory=list)
     """The sets of inputs on which the two agreed."""
     caveats: list[str] = field(default_factory=list)
-    """What the agreement does not show."""
+    """What was not tested."""
     error: float = 0.0
     """The largest difference in a float output, as a share of that output's largest magnitude."""
 

@@ -1,4 +1,4 @@
-"""What a module is made of. `export` itself holds each to the original's results."""
+"""What a module is made of. `export` itself compares each with the original."""
 
 import re
 import subprocess

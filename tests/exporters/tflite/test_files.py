@@ -1,4 +1,4 @@
-"""What a file is made of. `export` itself holds each to the original's results."""
+"""What a file is made of. `export` itself compares each with the original."""
 
 import numpy as np
 import pytest

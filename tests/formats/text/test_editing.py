@@ -275,7 +275,7 @@ def test_swapped_names_leave_comments_with_their_nodes(path):
     assert path.read_text() == text.replace("@a", "q").replace("@b", "p")
 
 
-def test_a_rename_mends_nothing(path):
+def test_a_rename_repairs_nothing(path):
     arg = node("_Arg", FLOAT_T, attr("index", "i: 0"), name="arg", inputs=())
     path.write_text(text := f"{arg}\n{node('Relu', inputs=('arg',))}\n")
     invoke("edit", path, path, "--rename", "arg=x")

@@ -234,7 +234,9 @@ def first_iteration_only(sketch):
 def test_a_graph_without_such_a_form_is_refused_by_name(build):
     sketch = with_inputs()
     output = build(sketch)
-    with pytest.raises(UnsupportedError, match=r"node culprit .* has no form with If and While"):
+    with pytest.raises(
+        UnsupportedError, match=r"node culprit .* cannot be converted to If and While"
+    ):
         rewritten(sketch.proto(), [output])
 
 

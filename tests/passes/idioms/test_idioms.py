@@ -120,7 +120,7 @@ NEAR_MISSES = {
     "an infinite slope": lambda f: keras_prelu(f, ROW * np.inf),
     "a fed slope": lambda f: keras_prelu(f, f.feed("alpha", FLOAT, (4,))),
     "slopes that add axes": lambda f: keras_prelu(f, np.ones((2, 1, 1, 4))),
-    "slopes along an open size": lambda f: keras_prelu(f, np.ones((7, 1, 4))),
+    "slopes along a dynamic axis": lambda f: keras_prelu(f, np.ones((7, 1, 4))),
     "a threshold": lambda f: f.Select(f.Greater("x", 1.0), "x", f.Mul(ROW, "x")),
     "the leak first": lambda f: f.Sub(f.Mul(ROW, f.Minimum("x", 0.0)), f.Relu("x")),
     "moments over another axis": lambda f: by_moments(f, axis=0),

@@ -222,7 +222,7 @@ def dim_map(b: Builder, x: Value, *, src_format: str, dst_format: str) -> Value:
 @decomposition("Range")
 def float_range(b: Builder, start: Value, limit: Value, delta: Value) -> Value:
     """Each element is a multiple of the step. Adding the steps up would drift."""
-    require(start.dtype.kind == "float", "it is not on floats")
+    require(start.dtype.kind == "float", "it is decomposed only for floats")
     start, limit, delta = (x.reshape([]) for x in (start, limit, delta))
     count = b.Ceil(b.Abs((limit - start) / delta)).astype(dtypes.INT32)
     return start + b.arange(count, start.dtype) * delta

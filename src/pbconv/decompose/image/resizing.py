@@ -181,6 +181,6 @@ def adjust_saturation(b: Builder, images: Value, scale: Value) -> Value:
 
 @decomposition("AdjustContrastv2")
 def adjust_contrast(b: Builder, images: Value, factor: Value) -> Any:
-    require(images.dtype is _FLOAT, "it is not on float32")
+    require(images.dtype is _FLOAT, "it is decomposed only for float32")
     means = b.Mean(images, [-3, -2], keep_dims=True)
     return (images - means) * factor + means

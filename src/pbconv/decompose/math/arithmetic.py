@@ -112,7 +112,7 @@ def floor_divide_by_estimates(b: Builder, x: Value, y: Value) -> Any:
     A float32 quotient gives the next 20 bits. It is made a little small, so nothing overflows.
     The last one is exact, since it is small and leaves no remainder.
     """
-    require(x.dtype is dtypes.INT64, "it is not on int64")
+    require(x.dtype is dtypes.INT64, "it is decomposed only for int64")
     divisor, steps = y.astype(dtypes.FLOAT32), []
     for _ in range(3):
         steps.append((x.astype(dtypes.FLOAT32) / divisor * (1 - 2**-20)).astype(x.dtype))
@@ -138,7 +138,7 @@ def truncate_remainder(b: Builder, x: Value, y: Value) -> Any:
 @decomposition("Pow")
 def integer_power(b: Builder, x: Value, y: Value) -> Value:
     """By squaring, over the bits of the exponent."""
-    require(x.dtype.is_integer, "it is not on integers")
+    require(x.dtype.is_integer, "it is decomposed only for integers")
     known = y.constant
     bits = 8 * x.dtype.itemsize if known is None else int(known.max(initial=1)).bit_length()
     result = b.constant(1, x.dtype)
@@ -177,13 +177,13 @@ def add_all(b: Builder, terms: list[Value]) -> Value:
 
 @decomposition("ClipByValue")
 def clip(b: Builder, x: Value, low: Value, high: Value) -> Any:
-    require(is_real(x), "it is on complex numbers")
+    require(is_real(x), "it is not decomposed for complex types")
     return b.Maximum(b.Minimum(x, high), low)
 
 
 @decomposition("Maximum", "Minimum")
 def integer_extreme(b: Builder, x: Value, y: Value, *, node: Node) -> Value:
-    require(x.dtype.is_integer, "it is not on integers")
+    require(x.dtype.is_integer, "it is decomposed only for integers")
     return b.where(x > y if node.op == "Maximum" else x < y, x, y)
 
 
@@ -220,13 +220,13 @@ def lenient_equal(b: Builder, x: Value, y: Value, *, incompatible_shape_error: b
 
 @decomposition("ApproximateEqual")
 def approximate_equal(b: Builder, x: Value, y: Value, *, tolerance: float) -> Any:
-    require(x.dtype.kind == "float", "it is not on floats")
+    require(x.dtype.kind == "float", "it is decomposed only for floats")
     return b.Abs(x - y) < tolerance
 
 
 @decomposition("SelectV2")
 def select_booleans(b: Builder, condition: Value, then: Value, otherwise: Value) -> Value:
-    require(then.dtype is dtypes.BOOL, "it is not on booleans")
+    require(then.dtype is dtypes.BOOL, "it is decomposed only for bool")
     return (condition & then) | (~condition & otherwise)
 
 
@@ -249,7 +249,7 @@ def count_bits(b: Builder, x: Value) -> Value:
 
 @decomposition("Conj")
 def conjugate(b: Builder, z: Value) -> Any:
-    require(z.dtype.kind == "complex", "it is not on complex numbers")
+    require(z.dtype.kind == "complex", "it is decomposed only for complex types")
     part = _part(z.dtype)
     return b.Complex(b.Real(z, Tout=part), -b.Imag(z, Tout=part), Tout=z.dtype)
 
@@ -263,7 +263,7 @@ def angle(b: Builder, z: Value, *, Tout: DType) -> Any:
 def cast_to_bool(b: Builder, x: Value, *, DstT: DType) -> Any:
     require(
         DstT is dtypes.BOOL and x.dtype.kind in ("float", "int", "uint"),
-        "it is no cast of numbers to bool",
+        "it is not a cast of numbers to bool",
     )
     return b.NotEqual(x, 0)
 

@@ -60,7 +60,7 @@ def _float(value: Any) -> str:
 def _elements(tensor: Tensor) -> str:
     dtype, count = tensor.dtype, math.prod(tensor.shape)
     if dtype.kind == "handle":
-        raise UnsupportedError(f"a constant of type {dtype} has no spelling")
+        raise UnsupportedError(f"a constant of type {dtype} cannot be written in MLIR")
     if dtype.kind == "quantized":
         encode_tensor(tensor, proto := TensorProto())
         text = "tftensor$" + text_format.MessageToString(proto, as_one_line=True)

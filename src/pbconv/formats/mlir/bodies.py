@@ -78,14 +78,14 @@ class Module:
     new_name: Callable[[str], str]
     bodies: list[FunctionBody] = field(default_factory=list)
     mismatches: list[tuple[int, str]] = field(default_factory=list)
-    """Where a value is said to have another type than it has."""
+    """Where a value's declared type differs from its real one."""
     added_args: int = 0
     """Each region of an op gets all the values that any takes, so these can multiply."""
 
-    def compare(self, value: SsaValue, said: Type, at: int, what: str) -> None:
+    def compare(self, value: SsaValue, declared: Type, at: int, what: str) -> None:
         has = value.type
-        if has.dtype is not said.dtype or not shapes.compatible(has.shape, said.shape):
-            self.mismatches.append((at, f"{what} is declared as {said}, but it is a {has}"))
+        if has.dtype is not declared.dtype or not shapes.compatible(has.shape, declared.shape):
+            self.mismatches.append((at, f"{what} is declared as {declared}, but it is a {has}"))
 
 
 def has_effect(op: str) -> bool:
@@ -153,9 +153,9 @@ class BodyReader:
 
     def _operands(self, op: Operation) -> list[SsaValue]:
         values = list(map(self._value, op.operands))
-        for use, value, said in zip(op.operands, values, op.operand_types):
+        for use, value, declared in zip(op.operands, values, op.operand_types):
             if use.name != "%":
-                self._module.compare(value, said, use.at, use.name)
+                self._module.compare(value, declared, use.at, use.name)
             if value.type in (CONTROL, TOKEN) and not op.name.startswith("tf_executor."):
                 raise Fault(use.at, f"{op.name} takes tensors, but {use.name} is a token")
         for use, value in zip(op.operands, values):

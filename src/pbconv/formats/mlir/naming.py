@@ -53,7 +53,7 @@ def _add_joins(body: FunctionBody) -> None:
 
 
 def _name_the_rest(body: FunctionBody, names: Names) -> None:
-    """First those with a location, so that no made-up name takes theirs."""
+    """First those with a location, so that no generated name takes theirs."""
     for draft in (*body.args, *body.nodes):
         if not draft.name and draft.hint:
             draft.name = names.new(_legal(draft.hint))

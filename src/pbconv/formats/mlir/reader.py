@@ -212,8 +212,8 @@ class _Module:
         if len(signature.results) != len(body.results):
             counts = f"{len(signature.results)} results, but returns {len(body.results)}"
             raise Fault(at, f"function {name} is declared with {counts}")
-        for index, (value, said) in enumerate(zip(body.results, signature.results)):
-            module.compare(value, said, at, f"result {index} of function {name}")
+        for index, (value, declared) in enumerate(zip(body.results, signature.results)):
+            module.compare(value, declared, at, f"result {index} of function {name}")
         return body
 
     def _note(self, function: str | None, body: FunctionBody) -> None:

@@ -252,7 +252,7 @@ class Draft(Builder):
             return
         self._inference.update(node, self._inferred)
         if problem := self._inferred.problems.get(node.name):
-            raise Declined(f"a {node.op} in its place fails: {problem.message}")
+            raise Declined(f"replacing it with {node.op} fails: {problem.message}")
 
     def _folded(self, node: Node) -> list[Tensor]:
         """The outputs, if they are small constants."""

@@ -56,7 +56,7 @@ def reshaped(x: Value, sizes: Sequence[Size]) -> Value:
 
 def items(b: Draft, vector: Value) -> list[Size]:
     """The elements of a small tensor of integers, traced back to the scalars that they were."""
-    require(math.prod(vector.dims) <= _LONGEST_VECTOR, "it has too many sizes")
+    require(math.prod(vector.dims) <= _LONGEST_VECTOR, "its shape vector is too long")
     return list(map(as_size, _scalars(b, vector, depth=8)))
 
 

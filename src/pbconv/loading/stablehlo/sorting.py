@@ -125,7 +125,7 @@ def sort(b: Draft, op: Op, *operands: Operand) -> list[Operand]:
 @translation("chlo.top_k", "topk", "@mhlo.topk", "@stablehlo.dynamic_top_k")
 def top_k(b: Draft, op: Op, x: Operand, given: Operand | None = None) -> list[Any]:
     """NaN is the largest, where TensorFlow gives it no place."""
-    require(op.attrs.get("largest", True), "it asks for the smallest")
+    require(op.attrs.get("largest", True), "it has largest=false")
     value, count = x.dense(), op.attrs["k"] if given is None else as_size(given.dense())
     ranked = _descending(b, value, is_descending=True)
     if value.dtype.kind == "float":

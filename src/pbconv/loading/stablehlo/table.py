@@ -156,7 +156,9 @@ class Walk:
         """What the block returns. Every call is inlined."""
         self._depth += 1
         if self._depth > limits.current().call_depth:
-            raise limits.current().exceeded("call_depth", "a StableHLO module's calls nest deeply")
+            raise limits.current().exceeded(
+                "call_depth", "a StableHLO module's calls are nested too deeply"
+            )
         names = ChainMap({(arg.name, 0): x for arg, x in zip(block.arguments, args)}, outer)
         scope = self.b.scope
         for source in block.operations[:-1]:

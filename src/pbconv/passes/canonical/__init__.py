@@ -1,1 +1,1 @@
-"""Rewrites that leave one spelling for each thing."""
+"""Rewrites that pick one op and layout where TensorFlow has several."""

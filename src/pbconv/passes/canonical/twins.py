@@ -1,6 +1,6 @@
-"""Giving each twin its canonical op, and giving it its own op back.
+"""Renaming each twin, such as Add, to its canonical op, such as AddV2, and back.
 
-A run and a written GraphDef get the user's spelling back after the rewrites. So a run refuses what
+A run and a written GraphDef get the original ops back after the rewrites. So a run refuses what
 the user's op refuses, and a GraphDef still loads in the TensorFlow that read the original.
 """
 

@@ -68,7 +68,7 @@ class Guards:
             if all(option.get(selector) == side for option in options)
         }
         if not self._one_holds(options, shared):
-            raise refusal(node, "its inputs are not the sides of one choice")
+            raise refusal(node, "its inputs do not come from opposite sides of one condition")
         return shared
 
     def _one_holds(self, options: Sequence[Guard], known: Guard) -> bool:

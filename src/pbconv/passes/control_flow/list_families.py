@@ -249,7 +249,7 @@ def _has_one_shape(family: Family) -> bool:
             if node.op in _STACKERS:
                 asked = narrowed(asked, declared_by(site.inferred[node.inputs[-1]])[0])
     item = reduce(shapes.either, written) if written else None
-    # Stacking fails unless the items are alike, so it vouches for those whose shapes are open.
+    # Stacking fails unless the items have one shape, so their dynamic shapes are equal too.
     if is_changed and not is_stacked and not shapes.is_static(item):
         return False
     options = [narrowed(shape, item) for shape in declared] + ([item] if written else [])

@@ -1,8 +1,8 @@
 """Each list op, on a tensor whose rows are the items.
 
-A row that was never set is zeros. Where a size of the items is open, a new list has 0 for it, and
-takes on the size of the first item that is put in. An item of another size then fails the run,
-and so does writing one whose open size turns out to be 0, since TensorScatterUpdate refuses that.
+A row that was never set is zeros. Where a dimension of the items is dynamic, a new list has 0 for
+it, and takes the size of the first item written. An item of another size then fails the run. So
+does one whose dynamic dimension turns out to be 0, since TensorScatterUpdate refuses that.
 """
 
 from __future__ import annotations
@@ -144,7 +144,7 @@ class ListOps:
         return _size(self._b.Maximum(first, second))
 
     def _declared_sizes(self, element_shape: Value) -> list[Size]:
-        """The items' sizes, with 0 for one that is open and that `element_shape` does not give."""
+        """The items' sizes, with 0 for a dynamic one that `element_shape` does not give."""
         declared, is_exact = declared_by(element_shape.fact)
         sizes: list[Size] = []
         for axis, size in enumerate(self._element):

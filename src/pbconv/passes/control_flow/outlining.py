@@ -57,7 +57,7 @@ class Outliner:
         """Branches that share nodes get copies of them, and nesting can multiply those."""
         self._work_left -= work
         if self._work_left < 0:
-            what = "the graph's branches are too tangled to be written with If"
+            what = "the graph's branches share too many nodes to be written with If"
             raise limits.current().exceeded("inlined_nodes", what)
 
     def part(self, nodes: Mapping[str, Node], results: Sequence[Ref], ends: Sequence[str]) -> Part:

@@ -31,7 +31,7 @@ def is_folded_shape(name: str) -> bool:
     return bool(re.fullmatch(r"Shape(_\d+)?", name.rpartition("/")[2]))
 
 
-class SizeMender:
+class SizeUpdater:
     def __init__(self, old: Graph, new: Graph, functions: Functions) -> None:
         """Both are normalized, and they differ only in their inputs' shapes."""
         self._inference = Inference(functions)
@@ -45,9 +45,9 @@ class SizeMender:
         self._measured = self._measured_tensors()
         self.changed: dict[str, Node] = {}
         """The new nodes, and those that now read them."""
-        self.mended: list[str] = []
+        self.updated: list[str] = []
 
-    def run(self) -> SizeMender:
+    def run(self) -> SizeUpdater:
         # A folded shape must come after the tensors that it may stand for.
         waiting = {
             name: self._nodes[name].replace(controls=tuple(ref.node for ref in refs))
@@ -64,7 +64,7 @@ class SizeMender:
                     made = self._transposed_convolution(made)
             if made is not node:
                 self.changed[name] = made
-                self.mended.append(name)
+                self.updated.append(name)
             self._inference.update(made, self._new)
             if node.op in MERGES:  # A loop's first values say nothing of its later ones.
                 self._new.facts[name] = tuple(f.without_value() for f in self._new.facts[name])

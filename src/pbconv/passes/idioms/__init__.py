@@ -1,1 +1,1 @@
-"""Groups of ops that spell one layer, recognized as one named op."""
+"""Groups of ops that make up one layer, recognized as one named op."""

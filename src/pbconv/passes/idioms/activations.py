@@ -1,7 +1,7 @@
-"""Runs of ops that spell one thing, made one named op. `ops.nn.idioms` defines those.
+"""Groups of ops that compute one activation, replaced by one op. `ops.nn.idioms` defines those.
 
 The rules expect `SIMPLIFYING` in the same sweep or an earlier one. Each assumes real floats, that
-nothing else uses the tensors inside the run, and that it may round otherwise than the run does.
+nothing else uses the tensors inside the group, and that the new op may round differently.
 """
 
 from __future__ import annotations

@@ -101,7 +101,7 @@ def _padding(pads: list[list[int]], rates: list[int], filters: shapes.Shape) -> 
 
 
 def _difference(first: Ref, second: Ref, editor: Editor) -> Array | None:
-    """With open sizes both are computed, but what is unknown in them may cancel."""
+    """With dynamic shapes both are computed at run time, but their unknown parts may cancel."""
     reader = _SumReader(editor)
     a, b = reader.read(first), reader.read(second)
     if a is None or b is None or not np.array_equal(a.unknowns, b.unknowns):

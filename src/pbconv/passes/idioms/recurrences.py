@@ -229,7 +229,7 @@ def _margin(bound: Ref | Array, sequence: Ref, editor: Editor, depth: int = _DEE
 
 
 def _length(ref: Ref, axis: int, editor: Editor) -> Hashable:
-    """The size along an axis, or if that is open, the first tensor and axis that have it."""
+    """The size along an axis, or if it is dynamic, the first tensor and axis that have it."""
     shape = editor.fact(ref).shape
     if shape and -len(shape) <= axis < len(shape):
         axis %= len(shape)

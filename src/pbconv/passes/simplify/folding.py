@@ -78,7 +78,7 @@ def _within_budget(node: Node, editor: Editor, growth: int) -> bool:
 
 @rule("StopGradient", "PreventGradient", "Snapshot", "DebugGradientIdentity", "GuaranteeConst")
 def drop_gradient_markers(node: Node, editor: Editor) -> Node | None:
-    """Remove StopGradient and its kin, which only tell training what to do."""
+    """Remove StopGradient and the like, which only tell training what to do."""
     return as_identity(node, node.inputs)
 
 
