@@ -112,7 +112,7 @@ def command(
         before = f"Fixed {counted(len(fixed), 'problem')}. " if fixed else ""
         note(f"{before}{totals if problems else 'No problems'} in {counted(len(paths), 'model')}.")
         if not fixes and (fixable := sum(bool(problem.fix) for problem in problems)):
-            note(f"--fix mends {fixable:,} of them.")
+            note(f"--fix can fix {fixable:,} of them.")
     if errors or is_unfixed or (strict and warnings):
         sys.exit(1)
 
