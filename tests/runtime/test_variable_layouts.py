@@ -175,6 +175,7 @@ def test_panels_serve_a_later_run_that_uses_them_otherwise():
     unknown = net.add("MatMul", net.feed("any", FLOAT, None), net.read)
     model, x = net.checked(y, net.read), net.feeds["x"]
     assert isinstance(variable_in(model).held, panels.Panels)
+    assert np.shares_memory(variable_in(model).read(), variable_in(model).read())
     assert_near(model.run(net.feeds, [turned])[turned], x @ net.matrix.T)
     assert_near(model.run({"any": x}, [unknown])[unknown], x @ net.matrix)
     with pytest.raises(PbconvError, match="MatMul"):

@@ -14,6 +14,7 @@ from pbconv.graph import Tensor
 from pbconv.graph.attrs import read_only
 from pbconv.tuned.gemm import MOST_SMALL_WORK
 from pbconv.tuned.product import Compute, Load, Product, Sizes
+from pbconv.tuned.sharing import shared
 
 _WIDTH = 64
 _DEPTHS = range(384, 127, -1)
@@ -36,7 +37,7 @@ class Panels(Tensor):
         """[slabs, panels, depth, width]."""
 
     def array(self) -> Array:
-        return read_only(self.blocks.swapaxes(1, 2).reshape(self.shape))
+        return read_only(shared(np.reshape, self.blocks.swapaxes(1, 2), self.shape))
 
     @property
     def is_at_hand(self) -> bool:
