@@ -2,7 +2,6 @@
 
 import pytest
 
-from pbconv.api import register_op
 from pbconv.kernel import registry
 from pbconv.rewrite.editor import FUSED, Editor
 from pbconv.schema import opdefs
@@ -45,8 +44,10 @@ def _validated_sweeps(request, monkeypatch):
 @pytest.fixture
 def forget_kernels():
     yield
-    for name, op in list(registry._ops.items()):
-        if getattr(op.kernel, "__module__", "") == register_op.__name__:
-            del registry._ops[name]
-            opdefs._parsed.pop(name, None)
-            registry.USER_OPS.pop(name, None)
+    while registry.USER_OPS:
+        name, replaced = registry.USER_OPS.popitem()
+        opdefs._parsed.pop(name, None)
+        if replaced:
+            registry._ops[name] = replaced
+        else:
+            registry._ops.pop(name, None)
