@@ -63,7 +63,7 @@ class Names:
             return found[0]
         if found:
             choices = abridged([str(ref) for ref in found], _MOST_LISTED)
-            raise PbconvError(printable(f"{name!r} is the end of several names: {choices}"))
+            raise PbconvError(printable(f"{name!r} matches the end of several names: {choices}"))
         raise PbconvError(printable(self._why_missing(self._unkeyed(name, is_output))))
 
     def shortest(self, calls: Sequence[str], node: str) -> str:

@@ -26,7 +26,7 @@ from pbconv.report.summary import summary_lines
     is_flag=False,
     flag_value="*",
     metavar="[PATTERN]",
-    help="List the nodes, or those whose name or op holds PATTERN. It may use * and ?.",
+    help="List the nodes, or those whose name or op contains PATTERN. It may use * and ?.",
 )
 @click.option("--node", metavar="NAME", help="Show one node in full.")
 @options.input_shape_option

@@ -1,1 +1,1 @@
-"""NumPy kernels and shape rules, one module a family. docs/architecture.md says how to add one."""
+"""NumPy kernels and shape rules, a module for each family. CONTRIBUTING.md says how to add one."""

@@ -68,7 +68,7 @@ def _render(source: bytes, kind: str) -> bytes:
             arguments, input=source, capture_output=True, timeout=limits.current().timeout
         )
     except subprocess.TimeoutExpired:
-        raise limits.current().exceeded("timeout", "Graphviz's time in seconds is up") from None
+        raise limits.current().exceeded("timeout", "Graphviz ran out of time") from None
     if done.returncode or not done.stdout:
         reason = to_text(done.stderr).strip()[:300] or f"code {done.returncode}"
         raise PbconvError(printable(f"Graphviz failed: {reason}; try another --depth"))

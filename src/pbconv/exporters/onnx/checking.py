@@ -51,7 +51,7 @@ def finish(model: onnx.ModelProto, weights: Mapping[str, OnnxValue], names: list
                 dim.dim_param = name if isinstance(name, str) else f"{end.name}_size_{axis}"
     if complaint := onnx_library.complaint(bare.SerializeToString()):
         reason = printable(complaint.strip().splitlines()[0])
-        raise UnsupportedError(f"ONNX's checker refuses what pbconv made: {reason}")
+        raise UnsupportedError(f"ONNX's checker rejects the exported file: {reason}")
 
 
 def _has_rank(end: onnx.ValueInfoProto) -> bool:

@@ -70,7 +70,7 @@ def computing_type(op: str, dtype: DType) -> DType:
     for candidate in _stand_ins(op, dtype):
         if candidate in taken:
             return candidate
-    raise UnsupportedError(f"ONNX Runtime has no {op} for {dtype}, nor for a type that holds it")
+    raise UnsupportedError(f"ONNX Runtime has no {op} for {dtype}, nor for a wider type")
 
 
 def _stand_ins(op: str, dtype: DType) -> list[DType]:

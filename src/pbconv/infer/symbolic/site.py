@@ -2,7 +2,7 @@
 
 A rule takes the Site and then an Operand for each flat input. For each axis of the output it gives
     an Axis          which carries those input axes: position i depends only on their position i
-    a size, or None  for an axis along which the op mixes or makes up its values
+    a size, or None for an axis along which the op mixes or generates its values
 An input axis that no output axis carries is mixed. A rule returns one list of axes, or a tuple of
 such lists for the first few outputs. It may also give a finished Traced for an output.
 """

@@ -67,7 +67,7 @@ def serialize(ensemble: Ensemble) -> list[Any]:
 def _goes_left(node: Any, features: list[Array], rows: Array) -> tuple[Any, Array]:
     kind = node.WhichOneof("node")
     if kind not in ("bucketized_split", "categorical_split"):
-        raise UnsupportedError("a tree has a node that is no leaf and no split on buckets")
+        raise UnsupportedError("a tree has a node that is neither a leaf nor a bucketized split")
     split = getattr(node, kind)
     feature, column = split.feature_id, split.dimension_id
     if not (0 <= feature < len(features) and 0 <= column < features[feature].shape[1]):
