@@ -92,6 +92,10 @@ def cell(ours, theirs, digits):
     return f"{ours:.{digits}f} / {theirs:.{digits}f} = {ours / theirs:.2f}"
 
 
+def time_cell(ours, theirs):
+    return f"{1000 * ours:.2f} ms / none" if theirs is None else f"{ours / theirs:.2f}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the frozen networks are")
@@ -114,12 +118,12 @@ def main():
         if work[model][0] is None:
             sys.exit(f"pbconv cannot export {source}")
     print("Each cell is pbconv / tf2onnx.\n")
-    print("| Model | Run, ms | Export, s | Export, s of CPU | Export, MB |\n|---|---|---|---|---|")
+    print("| Model | Run time | Export, s | Export, s of CPU | Export, MB |\n|---|---|---|---|---|")
     for model, (ours, theirs) in work.items():
-        times = [seconds and 1000 * seconds for seconds in run_times(*files[model], args.threads)]
+        times = run_times(*files[model], args.threads)
         figures = (("seconds", 2), ("cpu", 2), ("megabytes", 0))
         cells = [cell(ours[key], theirs.get(key), digits) for key, digits in figures]
-        print(f"| {model} | {cell(*times, 2)} | {' | '.join(cells)} |", flush=True)
+        print(f"| {model} | {time_cell(*times)} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -53,6 +53,10 @@ def cell(ours, theirs=None):
     )
 
 
+def time_cell(ours, theirs=None):
+    return f"{1000 * ours:.2f} ms / none" if theirs is None else f"{ours / theirs:.2f}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the frozen networks are")
@@ -61,7 +65,7 @@ def main():
     args = parser.parse_args()
     clock = time.process_time if args.threads == 1 else time.perf_counter
     print("Each cell is pbconv's file / TensorFlow's.\n")
-    print("| Model | Run, ms | Size, MB |\n|---|---|---|")
+    print("| Model | Run time | Size, MB |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         for model in args.models:
             ours, theirs = Path(scratch, "ours.tflite"), args.folder / f"{model}.tflite"
@@ -70,7 +74,7 @@ def main():
             files = [ours, theirs] if theirs.stat().st_size else [ours]
             times = median_seconds([runner(file, args.threads) for file in files], clock)
             sizes = [file.stat().st_size / 1e6 for file in files]
-            print(f"| {model} | {cell(*(1000 * t for t in times))} | {cell(*sizes)} |", flush=True)
+            print(f"| {model} | {time_cell(*times)} | {cell(*sizes)} |", flush=True)
 
 
 if __name__ == "__main__":
