@@ -1,4 +1,4 @@
-"""A module imports only from the rooms below its own, and nothing imports TensorFlow."""
+"""A module imports only from the packages below its own, and nothing imports TensorFlow."""
 
 import ast
 from collections import defaultdict
@@ -9,7 +9,7 @@ from pathlib import Path
 import pbconv
 
 PACKAGE = Path(pbconv.__file__).parent
-ROOMS = [
+PACKAGES = [
     "__main__",
     "cli",
     "__init__",
@@ -38,12 +38,12 @@ ROOMS = [
     "proto",
     "base",
 ]
-DEPTHS = {room: depth for depth, room in enumerate(ROOMS)}
+DEPTHS = {name: depth for depth, name in enumerate(PACKAGES)}
 
 
 @cache
 def imports():
-    """Each module's room and path, with the parts of each name that it imports, anywhere."""
+    """Each module's package and path, with the parts of each name that it imports, anywhere."""
     found = []
     for path in PACKAGE.rglob("*.py"):
         unit = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
@@ -59,7 +59,7 @@ def test_imports_lead_down_only():
     wrong = []
     for unit, path, (package, *parts) in imports():
         target = parts[0] if parts and parts[0] in DEPTHS else "__init__"
-        assert unit in DEPTHS, f"give {unit} a place in ROOMS"
+        assert unit in DEPTHS, f"give {unit} a place in PACKAGES"
         if package == "pbconv" and target != unit and DEPTHS[target] <= DEPTHS[unit]:
             wrong.append(f"{path} imports {target}")
     assert not wrong
@@ -83,7 +83,7 @@ def test_each_folder_of_tests_and_cases_is_named_after_a_package():
             assert (package / path.parent.relative_to(top)).is_dir(), path
 
 
-def test_outside_packages_keep_to_their_rooms():
+def test_outside_packages_keep_to_their_packages():
     users = {}
     for unit, _, name in imports():
         users.setdefault(name[1] if name[:2] == ["pbconv", "proto"] else name[0], set()).add(unit)
