@@ -132,12 +132,7 @@ class _LiteRT:
         for index, value in inputs:
             interpreter.set_tensor(index, _for_litert(value))
         interpreter.invoke()
-        return [
-            np.asarray(interpreter.get_tensor(found["index"]))
-            if all(found["shape"])
-            else np.empty(found["shape"], found["dtype"])
-            for found in interpreter.get_output_details()
-        ]
+        return [_litert_result(interpreter, found) for found in interpreter.get_output_details()]
 
 
 class _LiteRTSignature(_LiteRT):
@@ -164,8 +159,17 @@ class _LiteRTSignature(_LiteRT):
             return super()._invoke(interpreter, args)
         runner = interpreter.get_signature_runner(self._key)
         given = map(_for_litert, args)
-        results = runner(**dict(zip(sorted(runner.get_input_details()), given, strict=True)))
-        return [np.asarray(results[key]) for key in sorted(results)]
+        outputs, runner._outputs = runner._outputs, ()  # It would fail to fetch an empty one.
+        runner(**dict(zip(sorted(runner.get_input_details()), given, strict=True)))
+        runner._outputs = outputs
+        details = sorted(runner.get_output_details().items())
+        return [_litert_result(interpreter, found, runner._subgraph_index) for _, found in details]
+
+
+def _litert_result(interpreter: Any, details: Mapping[str, Any], subgraph: int = 0) -> Array:
+    if not all(details["shape"]):
+        return np.empty(details["shape"], details["dtype"])
+    return np.asarray(interpreter.get_tensor(details["index"], subgraph))
 
 
 def _for_litert(x: Array) -> Array:
