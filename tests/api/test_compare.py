@@ -196,3 +196,10 @@ def test_the_same_one_of_several_signatures_runs_on_both_sides(tmp_path):
     assert not pbconv.compare(other, saved, signature="second").agrees
     for sides in (saved, lite), (saved, other):
         assert re.search("one of .*first.*second", refusal("compare", *sides, code=2))
+
+
+@pytest.mark.parametrize(("low", "error"), [(-1e9, 2), (-1e4, 2), (-100, 0.04)])
+def test_a_mask_does_not_hide_the_difference_beside_it(low, error):
+    tally = Tally("y")
+    tally.add(np.array([-1.0, -2, low]), np.array([1.0, 2, low]))
+    assert tally.result().error == pytest.approx(error)

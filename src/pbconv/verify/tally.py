@@ -13,6 +13,9 @@ from pbconv.base.dtypes import Array
 from pbconv.report.text import table
 from pbconv.verify.agreement import gaps, is_inexact, largest
 
+# Models rule a value out by adding -1e4 or less, which is far from all their other values.
+_MASK, _LEAST_RATIO = -9e3, 100
+
 
 @dataclass(frozen=True)
 class OutputDifference:
@@ -37,13 +40,27 @@ class OutputDifference:
     """Whether no expected value was anything but zero or NaN, so that agreeing shows little."""
 
 
+@dataclass
+class _Sums:
+    gap: float = 0.0
+    scale: float = 0.0
+    gap_squares: float = 0.0
+    squares: float = 0.0
+
+    def add(self, apart: Array, sizes: Array) -> None:
+        self.gap, self.scale = max(self.gap, largest(apart)), max(self.scale, largest(sizes))
+        with np.errstate(over="ignore"):
+            self.gap_squares += float(apart @ apart)
+            self.squares += float(sizes @ sizes)
+
+
 class Tally:
     """Running sums for one output. It keeps no array."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._values = self._unequal = self._finite = self._rows = self._same_rows = 0
-        self._gap = self._scale = self._gap_squares = self._squares = 0.0
+        self._all, self._unmasked, self._least_mask = _Sums(), _Sums(), math.inf
         self._is_float = False
         self._is_scores = self._is_blank = True
         self._problem: str | None = None
@@ -72,11 +89,11 @@ class Tally:
         is_finite = np.isfinite(apart) & np.isfinite(expected)
         apart, sizes = apart[is_finite], np.abs(expected[is_finite])
         self._finite += apart.size
-        self._gap, self._scale = max(self._gap, largest(apart)), max(self._scale, largest(sizes))
-        with np.errstate(over="ignore"):
-            self._gap_squares += float(apart @ apart)
-            self._squares += float(sizes @ sizes)
-        self._is_blank &= not self._scale
+        is_masked = expected.real[is_finite] <= _MASK
+        self._all.add(apart, sizes)
+        self._unmasked.add(apart[~is_masked], sizes[~is_masked])
+        self._least_mask = sizes[is_masked].min(initial=self._least_mask)
+        self._is_blank &= not self._all.scale
         if expected.size:
             self._add_ranks(found, expected)
 
@@ -93,15 +110,19 @@ class Tally:
 
     def result(self) -> OutputDifference:
         is_float = self._is_float
-        error = _share(self._gap, self._scale) if is_float else _share(self._unequal, self._values)
+        has_mask = 0 < self._unmasked.scale < self._least_mask / _LEAST_RATIO
+        groups = [self._all, self._unmasked][: 1 + has_mask]
+        error = max(_share(sums.gap, sums.scale) for sums in groups)
+        error = error if is_float else _share(self._unequal, self._values)
+        typical_error = math.sqrt(max(_share(sums.gap_squares, sums.squares) for sums in groups))
         return OutputDifference(
             self._name,
             self._values,
             self._unequal,
             math.inf if self._problem else error,
-            self._gap if is_float else None,
-            math.sqrt(_share(self._gap_squares, self._finite)) if is_float else None,
-            math.sqrt(_share(self._gap_squares, self._squares)) if is_float else None,
+            self._all.gap if is_float else None,
+            math.sqrt(_share(self._all.gap_squares, self._finite)) if is_float else None,
+            typical_error if is_float else None,
             _share(self._same_rows, self._rows) if self._is_scores and self._rows else None,
             self._problem,
             self._is_blank and not self._problem,
