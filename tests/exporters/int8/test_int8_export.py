@@ -7,6 +7,7 @@ from exported import needs_runtime, run_file
 from int8_layers import conv, dense, graph, samples, weights
 
 import pbconv
+from pbconv.base import dtypes
 from pbconv.exporters.int8.grids import Grid, layer_constants
 
 TARGETS = pytest.mark.parametrize("target", ["tflite", "onnx"])
@@ -180,3 +181,13 @@ def test_smaller_weights_for_onnx(kind, share, error, tmp_path):
     pbconv.export(graph(build).wire(), exact, verify=False)
     assert 0 < pbconv.export(graph(build).wire(), small, weights=kind).error < error
     assert small.stat().st_size < share * exact.stat().st_size
+
+
+@TARGETS
+@pytest.mark.parametrize("kind", ["float16", "int8"])
+def test_a_float_table_of_ids_is_not_made_smaller(target, kind, tmp_path):
+    needs_runtime(target)
+    table, path = np.arange(8000, dtype="f4").reshape(-1, 2), tmp_path / f"model.{target}"
+    sketch = graph(lambda s, x: s.add("GatherV2", table, x, 0), (None,), dtypes.INT32)
+    pbconv.export(sketch.wire(), path, weights=kind, verify=False)
+    np.testing.assert_array_equal(run_file(target, path, np.arange(4000, dtype="i4"))[0], table)

@@ -115,8 +115,19 @@ def _uneven_variances(s, x):
     return dense(s, layer_norm(s, s.add("Mul", s.add("Mul", s.add("Sin", x), rows), 30.0)))
 
 
+def _log_with_a_floor(s, x):
+    return s.add("Log", s.add("Maximum", s.add("Relu", conv(s, x)), 1e-6))
+
+
+def _masked_maximum(s, x):
+    masked = s.add("AddV2", conv(s, x), np.reshape([0, 0, 0, 0, -1e9, -1e9], (6, 1)).astype("f4"))
+    return s.add("MatMul", s.add("Max", masked, [1, 2]), weights(4, 5))
+
+
 @TARGETS
-@pytest.mark.parametrize("build", [_masked, _boxes_and_scores, _ids_as_floats, _uneven_variances])
+@pytest.mark.parametrize(
+    "build", [_masked, _masked_maximum, _boxes_and_scores, _ids_as_floats, _uneven_variances]
+)
 def test_what_int8_would_ruin_stays_float(target, build, tmp_path):
     done, error = quantize(target, tmp_path, graph(build), samples())
     assert done.float_ops
@@ -130,6 +141,42 @@ def test_a_mask_that_is_folded_into_a_bias(target, tmp_path):
     done, error = quantize(target, tmp_path, sketch, samples())
     assert "as in a mask" in done.float_ops[-2].reason
     assert error < 0.01
+
+
+@TARGETS
+def test_a_mild_mask_in_the_bias_of_a_sequence(target, tmp_path):
+    def build(s, x):
+        scores = s.add("BatchMatMulV2", s.add("Reshape", x, [-1, 36, 4]), weights(4, 5))
+        return s.add("Softmax", s.add("AddV2", scores, [0, 0, -1e4, 0, 0]))
+
+    assert quantize(target, tmp_path, graph(build), samples())[1] < 0.01
+
+
+@TARGETS
+def test_padding_that_a_pool_leaves_out_costs_no_range(target, tmp_path):
+    def build(s, x):
+        y = s.add("PadV2", conv(s, x), [[0, 0], [2, 0], [0, 2], [0, 0]], -1e9)
+        y = s.add("MaxPool", y, ksize=(1, 3, 3, 1), strides=(1, 1, 1, 1), padding="VALID")
+        return conv(s, y, seed=1)
+
+    assert quantize(target, tmp_path, graph(build), samples(), int8_io=True)[1] < 0.03
+
+
+@TARGETS
+def test_the_floor_under_a_logarithm_is_not_rounded_to_zero(target, tmp_path):
+    quantize(target, tmp_path, graph(_log_with_a_floor), samples())
+    found = run(target, tmp_path / f"model.{target}", samples())
+    assert found.min() == pytest.approx(np.log(1e-6))
+
+
+@TARGETS
+def test_a_float_table_of_ids_is_not_rounded(target, tmp_path):
+    def build(s, x):
+        ids = s.add("GatherV2", np.arange(2000, dtype="f4")[::-1], x, 0)
+        return s.add("Cast", ids, DstT=dtypes.INT32)
+
+    sketch = graph(build, (None,), dtypes.INT32)
+    assert quantize(target, tmp_path, sketch, np.arange(100, dtype="i4"))[1] == 0
 
 
 @TARGETS

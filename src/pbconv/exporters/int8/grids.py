@@ -94,6 +94,16 @@ def is_usable(weights: Array) -> bool:
     return bool(weights.size) and -_COARSEST < weights.min() <= weights.max() < _COARSEST
 
 
+def holds_ids(constant: Array) -> bool:
+    """Whole numbers that are too large to be trained weights. Rounding would make them others."""
+    return bool(np.abs(constant).max(initial=0) > 127 and (constant == constant.round()).all())
+
+
+def is_mask(constant: Array) -> bool:
+    """Models rule a value out by adding -1e4 or less to it."""
+    return bool(constant.min(initial=0) <= -9999 or constant.max(initial=0) >= 1e8)
+
+
 def _rows(weights: Array, axis: int) -> Array:
     return np.moveaxis(weights, axis, 0).reshape(weights.shape[axis], -1)
 

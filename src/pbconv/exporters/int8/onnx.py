@@ -15,7 +15,7 @@ import numpy as np
 
 from pbconv.base.dtypes import FLOAT32, INT8, UINT8, Array, DType
 from pbconv.exporters.int8 import network as rules
-from pbconv.exporters.int8.grids import Grid, Scaled, by_channel, is_usable
+from pbconv.exporters.int8.grids import Grid, Scaled, by_channel, holds_ids, is_mask, is_usable
 from pbconv.exporters.int8.network import Int8Layer, Kind, Layer, Network, Plan, Rule
 from pbconv.exporters.onnx.pruning import drop_unread
 from pbconv.exporters.onnx.tape import OnnxValue, Step, Tape
@@ -257,7 +257,8 @@ def _fused(layer: Layer, first: Step, readers: dict[OnnxValue, list[Step | None]
 
     if first.op in (*_PRODUCTS, "Add", "Sub", "Mul", "BatchNormalization"):
         add = following() if first.op == "MatMul" and layer.weights is not None else None
-        if add and add.op == "Add" and any(x and x.array is not None for x in add.inputs):
+        biases = [x.array for x in add.inputs if x and x.array is not None] if add else []
+        if add and add.op == "Add" and biases and not is_mask(biases[0]):
             chain.append(add)
         if (relu := following()) and (bound := _bound(relu)):
             chain.append(relu)
@@ -278,6 +279,8 @@ def shrink(out: Tape, to: str) -> None:
             if not x or x in expanded or x.dtype is not FLOAT32:
                 continue
             if x.array is None or x.array.size < _LEAST_SHRUNK or not is_usable(x.array):
+                continue
+            if holds_ids(x.array):
                 continue
             if to == "float16" and np.abs(x.array).max() <= np.finfo(np.float16).max:
                 small = new.stored(x.array.astype(np.float16))

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 
-from pbconv.exporters.int8.grids import Grid, is_usable, layer_constants
+from pbconv.exporters.int8.grids import Grid, is_mask, is_usable, layer_constants
 from pbconv.exporters.int8.network import Int8Layer, Kind, Layer, Network, Plan, Tensor
 
 Range = tuple[float, float]
@@ -19,7 +19,9 @@ _LOSSY = "it would lose much in int8"
 _UNEVEN = "its inputs have very different ranges"
 _AMONG_FLOATS = "it reads floats"
 _BEFORE_FLOATS = "only float ops read it"
+_ROUNDED = "a float op needs its constant exactly"
 
+_CLAMPS = ("MAXIMUM", "MINIMUM", "Max", "Min", "Clip")
 _MOST_UNEVEN = 16
 # Kernels of softmax and sigmoid abort on a much finer input.
 _FINEST_FOR_CURVES = 2.0**-20
@@ -89,6 +91,8 @@ class _Planner:
         is_product = kind in (Kind.PRODUCT, Kind.MARK)
         reason = self._objection(layer, leads)
         is_free = not (is_product or self._plan.has_int8_ends or kind is Kind.READING)
+        if is_free and not self._sensitive.isdisjoint(readers) and self._has_exact_constant(layer):
+            reason = reason or _ROUNDED
         if reason in (_NO_KERNEL, _LOSSY):
             self._sensitive.add(layer)
         elif is_free and is_inner and readers and self._sensitive.issuperset(readers):
@@ -105,22 +109,34 @@ class _Planner:
         if kind is Kind.MARK:
             self._wishes[layer] = layer.rule.grid
         elif kind is Kind.MOVING and len(results) == 1:
-            own = self._own(results[0]) if _merges(layer) else None
+            own = self._own(results[0]) if _merges(layer) or self._narrows(layer) else None
             self._wishes[layer] = self._wished(results[0]) or own
         elif (end := layer.rule.flat_beyond) and self._own(layer.inputs[0]):
             low, high = self._ranges[layer.inputs[0]]
             self._wishes[layer] = Grid.covering(max(low, -end), min(high, end))
+
+    def _has_exact_constant(self, layer: Layer) -> bool:
+        """Such as the epsilon of `log(maximum(x, epsilon))`, or a table of ids."""
+        known = self._network.constants
+        constants = [known[x] for x in layer.inputs if x in known]
+        if layer.op in _CLAMPS:
+            return any(x.any() for x in constants)
+        is_table = layer.rule.kind is Kind.MOVING and len(constants) == len(layer.inputs) == 1
+        return is_table and bool((constants[0] == constants[0].round()).all())
+
+    def _narrows(self, layer: Layer) -> bool:
+        """Whether it leaves out most of its input's range, as a maximum leaves out a mask."""
+        x, y = (self._own(side[0]) if side else None for side in (layer.inputs, layer.outputs))
+        return bool(x and y and x.scale > _MOST_UNEVEN * y.scale)
 
     def _objection(self, layer: Layer, leads: bool) -> str | None:
         if layer.rule.kind is Kind.FLOAT:
             return _NO_KERNEL
         if not all(x is None or is_usable(x) for x in (layer.weights, layer.bias)):
             return _NOT_FINITE
-        spans = [self._ranges[x] for x in layer.inputs if x in self._network.constants]
-        is_masking = any(low <= -9999 or high >= 1e8 for low, high in spans)
-        if is_masking and layer.rule.kind is Kind.RESCALING:
-            return _MASK
-        if layer.bias is not None and layer.bias.min() <= -1e8:
+        operands = layer.inputs if layer.rule.kind is Kind.RESCALING else ()
+        constants = [layer.bias, *map(self._network.constants.get, operands)]
+        if any(x is not None and is_mask(x) for x in constants):
             return _MASK
         if self._plan.has_int8_ends:
             return None
@@ -169,6 +185,9 @@ class _Planner:
         if _merges(layer):
             shared = self._wishes.get(layer) or self._union(layer)
             return Int8Layer([shared] * len(layer.inputs), shared) if shared else self._lack(layer)
+        reads_floats = not any(x in grids or x in self._network.constants for x in layer.inputs)
+        if rule.kind is Kind.MOVING and reads_floats and (wish := self._wishes.get(layer)):
+            return Int8Layer([wish] * len(layer.inputs), wish)  # Whatever other readers wish.
         inputs = [grid for grid in map(self._grid, layer.inputs) if grid]
         if len(inputs) < len(layer.inputs):
             return self._lack(layer)

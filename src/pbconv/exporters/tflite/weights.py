@@ -6,6 +6,7 @@ import numpy as np
 
 from pbconv.base import dtypes, shapes
 from pbconv.base.dtypes import FLOAT32, Array
+from pbconv.exporters.int8.grids import holds_ids
 from pbconv.exporters.tflite.fusion import BIASES
 from pbconv.exporters.tflite.tape import (
     LiteTensor,
@@ -50,7 +51,7 @@ def _chosen(op: Op, to: str) -> dict[int, LiteTensor]:
     fitting = {
         at: x
         for at, x in floats.items()
-        if x.data is not None and np.abs(x.data).max(initial=0) <= largest
+        if x.data is not None and np.abs(x.data).max(initial=0) <= largest and not holds_ids(x.data)
     }
     large = {at: x for at, x in fitting.items() if (shapes.size(x.shape) or 0) >= _LEAST_SHRUNK}
     if to != "float16" or BIASES.get(op.name) not in floats:
