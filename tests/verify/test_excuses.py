@@ -122,6 +122,20 @@ def test_what_remains_of_large_values_may_have_their_rounding():
     assert (found.unverified, found.caveats) == (None, [])
 
 
+def test_a_tie_behind_a_fake_quant_may_round_either_way():
+    def build(g, x):
+        def rounded(x):
+            return g.add("FakeQuantWithMinMaxArgs", x, min=0.0, max=255.0)
+
+        rows = g.add("Reshape", rounded(x), [16, 1])
+        return g.add("Reshape", rounded(g.add("MatMul", rows, np.float32([[0.5]]))), [16])
+
+    feeds = {"x": np.arange(16, dtype=np.float32) * 2 + np.float32([1] + [0] * 15)}
+    assert "by rounding" in checked(build, lambda x: np.floor(x / 2), feeds=feeds).caveats[0]
+    with pytest.raises(Disagreement):
+        checked(build, lambda x: np.floor(x / 2) + 1, feeds=feeds)
+
+
 def test_chaos_is_not_verified_and_excuses_no_other_shape_or_type():
     assert "by rounding" in checked(chaotic, np.cos).unverified
     for wrong in (lambda x: x[1:], np.float64):

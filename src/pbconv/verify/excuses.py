@@ -16,6 +16,7 @@ from pbconv.base.errors import PbconvError, TimeUpError
 from pbconv.graph import Node
 from pbconv.graph.order import reached_nodes
 from pbconv.model.parts import Part
+from pbconv.passes.learned_ranges import is_fake_quantizing
 from pbconv.runtime.run import Observer
 from pbconv.verify.agreement import allowance, gaps, is_inexact, largest, mismatches
 
@@ -30,7 +31,7 @@ _NUDGE, _HALF_NUDGE = 1e-5, 1e-3
 _MOST_NUDGES, _MOST_IDLE_NUDGES = 32, 6
 _MARGIN = 4
 _LAST_BITS = {dtypes.FLOAT16: 2**-10, dtypes.BFLOAT16: 2**-7}
-_LAST_BITS_OF_SCORES = 2**-22
+_LAST_BITS_OF_FLOAT32 = 2**-22
 _SUPPRESSIONS = (
     *(f"NonMaxSuppression{version}" for version in ("", "V2", "V3", "V4", "V5")),
     *("CombinedNonMaxSuppression", "TFLite_Detection_PostProcess"),
@@ -111,7 +112,7 @@ class Excuses:
         if not self._left():
             return
         nodes = reached_nodes(self._part.function.body, self._part.end_nodes)
-        rounder = _Rounder(any(node.op in _SUPPRESSIONS for _, node in nodes))
+        rounder = _Rounder([node for _, node in nodes])
         moves = {index: np.zeros(m.wrong.shape) for index, m in self._apart.items()}
         idle = 0
         for nudged in _nudges(self._feeds):
@@ -184,11 +185,15 @@ class _Rounder:
     """An observer that moves each 16-bit float result by a bit or so, as a wider sum would.
 
     In a detector it moves the scores too. Near 1 their last bits rank the boxes, and no small
-    change of the input reaches those.
+    change of the input reaches those. Nor does it get past a FakeQuant, so there it moves products.
     """
 
-    def __init__(self, is_detector: bool) -> None:
-        self._scores = ("Sigmoid", "Softmax") if is_detector else ()
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self._moved: set[str] = set()
+        if any(node.op in _SUPPRESSIONS for node in nodes):
+            self._moved |= {"Sigmoid", "Softmax"}
+        if any(map(is_fake_quantizing, nodes)):
+            self._moved |= {"Conv2D", "DepthwiseConv2dNative", "MatMul", "BatchMatMulV2"}
         self._rng = np.random.default_rng(0)
         self.allowance = 0.0
         """Of the narrowest type that it has met."""
@@ -200,8 +205,8 @@ class _Rounder:
                 steps = self._rng.uniform(-1, 1, value.shape) * _LAST_BITS[dtype]
                 outputs[port] = np.asarray(value.astype(float) * (1 + steps)).astype(value.dtype)
                 self.allowance = max(self.allowance, allowance(value))
-            elif node.op in self._scores and dtype is dtypes.FLOAT32:
-                steps = self._rng.uniform(-1, 1, value.shape) * _LAST_BITS_OF_SCORES
+            elif node.op in self._moved and dtype is dtypes.FLOAT32:
+                steps = self._rng.uniform(-1, 1, value.shape) * _LAST_BITS_OF_FLOAT32
                 outputs[port] = np.asarray(value * (1 + steps)).astype(value.dtype)
 
 
