@@ -20,8 +20,12 @@ from pbconv.formats.drafts import draft_folder
 from pbconv.formats.files import PathLike
 from pbconv.graph import Ref
 from pbconv.graph.order import reachable
+from pbconv.kernel.state import resource_key
 from pbconv.loading.opening import Opened, Signature
-from pbconv.model.parts import Part
+from pbconv.model.parts import Part, part_of
+from pbconv.passes import unread_writes
+from pbconv.passes.simplify.flatten import flatten
+from pbconv.rewrite.passes import Rewriter
 from pbconv.schema.releases import Release
 from pbconv.verify.runtimes import RuntimeModel
 from pbconv.verify.verifier import Verification, verify
@@ -66,6 +70,26 @@ class Signatures:
             with _naming(key):
                 own = self._own(key, bind), self._own(key, input_shapes)
                 self.parts[key] = frozen_part(opened, bind=own[0], input_shapes=own[1])
+        if any(part.changes["drop_unread_writes"] for part in self.parts.values()):
+            self._refuse_shared_state()
+
+    def _refuse_shared_state(self) -> None:
+        """Freezing drops a write that its own signature does not read, but another one may."""
+        functions = {}
+        for key, opened in self._opened.items():
+            part = part_of(opened, bind=self._own(key, self._bind), keep_optional=False)
+            rewriter = Rewriter(part.function, part.survey.functions, keep=part.end_nodes)
+            rewriter.run(flatten())
+            functions[key] = rewriter.function
+        readers = {x: key for key, f in functions.items() for x in unread_writes.read_variables(f)}
+        for key, function in functions.items():
+            for variable in unread_writes.writes(function).values():
+                if reader := readers.get(resource_key(variable)):
+                    message = f"signature {key} changes variable {variable.name}, which {reader}"
+                    raise UnsupportedError(
+                        f"{printable(message)} reads, and a frozen graph cannot do that; "
+                        "export each to a file of its own, with --expose-state"
+                    )
 
     def _own(self, key: str, given: Named) -> dict[str, Any]:
         return {name: x for name, x in (given or {}).items() if name in self._opened[key].inputs()}
