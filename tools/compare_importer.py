@@ -1,7 +1,7 @@
 """Compare the verdict of `check` with TensorFlow's importer, on graphs that are damaged at random.
 
 Small parts are cut from the graphs in the folders, and each one that TensorFlow imports gets one
-slip at a time. An error of `check` also covers what TensorFlow imports but cannot run, so where
+mistake at a time. An error of `check` also covers what TensorFlow imports but cannot run, so where
 only `check` refuses a graph, a session is asked to prepare it. Nothing is run. Each kind of
 disagreement is listed, with an example.
 """
@@ -87,12 +87,12 @@ def main():
     for problem in dict.fromkeys(doubted):
         print(f"  {problem}")
     tally, kinds = Counter(), defaultdict(list)
-    slips = [damaged(rng, rng.choice(rng.choice(files))) for _ in range(args.count)]
-    graphs = [graph for _, graph in slips]
+    mistakes = [damaged(rng, rng.choice(rng.choice(files))) for _ in range(args.count)]
+    graphs = [graph for _, graph in mistakes]
     refusals = list(zip(surviving(tensorflow_refusal, graphs), map(pbconv_refusal, graphs)))
     doubts = [graph for graph, (theirs, ours) in zip(graphs, refusals) if ours and not theirs]
     failures = surviving(fails_before_running, doubts)
-    for index, ((name, graph), (theirs, ours)) in enumerate(zip(slips, refusals)):
+    for index, ((name, graph), (theirs, ours)) in enumerate(zip(mistakes, refusals)):
         verdict = ("both" if ours else "only TensorFlow") if theirs else "neither"
         if ours and not theirs:
             verdict = "check and a session" if next(failures) else "only check"

@@ -1,15 +1,15 @@
-"""Damaging a graph as a person who edits it might. Each slip gives False if it does not apply."""
+"""Damaging a graph as a person who edits it might. A mistake gives False if it does not apply."""
 
 from pbconv.graph import Ref
 from pbconv.proto.graph_pb2 import GraphDef
 from pbconv.proto.tensor_pb2 import DT_BOOL, DT_DOUBLE, DT_FLOAT, DT_HALF, DT_INT32, DT_INT64
 
 TYPES = [DT_FLOAT, DT_DOUBLE, DT_HALF, DT_INT32, DT_INT64, DT_BOOL]
-SLIPS = {}
+MISTAKES = {}
 
 
-def slip(function):
-    SLIPS[function.__name__] = function
+def mistake(function):
+    MISTAKES[function.__name__] = function
     return function
 
 
@@ -24,18 +24,18 @@ def some_attr(rng, node, kind):
     return node.attr[rng.choice(names)] if names else None
 
 
-@slip
+@mistake
 def remove_node(rng, graph, node):
     graph.node.remove(node)
     return len(graph.node) > 0
 
 
-@slip
+@mistake
 def copy_node(rng, graph, node):
     graph.node.append(node)
 
 
-@slip
+@mistake
 def bypass_node(rng, graph, node):
     if not node.input:
         return False
@@ -44,31 +44,31 @@ def bypass_node(rng, graph, node):
     return remove_node(rng, graph, node)
 
 
-@slip
+@mistake
 def rename_node(rng, graph, node):
     old, node.name = node.name, rng.choice(["new", "my node", "_new", "new:0", "a/b", "é", ""])
     for other in graph.node if rng.random() < 0.7 else ():
         other.input[:] = [node.name if edge == old else edge for edge in other.input]
 
 
-@slip
+@mistake
 def change_op(rng, graph, node):
     others = [rng.choice(graph.node).op, rng.choice(["Relu", "Tanh", "AddV2", "Mul", "Softmax"])]
     node.op = rng.choice([misspelt(rng, node.op), *others])
 
 
-@slip
+@mistake
 def remove_input(rng, graph, node):
     return bool(node.input) and node.input.pop(rng.randrange(len(node.input)))
 
 
-@slip
+@mistake
 def add_input(rng, graph, node):
     edge = rng.choice(["", "^"]) + rng.choice(graph.node).name
     node.input.insert(rng.randint(0, len(node.input)), edge)
 
 
-@slip
+@mistake
 def rewire_input(rng, graph, node):
     if not node.input:
         return False
@@ -77,19 +77,19 @@ def rewire_input(rng, graph, node):
     node.input[at] = rng.choice([other, other, misspelt(rng, edge), f"{edge}:0", f"{edge}:1"])
 
 
-@slip
+@mistake
 def swap_inputs(rng, graph, node):
     node.input.reverse()
 
 
-@slip
+@mistake
 def remove_attr(rng, graph, node):
     if not node.attr:
         return False
     del node.attr[rng.choice(sorted(node.attr))]
 
 
-@slip
+@mistake
 def misspell_attr(rng, graph, node):
     if not node.attr or (new := misspelt(rng, name := rng.choice(sorted(node.attr)))) == name:
         return False
@@ -97,37 +97,37 @@ def misspell_attr(rng, graph, node):
     del node.attr[name]
 
 
-@slip
+@mistake
 def change_type(rng, graph, node):
     if value := some_attr(rng, node, "type"):
         value.type = rng.choice(TYPES)
 
 
-@slip
+@mistake
 def change_string(rng, graph, node):
     if value := some_attr(rng, node, "s"):
         value.s = rng.choice([value.s.lower(), b"SAME", b"VALID", b"NCHW", b"EXPLICIT", b""])
 
 
-@slip
+@mistake
 def change_number(rng, graph, node):
     if value := some_attr(rng, node, "i"):
         value.i = rng.choice([value.i + 1, value.i - 1, 0, -1, 2 * value.i])
 
 
-@slip
+@mistake
 def flip_flag(rng, graph, node):
     if value := some_attr(rng, node, "b"):
         value.b = not value.b
 
 
-@slip
+@mistake
 def change_kind(rng, graph, node):
     if value := some_attr(rng, node, rng.choice(["f", "i", "b", "list"])):
         setattr(value, *rng.choice([("i", 1), ("f", 1), ("s", b"1")]))
 
 
-@slip
+@mistake
 def change_list(rng, graph, node):
     if not (value := some_attr(rng, node, "list")) or not (items := value.list.i):
         return False
@@ -146,13 +146,13 @@ def _change_dims(rng, shape):
         shape.dim.add(size=1)
 
 
-@slip
+@mistake
 def change_shape(rng, graph, node):
     if value := some_attr(rng, node, "shape"):
         _change_dims(rng, value.shape)
 
 
-@slip
+@mistake
 def change_constant(rng, graph, node):
     if not (value := some_attr(rng, node, "tensor")):
         return False
@@ -165,12 +165,12 @@ def change_constant(rng, graph, node):
 
 
 def damaged(rng, graph):
-    """The name of a slip, and a copy of `graph` with that slip in it."""
+    """The name of a mistake, and a copy of `graph` with that mistake in it."""
     while True:
-        name = rng.choice(sorted(SLIPS))
+        name = rng.choice(sorted(MISTAKES))
         for _ in range(8):
             (copy := GraphDef()).CopyFrom(graph)
-            if SLIPS[name](rng, copy, rng.choice(copy.node)) is not False and copy != graph:
+            if MISTAKES[name](rng, copy, rng.choice(copy.node)) is not False and copy != graph:
                 return name, copy
 
 

@@ -1,1 +1,1 @@
-"""What can be told of a model without running it: its ends, names, costs and hazards."""
+"""What is known of a model without running it: its inputs, outputs, names and costs."""

@@ -22,7 +22,7 @@ class Feature(NamedTuple):
 
 
 def features(consumers: Consumers, parser: Use) -> list[Feature]:
-    """Of a ParseExample node or its kin. Those whose keys are not constants are left out."""
+    """Of a ParseExample node or a similar one. Those whose keys are not constants are left out."""
     attrs = parser.node.attrs
     sparse_types, dense_types = attrs["sparse_types"], attrs["Tdense"]
     sparse, dense, ragged = _keys(consumers, parser)

@@ -69,7 +69,7 @@ class Exported:
     outputs: list[str]
     """In the file's order. Of a file of weights, their names."""
     unverified: str | None
-    """Why the comparison does not vouch for every output; None if it does."""
+    """None if every output was verified, or else the reason why not."""
     tried: list[str] = field(default_factory=list)
     """The inputs on which the file and the model agreed."""
     caveats: list[str] = field(default_factory=list)

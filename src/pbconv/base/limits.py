@@ -45,8 +45,9 @@ class Limits:
 
     def exceeded(self, name: str, what: str) -> LimitError:
         kind = TimeUpError if name == "timeout" else LimitError
+        unit = " s" if name == "timeout" else ""
         return kind(
-            f"{what}, past the limit of {getattr(self, name):,}; "
+            f"{what}, past the limit of {getattr(self, name):,}{unit}; "
             f"if that is intended, raise it with {flag_for(name)} or Limits({name}=...)"
         )
 
@@ -104,7 +105,7 @@ def check_time() -> None:
     """Raise if the timeout has passed. It is cheap enough to call for each node."""
     clock = _clock.get()
     if clock and time.monotonic() > clock.deadline:
-        raise current().exceeded("timeout", "the time in seconds is up")
+        raise current().exceeded("timeout", "the time ran out")
 
 
 def seconds_left() -> float | None:

@@ -188,7 +188,7 @@ class Results:
     def _output(self, name: str, chunk: ScoredChunk) -> Any:
         arrays = [piece.outputs[name] for piece in chunk.pieces]
         if any(array.ndim != self._ranks[name] for array in arrays):
-            message = f"output {name} changes its rank from item to item, so it is no column"
+            message = f"output {name} changes its rank from item to item, so it cannot be a column"
             raise PbconvError(printable(f"{message}; choose others with -o"))
         if name in self._painters:
             return self._painted(name, chunk, arrays)

@@ -62,7 +62,7 @@ class Subject:
         if (function, of_types) not in self._doubts:
             written = self.graph if function is None else self.graph.functions[function].body
             broken = self.instance(function).broken
-            slips, readers = [], defaultdict(list)
+            faulty, readers = [], defaultdict(list)
             for name, node in written.nodes.items():
                 op_def, is_disputed = opdefs.find(node.op), (function, name) in self.disputed
                 typed_by = {arg.type_attr for arg in op_def.outputs} if op_def else set()
@@ -70,10 +70,10 @@ class Subject:
                     continue
                 unknown = node.attrs.keys() - op_def.attrs.keys() if op_def else ()
                 if name in broken or is_disputed or any(a[:1] != "_" for a in unknown):
-                    slips.append(name)
+                    faulty.append(name)
                 for ref in node.inputs:
                     readers[ref.node].append(name)
-            self._doubts[function, of_types] = set(reachable(slips, lambda name: readers[name]))
+            self._doubts[function, of_types] = set(reachable(faulty, lambda name: readers[name]))
         return self._doubts[function, of_types]
 
     @cached_property

@@ -63,7 +63,7 @@ def _data_options(function: Any) -> Any:
 @named_shape_option
 @expose_state_option
 @click.option("--opset", type=int, help="ONNX: the opset version.")
-@click.option("--channels-first", is_flag=True, help="ONNX: take and give images as NCHW.")
+@click.option("--channels-first", is_flag=True, help="ONNX: make image inputs and outputs NCHW.")
 @click.option(
     "--weights", type=click.Choice(WEIGHT_TYPES), help="ONNX, TFLite: store smaller weights."
 )

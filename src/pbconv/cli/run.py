@@ -86,7 +86,9 @@ class _Command(options.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Under headings. What has none is a limit."""
         records = {
-            max(param.opts, key=len): param.get_help_record(ctx) for param in self.get_params(ctx)
+            max(param.opts, key=len): param.get_help_record(ctx)
+            for param in self.get_params(ctx)
+            if isinstance(param, click.Option)
         }
         sections = {title: [*map(records.pop, flags.split())] for title, flags in _HEADINGS.items()}
         for title, found in (sections | {"Limits": list(records.values())}).items():

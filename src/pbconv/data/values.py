@@ -74,7 +74,7 @@ def complete_feeds(
     seed: int | None,
     state: Callable[[], State] = State,
 ) -> dict[str, Array]:
-    """Make up what else the fetches need. Without a seed, ask for it. `state` has the tables."""
+    """Generate the other inputs that are needed. Without a seed, ask for it. `state` has the tables."""
     fed = [survey.ref(name) for name in feeds]
     names = survey.needed_inputs(fed, fetched)
     missing = {name: survey.fact(survey.ref(name)) for name in names}
@@ -109,7 +109,7 @@ def complete_feeds(
     generator = InputGenerator(needs.consumers, state, np.random.default_rng(seed))
     made |= generator.inputs({name: needs.place(name) for name in types}, types, sizes)
     shown = [f"{name} {shapes.show(made[name].shape)}" for name in missing]
-    note(f"Made up with seed {seed}: {abridged(shown, 10)}")
+    note(f"Generated with seed {seed}: {abridged(shown, 10)}")
     return {**feeds, **made}
 
 

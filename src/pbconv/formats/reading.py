@@ -158,7 +158,7 @@ def _read_events(stream: IO[bytes], path: Path | None, name: str) -> Document:
 
 
 def message_of(source: Any) -> Any:
-    """What `freeze` and its kin return stands for its graph."""
+    """What `freeze`, `optimize` and `edit` return stands for its graph."""
     return source if detect.message_kind(source) else getattr(source, "graph_def", source)
 
 

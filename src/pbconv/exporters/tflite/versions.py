@@ -60,7 +60,7 @@ def min_runtime_version(ops: Iterable[Op]) -> str:
 
 
 def _runtimes(op: Op) -> Iterator[int]:
-    """Some kernels were mended or extended without a new version of their op."""
+    """Some kernels were fixed or extended without a new version of their op."""
     yield _FIRST_RUNTIME.get((op.name, version_of(op)), 0)
     ranks = [x.rank for x in op.inputs if x]
     if op.name == "MUL" and max(ranks) > 4 and min(ranks) > 1:

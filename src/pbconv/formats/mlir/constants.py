@@ -1,4 +1,4 @@
-"""The values of `dense<...>` and its kin, as TensorProtos."""
+"""The values of `dense<...>` and the like, as TensorProtos."""
 
 from __future__ import annotations
 

@@ -265,7 +265,7 @@ class Parser(AttributeParser):
         self._attrs(op)
 
     def _routing(self, op: Operation) -> None:
-        """Switch, Merge and their kin. One type may stand for that of all the data."""
+        """Switch, Merge and the like. One type may stand for that of all the data."""
         kind = op.name.removeprefix("tf_executor.")
         if self.skips(b"["):
             op.operands.append(self._use())

@@ -1,4 +1,4 @@
-"""The gamma, beta, zeta and Bessel functions and their kin, from SciPy."""
+"""The gamma, beta, zeta and Bessel functions and related ones, from SciPy."""
 
 from __future__ import annotations
 
