@@ -10,7 +10,7 @@ import numpy as np
 from pbconv.api.run_each import check_counts, data_paths
 from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, printable
-from pbconv.batch.streaming import Batch, stream_feeds
+from pbconv.data.batches import Batch
 from pbconv.data.images import Pixels
 from pbconv.formats.files import PathLike
 from pbconv.model.parts import Part
@@ -35,6 +35,8 @@ class Calibration:
         self, part: Part, feeds: Mapping[str, Any] | None, is_costly: bool = True
     ) -> Iterator[Batch]:
         """`feeds` are the same for every item. A costly model gets one item at a time."""
+        from pbconv.batch.streaming import stream_feeds
+
         given = given_feeds(part, feeds)
         shapes = [end.shape for end in part.inputs if end.name not in given]
         is_dynamic = not any(shape and shape[0] for shape in shapes)

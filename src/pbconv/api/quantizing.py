@@ -21,7 +21,7 @@ from pbconv.base.dtypes import Array
 from pbconv.base.errors import PbconvError, UnsupportedError, printable
 from pbconv.base.listening import progress, without_repeats
 from pbconv.base.phrases import abridged
-from pbconv.batch.streaming import Batch
+from pbconv.data.batches import Batch
 from pbconv.data.random_values import SIGNED
 from pbconv.exporters.int8 import planning
 from pbconv.exporters.int8.grids import Grid

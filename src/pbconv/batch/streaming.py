@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from pbconv.analysis.survey import Survey
 from pbconv.base.dtypes import Array
@@ -14,17 +13,10 @@ from pbconv.base.listening import note
 from pbconv.batch.feeds import DataSet
 from pbconv.batch.intake import Intake
 from pbconv.batch.sources import find_files
+from pbconv.data.batches import Batch
 from pbconv.data.images import Pixels
 from pbconv.loading.opening import Signature
 from pbconv.model.parts import Part
-
-
-class Batch(NamedTuple):
-    feeds: dict[str, Array]
-    """By the names of the part's inputs, in their order."""
-    rows: int
-    is_filled_up: bool
-    """Whether copies of the last row follow the others, to make up a fixed batch size."""
 
 
 def stream_feeds(

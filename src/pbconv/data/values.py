@@ -74,7 +74,7 @@ def complete_feeds(
     seed: int | None,
     state: Callable[[], State] = State,
 ) -> dict[str, Array]:
-    """Generate the other inputs that are needed. Without a seed, ask for it. `state` has the tables."""
+    """Generate the missing inputs, or without a seed ask for them. `state` has the tables."""
     fed = [survey.ref(name) for name in feeds]
     names = survey.needed_inputs(fed, fetched)
     missing = {name: survey.fact(survey.ref(name)) for name in names}
