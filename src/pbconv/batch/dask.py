@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import signal
+import tempfile
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -58,7 +59,9 @@ def connected(workers: int | None, scheduler: str | None, threads: int) -> Itera
 def _local_cluster(workers: int, threads: int, held: ExitStack) -> Any:
     """Only this process has its key, since a scheduler runs any code that it is sent."""
     extras.require("cryptography", package="cryptography", extra="dask")
+    folder = tempfile.TemporaryDirectory(prefix="pbconv-workers-", ignore_cleanup_errors=True)
     settings = {
+        "temporary-directory": held.enter_context(folder),
         "distributed.nanny.pre-spawn-environ": dict.fromkeys(_THREAD_VARIABLES, threads),
         # The status pages would be open to every user of the machine.
         "distributed.scheduler.http.routes": [],
