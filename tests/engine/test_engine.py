@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -175,6 +176,71 @@ def test_faint_weights_count_only_where_all_are_faint():
     assert np.count_nonzero(kernel._without_faint(weights)) == 1
 
 
+def test_small_sigmoids_keep_their_order_for_a_reader_in_numpy():
+    """ONNX Runtime's own are 0 below 1e-7."""
+    g = dense(name="logits")
+    g.add("ArgMax", g.add("Sigmoid", "logits", name="scores"), 1, name="y")
+    model = g.load(**ENGINE)
+    for x in (X, np.array([[50, -30]], "f")):
+        found = model.run({"x": x})["y"], model.run({"x": x}, ["scores"])["scores"]
+        assert found[0].tolist() == [1]
+        np.testing.assert_allclose(found[1], 1 / (1 + np.exp(-x @ W)), 1e-5)
+
+
+def test_a_flat_image_stays_flat_for_a_reader_in_numpy(calls):
+    g = Sketch()
+    resized = g.add("ResizeBilinear", g.feed("x", FLOAT, (1, 7, 7, 1)), [23, 23])
+    g.add("Floor", resized, name="y")
+    model = g.load(**ENGINE)
+    for level in (0, 255, 77):
+        assert np.unique(y_of(model, x=np.full((1, 7, 7, 1), level))).tolist() == [level]
+    assert len(calls) == 3
+
+
+def convolution(g, x, *shape, **options):
+    filters = np.random.default_rng(0).normal(size=shape)
+    return g.add("Conv2D", x, filters, strides=(1, 1, 1, 1), padding="SAME", **options)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda g: g.add("RealDiv", g.add("Sub", [1.0, 2, 3], g.add("Mul", "x", 2.0)), [4.0, 5, 6]),
+        lambda g: g.add("Sub", g.add("Mul", "x", "x"), [1.0, 2, 3]),
+        lambda g: g.add("Sub", g.add("Mul", "x", [[1.0], [2], [3]]), [1.0, 2, 3]),
+        lambda g: g.add("Sub", g.add("Sum", "x", 3, keep_dims=True), [1.0, 2, 3]),
+        lambda g: prelu(g, 0.2),
+        lambda g: prelu(g, [-2, 0, 1.5]),
+    ],
+)
+def test_tuned_spellings_give_the_results_of_numpy(build):
+    g = Sketch()
+    g.feed("x", FLOAT, (None, 3, 3, 3))
+    convolution(g, build(g), 2, 2, 3, 16, name="y")
+    model, reference = g.load(**ENGINE), g.load()
+    for count in (1, 2, 3):
+        x = np.random.default_rng(count).normal(size=(count, 3, 3, 3))
+        np.testing.assert_allclose(y_of(model, x=x), y_of(reference, x=x), atol=1e-4)
+
+
+def prelu(g, slopes):
+    x = convolution(g, "x", 1, 1, 3, 3)
+    return g.add("AddV2", g.add("Relu", x), g.add("Mul", slopes, g.add("Minimum", x, 0.0)))
+
+
+@pytest.mark.parametrize(("filters", "count"), [(1, 0), (16, 1)])
+def test_a_heavy_layer_with_few_filters_stays_in_numpy(filters, count, calls):
+    g = Sketch()
+    g.add("Relu", convolution(g, g.feed("x", FLOAT, (1, 128, 128, 8)), 9, 9, 8, filters), name="y")
+    g.load(**ENGINE).run({"x": np.ones((1, 128, 128, 8))})
+    assert len(calls) == count
+
+
+def test_a_timeout_beyond_any_timer(monkeypatch):
+    monkeypatch.delattr(kernel.threading, "Timer")
+    assert y_of(dense().load(limits=pbconv.Limits(timeout=1e12), **ENGINE), x=X) == [[7, 10]]
+
+
 @pytest.fixture
 def faulty(monkeypatch):
     run = providers.runtime.InferenceSession.run
@@ -191,16 +257,29 @@ def test_a_difference_is_an_error_that_a_warm_up_does_not_hide(faulty):
             y_of(model, x=x)
 
 
+def test_real_weights_do_not_make_a_warm_up_real(faulty):
+    g = Sketch()
+    g.add("MatMul", g.feed("x", FLOAT, (1, 2)), g.feed("w", FLOAT, (2, 2)), name="y")
+    model = g.load(**ENGINE)
+    assert y_of(model, x=0 * X, w=W) == [[0, 0]]
+    with pytest.raises(pbconv.PbconvError, match="differs from NumPy"):
+        y_of(model, x=X, w=W)
+
+
 def test_a_difference_is_not_a_bad_row(faulty, tmp_path):
     with pytest.raises(pbconv.PbconvError, match="differs from NumPy"):
         of_text(dense().write(tmp_path), "a,b\n0,0\n1,2\n", skip_bad=True, **ENGINE)
 
 
 @pytest.mark.parametrize("workers", [None, 1])
-def test_run_each(workers, tmp_path, calls):
+def test_run_each(workers, tmp_path, calls, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
     found = of_text(dense().write(tmp_path), "a,b\n1,2\n1,0\n", workers=workers, **ENGINE)
     assert found == [{"y": [7, 10]}, {"y": [1, 2]}]
     assert len(calls) == (0 if workers else 1)
+    assert not list(temporary.iterdir())
 
 
 def test_pickling_and_threads(calls):

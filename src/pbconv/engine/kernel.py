@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import threading
 from collections.abc import Callable, Container, Hashable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,14 @@ from pbconv.base import dtypes, limits, memory, shapes
 from pbconv.base.dtypes import Array, DType
 from pbconv.base.errors import PbconvError, UnsupportedError, printable
 from pbconv.base.phrases import counted
+from pbconv.engine import tuning
 from pbconv.engine.partition import Segment
-from pbconv.engine.providers import EngineError, open_session, runtime
+from pbconv.engine.providers import CPU, EngineError, open_session, runtime
 from pbconv.exporters.onnx import backend
 from pbconv.exporters.onnx.encoding import tensor_header
+from pbconv.exporters.onnx.guards import guard_outputs
+from pbconv.exporters.onnx.pruning import drop_unread
+from pbconv.exporters.onnx.tape import Tape
 from pbconv.exporters.preparing import prepare
 from pbconv.exporters.program import Options, Program
 from pbconv.graph import Node, ShapeAttr
@@ -48,7 +53,7 @@ class SegmentKernel:
         self._size_args = [i for i, ref in enumerate(segment.inputs) if ref.node in sizes]
         self._float_args = [i for i, fact in enumerate(segment.facts) if _is_float(fact.dtype)]
         self._names = [f"input_{index}" for index in range(len(segment.inputs))]
-        model, self._weights = _exported(segment, self._names)
+        model, self._weights = _exported(segment, self._names, provider)
         try:
             self._session = open_session(model, self._weights, provider, threads)
         except PbconvError:
@@ -58,7 +63,8 @@ class SegmentKernel:
         self._read = {end.name for end in self._session.get_inputs()}
         self._peaks: dict[Hashable, int | None] = {}
         self._reference: Callable[[Sequence[Array]], list[Array]] | None = None
-        self._seen: set[bool] = set()
+        self._uniform: list[int] | None = None
+        """The arguments that held one repeated value in every comparison. None before the first."""
         self._difference = ""
         self.label = ""
         """For a profile: where it last ran."""
@@ -115,11 +121,13 @@ class SegmentKernel:
         return peak if peak <= (limits.current().live_bytes or peak) else None
 
     def _compared(self, args: Sequence[Array]) -> list[Array]:
-        """The first input is also run in NumPy. After a warm-up on zeros, so is a real one."""
+        """The first input is also run in NumPy. So is one where an argument first has real data."""
         if self._difference:
             raise EngineError(self._difference)
-        is_real = True in self._seen or any((x != x.flat[0]).any() for x in args)
-        if is_real in self._seen:
+        before = self._uniform
+        watched = range(len(args)) if before is None else before
+        uniform = [i for i in watched if args[i].size > 1 and (args[i] == args[i].flat[0]).all()]
+        if uniform == before:
             return self._in_onnx_runtime(args)
         expected, results = self._in_numpy(args), self._in_onnx_runtime(args)
         function = self._segment.function
@@ -129,7 +137,7 @@ class SegmentKernel:
                 what = f"ONNX Runtime on {self._provider} differs from NumPy: {ref} {how}"
                 self._difference = printable(f"{what}. Run this model without --engine")
                 raise EngineError(self._difference)
-        self._seen.add(is_real)
+        self._uniform = uniform
         self._reference = None  # This frees NumPy's packed weights.
         return results
 
@@ -140,7 +148,7 @@ class SegmentKernel:
             if name in self._read
         }
         seconds, settings, timer = limits.seconds_left(), None, None
-        if seconds is not None:
+        if seconds is not None and seconds < threading.TIMEOUT_MAX:
             settings = runtime.RunOptions()
             timer = threading.Timer(seconds, setattr, (settings, "terminate", True))
             timer.daemon = True
@@ -184,7 +192,7 @@ def _numpy_runner(segment: Segment) -> Callable[[Sequence[Array]], list[Array]]:
     return in_numpy
 
 
-def _exported(segment: Segment, names: list[str]) -> tuple[bytes, dict[str, Any]]:
+def _exported(segment: Segment, names: list[str], provider: str) -> tuple[bytes, dict[str, Any]]:
     """The model, and its large constants, which ONNX Runtime takes straight from memory."""
     function = segment.function
     placeholders = {
@@ -196,7 +204,17 @@ def _exported(segment: Segment, names: list[str]) -> tuple[bytes, dict[str, Any]
         dataclasses.replace(function, body=body), function.args, backend.needs(Options())
     )
     outputs = [f"output_{index}" for index in range(len(function.results))]
-    tape, encoder = backend.encode(Program(main, names, outputs), Options())
+
+    def finish(tape: Tape) -> None:
+        # The exporter guards an inexact op only for readers that it sees, and those are in NumPy.
+        guard_outputs(tape, "Sigmoid", tape.body.outputs)
+        for op in ("Tanh", "Resize"):
+            guard_outputs(tape, op, compress(tape.body.outputs, segment.computed_on))
+        if provider == CPU:
+            tape.rewrite(tuning.faster)
+        drop_unread(tape.body)
+
+    tape, encoder = backend.encode(Program(main, names, outputs, rewrite=finish), Options())
     factors = {x for step in tape.body.steps if step.op in _PRODUCTS for x in step.inputs[:2]}
     weights = {}
     for name, value in encoder.weights.items():

@@ -16,6 +16,7 @@ from pbconv.kernel.facts import Fact
 from pbconv.rewrite.editor import FUSED, as_constant
 
 _CHECKS = ("Assert", "CheckNumerics", "NoOp", "Const", "_Arg")
+_RANKING = ("ArgMax", "ArgMin", "TopK", "TopKV2")
 
 
 class Segment(NamedTuple):
@@ -26,6 +27,8 @@ class Segment(NamedTuple):
     """The outer tensor for each of its arguments."""
     facts: Sequence[Fact]
     controls: Sequence[str]
+    computed_on: Sequence[bool]
+    """For each result, whether a node outside does more with it than rank its values."""
 
 
 def with_checks_as_targets(function: Function, inferred: Inferred) -> Function:
@@ -92,7 +95,8 @@ def segment_of(function: Function, inferred: Inferred, members: Sequence[str]) -
                 inputs.append(ref)
         reads = tuple(stand_ins.get(ref, ref) for ref in outer[member].inputs)
         nodes[member] = outer[member].reading(reads, ())
-    read = [ref for name, node in outer.items() if name not in inside for ref in node.inputs]
+    outside = [node for name, node in outer.items() if name not in inside]
+    read = [ref for node in outside for ref in node.inputs]
     results = [ref for ref in dict.fromkeys((*read, *function.results)) if ref.node in inside]
     alone = dataclasses.replace(
         Function.of(function.body.with_nodes(nodes), results),
@@ -100,7 +104,9 @@ def segment_of(function: Function, inferred: Inferred, members: Sequence[str]) -
     )
     facts = [Fact(inferred[ref].dtype, inferred[ref].shape) for ref in inputs]
     waited = [name for name in dict.fromkeys(controls) if name not in inside]
-    return Segment(members, alone, inputs, facts, waited)
+    operands = {ref for node in outside if node.op not in _RANKING for ref in node.inputs}
+    operands.update(function.results if function.name else ())
+    return Segment(members, alone, inputs, facts, waited, [ref in operands for ref in results])
 
 
 def with_kernels(

@@ -7,6 +7,7 @@ functions of floats, where a difference in the last bit would make the engines d
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from pbconv.base import shapes
@@ -42,7 +43,9 @@ _DIVISIONS = op_set("FloorDiv FloorMod TruncateDiv TruncateMod Div Mod")
 _OF_SIZES = (
     _CONTINUOUS | _OF_FLOATS | _COMPARISONS | _DIVISIONS | op_set("Cast GatherV2 Floor Ceil")
 )
+_LAYER_ENDS = {*BATCH_NORMS, *op_set("BiasAdd AddV2 Sub Mul Relu Relu6 LeakyRelu _PRelu")}
 _HIGHEST_RANK = 8
+_BLOCK, _LEAST_WASTE = 16, 10**8
 _MOST_SIZES = 64
 """Inference computes the values of tensors up to this size."""
 
@@ -80,6 +83,25 @@ def exportable_nodes(function: Function, inferred: Inferred, sizes: set[str]) ->
         )
 
     return {name for name, node in nodes.items() if is_exportable(node)}
+
+
+def narrow_layers(function: Function, inferred: Inferred) -> set[str]:
+    """ONNX Runtime's CPU kernels pad a convolution's filters to a whole block. These layers would
+    lose most by that. Each comes with the bias and activation that NumPy fuses with it.
+    """
+    found: set[str] = set()
+    for name, node in function.body.nodes.items():
+        if node.op in _LAYER_ENDS:
+            sources = {ref.node for ref in node.inputs if not inferred[ref].constant}
+            if sources and sources <= found:
+                found.add(name)
+        elif node.op == "Conv2D":
+            filters, made = inferred[node.inputs[1]].shape, inferred.facts[name][0].shape
+            if made and shapes.is_static(filters) and 0 < filters[3] <= _BLOCK // 2:
+                products = math.prod(size or 1 for size in (*made, *filters[:3]))
+                if products * (_BLOCK / filters[3] - 1) >= _LEAST_WASTE:
+                    found.add(name)
+    return found
 
 
 def _takes_any_value(node: Node, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> bool:

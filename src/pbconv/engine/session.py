@@ -92,6 +92,8 @@ class _Planner(Planner):
         """The nodes that the exporter refuses stay in NumPy, and the rest is cut anew."""
         sizes = placement.size_nodes(function, inferred)
         exportable = placement.exportable_nodes(function, inferred, sizes)
+        if self._provider == CPU:
+            exportable -= placement.narrow_layers(function, inferred)
         made: dict[tuple[str, ...], tuple[partition.Segment, SegmentKernel]] = {}
         for _ in range(_MOST_ATTEMPTS):
             chosen = _worthwhile(function, inferred, partition.groups(function, exportable))

@@ -49,6 +49,15 @@ def add_guards(out: Tape) -> None:
         out.rewrite(lambda step: guards[step](step) if step in guards else None)
 
 
+def guard_outputs(out: Tape, op: str, outputs: Iterable[OnnxValue]) -> None:
+    """For outputs whose readers are outside this graph, and may show the error of `op`."""
+    hides, guard = next(row[2:] for row in _INEXACT if row[0] == op)
+    reader = Step("Identity", [*outputs], {}, "", out.node)
+    steps = _reaching([reader], hides, _sources(out.body))
+    if found := {step for step in steps if step.op == op and _is_inexact(step)}:
+        out.rewrite(lambda step: guard(step) if step in found else None)
+
+
 def _sources(main: OnnxGraph) -> dict[OnnxValue, list[OnnxValue]]:
     """For what enters or leaves a loop or a branch, the values that it may be."""
     found: dict[OnnxValue, list[OnnxValue]] = defaultdict(list)
