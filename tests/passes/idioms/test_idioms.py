@@ -87,6 +87,7 @@ SPELLINGS = {
     "_PRelu": [
         keras_prelu,
         lambda f: f.Sub(f.Relu("x"), f.Mul(f.Relu(f.Neg("x")), 0.2)),
+        lambda f: f.Sub(f.Relu("x"), f.Mul(0.2, f.Relu(f.Mul(-1.0, "x")))),
         lambda f: f.Add(f.Relu("x"), f.Mul(ROW, f.Neg(f.Relu(f.Neg("x"))))),
         lambda f: f.Add(f.Relu("x"), f.Mul(f.Mul(ROW, f.Sub("x", f.Abs("x"))), 0.5)),
         lambda f: f.Add(f.Mul(ROW, f.Minimum(0.0, "x")), f.Maximum(0.0, "x")),
@@ -118,6 +119,7 @@ NEAR_MISSES = {
     "another cubic": lambda f: f.Mul(f.Mul(0.5, "x"), tanh_gate(f, cubic=0.05)),
     "another power": lambda f: f.Mul(f.Mul(0.5, "x"), tanh_gate(f, power=2.0)),
     "an infinite slope": lambda f: keras_prelu(f, ROW * np.inf),
+    "a doubled negative part": lambda f: f.Sub(f.Relu("x"), f.Relu(f.Mul(-2.0, "x"))),
     "a fed slope": lambda f: keras_prelu(f, f.feed("alpha", FLOAT, (4,))),
     "slopes that add axes": lambda f: keras_prelu(f, np.ones((2, 1, 1, 4))),
     "slopes along a dynamic axis": lambda f: keras_prelu(f, np.ones((7, 1, 4))),

@@ -66,7 +66,7 @@ def recognize_gelu(node: Node, editor: Editor) -> Node | None:
 _POSITIVE_PART = OneOf(Op("Relu", "x"), Op("Maximum", "x", 0))
 _NEGATIVE_PART = OneOf(
     Op("Minimum", "x", 0),
-    Op("Relu", Op("Neg", "x"), name="negated"),
+    Op("Relu", OneOf(Op("Neg", "x"), Op("Mul", -1, "x")), name="negated"),
     Op("Sub", "x", Op("Abs", "x"), name="doubled"),
 )
 _LEAK = OneOf(Product("number", "alpha", _NEGATIVE_PART), Product("number", _NEGATIVE_PART))
