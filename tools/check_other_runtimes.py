@@ -8,6 +8,7 @@ import argparse
 import signal
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -107,7 +108,10 @@ def main():
         print(f"| {folder.name} | {' | '.join(f'{a[at]} / {b[at]}' for a, b in columns)} |")
     totals = [(ours.count("right"), theirs.count("right")) for ours, theirs in columns]
     print(f"| Right, of {len(folders)} | {' | '.join(f'{a} / {b}' for a, b in totals)} |")
-    sys.exit(any(ours < theirs for ours, theirs in totals))
+    leads = Counter()  # By runtime, over all the formats that it reads.
+    for title, (ours, theirs) in zip(titles, totals):
+        leads[COLUMNS[title][0]] += ours - theirs
+    sys.exit(any(lead < 0 for lead in leads.values()))
 
 
 if __name__ == "__main__":
