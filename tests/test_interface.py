@@ -15,6 +15,8 @@ PARTS = r"\((.*?)(?:(?:, )?\*, (.*))?\)$"
 
 def extends(new, old):
     """Whether every call that fits the signature `old` means the same by `new`."""
+    if new == f"{old}...":  # A flag that may now be repeated.
+        return True
     if "(" not in old or new.partition("(")[0] != old.partition("(")[0]:
         return False
     (places, keywords), (old_places, old_keywords) = (
