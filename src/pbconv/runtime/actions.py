@@ -93,7 +93,7 @@ def dereferencing(kernel: Kernel, which: Sequence[bool]) -> Kernel:
 def guarded(kernel: Kernel, op: Op, node: Node, facts: Sequence[Fact]) -> Kernel:
     """Put the actual inputs to the op's rule first: planning did not know enough of them.
 
-    That is done once for each set of the shapes, and small values, that planning left open.
+    That is done once for each set of the shapes, and small values, unknown at planning.
     """
     read = values_read(op, node, facts)
     unsized = [index for index, fact in enumerate(facts) if not shapes.is_static(fact.shape)]

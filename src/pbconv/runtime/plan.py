@@ -31,7 +31,7 @@ class Step:
 
 
 def failure(node: Node, error: Exception) -> Exception:
-    """`error`, said of the user's node. A fused one goes by its kernel's label."""
+    """`error`, reported for the user's node. A fused one goes by its kernel's label."""
     node = node.origin or node
     return at_node(node.name, getattr(node.attrs.get("kernel"), "label", node.op), error)
 

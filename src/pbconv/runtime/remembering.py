@@ -1,4 +1,4 @@
-"""Arithmetic on shapes that planning left open, done once for each set of its values.
+"""Arithmetic on shapes unknown at planning, done once for each set of its values.
 
 A graph of feature columns has hundreds of such nodes, and a lookup is quicker than NumPy's call.
 """

@@ -144,7 +144,7 @@ def _check_supported(nodes: Iterable[Node], functions: Container[str]) -> None:
 
 
 def _warn_if_outdated(instances: Iterable[Instance]) -> None:
-    """Once for each kind of fault that TensorFlow refuses and pbconv makes up for."""
+    """Once for each kind of fault that TensorFlow refuses and pbconv tolerates."""
     problems = {found.code: found for instance in instances for found in instance.problems}
     for code in ("retired-op", "input-dtype"):
         if found := problems.get(code):
