@@ -197,11 +197,11 @@ def _scaled(factors, shift):
     return lambda s, x: conv(s, s.add("Sub", s.add("RealDiv", x, factors), [shift] * 4))
 
 
-def _upsampled(kernel):
+def _upsampled(height, width, size=12, stride=2, padding="SAME"):
     def build(s, x):
-        sizes = s.add("Pack", s.add("GatherV2", s.add("Shape", x), 0, 0), 12, 12, 5)
-        how = {"strides": (1, 2, 2, 1), "padding": "SAME"}
-        y = s.add("Conv2DBackpropInput", sizes, weights(kernel, kernel, 5, 4), x, **how)
+        sizes = s.add("Pack", s.add("GatherV2", s.add("Shape", x), 0, 0), size, size, 5)
+        how = {"strides": (1, stride, stride, 1), "padding": padding}
+        y = s.add("Conv2DBackpropInput", sizes, weights(height, width, 5, 4), x, **how)
         return s.add("Relu", s.add("BiasAdd", y, weights(5)))
 
     return build
@@ -215,8 +215,14 @@ def _upsampled(kernel):
         (_scaled([1.0, 2.0, -3.0, 2.0], 0.0), "MUL", False),
         (_scaled([1.0, 2.0, 30.0, 2.0], 0.0), "MUL", True),
         (_scaled(2.0, 0.5), "SUB", True),
-        (_upsampled(2), "TRANSPOSE_CONV", False),
-        (_upsampled(3), "TRANSPOSE_CONV", True),
+        (_upsampled(2, 2), "TRANSPOSE_CONV", False),
+        (_upsampled(3, 3), "TRANSPOSE_CONV", False),
+        (_upsampled(2, 4), "TRANSPOSE_CONV", False),
+        (_upsampled(5, 6), "TRANSPOSE_CONV", False),
+        (_upsampled(1, 3), "TRANSPOSE_CONV", True),
+        (_upsampled(3, 3, 11), "TRANSPOSE_CONV", True),
+        (_upsampled(3, 3, 13, padding="VALID"), "TRANSPOSE_CONV", True),
+        (_upsampled(4, 4, 18, stride=3), "TRANSPOSE_CONV", True),
     ],
 )
 def test_convolutions_take_in_what_would_be_slow(build, op, stays, tmp_path):

@@ -5,6 +5,8 @@ large share of the time, and each would round once more.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from pbconv.exporters.tflite.tape import ACTIVATION, LiteTensor, Op, Tape
 from pbconv.schema.window import Window
 
 _MOST_UNEVEN = 4
+_LARGEST_OVERLAPPING_BLOCK = 2
 
 
 def tune(tape: Tape) -> None:
@@ -69,23 +72,47 @@ def _takes_scaling(conv: Op, op: Op) -> bool:
 
 
 def _as_depth_to_space(op: Op) -> list[Op] | None:
-    """For windows that do not overlap. With a dynamic batch, XNNPACK leaves TRANSPOSE_CONV out."""
+    """With a dynamic batch, XNNPACK leaves TRANSPOSE_CONV out. This is for one that enlarges an
+    image by its stride: plain convolutions make each pixel of a block as channels.
+    """
     sizes, filters, x, bias = (*op.inputs, None)[:4]
     assert sizes and filters and x
     block, y = op.options["strideH"], op.outputs[0]
     if sizes.data is not None or filters.data is None or (bias and bias.data is None):
         return None
-    if {op.options["strideW"], *filters.shape[1:3]} != {block} or None in x.shape[1:]:
+    kernel, channels = filters.data.shape[1:3], len(filters.data)
+    if op.options["strideW"] != block or min(kernel) < block or None in x.shape[1:]:
         return None
     if block == 1 or y.shape[1:3] != tuple(block * (size or 0) for size in x.shape[1:3]):
         return None
-    rows = filters.data.transpose(1, 2, 0, 3).reshape(-1, 1, 1, filters.data.shape[3])
-    addend = bias.data if bias and bias.data is not None else np.zeros(len(filters.data), "f4")
-    deep = LiteTensor(x.dtype, (*x.shape[:3], len(rows)), y.name)
+    if max(kernel) > block > _LARGEST_OVERLAPPING_BLOCK:
+        return None
+    addend = bias.data if bias and bias.data is not None else np.zeros(channels, "f4")
     options = {"padding": "VALID", "strideH": 1, "strideW": 1}
     options |= {key: value for key, value in op.options.items() if key == ACTIVATION}
-    inputs = [x, LiteTensor.of(rows), LiteTensor.of(np.tile(addend, block * block))]
-    return [
-        Op("CONV_2D", [*inputs], [deep], options),
-        Op("DEPTH_TO_SPACE", [deep], [y], {"blockSize": block}),
-    ]
+    deep = LiteTensor(x.dtype, (*x.shape[:3], block * block * channels), y.name)
+    last = Op("DEPTH_TO_SPACE", [deep], [y], {"blockSize": block})
+    if max(kernel) == block:
+        rows = filters.data.transpose(1, 2, 0, 3).reshape(-1, 1, 1, filters.data.shape[3])
+        inputs = [x, LiteTensor.of(rows), LiteTensor.of(np.tile(addend, block * block))]
+        return [Op("CONV_2D", [*inputs], [deep], options), last]
+
+    ops, parts = [], []
+    for (rows, above), (columns, beside) in product(*(_phases(taps, block) for taps in kernel)):
+        source = x
+        if any((*above, *beside)):
+            height, width = (x.shape[1] or 0) + sum(above), (x.shape[2] or 0) + sum(beside)
+            source = LiteTensor(x.dtype, (x.shape[0], height, width, x.shape[3]), x.name)
+            cells = LiteTensor.of(np.array([(0, 0), above, beside, (0, 0)], np.int32))
+            ops.append(Op("PAD", [x, cells], [source], {}))
+        weights = LiteTensor.of(np.ascontiguousarray(filters.data[:, rows][:, :, columns]))
+        parts.append(LiteTensor(x.dtype, (*x.shape[:3], channels), y.name))
+        ops.append(Op("CONV_2D", [source, weights, LiteTensor.of(addend)], parts[-1:], {**options}))
+    return [*ops, Op("CONCATENATION", [*parts], [deep], {"axis": 3}), last]
+
+
+def _phases(taps: int, block: int) -> Iterator[tuple[list[int], tuple[int, int]]]:
+    """For each place in a block, the taps that reach it under SAME, and the padding they need."""
+    for place in range(block):
+        own = place + (taps - block) // 2
+        yield [*range(own % block, taps, block)][::-1], ((taps - 1 - own) // block, own // block)
