@@ -14,7 +14,8 @@ def require(module: str, *, package: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
+        wanted = "onnx onnxruntime" if package == "onnx" else package  # An export needs both.
         raise UnsupportedError(
             f"this needs {package}, from pbconv's '{extra}' extra: "
-            f"install it with `pip install {package}`"
+            f"install it with `pip install {wanted}`"
         ) from None
