@@ -93,8 +93,8 @@ def _as_depth_to_space(op: Op) -> list[Op] | None:
     deep = LiteTensor(x.dtype, (*x.shape[:3], block * block * channels), y.name)
     last = Op("DEPTH_TO_SPACE", [deep], [y], {"blockSize": block})
     if max(kernel) == block:
-        rows = filters.data.transpose(1, 2, 0, 3).reshape(-1, 1, 1, filters.data.shape[3])
-        inputs = [x, LiteTensor.of(rows), LiteTensor.of(np.tile(addend, block * block))]
+        matrix = filters.data.transpose(1, 2, 0, 3).reshape(-1, 1, 1, filters.data.shape[3])
+        inputs = [x, LiteTensor.of(matrix), LiteTensor.of(np.tile(addend, block * block))]
         return [Op("CONV_2D", [*inputs], [deep], options), last]
 
     ops, parts = [], []
